@@ -1,0 +1,35 @@
+# triax_module(NAME [USES module...] [LINKS library...]) makes the library triax_NAME from the
+# sources of the current folder. USES states the layering; LINKS are its own outside libraries.
+function(triax_module name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM ARG_USES PREPEND triax_)
+  add_library(triax_${name} STATIC ${sources})
+  target_include_directories(triax_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(triax_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
+endfunction()
+
+# triax_tests(NAME [USES module...] [LINKS library...]) makes the GoogleTest program NAME_test from
+# the *_test.cpp files of the current folder.
+function(triax_tests name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  list(TRANSFORM ARG_USES PREPEND triax_)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE triax_test_support ${ARG_USES} ${ARG_LINKS})
+  target_compile_options(${name}_test PRIVATE -O1)
+  set_target_properties(${name}_test PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
+                       DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+# Adds each folder below the current one that has a CMakeLists.txt.
+function(triax_add_folders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -1,0 +1,195 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unicode/ustring.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+
+namespace triax {
+namespace {
+
+// A descriptor open for reading, closed at the end of the scope.
+struct ReadDescriptor {
+  explicit ReadDescriptor(const Path& path) : number(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (number < 0) throw InputError("{}: cannot open: {}", path.string(), std::strerror(errno));
+  }
+  ReadDescriptor(const ReadDescriptor&) = delete;
+  ReadDescriptor& operator=(const ReadDescriptor&) = delete;
+  ~ReadDescriptor() { close(number); }
+
+  int number;
+};
+
+void refuse_folder(const Path& path) {
+  std::error_code ignored;
+  if (is_directory(path, ignored)) throw InputError("{}: is a folder, not a file", path.string());
+}
+
+std::string utf16_to_utf8(std::string_view bytes, bool big_endian, const Path& path) {
+  std::u16string units(bytes.size() / 2, u'\0');
+  for (size_t i = 0; i < units.size(); ++i) {
+    const auto high = static_cast<unsigned char>(bytes[2 * i + (big_endian ? 0 : 1)]);
+    const auto low = static_cast<unsigned char>(bytes[2 * i + (big_endian ? 1 : 0)]);
+    units[i] = static_cast<char16_t>(high << 8 | low);
+  }
+  std::string text(units.size() * 3, '\0');
+  int32_t length = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  u_strToUTF8(text.data(), static_cast<int32_t>(text.size()), &length, units.data(),
+              static_cast<int32_t>(units.size()), &status);
+  if (U_FAILURE(status) || bytes.size() % 2 != 0) {
+    throw InputError("{}: starts as UTF-16 but is damaged; save it as UTF-8", path.string());
+  }
+  text.resize(length);
+  return text;
+}
+
+std::string escape_glob(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (std::string_view("*?[]{}\\").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string read_file(const Path& path, int64_t limit) {
+  refuse_folder(path);
+  const ReadDescriptor file(path);
+  std::string bytes;
+  char block[1 << 16];
+  while (const ssize_t count = read(file.number, block, sizeof block)) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw InputError("{}: cannot read: {}", path.string(), std::strerror(errno));
+    bytes.append(block, count);
+    if (std::cmp_greater(bytes.size(), limit)) {
+      throw InputError("{}: is larger than {}, the limit for this kind of file", path.string(),
+                       format_bytes(limit));
+    }
+  }
+  return bytes;
+}
+
+std::string read_text_file(const Path& path, int64_t limit) {
+  std::string bytes = read_file(path, limit);
+  const bool big_endian = bytes.starts_with("\xfe\xff");
+  if (big_endian || bytes.starts_with("\xff\xfe")) {
+    return utf16_to_utf8(std::string_view(bytes).substr(2), big_endian, path);
+  }
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+  return bytes;
+}
+
+Path expand_home(const Path& path) {
+  const char* home = std::getenv("HOME");
+  const std::string& text = path.native();
+  if (home == nullptr || !(text == "~" || text.starts_with("~/"))) return path;
+  return home + text.substr(1);
+}
+
+std::vector<Path> expand_glob(const Path& pattern) {
+  const Path whole = expand_home(pattern);
+  std::error_code ignored;
+  if (exists(whole, ignored)) return {whole};
+
+  Path prefix;
+  Path escaped;
+  for (const Path& part : whole) {
+    prefix /= part;
+    escaped /= exists(prefix, ignored) ? Path(escape_glob(part.native())) : part;
+  }
+  glob_t found{};
+  glob(escaped.c_str(), GLOB_NOSORT | GLOB_BRACE, nullptr, &found);
+  std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+void sync_folder(const Path& folder) {
+  const ReadDescriptor handle(folder.empty() ? Path(".") : folder);
+  // Some file systems cannot sync a folder, and say so with EINVAL.
+  if (fsync(handle.number) != 0 && errno != EINVAL) {
+    throw Error("{}: cannot sync: {}", folder.string(), std::strerror(errno));
+  }
+}
+
+MappedFile::MappedFile(const Path& path) {
+  refuse_folder(path);
+  const ReadDescriptor file(path);
+  struct stat status{};
+  if (fstat(file.number, &status) == 0 && status.st_size == 0) return;
+  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.number, 0);
+  if (data == MAP_FAILED) {
+    throw InputError("{}: cannot map: {}", path.string(), std::strerror(errno));
+  }
+  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+AtomicFile::AtomicFile(Path path)
+    : path_(std::move(path)),
+      temporary_(fmt::format("{}.partial-{}", path_.string(), gettid())),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail();
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) { write_at(size_, bytes); }
+
+void AtomicFile::write_at(int64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail();
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+  size_ = std::max(size_, offset);
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail();
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  temporary_.clear();
+  sync_folder(path_.parent_path());
+}
+
+void AtomicFile::fail() const {
+  throw Error("{}: cannot write: {}", path_.string(), std::strerror(errno));
+}
+
+void write_file(const Path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+}  // namespace triax

@@ -1,0 +1,70 @@
+// Reading whole files, finding files by pattern, and writing files that appear whole or not at all.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace triax {
+
+using Path = std::filesystem::path;
+
+// The file's bytes. Throws InputError if it cannot be read or is longer than `limit`.
+std::string read_file(const Path& path, int64_t limit = int64_t{1} << 30);
+
+// As read_file, in UTF-8 without a byte-order mark, from UTF-8 or UTF-16.
+std::string read_text_file(const Path& path, int64_t limit = int64_t{1} << 30);
+
+// Replaces a leading "~/" by the home folder.
+Path expand_home(const Path& path);
+
+// The paths that a shell pattern matches, sorted. A path that exists matches only itself, and
+// leading folders that exist are taken literally, whatever characters they have.
+std::vector<Path> expand_glob(const Path& pattern);
+
+// Makes the folder's entries (new names, renames) survive a power cut.
+void sync_folder(const Path& folder);
+
+// A read-only mapping. Throws InputError if the file cannot be opened.
+class MappedFile {
+ public:
+  explicit MappedFile(const Path& path);
+  MappedFile(MappedFile&& other) noexcept;
+  MappedFile& operator=(MappedFile&& other) noexcept;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+// Writes under a temporary name beside `path`. Unless it is committed, nothing is left behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(Path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);  // unbuffered
+  void write_at(int64_t offset, std::string_view bytes);
+  int64_t size() const { return size_; }
+
+  // Syncs the data and gives the file its name, replacing any file that has it.
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  Path path_;
+  Path temporary_;
+  int descriptor_ = -1;
+  int64_t size_ = 0;
+};
+
+void write_file(const Path& path, std::string_view bytes);  // through an AtomicFile
+
+}  // namespace triax

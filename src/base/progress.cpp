@@ -1,0 +1,66 @@
+#include "base/progress.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "base/format.h"
+
+namespace triax {
+namespace {
+
+constexpr const char* erase_line = "\r\033[K";
+constexpr double terminal_interval = 0.1;  // seconds between lines
+constexpr double log_interval = 10;
+
+bool on_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+}
+
+// One write, so that lines from different threads and ranks do not mix.
+void write_to_stderr(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+}  // namespace
+
+void note(std::string_view line) {
+  write_to_stderr(fmt::format("{}{}\n", on_terminal() ? erase_line : "", line));
+}
+
+LiveLine::~LiveLine() {
+  if (drawn_) std::fputs(erase_line, stderr);
+}
+
+void LiveLine::show(std::string_view text) {
+  const bool live = on_terminal();
+  if (since_shown_.seconds() < (live ? terminal_interval : log_interval)) return;
+  since_shown_ = {};
+  if (!live) return note(text);
+  // A line that wraps could not be erased.
+  write_to_stderr(fmt::format("{}{}", erase_line, text.substr(0, terminal_width() - 1)));
+  drawn_ = true;
+}
+
+ProgressBar::ProgressBar(std::string label, int64_t total_bytes)
+    : label_(std::move(label)), total_bytes_(total_bytes) {}
+
+void ProgressBar::update(int64_t done_bytes, std::string_view detail) {
+  constexpr int width = 20;
+  const double rate = static_cast<double>(done_bytes) / std::max(elapsed_.seconds(), 1e-9);
+  std::string amount = format_bytes(done_bytes);
+  if (total_bytes_ > 0) {
+    const double share = std::min(1.0, static_cast<double>(done_bytes) / total_bytes_);
+    const std::string bar(static_cast<size_t>(share * width), '#');
+    amount = fmt::format("[{:<{}}] {:3.0f}%  {} left", bar, width, 100 * share,
+                         format_duration(static_cast<double>(total_bytes_ - done_bytes) / rate));
+  }
+  line_.show(fmt::format("{} {}  {:.1f} MB/s  {}", label_, amount, rate / 1e6, detail));
+}
+
+}  // namespace triax

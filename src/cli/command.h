@@ -1,0 +1,34 @@
+// How a command describes its arguments. Only main.cpp sees CLI11, whose header is slow to compile.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace triax {
+
+struct Argument {
+  std::string name;  // "--flag", or a bare word for a positional argument
+  // A bool is a switch. A positional vector takes all the words left; a flag's may be repeated.
+  std::variant<bool*, int64_t*, double*, std::string*, std::optional<std::string>*,
+               std::vector<std::string>*>
+      value;
+  std::string help;
+  bool required = false;
+};
+
+struct Command {
+  std::string name;  // one word, or two such as "tokenizer train"
+  std::string summary;
+  std::string example;
+  std::vector<Argument> arguments;  // they point into state that `run` keeps alive
+  std::function<int()> run;         // gives the exit status
+};
+
+Command tokenizer_train_command();
+Command tokenize_command();
+
+}  // namespace triax

@@ -1,0 +1,76 @@
+// Parses the command line, runs one command and turns failures into exit statuses.
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+#include "base/progress.h"
+#include "cli/command.h"
+
+namespace triax {
+namespace {
+
+constexpr int status_failed = 1;
+constexpr int status_bad_input = 2;
+
+void add_argument(CLI::App& parser, const Argument& argument) {
+  const auto add = [&]<typename T>(T* value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return parser.add_flag(argument.name, *value, argument.help);
+    } else {
+      return parser.add_option(argument.name, *value, argument.help);
+    }
+  };
+  CLI::Option* option = std::visit(add, argument.value)->required(argument.required);
+  // Otherwise a repeatable flag would swallow the positional arguments after it.
+  if (argument.name.starts_with("--")) option->allow_extra_args(false);
+}
+
+CLI::App* add_command(CLI::App& root, const Command& command) {
+  CLI::App* parent = &root;
+  std::string name = command.name;
+  if (const size_t space = name.find(' '); space != std::string::npos) {
+    parent = root.add_subcommand(name.substr(0, space), command.summary)->require_subcommand(1);
+    name.erase(0, space + 1);
+  }
+  CLI::App* parser = parent->add_subcommand(name, command.summary);
+  parser->footer("Example:\n  " + command.example);
+  for (const Argument& argument : command.arguments) add_argument(*parser, argument);
+  return parser;
+}
+
+int run_command_line(int argc, char** argv) {
+  const std::vector<Command> commands = {tokenizer_train_command(), tokenize_command()};
+  CLI::App root("From raw text to a trained language model.", "triax");
+  root.set_version_flag("--version", "triax " TRIAX_VERSION);
+  root.require_subcommand(0, 1);
+  std::vector<CLI::App*> parsers;
+  parsers.reserve(commands.size());
+  for (const Command& command : commands) parsers.push_back(add_command(root, command));
+
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return root.exit(error) == 0 ? 0 : status_bad_input;
+  }
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (parsers[i]->parsed()) return commands[i].run();
+  }
+  note(root.help());
+  return status_bad_input;
+}
+
+}  // namespace
+}  // namespace triax
+
+int main(int argc, char** argv) {
+  try {
+    return triax::run_command_line(argc, argv);
+  } catch (const std::exception& error) {
+    triax::note(std::string("triax: ") + error.what());
+    const bool bad_input = dynamic_cast<const triax::InputError*>(&error) != nullptr;
+    return bad_input ? triax::status_bad_input : triax::status_failed;
+  }
+}

@@ -1,0 +1,1 @@
+triax_add_folders()

@@ -1,0 +1,83 @@
+#include "support/support.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace triax::testing {
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = std::filesystem::temp_directory_path() / "triax-test-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw Error("cannot make {}", name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  remove_all(path_, ignored);
+}
+
+Path TemporaryFolder::write(const Path& name, std::string_view bytes) const {
+  Path file = path_ / name;
+  create_directories(file.parent_path());
+  write_file(file, bytes);
+  return file;
+}
+
+Path source_path(const Path& relative) { return TRIAX_SOURCE_DIR / relative; }
+Path shared_path(const Path& relative) { return source_path("../shared/data") / relative; }
+Path triax_program() { return TRIAX_BINARY_DIR "/bin/triax"; }
+Path peer_python() { return source_path("build/python/bin/python"); }
+
+std::string refusal(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  ADD_FAILURE() << "the input was accepted";
+  return {};
+}
+
+Outcome run_program(const std::vector<std::string>& words, const Path& folder) {
+  const TemporaryFolder capture;
+  const Path out = capture / "out";
+  const Path err = capture / "err";
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  pid_t child = 0;
+  const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw Error("cannot start {}", words[0]);
+
+  int status = 0;
+  waitpid(child, &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(out),
+          read_file(err)};
+}
+
+std::vector<std::string> mpirun(int ranks) {
+  return {"mpirun", "--allow-run-as-root", "--oversubscribe", "-n", std::to_string(ranks)};
+}
+
+bool lacks(const Path& path) {
+  if (exists(path)) return false;
+  if (std::getenv("TRIAX_NO_SKIPS") != nullptr) ADD_FAILURE() << path << " is missing";
+  return true;
+}
+
+}  // namespace triax::testing
