@@ -1,0 +1,74 @@
+// Saving checkpoints: every rank writes its own pieces, and one rename publishes the folder.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/region.h"
+#include "checkpoint/disk_job.h"
+#include "checkpoint/folder.h"
+#include "comm/group.h"
+#include "device/device.h"
+
+namespace triax {
+
+struct WriterSettings {
+  Path folder;  // of checkpoints; all ranks see the same one
+  Retention retention;
+  // Host memory for the values of this rank's pieces, which makes saves run in the background.
+  // Either all ranks give it (0 where they have no pieces) or none does, and saves block.
+  std::optional<int64_t> staging_bytes;
+  double stall_seconds = default_stall_seconds;
+};
+
+// What one rank saves. Over all ranks the pieces tile each matrix exactly once.
+struct Snapshot {
+  int64_t step = 0;
+  std::vector<Piece> pieces;                 // dense fp32; empty regions are ignored
+  std::string state = "null";                // JSON text; rank 0's is saved
+  std::map<std::string, std::string> files;  // name to bytes; rank 0's are saved
+};
+
+// The constructor and all calls are collective. When a save fails on any rank, the call that learns
+// of it throws the same Error on all ranks, and the writer is ready for another save.
+class CheckpointWriter {
+ public:
+  // Reserves the staging memory and removes the leftovers of killed saves: hold the FolderLock.
+  CheckpointWriter(Group& world, WriterSettings settings);
+  CheckpointWriter(const CheckpointWriter&) = delete;
+  CheckpointWriter& operator=(const CheckpointWriter&) = delete;
+  ~CheckpointWriter() = default;  // abandons a save that is under way
+
+  // The pieces' values may change once this returns; without staging, the checkpoint is published
+  // by then. It first waits for the save before: call `finish` first to be told of that one.
+  void save(Snapshot snapshot, Stream& stream);
+
+  // Moves a save along without waiting for the disk; with none under way, it does not communicate.
+  // Gives the newest step that was published since the last `poll` or `finish`.
+  std::optional<int64_t> poll();
+
+  // As `poll`, but waits until the save under way is published.
+  std::optional<int64_t> finish();
+
+ private:
+  enum class Phase { writing, publishing };
+
+  void start(DiskJob::Work work);
+  void advance(bool wait);
+  void discard();
+
+  Group& world_;
+  WriterSettings settings_;
+  std::shared_ptr<std::string> staging_;
+  std::optional<DiskJob> job_;  // present while a save is under way
+  Phase phase_ = Phase::writing;
+  int64_t step_ = 0;
+  std::optional<int64_t> published_;
+};
+
+}  // namespace triax
