@@ -153,7 +153,7 @@ MappedFile::~MappedFile() {
 AtomicFile::AtomicFile(Path path)
     : path_(std::move(path)),
       temporary_(fmt::format("{}.partial-{}", path_.string(), gettid())),
-      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+      descriptor_(open(temporary_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail();
 }
 
@@ -175,8 +175,19 @@ void AtomicFile::write_at(int64_t offset, std::string_view bytes) {
   size_ = std::max(size_, offset);
 }
 
+std::string AtomicFile::read_at(int64_t offset, int64_t count) const {
+  std::string bytes(count, '\0');
+  if (pread(descriptor_, bytes.data(), count, offset) != count) fail();
+  return bytes;
+}
+
+void AtomicFile::sync() {
+  if (fsync(descriptor_) != 0) fail();
+}
+
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail();
+  sync();
+  if (close(std::exchange(descriptor_, -1)) != 0) fail();
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail();
   temporary_.clear();
   sync_folder(path_.parent_path());

@@ -51,7 +51,11 @@ class AtomicFile {
 
   void write(std::string_view bytes);  // unbuffered
   void write_at(int64_t offset, std::string_view bytes);
+  std::string read_at(int64_t offset, int64_t count) const;  // of what was written
   int64_t size() const { return size_; }
+
+  // Puts the data on the disk, so that a full disk shows before any name changes.
+  void sync();
 
   // Syncs the data and gives the file its name, replacing any file that has it.
   void commit();
