@@ -1,0 +1,15 @@
+// PREFIX.json as text.
+#pragma once
+
+#include <string>
+
+#include "data/token_file.h"
+
+namespace triax {
+
+std::string token_info_text(const TokenFileInfo& info);
+
+// Throws an InputError that starts with `name`.
+TokenFileInfo parse_token_info(const std::string& text, const std::string& name);
+
+}  // namespace triax
