@@ -1,0 +1,115 @@
+// Writes Hugging Face's tokenizer.json, one token or merge to a line.
+#include <fmt/core.h>
+
+#include "text/tokenizer_spec.h"
+
+namespace triax {
+namespace {
+
+std::string json_string(std::string_view text) {
+  std::string json = "\"";
+  for (const char letter : text) {
+    if (static_cast<uint8_t>(letter) < 0x20) {
+      json += fmt::format("\\u{:04x}", static_cast<int>(letter));
+      continue;
+    }
+    if (letter == '"' || letter == '\\') json += '\\';
+    json += letter;
+  }
+  return json + '"';
+}
+
+// The inside of an array or object whose closing bracket is indented by `depth` levels.
+std::string json_lines(const std::vector<std::string>& items, size_t depth) {
+  const std::string indent(2 * depth, ' ');
+  std::string json;
+  for (const std::string& item : items) {
+    json += fmt::format("{}\n  {}{}", json.empty() ? "" : ",", indent, item);
+  }
+  return json.empty() ? json : json + '\n' + indent;
+}
+
+std::string byte_level_json(bool add_prefix_space, bool use_regex) {
+  return fmt::format(
+      R"({{"type": "ByteLevel", "add_prefix_space": {}, "trim_offsets": true, "use_regex": {}}})",
+      add_prefix_space, use_regex);
+}
+
+std::string pre_tokenizer_json(const SplitRules& rules) {
+  std::vector<std::string> steps;
+  steps.reserve(rules.patterns.size() + 1);
+  for (const std::string& pattern : rules.patterns) {
+    steps.push_back(fmt::format(
+        R"({{"type": "Split", "pattern": {{"Regex": {}}}, "behavior": "Isolated", "invert": false}})",
+        json_string(pattern)));
+  }
+  steps.push_back(byte_level_json(rules.add_prefix_space, rules.gpt2_pattern));
+  if (steps.size() == 1) return steps[0];
+  return fmt::format(R"({{"type": "Sequence", "pretokenizers": [{}]}})", json_lines(steps, 1));
+}
+
+std::string added_tokens_json(const std::vector<AddedToken>& tokens) {
+  std::vector<std::string> items;
+  items.reserve(tokens.size());
+  for (const AddedToken& token : tokens) {
+    items.push_back(fmt::format(R"({{"id": {}, "content": {}, "single_word": {}, "lstrip": {}, )"
+                                R"("rstrip": {}, "normalized": {}, "special": {}}})",
+                                token.id, json_string(token.text), token.single_word, token.lstrip,
+                                token.rstrip, token.normalized, token.special));
+  }
+  return json_lines(items, 1);
+}
+
+std::string vocabulary_json(const Vocabulary& vocabulary) {
+  std::vector<std::string> items;
+  for (int32_t id = 0; id < vocabulary.end_id(); ++id) {
+    const std::string_view spelling = vocabulary.spelling(id);
+    if (!spelling.empty()) items.push_back(fmt::format("{}: {}", json_string(spelling), id));
+  }
+  return json_lines(items, 2);
+}
+
+// As "left right", the form that old and new versions of Hugging Face's library both read.
+std::string merges_json(const TokenizerSpec& spec) {
+  std::vector<std::string> items;
+  items.reserve(spec.merges.size());
+  for (const Merge& merge : spec.merges) {
+    items.push_back(json_string(fmt::format("{} {}", spec.vocabulary.spelling(merge.left),
+                                            spec.vocabulary.spelling(merge.right))));
+  }
+  return json_lines(items, 2);
+}
+
+}  // namespace
+
+std::string write_tokenizer(const TokenizerSpec& spec) {
+  return fmt::format(R"({{
+  "version": "1.0",
+  "truncation": null,
+  "padding": null,
+  "added_tokens": [{}],
+  "normalizer": {},
+  "pre_tokenizer": {},
+  "post_processor": {},
+  "decoder": {},
+  "model": {{
+    "type": "BPE",
+    "dropout": null,
+    "unk_token": null,
+    "continuing_subword_prefix": null,
+    "end_of_word_suffix": null,
+    "fuse_unk": false,
+    "byte_fallback": false,
+    "ignore_merges": {},
+    "vocab": {{{}}},
+    "merges": [{}]
+  }}
+}}
+)",
+                     added_tokens_json(spec.added_tokens), spec.nfc ? R"({"type": "NFC"})" : "null",
+                     pre_tokenizer_json(spec.split), spec.post_processor,
+                     byte_level_json(true, true), spec.ignore_merges,
+                     vocabulary_json(spec.vocabulary), merges_json(spec));
+}
+
+}  // namespace triax
