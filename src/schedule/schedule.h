@@ -32,6 +32,11 @@ struct Transfer {
   int stage;
   int micro_batch;
   int peer;  // a pipeline rank
+
+  bool sends() const { return kind == Kind::send_activation || kind == Kind::send_gradient; }
+  int other_stage() const {
+    return kind == Kind::send_activation || kind == Kind::receive_gradient ? stage + 1 : stage - 1;
+  }
 };
 
 struct Action {
@@ -51,7 +56,12 @@ struct Action {
 };
 
 // Each stage meets its micro-batches in rising order in every kind of pass, so gradients add up in
-// one order under all schedules.
+// one order under all schedules. Sends may be unbuffered, and a rank's groups may run one after
+// another. At most two sends are outstanding, and a pass never waits for the latest.
 std::vector<Action> make_actions(const ScheduleShape& shape, int rank);
+
+// Every rank's actions. Making them together costs little more than making one rank's.
+using Schedule = std::vector<std::vector<Action>>;
+Schedule make_schedule(const ScheduleShape& shape);
 
 }  // namespace triax
