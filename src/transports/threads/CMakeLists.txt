@@ -1,0 +1,1 @@
+triax_module(threads USES comm)

@@ -1,0 +1,1 @@
+triax_module(trace_transport USES comm)
