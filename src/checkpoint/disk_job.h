@@ -38,8 +38,8 @@ class DiskJob {
   // Collective: polls until all ranks are done, or one has made no progress for `stall_seconds`.
   Results wait();
 
-  // Whether some rank's work stalled, and so may still be running.
-  bool stalled() const { return stalled_; }
+  // Whether all ranks know that the work has ended everywhere, well or badly.
+  bool ended() const { return ended_; }
 
  private:
   struct Shared;
@@ -47,7 +47,7 @@ class DiskJob {
   Group& world_;
   double stall_seconds_;
   double idle_seconds_ = 0;
-  bool stalled_ = false;
+  bool ended_ = false;
   std::shared_ptr<Shared> shared_;
   std::thread thread_;
 };

@@ -17,6 +17,9 @@ Path checkpoints_folder(const Path& run);               // RUN/checkpoints
 Path step_folder(const Path& folder, int64_t step);     // FOLDER/step-N
 Path partial_folder(const Path& folder, int64_t step);  // where a save writes until it is published
 
+// Atomic, and synced. It never replaces a folder that holds anything.
+void rename_folder(const Path& from, const Path& to);
+
 // The published steps, in rising order. A folder that does not exist has none.
 std::vector<int64_t> list_steps(const Path& folder);
 

@@ -23,6 +23,10 @@ struct MatrixShape {
   int64_t rows = 0;
   int64_t cols = 0;
 
+  bool holds(const Region& region) const {
+    return intersect(region.rows, {0, rows}) == region.rows &&
+           intersect(region.cols, {0, cols}) == region.cols;
+  }
   bool operator==(const MatrixShape&) const = default;
 };
 
@@ -47,7 +51,10 @@ struct Manifest {
   std::vector<SavedFile> files;
 };
 
-// Throws InputError if the state is not JSON.
+// Whether a manifest may list a file of this name: it stays in the folder, and is not the manifest.
+bool is_plain_file_name(std::string_view name);
+
+// Throws Error if the state is not JSON.
 std::string format_manifest(const Manifest& manifest);
 
 // Throws DamagedCheckpoint, or a plain InputError for a newer format. `source` is for messages.

@@ -58,9 +58,10 @@ class CheckpointWriter {
  private:
   enum class Phase { writing, publishing };
 
-  void start(DiskJob::Work work);
   void advance(bool wait);
-  void discard();
+  std::optional<DiskJob::Results> collect(bool wait);
+  void clean_folder();
+  DiskJob::Work first_rank_only(std::function<void(const Heartbeat&)> work) const;
 
   Group& world_;
   WriterSettings settings_;
