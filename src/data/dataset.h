@@ -8,9 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/files.h"
 
 namespace triax {
+
+class TokenSource;
 
 struct SourceSpec {
   std::string name;
@@ -48,6 +51,7 @@ struct SourceInfo {
 class Dataset {
  public:
   explicit Dataset(const DataSpec& spec);
+  Dataset(Dataset&&) noexcept;
   ~Dataset();
 
   // Things that the user should know, to be shown once.
@@ -69,10 +73,15 @@ class Dataset {
  private:
   struct Part;
 
-  void add_training_source(const DataSpec& spec, const SourceSpec& source, Part whole);
-  void add_validation_set(const DataSpec& spec, const SourceSpec& source, Part part);
+  void add_source(const SourceSpec& spec, const std::shared_ptr<const TokenSource>& source,
+                  double fraction);
+  void add_validation_set(const SourceSpec& spec, const std::shared_ptr<const TokenSource>& source,
+                          int64_t first);
+  void fill(const TokenSource& source, const std::vector<Range>& pieces, Sample& sample) const;
 
   int64_t sequence_length_;
+  int64_t vocab_size_;
+  uint64_t order_key_;
   std::vector<std::string> notes_;
   std::vector<SourceInfo> sources_;
   std::vector<SourceInfo> validation_sets_;
