@@ -27,7 +27,7 @@ MergeTable::MergeTable(const TokenizerSpec& spec)
     : slots_(std::bit_ceil(2 * spec.merges.size() + 2), free_merge_slot),
       slot_shift_(64 - std::countr_zero(slots_.size())) {
   for (int byte = 0; byte < 256; ++byte) {
-    const std::string spelling = spell_bytes(std::string(1, static_cast<char>(byte)));
+    const std::string spelling = spell_byte(byte);
     byte_ids_[byte] = spec.vocabulary.find(spelling).value_or(-1);
   }
   merged_ids_.reserve(spec.merges.size());

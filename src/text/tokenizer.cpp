@@ -177,6 +177,14 @@ struct Encoder::State {
           tables->encode_piece(piece, ids);
         }) {}
 
+  void encode(std::string_view text, std::vector<int32_t>& ids) {
+    encode_around(tables->raw_added, text, ids, [&](std::string_view raw) {
+      const std::string_view normal = tables->spec.nfc ? to_nfc(raw, normalized) : raw;
+      encode_around(tables->normalized_added, normal, ids,
+                    [&](std::string_view plain) { cache.encode(splitter.split(plain), ids); });
+    });
+  }
+
   std::shared_ptr<const Tokenizer::Tables> tables;
   Splitter splitter;
   PieceCache cache;
@@ -196,14 +204,13 @@ void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) {
   if (const auto offset = find_invalid_utf8(text)) {
     throw InputError("the text is not valid UTF-8 at byte {}; convert it to UTF-8", *offset + 1);
   }
-  State& state = *state_;
-  const Tokenizer::Tables& tables = *state.tables;
-  encode_around(tables.raw_added, text, ids, [&](std::string_view raw) {
-    const std::string_view normalized = tables.spec.nfc ? to_nfc(raw, state.normalized) : raw;
-    encode_around(tables.normalized_added, normalized, ids, [&](std::string_view plain) {
-      state.cache.encode(state.splitter.split(plain), ids);
-    });
-  });
+  const size_t size_before = ids.size();
+  try {
+    state_->encode(text, ids);
+  } catch (const InputError&) {
+    ids.resize(size_before);
+    throw;
+  }
 }
 
 }  // namespace triax

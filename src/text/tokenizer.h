@@ -62,7 +62,7 @@ class Encoder {
   Encoder& operator=(Encoder&&) noexcept;
   ~Encoder();
 
-  // Appends the ids that Tokenizer::encode gives.
+  // Appends the ids that Tokenizer::encode gives, or none if it throws InputError.
   void encode(std::string_view text, std::vector<int32_t>& ids);
 
  private:

@@ -186,7 +186,7 @@ void read_merge_lines(std::string_view text, TokenizerSpec& spec) {
 bool covers_utf8(const Vocabulary& vocabulary) {
   for (int byte = 0; byte <= 0xf4; ++byte) {
     if (byte == 0xc0 || byte == 0xc1) continue;
-    if (!vocabulary.find(spell_bytes(std::string(1, static_cast<char>(byte))))) return false;
+    if (!vocabulary.find(spell_byte(byte))) return false;
   }
   return true;
 }

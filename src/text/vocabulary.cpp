@@ -30,13 +30,15 @@ constexpr ByteAlphabet byte_alphabet = [] {
 
 }  // namespace
 
+std::string spell_byte(uint8_t byte) {
+  const int code = byte_alphabet.code_of_byte[byte];
+  if (code < 0x80) return {static_cast<char>(code)};
+  return {static_cast<char>(0xc0 | code >> 6), static_cast<char>(0x80 | (code & 0x3f))};
+}
+
 std::string spell_bytes(std::string_view bytes) {
   std::string spelling;
-  for (const char byte : bytes) {
-    const int code = byte_alphabet.code_of_byte[static_cast<uint8_t>(byte)];
-    if (code >= 0x80) spelling += static_cast<char>(0xc0 | code >> 6);
-    spelling += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
-  }
+  for (const char byte : bytes) spelling += spell_byte(byte);
   return spelling;
 }
 

@@ -14,6 +14,7 @@ namespace triax {
 constexpr int32_t max_vocab_size = 2'000'000;
 constexpr int32_t max_merges = 4'000'000;
 
+std::string spell_byte(uint8_t byte);
 std::string spell_bytes(std::string_view bytes);
 
 // Appends the bytes that `spelling` stands for. A token with a character from outside the byte

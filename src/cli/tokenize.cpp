@@ -1,0 +1,125 @@
+// triax tokenize: documents to Megatron's token files.
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+#include <memory>
+#include <optional>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "cli/tokenize_shared.h"
+#include "data/token_file.h"
+#include "text/tokenizer.h"
+
+namespace triax {
+namespace {
+
+struct TokenizeFlags {
+  CorpusFlags corpus;
+  std::string tokenizer;
+  std::string output;
+  std::optional<std::string> eod_token;
+};
+
+std::atomic<bool> tokenize_interrupted = false;
+
+// The first such signal ends the job after a batch, so that its unfinished files are removed. The
+// same signal again ends it at once.
+void catch_interruptions() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { tokenize_interrupted = true; };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited{};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // as under nohup
+  }
+}
+
+class EncodingWorker : public DocumentWorker {
+ public:
+  EncodingWorker(const Tokenizer& tokenizer, TokenFileWriter& writer)
+      : encoder_(tokenizer), writer_(writer) {}
+
+  void add(std::string_view text, bool ends_document) override {
+    encoder_.encode(text, ids_);
+    if (ends_document) document_ends_.push_back(ids_.size());
+  }
+
+  void deliver() override {
+    if (tokenize_interrupted) throw Error("interrupted; nothing was written");
+    const std::span<const int32_t> ids = ids_;
+    size_t begin = 0;
+    for (const size_t end : document_ends_) {
+      writer_.append(ids.subspan(begin, end - begin));
+      writer_.end_document();
+      begin = end;
+    }
+    writer_.append(ids.subspan(begin));
+    ids_.clear();
+    document_ends_.clear();
+  }
+
+ private:
+  Encoder encoder_;
+  TokenFileWriter& writer_;
+  std::vector<int32_t> ids_;
+  std::vector<size_t> document_ends_;  // in ids_
+};
+
+int32_t choose_end_of_document(const TokenizeFlags& flags, const Tokenizer& tokenizer) {
+  if (flags.eod_token) {
+    if (const auto id = tokenizer.find_token(*flags.eod_token)) return *id;
+    throw InputError("--eod-token: \"{}\" is not one token of {}; name one that it has",
+                     *flags.eod_token, flags.tokenizer);
+  }
+  if (const auto id = tokenizer.end_of_document()) return *id;
+  throw InputError("{}: has no <|endoftext|>; name the token that ends documents with --eod-token",
+                   flags.tokenizer);
+}
+
+int run_tokenize(const TokenizeFlags& flags) {
+  const Path prefix = expand_home(flags.output);
+  const InputFiles inputs = plan_corpus(
+      flags.corpus,
+      {token_path(prefix, ".bin"), token_path(prefix, ".idx"), token_path(prefix, ".json")});
+  const Tokenizer tokenizer = Tokenizer::load(expand_home(flags.tokenizer));
+  const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
+
+  catch_interruptions();
+  const OutputFolder folder(prefix.parent_path());
+  TokenFileWriter writer(prefix, tokenizer.vocab_size(), tokenizer.hash(), end_of_document);
+  std::vector<EncodingWorker> workers;
+  workers.reserve(flags.corpus.threads);
+  for (int64_t i = 0; i < flags.corpus.threads; ++i) workers.emplace_back(tokenizer, writer);
+  const ReadCounts counts = read_corpus(
+      flags.corpus, inputs, [&](std::string_view text) { return tokenizer.last_safe_cut(text); },
+      addresses_of(workers), "tokenizing");
+  writer.commit();
+
+  fmt::print("{}: {} tokens in {}, from {} of text\n", token_path(prefix, ".bin").string(),
+             format_count(writer.tokens()), describe_documents(writer.documents()),
+             format_bytes(counts.text_bytes));
+  return 0;
+}
+
+}  // namespace
+
+Command tokenize_command() {
+  const auto flags = std::make_shared<TokenizeFlags>();
+  return {
+      .name = "tokenize",
+      .summary = "Turn text into token files for training",
+      .example = "triax tokenize corpus/ --tokenizer tokenizer --output tokens/web",
+      .arguments = with_corpus_arguments(
+          flags->corpus,
+          {{"--tokenizer", &flags->tokenizer,
+            "A tokenizer.json, or a folder with one or with a vocabulary and merges", true},
+           {"--output", &flags->output, "PREFIX of PREFIX.bin, PREFIX.idx and PREFIX.json", true},
+           {"--eod-token", &flags->eod_token,
+            "The token after each document (default: <|endoftext|> or its like)"}}),
+      .run = [flags] { return run_tokenize(*flags); }};
+}
+
+}  // namespace triax

@@ -1,0 +1,96 @@
+#include "cli/tokenize_shared.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/progress.h"
+
+namespace triax {
+namespace {
+
+constexpr int64_t max_reading_threads = 1024;
+
+void check_output_file(const Path& output, const InputFiles& inputs, bool overwrite) {
+  std::error_code ignored;
+  if (!exists(output, ignored)) return;
+  if (is_directory(output, ignored)) {
+    throw InputError("{}: is a folder; choose another --output", output.string());
+  }
+  for (const Path& input : inputs.files) {
+    if (!equivalent(input, output, ignored)) continue;
+    throw InputError("{}: already exists and is one of the inputs; choose another --output",
+                     output.string());
+  }
+  if (overwrite) return;
+  throw InputError("{}: already exists; choose another --output, or pass --overwrite to replace it",
+                   output.string());
+}
+
+}  // namespace
+
+std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vector<Argument>& own) {
+  std::vector<Argument> arguments = {
+      {"INPUT", &flags.inputs, "Files, globs or folders of JSON Lines or text, also .gz and .zst",
+       true},
+      {"--text-field", &flags.reading.text_field, "The JSON field with the text (default: text)"},
+      {"--separator", &flags.reading.separator,
+       "The line between documents in plain text (default: a file is one document)"},
+      {"--skip-damaged", &flags.reading.skip_damaged, "Skip and count damaged input; do not stop"},
+      {"--threads", &flags.threads, "Threads to use (default: all cores)"},
+      {"--overwrite", &flags.overwrite, "Replace existing output"}};
+  arguments.insert(arguments.begin() + 1, own.begin(), own.end());
+  return arguments;
+}
+
+InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs) {
+  if (flags.threads < 1 || flags.threads > max_reading_threads) {
+    throw InputError("--threads is {}; use 1 to {}", flags.threads, max_reading_threads);
+  }
+  if (flags.reading.separator.value_or("").find_first_of("\r\n") != std::string::npos) {
+    throw InputError("--separator is one line, without a line break; use \"\" for blank lines");
+  }
+  InputFiles inputs = find_input_files(flags.inputs);
+  for (const Path& output : outputs) check_output_file(output, inputs, flags.overwrite);
+  return inputs;
+}
+
+ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,
+                       const std::vector<DocumentWorker*>& workers, const std::string& label) {
+  if (!inputs.skipped.empty()) note("skipped files: " + describe_skipped(inputs.skipped));
+  const ReadCounts counts = read_documents(inputs, flags.reading, find_cut, workers, label);
+  if (counts.empty > 0) note("skipped empty documents: " + format_count(counts.empty));
+  if (counts.damaged > 0) note("skipped damaged parts: " + format_count(counts.damaged));
+  if (counts.documents == 0) {
+    throw InputError("{}{}: no document has any text; nothing was written", flags.inputs[0],
+                     flags.inputs.size() > 1 ? " and the other inputs" : "");
+  }
+  return counts;
+}
+
+std::string describe_documents(int64_t count) {
+  return format_count(count) + (count == 1 ? " document" : " documents");
+}
+
+OutputFolder::OutputFolder(const Path& folder) {
+  const Path place = folder.empty() ? "." : folder;
+  std::error_code error;
+  for (Path above = place; above.has_relative_path() && !exists(above, error);) {
+    made_.push_back(above);
+    above = above.parent_path();
+  }
+  create_directories(place, error);
+  if (error || access(place.c_str(), W_OK) != 0) {
+    throw InputError("{}: cannot write into it as a folder ({}); choose another --output",
+                     place.string(), error ? error.message() : std::strerror(errno));
+  }
+}
+
+OutputFolder::~OutputFolder() {
+  for (const Path& folder : made_) rmdir(folder.c_str());
+}
+
+}  // namespace triax

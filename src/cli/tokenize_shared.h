@@ -1,0 +1,56 @@
+// What `tokenize` and `tokenizer train` share: the flags that say how to read documents, and care
+// for their output.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/machine.h"
+#include "cli/command.h"
+#include "text/documents.h"
+
+namespace triax {
+
+struct CorpusFlags {
+  std::vector<std::string> inputs;
+  ReadOptions reading;
+  int64_t threads = usable_cores();
+  bool overwrite = false;
+};
+
+// INPUT, then the command's own arguments, then the other flags.
+std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vector<Argument>& own);
+
+// Checks the flags and finds the files. Refuses to go on if one of `outputs` is an input, or exists
+// without --overwrite.
+InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs);
+
+// Runs the workers over the documents and says what was left out. Refuses input without any text.
+ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,
+                       const std::vector<DocumentWorker*>& workers, const std::string& label);
+
+template <typename Worker>
+std::vector<DocumentWorker*> addresses_of(std::vector<Worker>& workers) {
+  std::vector<DocumentWorker*> addresses;
+  addresses.reserve(workers.size());
+  for (Worker& worker : workers) addresses.push_back(&worker);
+  return addresses;
+}
+
+std::string describe_documents(int64_t count);  // "1 document", "1,000 documents"
+
+// Makes a folder and those above it. At the end of the scope it removes those that are still empty.
+class OutputFolder {
+ public:
+  explicit OutputFolder(const Path& folder);
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+ private:
+  std::vector<Path> made_;  // the innermost first
+};
+
+}  // namespace triax

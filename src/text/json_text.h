@@ -1,0 +1,29 @@
+// Takes a document's text out of its JSON record.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace triax {
+
+// The parser reads up to this many bytes past the end of a record.
+constexpr size_t json_padding = 64;
+
+// For one thread.
+class JsonTextReader {
+ public:
+  explicit JsonTextReader(std::string field);
+  ~JsonTextReader();
+
+  // Valid UTF-8, which lasts until the next call. Throws DamageError.
+  std::string_view text_of(std::string_view record);
+
+ private:
+  struct Parser;
+  std::string field_;
+  std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace triax
