@@ -115,7 +115,9 @@ class Coverage {
 
  private:
   void add_corner(int64_t row, int64_t col, int64_t times) {
-    if ((corners_[{row, col}] += times) == 0) corners_.erase({row, col});
+    const auto corner = corners_.try_emplace({row, col}, 0).first;
+    corner->second += times;
+    if (corner->second == 0) corners_.erase(corner);
   }
 
   std::map<std::pair<int64_t, int64_t>, int64_t> corners_;

@@ -13,15 +13,16 @@ from safetensors.numpy import load_file
 
 def main(folder: Path, output: Path) -> None:
     manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-    matrices = {
-        name: np.full(shape, np.nan, np.float32) for name, shape in manifest["matrices"].items()
-    }
+    shapes = manifest["matrices"]
+    matrices = {name: np.full(shapes[name], np.nan, np.float32) for name in shapes}
     for file in manifest["files"]:
         if not file["name"].endswith(".safetensors"):
             continue
         tensors = load_file(folder / file["name"])
         for piece in file["pieces"]:
-            name, (top, bottom), (left, right) = piece["matrix"], piece["rows"], piece["cols"]
+            name = piece["matrix"]
+            top, bottom = piece["rows"]
+            left, right = piece["cols"]
             values = tensors[f"{name}[{top}:{bottom},{left}:{right}]"]
             matrices[name][top:bottom, left:right] = values
     output.write_bytes(b"".join(matrices[name].tobytes() for name in sorted(matrices)))
