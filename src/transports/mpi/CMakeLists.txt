@@ -1,0 +1,1 @@
+triax_module(mpi USES comm LINKS MPI::MPI_CXX)

@@ -1,0 +1,97 @@
+#include "transports/mpi/mpi.h"
+
+#include <climits>
+#include <optional>
+
+#include "base/progress.h"
+#include "transports/mpi/driver.h"
+#include "transports/mpi/ending.h"
+#include "transports/mpi/fabric.h"
+#include "transports/mpi/launcher.h"
+#include "transports/mpi/mpi_group.h"
+
+namespace triax {
+namespace mpi {
+namespace {
+
+int64_t ranks_per_node() {
+  const int64_t ranks = number_in_environment("TRIAX_MPI_RANKS_PER_NODE").value_or(INT_MAX);
+  if (ranks < 1) throw InputError("TRIAX_MPI_RANKS_PER_NODE is {}; set it to 1 or more", ranks);
+  return ranks;
+}
+
+void initialize(double timeout_seconds) {
+  const Watchdog watchdog("starting MPI", timeout_seconds);
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+}
+
+void require_thread_support() {
+  int provided = 0;
+  MPI_Query_thread(&provided);
+  if (provided < MPI_THREAD_SERIALIZED) {
+    throw Error("this MPI lacks MPI_THREAD_SERIALIZED; use one that is built with thread support");
+  }
+}
+
+// A launcher that MPI cannot talk to leaves each task a job of its own, so they cannot agree on who
+// speaks.
+int refuse_launch(const Launch& launch, int mpi_size) {
+  if (launch.task == 0) {
+    note(
+        fmt::format("triax: the launcher started {} tasks, but MPI's job has {}; use the mpirun of "
+                    "the MPI that "
+                    "triax was built with, or srun --mpi=pmix",
+                    launch.tasks, mpi_size));
+  }
+  MPI_Finalize();
+  return status_bad_input;
+}
+
+}  // namespace
+}  // namespace mpi
+
+int run_mpi_rank(Device& device, double timeout_seconds,
+                 const std::function<void(Group& world)>& body) {
+  const std::optional<mpi::Launch> launch = mpi::find_launch();
+  mpi::initialize(timeout_seconds);
+  mpi::Control control;
+  if (launch && launch->tasks != control.size()) {
+    return mpi::refuse_launch(*launch, control.size());
+  }
+
+  // These outlive a failure, since MPI may still be filling their buffers.
+  std::optional<mpi::Fabric> fabric;
+  std::optional<mpi::Driver> driver;
+  mpi::Ending ending;
+  try {
+    mpi::require_thread_support();
+    {
+      const mpi::Watchdog watchdog("connecting the ranks", timeout_seconds);
+      fabric.emplace(mpi::ranks_per_node());
+    }
+    driver.emplace(device, control, fabric->bell(), timeout_seconds);
+    const auto world = make_mpi_group(*fabric, *driver, fabric->world());
+    if (mpi::share_of_cores(*world) >= 1) driver->allow_spinning();
+    body(*world);
+    driver->throw_if_failed();
+  } catch (...) {
+    ending.error = std::current_exception();
+  }
+  if (driver) {
+    driver->close();
+    ending.has_unfinished = driver->has_unfinished();
+    ending.activity = driver->activity();
+  }
+  const int status = agree_on_ending(control, std::move(ending), timeout_seconds);
+
+  const mpi::Watchdog watchdog("ending MPI", timeout_seconds);
+  // A launcher kills all ranks when one exits with a failure, so the message must be out first.
+  MPI_Barrier(MPI_COMM_WORLD);
+  control.poll([] { return Activity(); });
+  if (fabric) fabric->close();
+  MPI_Finalize();
+  return status;
+}
+
+}  // namespace triax

@@ -1,0 +1,1 @@
+triax_tests(comm USES threads reference)
