@@ -150,6 +150,10 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
+void MappedFile::release_pages() const {
+  if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+}
+
 AtomicFile::AtomicFile(Path path)
     : path_(std::move(path)),
       temporary_(fmt::format("{}.partial-{}", path_.string(), gettid())),

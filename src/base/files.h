@@ -37,6 +37,9 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
+  // Takes the pages that were read out of the process's resident memory. They can be read again.
+  void release_pages() const;
+
  private:
   std::string_view bytes_;
 };

@@ -3,10 +3,26 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include <new>
+
 namespace triax {
 
 uint64_t hash_bytes(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 std::string hash_text(std::string_view bytes) { return fmt::format("{:016x}", hash_bytes(bytes)); }
+
+RunningHash::RunningHash()
+    : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }) {
+  if (!state_) throw std::bad_alloc();
+  XXH3_64bits_reset(state_.get());
+}
+
+void RunningHash::add(std::string_view bytes) {
+  XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+}
+
+std::string RunningHash::text() const {
+  return fmt::format("{:016x}", XXH3_64bits_digest(state_.get()));
+}
 
 }  // namespace triax
