@@ -1,1 +1,1 @@
-triax_module(data USES base LINKS nlohmann_json::nlohmann_json PkgConfig::xxhash)
+triax_module(data USES base LINKS nlohmann_json::nlohmann_json)

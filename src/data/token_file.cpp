@@ -14,7 +14,8 @@
 namespace triax {
 namespace {
 
-constexpr int64_t largest_description = 1 << 20;  // bytes
+constexpr int64_t largest_description = 1 << 20;      // bytes
+constexpr int64_t resident_while_checking = 8 << 20;  // bytes
 
 // Gives the largest id, with negative ones counting as huge.
 template <typename T>
@@ -76,6 +77,7 @@ TokenFile::TokenFile(Path prefix)
       index_file_(token_path(prefix_, ".idx")),
       index_(index_file_.bytes(), token_path(prefix_, ".idx")),
       ids_(token_path(prefix_, ".bin")) {
+  release_pages();
   const int64_t expected = tokens() * size_of(index_.type());
   if (std::ssize(ids_.bytes()) != expected) {
     refuse_damaged(token_path(prefix_, ".bin"),
@@ -127,10 +129,18 @@ void TokenFile::check_ids(Range places, int64_t vocab_size) const {
 }
 
 void TokenFile::check_all(int64_t vocab_size) const {
-  index_.check_sequences({0, index_.sequences()});
-  index_.check_documents({0, documents()});
-  check_ids({0, tokens()}, vocab_size);
-  if (info_ && info_->checksum != hash_text(ids_.bytes())) {
+  const int64_t parts = ceil_div(bytes(), resident_while_checking);
+  const int64_t width = size_of(index_.type());
+  RunningHash checksum;
+  for (int64_t part = 0; part < parts; ++part) {
+    index_.check_sequences(even_part(index_.sequences(), parts, part));
+    index_.check_documents(even_part(documents(), parts, part));
+    const Range places = even_part(tokens(), parts, part);
+    check_ids(places, vocab_size);
+    checksum.add(ids_.bytes().substr(places.begin * width, places.size() * width));
+    release_pages();
+  }
+  if (info_ && info_->checksum != checksum.text()) {
     refuse_damaged(token_path(prefix_, ".bin"), "its checksum is not that in the .json beside it");
   }
 }
@@ -141,12 +151,20 @@ void TokenFile::check_spread(int64_t vocab_size, int64_t places) const {
     index_.check_sequences(spread_run(index_.sequences(), 256, places, place));
     index_.check_documents(spread_run(documents(), 256, places, place));
     check_ids(spread_run(tokens(), 2048, places, place), vocab_size);
+    release_pages();
   }
 }
 
 uint64_t TokenFile::fingerprint() const {
   const uint64_t ids = info_ ? hash_bytes(info_->checksum) : hash_spread(ids_.bytes());
-  return random_bits(ids, hash_spread(index_file_.bytes()));
+  const uint64_t index = hash_spread(index_file_.bytes());
+  release_pages();
+  return random_bits(ids, index);
+}
+
+void TokenFile::release_pages() const {
+  index_file_.release_pages();
+  ids_.release_pages();
 }
 
 }  // namespace triax

@@ -77,6 +77,7 @@ class TokenFile {
 
  private:
   void check_ids(Range places, int64_t vocab_size) const;
+  void release_pages() const;  // so that checking many or large files takes little memory
 
   Path prefix_;
   MappedFile index_file_;

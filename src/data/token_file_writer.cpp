@@ -1,5 +1,3 @@
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -7,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "data/token_file.h"
 #include "data/token_info.h"
 
@@ -71,13 +70,11 @@ struct TokenFileWriter::State {
         type(info.vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
         ids(token_path(prefix, ".bin")),
         index(token_path(prefix, ".idx")) {
-    ensure(checksum != nullptr, "there is memory for a hash");
-    XXH3_64bits_reset(checksum.get());
     index.file.write(TokenIndex::header(type, 0, 0));
   }
 
   void flush_ids() {
-    XXH3_64bits_update(checksum.get(), ids.pending.data(), ids.pending.size());
+    checksum.add(ids.pending);
     ids.flush();
   }
 
@@ -106,8 +103,7 @@ struct TokenFileWriter::State {
   TokenType type;
   BufferedFile ids;
   BufferedFile index;
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> checksum{XXH3_createState(),
-                                                                    XXH3_freeState};
+  RunningHash checksum;
   int64_t open_tokens = 0;  // of the current document
   int64_t sequences = 0;
   std::vector<int64_t> continuations;  // sequences that go on with a document too long for one
@@ -166,7 +162,7 @@ void TokenFileWriter::commit() {
   end_document();
   state.flush_ids();
   state.finish_index();
-  state.info.checksum = fmt::format("{:016x}", XXH3_64bits_digest(state.checksum.get()));
+  state.info.checksum = state.checksum.text();
   AtomicFile description(token_path(state.prefix, ".json"));
   description.write(token_info_text(state.info));
   const auto files = {&state.ids.file, &description, &state.index.file};

@@ -20,7 +20,7 @@ class TokenSource final : public Documents {
   Range document(int64_t index) const override;
 
   const std::vector<TokenFile>& files() const { return files_; }
-  std::string fingerprint() const;
+  const std::string& fingerprint() const { return fingerprint_; }
 
   // As TokenFile::read, within one document.
   void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
@@ -29,6 +29,7 @@ class TokenSource final : public Documents {
   std::vector<TokenFile> files_;
   std::vector<int64_t> documents_before_{0};  // each file, and then the end
   std::vector<int64_t> tokens_before_{0};
+  std::string fingerprint_;
 };
 
 }  // namespace triax
