@@ -1,0 +1,119 @@
+#include "backends/cpu/matmul.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace triax::cpu {
+namespace {
+
+int64_t depth_of(const Matmul& op) { return op.transpose_a ? op.a.rows : op.a.cols; }
+
+// A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
+bool suits_onednn(const Method& method, const Matmul& op) {
+  if (!(op.a.dtype == DType::bf16 ? method.onednn_bf16 : method.onednn_fp32)) return false;
+  return op.out.rows > few_rows && std::min(op.out.cols, depth_of(op)) >= widest_vector &&
+         op.out.size() * depth_of(op) >= (1 << 17);
+}
+
+// The product that gives a block of the result.
+Matmul restricted(Matmul op, Block block) {
+  const auto [first_row, rows] = std::pair(block.rows.begin, block.rows.size());
+  const auto [first_col, cols] = std::pair(block.cols.begin, block.cols.size());
+  op.a = op.transpose_a ? op.a.slice_cols(first_row, rows) : op.a.slice_rows(first_row, rows);
+  op.b = op.transpose_b ? op.b.slice_rows(first_col, cols) : op.b.slice_cols(first_col, cols);
+  op.out = op.out.slice_rows(first_row, rows).slice_cols(first_col, cols);
+  if (op.bias) op.bias = op.bias.slice_cols(first_col, cols);
+  return op;
+}
+
+// Blocks of the result, whose edges fall between the kernels' patches. No block has few_rows or
+// fewer unless the result has, since those are summed in another order.
+class Grid {
+ public:
+  Grid(const Tensor& out, int64_t down, int64_t across)
+      : rows_(out.rows),
+        cols_(out.cols),
+        down_(std::clamp<int64_t>(rows_ / row_unit, 1, down)),
+        across_(std::min(ceil_div(cols_, col_unit), across)) {}
+
+  int64_t size() const { return down_ * across_; }
+
+  Block block(int64_t index) const {
+    const Range down = even_part(rows_ / row_unit, down_, index / across_);
+    const Range across = even_part(ceil_div(cols_, col_unit), across_, index % across_);
+    const bool is_lowest = index / across_ == down_ - 1;
+    return {{down.begin * row_unit, is_lowest ? rows_ : down.end * row_unit},
+            {across.begin * col_unit, std::min(cols_, across.end * col_unit)}};
+  }
+
+ private:
+  static constexpr int64_t row_unit = 12;
+  static constexpr int64_t col_unit = 64;
+  static_assert(row_unit > few_rows);
+
+  int64_t rows_;
+  int64_t cols_;
+  int64_t down_;
+  int64_t across_;
+};
+
+// One block for each thread, in the shape that is done soonest.
+Grid grid_for_threads(const Tensor& out, int threads) {
+  constexpr int64_t packing_cost = 16;  // of an element, in multiplications
+  Grid best(out, 1, 1);
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (int down = 1; down <= threads; ++down) {
+    const Grid grid(out, down, threads / down);
+    const auto [rows, cols] = grid.block(0);
+    const int64_t cost = (rows.size() + packing_cost) * (cols.size() + packing_cost);
+    if (cost < least) {
+      best = grid;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
+  if (op.out.dtype == DType::fp32) {
+    kernels.multiply(op, worker.panels);
+    return;
+  }
+  // A bf16 result is rounded once, so each block is first completed in fp32.
+  const Grid grid(op.out, ceil_div(op.out.rows, 576), ceil_div(op.out.cols, 768));
+  for (int64_t index = 0; index < grid.size(); ++index) {
+    Matmul part = restricted(op, grid.block(index));
+    const Tensor out = part.out;
+    part.out =
+        Tensor::dense(worker.staging.reserve<float>(out.size()), DType::fp32, out.rows, out.cols);
+    kernels.multiply(part, worker.panels);
+    kernels.copy(part.out, out);
+  }
+}
+
+}  // namespace
+
+void multiply(Team& team, const Matmul& op) {
+  if (op.out.size() == 0) return;
+  const int threads = team.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
+  if (suits_onednn(team.method(), op)) {
+    team.leader().onednn.multiply(op, threads);
+    return;
+  }
+  const Grid grid = grid_for_threads(op.out, threads);
+  team.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
+    multiply_alone(team.kernels(), worker, restricted(op, grid.block(index)));
+  });
+}
+
+void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {
+  if (suits_onednn(method, op)) {
+    worker.onednn.multiply(op, 1);
+  } else if (op.a.dtype == DType::fp32) {
+    method.kernels->multiply_tiles(op);
+  } else {
+    method.kernels->multiply(op, worker.panels);
+  }
+}
+
+}  // namespace triax::cpu

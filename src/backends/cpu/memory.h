@@ -1,0 +1,32 @@
+// Host memory for tensors, and scratch space for kernels.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "device/device.h"
+
+namespace triax::cpu {
+
+// Zero-filled, resident and aligned to 256 bytes; on huge pages if it fills one.
+Memory allocate_resident(int64_t bytes);
+
+// A buffer that grows to the largest request.
+class Scratch {
+ public:
+  // Gives room for `count` values. What the buffer held is lost if it has to grow.
+  template <typename T>
+  T* reserve(int64_t count) {
+    const int64_t bytes = count * static_cast<int64_t>(sizeof(T));
+    if (bytes > capacity_) grow(bytes);
+    return reinterpret_cast<T*>(memory_.get());
+  }
+
+ private:
+  void grow(int64_t bytes);
+
+  Memory memory_;
+  int64_t capacity_ = -1;
+};
+
+}  // namespace triax::cpu

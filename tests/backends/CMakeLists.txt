@@ -1,0 +1,1 @@
+triax_tests(backends USES cpu reference trace)
