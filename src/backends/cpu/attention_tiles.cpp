@@ -21,8 +21,8 @@ Range visible_keys(const Attention& op, int64_t row) {
 TileShape::TileShape(const Method& method, const Attention& op)
     : dtype(method.onednn_fp32 ? op.q.dtype : DType::fp32),
       queries(
-          std::min<int64_t>(method.onednn_fp32 ? 128 : 64, round_up(op.queries(), widest_vector))),
-      keys(std::min<int64_t>(method.onednn_fp32 ? 256 : 128, round_up(op.keys(), widest_vector))),
+          std::min<int64_t>(method.onednn_fp32 ? 128 : 32, round_up(op.queries(), widest_vector))),
+      keys(std::min<int64_t>(method.onednn_fp32 ? 256 : 96, round_up(op.keys(), widest_vector))),
       width(round_up(op.head_size, widest_vector)) {}
 
 Tensor Carver::take(DType dtype, int64_t rows, int64_t cols) {

@@ -9,8 +9,18 @@ HWY_INLINE void copy_row(const In* from, int64_t count, Out* to) {
   for_vectors({0, count}, [&](auto at) TRIAX_VECTOR_LAMBDA { at.store(at.load(from), to); });
 }
 
+// The processor's own prefetcher does not follow rows that are short and far apart, as a head's
+// are.
+HWY_INLINE void prefetch_if_short(const Tensor& matrix, int64_t row) {
+  const Tensor line = matrix.slice_rows(row, 1);
+  if (matrix.is_dense() || line.bytes() > 8 * cache_line) return;
+  for (int64_t at = 0; at < line.bytes(); at += cache_line) __builtin_prefetch(line.data + at);
+}
+
 void copy(const Tensor& in, const Tensor& out) {
   for (int64_t row = 0; row < in.rows; ++row) {
+    prefetch_if_short(in, row + 8);
+    prefetch_if_short(out, row + 8);
     if (in.dtype == out.dtype) {
       std::memmove(out.slice_rows(row, 1).data, in.slice_rows(row, 1).data,
                    in.cols * size_of(in.dtype));

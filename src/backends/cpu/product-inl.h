@@ -9,8 +9,8 @@ namespace triax::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t patch_rows = 6;
-constexpr int64_t patch_vectors =
-    HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;  // of 32 or 16
+constexpr int64_t vector_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr int64_t patch_vectors = vector_registers / 8;
 constexpr int64_t patch_cols = patch_vectors * lanes;
 constexpr int64_t most_depth = 384;
 constexpr int64_t most_packed_rows = 192 * patch_rows;
@@ -29,6 +29,7 @@ struct Operands {
   float* out;
   int64_t out_stride;
   int64_t depth;
+  bool a_is_cached;
 };
 
 #define TRIAX_UNROLLED _Pragma("GCC unroll 8")
@@ -49,7 +50,6 @@ HWY_INLINE void multiply_patch(const Operands& at, const float* a, const float* 
       }
     }
   }
-#pragma GCC unroll 2
   for (int64_t left = at.depth; left > 0; --left, a += a_step, b += b_step) {
     Vector across[vectors];
     TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) across[v] = hn::LoadU(floats, b + v * lanes);
@@ -95,12 +95,28 @@ HWY_NOINLINE void multiply_edge(const Operands& at, const float* b, Range cols) 
   }
 }
 
+// Asks for a few lines of the next strip, which may come from memory, from depth `first` on. Gives
+// the depth to go on from.
+HWY_INLINE int64_t prefetch_next_strip(const Operands& at, int64_t first) {
+  constexpr int64_t line = cache_line / sizeof(float);
+  const int64_t end = std::min(at.depth, first + 4 * line);
+  const int64_t apart = at.a_step == 1 ? at.a_row : at.depth;  // a packed strip is one run
+  for (; first < end; first += line) {
+    TRIAX_UNROLLED for (int row = 0; row < patch_rows; ++row) {
+      __builtin_prefetch(at.a + at.a_strip + row * apart + first, 0, 2);
+    }
+  }
+  return first;
+}
+
 template <int rows>
 HWY_NOINLINE void multiply_strip(const Operands& at, int64_t cols) {
   const float* b = at.b;
+  int64_t prefetched = at.a_is_cached ? at.depth : 0;
   int64_t col = 0;
   for (; col + patch_cols <= cols; col += patch_cols, b += at.b_panel) {
     const float* start = at.start != nullptr ? at.start + col : nullptr;
+    prefetched = prefetch_next_strip(at, prefetched);
     multiply_patch<rows, patch_vectors>(at, at.a, b, start, at.out + col);
   }
   if (col < cols) multiply_edge<rows>(at, b, {col, cols});
@@ -133,8 +149,11 @@ void write_to(const Tensor& out, bool accumulate, Operands& at) {
 }
 
 void multiply_tiles(const Matmul& op) {
-  Operands at{
-      .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = patch_cols, .depth = op.b.rows};
+  Operands at{.b = op.b.row<float>(0),
+              .b_step = op.b.stride,
+              .b_panel = patch_cols,
+              .depth = op.b.rows,
+              .a_is_cached = true};
   read_a_in_place(op.a, op.transpose_a, at);
   write_to(op.out, op.accumulate, at);
   multiply_block(at, op.out.rows, op.out.cols);
@@ -270,9 +289,9 @@ void multiply_packed(const Matmul& op, Scratch& panels) {
   }
 }
 
-// out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
 constexpr int64_t dot_cols = 4;
 
+// out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
 template <int rows, typename T>
 HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
   const int64_t count = std::min(dot_cols, op.b.rows - col);
@@ -289,7 +308,7 @@ HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
   }
   for_vectors({0, op.a.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
     TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
-      __builtin_prefetch(b[c] + ahead + at.index);
+      if (row == 0) __builtin_prefetch(b[c] + ahead + at.index);
       const Vector weights = at.load(b[c]);
       TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
         sums[r][c] = hn::MulAdd(at.load(a[r]), weights, sums[r][c]);

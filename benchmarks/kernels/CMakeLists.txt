@@ -1,0 +1,5 @@
+add_executable(kernel_benchmark kernel_benchmark.cpp)
+target_link_libraries(kernel_benchmark PRIVATE triax_cpu benchmark::benchmark)
+
+add_executable(processor_peak processor_peak.cpp)
+target_link_libraries(processor_peak PRIVATE triax_cpu)
