@@ -13,11 +13,23 @@ namespace triax {
 
 // The training or the validation part of a source.
 struct Dataset::Part {
-  std::shared_ptr<const TokenSource> source;
+  const TokenSource* source;
   SampleOrder order;
 };
 
 namespace {
+
+// Pages that were read are released now and then, or they would fill the resident memory. A release
+// takes time for each file and for its page tables, which is spread over as many more reads.
+int64_t reads_between_releases(const std::vector<TokenSource>& sources) {
+  int64_t files = 0;
+  int64_t bytes = 0;
+  for (const TokenSource& source : sources) {
+    files += std::ssize(source.files());
+    for (const TokenFile& file : source.files()) bytes += file.bytes();
+  }
+  return 32 + files / 32 + bytes / (256 << 20);
+}
 
 SourceInfo describe_part(const SourceSpec& spec, const TokenSource& source, int64_t tokens,
                          const SampleOrder& order) {
@@ -54,16 +66,17 @@ Dataset::Dataset(const DataSpec& spec)
     : sequence_length_(spec.sequence_length),
       vocab_size_(spec.vocab_size),
       order_key_(derive_key(spec.seed, "sample order")) {
-  const auto opened = open_sources(spec, notes_);
-  auto source = opened.begin();
+  opened_ = open_sources(spec, notes_);
+  reads_between_releases_ = reads_between_releases(opened_);
+  auto source = opened_.cbegin();
   const double fraction = spec.validation_sources.empty() ? spec.validation_fraction : 0;
   for (const SourceSpec& each : spec.sources) add_source(each, *source++, fraction);
   for (const SourceSpec& each : spec.validation_sources) {
-    if ((*source)->tokens() <= sequence_length_) {
+    if (source->tokens() <= sequence_length_) {
       throw InputError(
           "validation source \"{}\" has {} tokens, and one sample takes {}; add text, or shorten "
           "sequence_length",
-          each.name, format_count((*source)->tokens()), format_count(sequence_length_ + 1));
+          each.name, format_count(source->tokens()), format_count(sequence_length_ + 1));
     }
     add_validation_set(each, *source++, 0);
   }
@@ -75,21 +88,20 @@ Dataset::Dataset(const DataSpec& spec)
 Dataset::Dataset(Dataset&&) noexcept = default;
 Dataset::~Dataset() = default;
 
-void Dataset::add_source(const SourceSpec& spec, const std::shared_ptr<const TokenSource>& source,
-                         double fraction) {
-  const int64_t tokens = training_tokens(*source, fraction, sequence_length_ + 1);
-  const SampleOrder order(*source, {0, tokens}, sequence_length_);
+void Dataset::add_source(const SourceSpec& spec, const TokenSource& source, double fraction) {
+  const int64_t tokens = training_tokens(source, fraction, sequence_length_ + 1);
+  const SampleOrder order(source, {0, tokens}, sequence_length_);
   if (order.samples() == 0 && spec.weight != 0.0) {
     throw InputError(
         "source \"{}\" has {} tokens to train on, and one sample takes {}; add text, shorten "
         "sequence_length{}",
         spec.name, format_count(tokens), format_count(sequence_length_ + 1),
-        tokens < source->tokens() ? ", or hold out less" : ", or leave the source out");
+        tokens < source.tokens() ? ", or hold out less" : ", or leave the source out");
   }
-  sources_.push_back(describe_part(spec, *source, tokens, order));
-  training_parts_.push_back({source, order});
+  sources_.push_back(describe_part(spec, source, tokens, order));
+  training_parts_.push_back({&source, order});
 
-  if (tokens < source->tokens()) {
+  if (tokens < source.tokens()) {
     add_validation_set(spec, source, tokens);
   } else if (fraction > 0) {
     notes_.push_back(fmt::format(
@@ -98,11 +110,10 @@ void Dataset::add_source(const SourceSpec& spec, const std::shared_ptr<const Tok
   }
 }
 
-void Dataset::add_validation_set(const SourceSpec& spec,
-                                 const std::shared_ptr<const TokenSource>& source, int64_t first) {
-  const SampleOrder order(*source, {first, source->tokens()}, sequence_length_);
-  validation_sets_.push_back(describe_part(spec, *source, source->tokens() - first, order));
-  validation_parts_.push_back({source, order});
+void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first) {
+  const SampleOrder order(source, {first, source.tokens()}, sequence_length_);
+  validation_sets_.push_back(describe_part(spec, source, source.tokens() - first, order));
+  validation_parts_.push_back({&source, order});
 }
 
 void Dataset::read(int source, int64_t index, Sample& sample) const {
@@ -125,6 +136,13 @@ void Dataset::fill(const TokenSource& source, const std::vector<Range>& pieces,
     if (offset < sequence_length_) sample.document_starts.push_back(static_cast<int32_t>(offset));
     source.read(piece.begin, std::span(sample.tokens).subspan(offset, piece.size()), vocab_size_);
     offset += piece.size();
+  }
+  if (++*reads_ % reads_between_releases_ == 0) release_pages();
+}
+
+void Dataset::release_pages() const {
+  for (const TokenSource& source : opened_) {
+    for (const TokenFile& file : source.files()) file.release_pages();
   }
 }
 

@@ -2,6 +2,7 @@
 // docs/data.md states the split and the order, on which stored runs rely.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -73,10 +74,9 @@ class Dataset {
  private:
   struct Part;
 
-  void add_source(const SourceSpec& spec, const std::shared_ptr<const TokenSource>& source,
-                  double fraction);
-  void add_validation_set(const SourceSpec& spec, const std::shared_ptr<const TokenSource>& source,
-                          int64_t first);
+  void add_source(const SourceSpec& spec, const TokenSource& source, double fraction);
+  void add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first);
+  void release_pages() const;
   void fill(const TokenSource& source, const std::vector<Range>& pieces, Sample& sample) const;
 
   int64_t sequence_length_;
@@ -87,6 +87,9 @@ class Dataset {
   std::vector<SourceInfo> validation_sets_;
   std::vector<Part> training_parts_;
   std::vector<Part> validation_parts_;
+  std::vector<TokenSource> opened_;
+  int64_t reads_between_releases_ = 0;
+  std::unique_ptr<std::atomic<int64_t>> reads_ = std::make_unique<std::atomic<int64_t>>(0);
 };
 
 }  // namespace triax

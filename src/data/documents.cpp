@@ -11,14 +11,27 @@ namespace triax {
 
 int64_t Documents::find(int64_t place) const {
   ensure(place >= 0 && place < tokens(), "a token is in its source");
-  // Document `low` starts at or before the place and `high` after it, even in a damaged index.
-  int64_t low = 0;
-  int64_t high = count();
-  while (high - low > 1) {
-    const int64_t middle = low + (high - low) / 2;
-    (document(middle).begin <= place ? low : high) = middle;
+  // Each look at a mapped index may read a page. Interpolation takes few of them, and halving takes
+  // over where lengths are too uneven for it.
+  constexpr int interpolations = 12;
+  Range candidates{0, count()};
+  Range places{0, tokens()};
+  for (int look = 0;; ++look) {
+    const double share = look < interpolations ? static_cast<double>(place - places.begin) /
+                                                     static_cast<double>(places.size())
+                                               : 0.5;
+    const auto skip = static_cast<int64_t>(share * static_cast<double>(candidates.size()));
+    const int64_t guess = std::min(candidates.begin + skip, candidates.end - 1);
+    const Range found = document(guess);
+    if (found.contains(place)) return guess;
+    if (place < found.begin) {
+      candidates.end = guess;
+      places.end = found.begin;
+    } else {
+      candidates.begin = guess + 1;
+      places.begin = found.end;
+    }
   }
-  return low;
 }
 
 void Documents::cut(Range places, std::vector<Range>& pieces) const {

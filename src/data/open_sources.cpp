@@ -27,7 +27,7 @@ void check_source_list(const std::vector<SourceSpec>& sources, const char* kind)
       throw InputError("two {}s are named \"{}\"; rename one, or join their paths", kind,
                        source.name);
     }
-    if (source.weight && !(std::isfinite(*source.weight) && *source.weight >= 0)) {
+    if (source.weight && (!std::isfinite(*source.weight) || *source.weight < 0)) {
       throw InputError("{} \"{}\" has the weight {}; use a finite number of 0 or more", kind,
                        source.name, *source.weight);
     }
@@ -117,14 +117,15 @@ void check_contents(std::vector<const TokenFile*> files, int64_t vocab_size) {
 
 }  // namespace
 
-std::vector<std::shared_ptr<const TokenSource>> open_sources(const DataSpec& spec,
-                                                             std::vector<std::string>& notes) {
+std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::string>& notes) {
   check_spec(spec);
-  std::vector<std::shared_ptr<const TokenSource>> sources;
-  std::vector<const TokenFile*> files;
+  std::vector<TokenSource> sources;
   for (const std::vector<Path>& prefixes : find_all_files(spec, notes)) {
-    sources.push_back(std::make_shared<TokenSource>(prefixes));
-    for (const TokenFile& file : sources.back()->files()) files.push_back(&file);
+    sources.emplace_back(prefixes);
+  }
+  std::vector<const TokenFile*> files;
+  for (const TokenSource& source : sources) {
+    for (const TokenFile& file : source.files()) files.push_back(&file);
   }
   check_tokenizers(files, spec, notes);
   check_contents(files, spec.vocab_size);

@@ -1,7 +1,6 @@
 // Checks a DataSpec, and opens and checks the files that it names.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,7 +11,6 @@ namespace triax {
 
 // One for each of spec.sources and then of spec.validation_sources. Adds to `notes` what is worth
 // knowing but not wrong.
-std::vector<std::shared_ptr<const TokenSource>> open_sources(const DataSpec& spec,
-                                                             std::vector<std::string>& notes);
+std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::string>& notes);
 
 }  // namespace triax

@@ -27,7 +27,7 @@ struct TokenFileInfo {
 // without it nothing is left.
 class TokenFileWriter {
  public:
-  // Makes the folder of `prefix` if it is missing.
+  // Makes the folder of `prefix` if it is missing. Refuses to replace a foreign PREFIX.json.
   TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
                   int32_t end_of_document);
   ~TokenFileWriter();
@@ -75,9 +75,11 @@ class TokenFile {
   // Tells contents apart without reading them whole, and does not depend on the path.
   uint64_t fingerprint() const;
 
+  // As MappedFile::release_pages. The checks and the fingerprint do this themselves.
+  void release_pages() const;
+
  private:
   void check_ids(Range places, int64_t vocab_size) const;
-  void release_pages() const;  // so that checking many or large files takes little memory
 
   Path prefix_;
   MappedFile index_file_;

@@ -60,6 +60,17 @@ void make_folder_of(const Path& prefix) {
   }
 }
 
+// PREFIX.json is also a likely name for the corpus itself.
+void refuse_foreign_json(const Path& path) {
+  std::error_code ignored;
+  if (!is_regular_file(path, ignored)) return;
+  if (MappedFile(path).bytes().substr(0, 4096).find(token_info_format) != std::string_view::npos) {
+    return;
+  }
+  throw InputError("{}: does not describe token files and would be replaced; use another prefix",
+                   path.string());
+}
+
 }  // namespace
 
 // The index gets its lengths as documents end. Its other two tables follow from them on commit.
@@ -114,6 +125,7 @@ TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::st
   ensure(end_of_document >= 0 && end_of_document < vocab_size,
          "the end-of-document token is in the vocabulary");
   make_folder_of(prefix);
+  refuse_foreign_json(token_path(prefix, ".json"));
   state_ = std::make_unique<State>(
       prefix, TokenFileInfo{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, ""});
 }

@@ -7,14 +7,13 @@
 namespace triax {
 namespace {
 
-constexpr const char* info_format = "triax-tokens";
 constexpr int info_version = 1;
 
 }  // namespace
 
 std::string token_info_text(const TokenFileInfo& info) {
   nlohmann::json json;
-  json["format"] = info_format;
+  json["format"] = token_info_format;
   json["version"] = info_version;
   json["tokenizer_hash"] = info.tokenizer_hash;
   json["vocab_size"] = info.vocab_size;
@@ -27,7 +26,7 @@ std::string token_info_text(const TokenFileInfo& info) {
 
 TokenFileInfo parse_token_info(const std::string& text, const std::string& name) {
   const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object() || !json.contains("format") || json["format"] != info_format) {
+  if (!json.is_object() || !json.contains("format") || json["format"] != token_info_format) {
     throw InputError(
         "{}: is damaged, or is not the description that `triax tokenize` writes; tokenize the "
         "text again, or move this file away to use the tokens without it",

@@ -7,6 +7,8 @@
 
 namespace triax {
 
+constexpr const char* token_info_format = "triax-tokens";
+
 std::string token_info_text(const TokenFileInfo& info);
 
 // Throws an InputError that starts with `name`.
