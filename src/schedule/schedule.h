@@ -57,10 +57,12 @@ struct Action {
 
 // Each stage meets its micro-batches in rising order in every kind of pass, so gradients add up in
 // one order under all schedules. Sends may be unbuffered, and a rank's groups may run one after
-// another. At most two sends are outstanding, and a pass never waits for the latest.
+// another. At most two sends are outstanding, and a pass never waits for the latest. At most two
+// receives are posted and not yet used; with several chunks it can be a round of micro-batches
+// more.
 std::vector<Action> make_actions(const ScheduleShape& shape, int rank);
 
-// Every rank's actions. Making them together costs little more than making one rank's.
+// Every rank's actions. This is much quicker than making each rank's on its own.
 using Schedule = std::vector<std::vector<Action>>;
 Schedule make_schedule(const ScheduleShape& shape);
 
