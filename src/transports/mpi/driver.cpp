@@ -7,9 +7,10 @@ namespace triax::mpi {
 namespace {
 
 constexpr double control_seconds = 0.1;  // between looks at the side channel
-constexpr double spin_seconds = 2e-3;
+constexpr double spin_seconds = 300e-6;  // without yielding, which costs a whole time slice
 constexpr double shortest_nap_seconds = 50e-6;
-constexpr double longest_nap_seconds = 1e-3;
+constexpr double longest_waiting_nap_seconds = 1e-3;
+constexpr double longest_background_nap_seconds = 4e-3;
 
 bool is_finished(const Call& call) {
   return std::ranges::all_of(call.transfers, &Transfer::is_done);
@@ -126,10 +127,8 @@ void Driver::drive(const Call& call, Stream& stream) {
       continue;
     } else if (idle.seconds() > timeout_seconds_) {
       error_ = std::make_exception_ptr(Error(control_.explain_stall(activity(), timeout_seconds_)));
-    } else if (spins_ && idle.seconds() < spin_seconds) {
-      std::this_thread::yield();
-    } else {
-      bell_.sleep(seen, nap_seconds(idle.seconds()));
+    } else if (!spins_ || idle.seconds() > spin_seconds) {
+      bell_.sleep(seen, nap_seconds(idle.seconds(), longest_waiting_nap_seconds));
     }
   }
   last_call_.transfers.clear();
@@ -160,10 +159,10 @@ bool Driver::advance_all(Stream& stream) {
 
 // A bell cuts any nap short. Without one, naps grow with the wait, which bounds both the delay that
 // they add and the time that polling takes from computation.
-double Driver::nap_seconds(double idle_seconds) const {
+double Driver::nap_seconds(double idle_seconds, double longest) const {
   const auto needs_polling = [](const Entry& entry) { return entry.transfer->needs_polling(); };
   if (std::ranges::none_of(active_, needs_polling)) return control_seconds;
-  return std::clamp(idle_seconds / 4, shortest_nap_seconds, longest_nap_seconds);
+  return std::clamp(idle_seconds / 8, shortest_nap_seconds, longest);
 }
 
 void Driver::fail_as_abandoned() {
@@ -181,7 +180,7 @@ void Driver::serve() {
       resume_.wait_for(lock, std::chrono::duration<double>(control_seconds));
       idle = {};
     } else {
-      const double nap = nap_seconds(idle.seconds());
+      const double nap = nap_seconds(idle.seconds(), longest_background_nap_seconds);
       lock.unlock();
       bell_.sleep(seen, nap);
       lock.lock();

@@ -68,7 +68,7 @@ class Driver {
   void enter(const Call& call);
   void drive(const Call& call, Stream& stream);
   bool advance_all(Stream& stream);
-  double nap_seconds(double idle_seconds) const;
+  double nap_seconds(double idle_seconds, double longest) const;
   void fail_as_abandoned();
   void serve();
 

@@ -1,0 +1,2 @@
+add_executable(collective_benchmark collective_benchmark.cpp)
+target_link_libraries(collective_benchmark PRIVATE triax_cpu triax_mpi triax_threads)
