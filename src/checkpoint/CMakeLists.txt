@@ -1,1 +1,1 @@
-triax_module(checkpoint USES comm LINKS nlohmann_json::nlohmann_json)
+triax_module(checkpoint USES model text LINKS nlohmann_json::nlohmann_json)

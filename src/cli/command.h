@@ -13,8 +13,8 @@ namespace triax {
 struct Argument {
   std::string name;  // "--flag", or a bare word for a positional argument
   // A bool is a switch. A positional vector takes all the words left; a flag's may be repeated.
-  std::variant<bool*, int64_t*, double*, std::string*, std::optional<std::string>*,
-               std::vector<std::string>*>
+  std::variant<bool*, int64_t*, std::optional<int64_t>*, double*, std::string*,
+               std::optional<std::string>*, std::vector<std::string>*>
       value;
   std::string help;
   bool required = false;
@@ -30,5 +30,8 @@ struct Command {
 
 Command tokenizer_train_command();
 Command tokenize_command();
+Command train_command();
+Command generate_command();
+Command inspect_command();
 
 }  // namespace triax

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "checkpoint/model_files.h"
 #include "cli/tokenize_shared.h"
 #include "data/token_file.h"
 #include "text/tokenizer.h"
@@ -79,12 +80,22 @@ int32_t choose_end_of_document(const TokenizeFlags& flags, const Tokenizer& toke
                    flags.tokenizer);
 }
 
+void refuse_replacing_tokenizer(const TokenizeFlags& flags, const Path& description) {
+  const Path tokenizer = expand_home(flags.tokenizer);
+  std::error_code ignored;
+  if (equivalent(description, tokenizer, ignored) ||
+      equivalent(description, tokenizer / "tokenizer.json", ignored)) {
+    throw InputError("{}: is the tokenizer's file; choose another --output", description.string());
+  }
+}
+
 int run_tokenize(const TokenizeFlags& flags) {
   const Path prefix = expand_home(flags.output);
+  refuse_replacing_tokenizer(flags, token_path(prefix, ".json"));
   const InputFiles inputs = plan_corpus(
       flags.corpus,
       {token_path(prefix, ".bin"), token_path(prefix, ".idx"), token_path(prefix, ".json")});
-  const Tokenizer tokenizer = Tokenizer::load(expand_home(flags.tokenizer));
+  const Tokenizer tokenizer = find_tokenizer(expand_home(flags.tokenizer));
   const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
 
   catch_interruptions();
@@ -115,7 +126,8 @@ Command tokenize_command() {
       .arguments = with_corpus_arguments(
           flags->corpus,
           {{"--tokenizer", &flags->tokenizer,
-            "A tokenizer.json, or a folder with one or with a vocabulary and merges", true},
+            "A tokenizer.json, a folder with one or with a vocabulary and merges, or a model",
+            true},
            {"--output", &flags->output, "PREFIX of PREFIX.bin, PREFIX.idx and PREFIX.json", true},
            {"--eod-token", &flags->eod_token,
             "The token after each document (default: <|endoftext|> or its like)"}}),

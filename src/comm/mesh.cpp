@@ -54,4 +54,16 @@ Mesh::Mesh(Group& all_ranks, const Layout& shape)
   ends = pipeline->split(is_last ? 0 : place.pipeline, place.pipeline, "tied embedding");
 }
 
+Mesh::Mesh(Group& all_ranks, const Layout& shape, const Place& own, const GroupMaker& make_group)
+    : world(all_ranks),
+      layout(shape),
+      place(own),
+      tensor(make_group(place.tensor, layout.tensor)),
+      pipeline(make_group(place.pipeline, layout.pipeline)),
+      data(make_group(place.data, layout.data)) {
+  const bool is_last = place.pipeline == layout.pipeline - 1;
+  const bool has_partner = is_last != (place.pipeline == 0);
+  ends = has_partner ? make_group(is_last ? 1 : 0, 2) : make_group(0, 1);
+}
+
 }  // namespace triax

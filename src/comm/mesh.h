@@ -1,6 +1,7 @@
 // The tensor × pipeline × data arrangement of ranks, and a rank's groups along each axis.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,9 +32,14 @@ std::vector<Place> place_ranks(const Layout& layout, const std::vector<std::stri
 // Whether some tensor group has ranks on more than one node.
 bool tensor_groups_span_nodes(const Layout& layout, const std::vector<std::string>& nodes);
 
+// Makes a group in which the caller has `rank`, without communicating.
+using GroupMaker = std::function<std::unique_ptr<Group>(int rank, int size)>;
+
 struct Mesh {
-  // Collective over `world`, which must outlive the mesh.
-  Mesh(Group& world, const Layout& layout);
+  // Collective over `all_ranks`, which must outlive the mesh.
+  Mesh(Group& all_ranks, const Layout& shape);
+  // One place alone, for a dry run.
+  Mesh(Group& all_ranks, const Layout& shape, const Place& own, const GroupMaker& make_group);
 
   Group& world;
   Layout layout;

@@ -25,6 +25,12 @@ class Stream {
   virtual void synchronize() = 0;
 };
 
+// total += term
+inline void add_to(const Tensor& total, const Tensor& term, Stream& stream) {
+  const Tensor terms[] = {total, term};
+  stream.run(Sum{.terms = terms, .out = total});
+}
+
 // Zero-filled device memory, aligned to at least 256 bytes and freed with its last owner.
 using Memory = std::shared_ptr<std::byte>;
 

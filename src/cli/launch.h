@@ -1,0 +1,30 @@
+// Picks the back end and the transport, and runs a command's ranks on them.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "comm/group.h"
+#include "engine/dry_run.h"
+
+namespace triax {
+
+struct RankResources {
+  Group& world;
+  Device& device;
+  DryRun dry_run;
+  int cores;  // this rank's share
+};
+
+struct Launch {
+  double timeout_seconds;
+  // Runs once in each process, with the number of processes if a launcher started them, and gives
+  // the number of ranks. Its errors reach the user once.
+  std::function<int(std::optional<int> processes)> prepare;
+  std::function<void(const RankResources&)> run_rank;
+};
+
+// Ranks are the launcher's processes, or else threads. Gives the exit status, or throws.
+int launch_ranks(const Launch& launch);
+
+}  // namespace triax

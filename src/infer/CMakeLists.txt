@@ -1,0 +1,1 @@
+triax_module(infer USES engine checkpoint)

@@ -1,0 +1,33 @@
+// Token and position embeddings. Both tables are split by rows among the tensor ranks, unevenly if
+// need be, so the vocabulary is never padded.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "model/layer.h"
+
+namespace triax {
+
+// The output layer's matrix has the same description, but for its name and tie.
+ParameterSpec token_table_spec(const ModelConfig& model);
+
+class InputLayer final : public Layer {
+ public:
+  explicit InputLayer(const Context& context);
+
+  // It has no input, and gives no gradient back.
+  Buffer forward(Buffer /*input*/, const MicroBatch& batch) override;
+  Buffer backward_input(Buffer d_output, const MicroBatch& batch) override;
+  void backward_weights(const MicroBatch& batch) override;
+  std::vector<Parameter*> parameters() override { return {&tokens_, &positions_}; }
+  Habits habits() const override { return {.backward_reads_weights = false}; }
+
+ private:
+  const Context& context_;
+  Parameter tokens_;
+  Parameter positions_;
+  std::map<int, Buffer> d_sum_;  // by micro-batch, for all tokens
+};
+
+}  // namespace triax

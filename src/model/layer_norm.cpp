@@ -1,0 +1,54 @@
+#include "model/layer_norm.h"
+
+#include <utility>
+
+namespace triax {
+namespace {
+
+Parameter norm_parameter(const Context& context, std::string name, float initial_value) {
+  return {{.name = std::move(name),
+           .rows = context.model.hidden,
+           .mean = initial_value,
+           .partial_gradient = context.splits_tokens()},
+          context.tensor_ranks};
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Context& context, const std::string& name)
+    : gain(norm_parameter(context, name + ".weight", 1)),
+      bias(norm_parameter(context, name + ".bias", 0)),
+      context_(context) {}
+
+Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {
+  if (!saved.statistics) saved.statistics = context_.arena.take(DType::fp32, input.rows, 2);
+  Buffer output = context_.take(input.rows, input.cols);
+  context_.stream.run(Norm{.in = input,
+                           .gain = gain.weight.flat(),
+                           .bias = bias.weight.flat(),
+                           .out = *output,
+                           .statistics = *saved.statistics,
+                           .epsilon = static_cast<float>(context_.model.norm_eps)});
+  return output;
+}
+
+void LayerNorm::backward_input(const Tensor& input, const Tensor& gradient,
+                               const Tensor& d_residual, Saved& saved) const {
+  saved.gradients = context_.arena.take(DType::fp32, 2, input.cols);
+  context_.stream.run(NormBackward{.in = input,
+                                   .gain = gain.weight.flat(),
+                                   .statistics = *saved.statistics,
+                                   .d_out = gradient,
+                                   .d_residual = d_residual,
+                                   .d_in = gradient,
+                                   .d_gain = saved.gradients->slice_rows(0, 1),
+                                   .d_bias = saved.gradients->slice_rows(1, 1)});
+  saved.statistics = {};
+}
+
+void LayerNorm::backward_weights(const Saved& saved) const {
+  add_to(gain.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
+  add_to(bias.gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
+}
+
+}  // namespace triax

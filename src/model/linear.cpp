@@ -1,0 +1,95 @@
+#include "model/linear.h"
+
+#include <cmath>
+#include <utility>
+
+namespace triax {
+
+Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec)
+    : weight(std::move(weight_spec), context.tensor_ranks),
+      bias(std::move(bias_spec), context.tensor_ranks),
+      context_(context) {}
+
+Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
+  Buffer output = context_.take(input.rows, weight.rows);
+  context_.stream.run(Matmul{
+      .a = input, .b = weight.weight, .out = *output, .bias = added_bias, .transpose_b = true});
+  return output;
+}
+
+Buffer Linear::multiply_back(const Tensor& d_output) const {
+  Buffer d_input = context_.take(d_output.rows, weight.cols);
+  context_.stream.run(Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+  return d_input;
+}
+
+void Linear::add_gradients(const Tensor& input, const Tensor& d_output) const {
+  context_.stream.run(Matmul{
+      .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
+  context_.stream.run(SumRows{.in = d_output, .out = bias.gradient.flat()});
+}
+
+ColumnLinear::ColumnLinear(const Context& context, const std::string& name, int64_t outputs,
+                           int64_t segments)
+    : Linear(context,
+             {.name = name + ".weight",
+              .rows = outputs,
+              .cols = context.model.hidden,
+              .split = ParameterSpec::Split::rows,
+              .segments = segments,
+              .deviation = static_cast<float>(context.model.init_std),
+              .decay = true},
+             {.name = name + ".bias",
+              .rows = outputs,
+              .split = ParameterSpec::Split::rows,
+              .segments = segments}) {}
+
+Buffer ColumnLinear::forward(const Tensor& input) const {
+  const Buffer gathered = context_.gather(input);
+  return multiply(value_or(gathered, input), bias.weight.flat());
+}
+
+Buffer ColumnLinear::backward_input(const Tensor& d_output) const {
+  return context_.reduce(multiply_back(d_output));
+}
+
+void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output) const {
+  const Buffer gathered = context_.gather(input);
+  add_gradients(value_or(gathered, input), d_output);
+}
+
+// The smaller deviation keeps the residual stream's variance from growing with the depth.
+RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs)
+    : Linear(context,
+             {.name = name + ".weight",
+              .rows = context.model.hidden,
+              .cols = inputs,
+              .split = ParameterSpec::Split::cols,
+              .deviation =
+                  static_cast<float>(context.model.init_std / std::sqrt(2 * context.model.layers)),
+              .decay = true},
+             {.name = name + ".bias", .rows = context.model.hidden}) {}
+
+Buffer RowLinear::forward(const Tensor& input, const Tensor& residual,
+                          const Dropout& dropout) const {
+  Buffer output = context_.reduce(multiply(input, {}));
+  context_.stream.run(AddBranch{.branch = *output,
+                                .bias = bias.weight.flat(),
+                                .residual = residual,
+                                .out = *output,
+                                .dropout = dropout});
+  return output;
+}
+
+Buffer gradient_before_dropout(const Tensor& d_output, const Dropout& dropout,
+                               const Context& context) {
+  Buffer masked;
+  if (dropout.probability > 0) {
+    masked = context.take(d_output.rows, d_output.cols);
+    context.stream.run(AddBranch{.branch = d_output, .out = *masked, .dropout = dropout});
+  }
+  if (context.splits_tokens()) return context.gather(value_or(masked, d_output));
+  return masked;
+}
+
+}  // namespace triax

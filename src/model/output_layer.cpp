@@ -1,0 +1,97 @@
+#include "model/output_layer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/input_layer.h"
+
+namespace triax {
+namespace {
+
+ParameterSpec output_table_spec(const ModelConfig& model) {
+  ParameterSpec spec = token_table_spec(model);
+  if (model.tie_embeddings) {
+    spec.tie = ParameterSpec::Tie::copy;
+  } else {
+    spec.name = "output.weight";
+  }
+  return spec;
+}
+
+}  // namespace
+
+OutputLayer::OutputLayer(const Context& context)
+    : context_(context),
+      norm_(context, "output.norm"),
+      table_(output_table_spec(context.model), context.tensor_ranks) {}
+
+Buffer OutputLayer::forward(Buffer input, const MicroBatch& batch) {
+  LayerNorm::Saved saved;
+  Buffer normed = norm_.forward(*input, saved);
+  if (context_.splits_tokens()) normed = context_.gather(*normed);
+
+  if (batch.logits) {
+    const Tensor by_sequence = normed->reshape(batch.sequences, batch.length * normed->cols);
+    project(by_sequence.slice_cols(by_sequence.cols - normed->cols, normed->cols), batch.logits);
+  }
+  if (!batch.losses) return {};
+
+  Buffer d_normed = batch.training ? context_.take(normed->rows, normed->cols) : Buffer();
+  const int64_t chunks = std::max<int64_t>(1, batch.tokens() / chunk_tokens);
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    score_chunk(*normed, *d_normed, even_part(batch.tokens(), chunks, chunk), batch);
+  }
+  if (!batch.training) return {};
+
+  Buffer d_input = context_.reduce(std::move(d_normed));
+  norm_.backward_input(*input, *d_input, {}, saved);
+  norm_.backward_weights(saved);
+  d_input_.emplace(batch.index, std::move(d_input));
+  return {};
+}
+
+Buffer OutputLayer::backward_input(Buffer /*d_output*/, const MicroBatch& batch) {
+  return std::move(d_input_.extract(batch.index).mapped());
+}
+
+void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
+  context_.stream.run(Matmul{.a = normed, .b = table_.weight, .out = logits, .transpose_b = true});
+}
+
+void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
+                              const MicroBatch& batch) const {
+  Stream& stream = context_.stream;
+  Group& ranks = context_.tensor_ranks;
+  const int64_t count = rows.size();
+  const Tensor hidden = normed.slice_rows(rows.begin, count);
+  const Tensor targets = batch.targets.slice_cols(rows.begin, count);
+
+  const Buffer logits = context_.arena.take(DType::fp32, count, table_.rows);
+  project(hidden, *logits);
+  const Buffer statistics = context_.arena.take(DType::fp32, ranks.size() * count, 3);
+  stream.run(LossStatistics{.logits = *logits,
+                            .targets = targets,
+                            .statistics = statistics->slice_rows(ranks.rank() * count, count),
+                            .first_id = table_.first_row()});
+  ranks.run({Collective::Kind::all_gather, {*statistics}}, stream);
+
+  // In fp32 the gradient takes the logits' place.
+  const bool rounds = d_normed && context_.dtype != DType::fp32;
+  const Buffer rounded = rounds ? context_.take(count, table_.rows) : Buffer();
+  const Tensor d_logits = d_normed ? value_or(rounded, *logits) : Tensor();
+  stream.run(Loss{.logits = *logits,
+                  .targets = targets,
+                  .statistics = *statistics,
+                  .losses = batch.losses.slice_cols(rows.begin, count),
+                  .d_logits = d_logits,
+                  .first_id = table_.first_row(),
+                  .scale = batch.loss_scale});
+  if (!d_normed) return;
+
+  stream.run(
+      Matmul{.a = d_logits, .b = table_.weight, .out = d_normed.slice_rows(rows.begin, count)});
+  stream.run(Matmul{
+      .a = d_logits, .b = hidden, .out = table_.gradient, .transpose_a = true, .accumulate = true});
+}
+
+}  // namespace triax

@@ -1,0 +1,43 @@
+// The last norm, the logits and the loss, split by vocabulary among the tensor ranks.
+//
+// Logits exist for one chunk of tokens at a time. So in training the forward pass computes the
+// loss and all gradients, and the backward pass only hands over the input's.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "model/layer.h"
+#include "model/layer_norm.h"
+
+namespace triax {
+
+class OutputLayer final : public Layer {
+ public:
+  // At least this many rows, so that streaming the matrix for each chunk costs little.
+  static constexpr int64_t chunk_tokens = 512;
+
+  explicit OutputLayer(const Context& context);
+
+  // Fills in the micro-batch's losses or logits. It has no output, and is given no gradient.
+  Buffer forward(Buffer input, const MicroBatch& batch) override;
+  Buffer backward_input(Buffer /*d_output*/, const MicroBatch& batch) override;
+  void backward_weights(const MicroBatch& /*batch*/) override {}
+  std::vector<Parameter*> parameters() override { return {&norm_.gain, &norm_.bias, &table_}; }
+  Habits habits() const override {
+    return {.gradients_in_forward = true, .backward_reads_weights = false};
+  }
+
+ private:
+  void project(const Tensor& normed, const Tensor& logits) const;
+  // `d_normed` is absent unless training.
+  void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
+                   const MicroBatch& batch) const;
+
+  const Context& context_;
+  LayerNorm norm_;
+  Parameter table_;
+  std::map<int, Buffer> d_input_;  // by micro-batch
+};
+
+}  // namespace triax

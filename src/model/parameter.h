@@ -1,0 +1,55 @@
+// One description per parameter drives initialisation, slicing, ZeRO, the norm and checkpoints.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/region.h"
+#include "base/tensor.h"
+#include "comm/group.h"
+
+namespace triax {
+
+// Names and shapes are those of the whole model. A linear layer's matrix is [outputs, inputs], and
+// a vector is one column.
+struct ParameterSpec {
+  enum class Split { none, rows, cols };  // among tensor ranks
+  // A tied matrix is used twice. Each use has its own gradient until the step ends.
+  enum class Tie { none, original, copy };
+
+  std::string name;
+  int64_t rows = 0;
+  int64_t cols = 1;
+  Split split = Split::none;
+  int64_t segments = 1;  // equal runs of rows that are each split alone, as in a fused QKV
+  Tie tie = Tie::none;
+  float mean = 0;  // of the normal distribution that initial values come from
+  float deviation = 0;
+  bool decay = false;
+  bool partial_gradient = false;  // each tensor rank sees only its own tokens' share
+};
+
+// One tensor rank's part of a parameter: regions of the whole, stacked row after row.
+struct Parameter {
+  Parameter(ParameterSpec description, const Group& tensor_ranks);
+
+  // The pieces of the whole that `local_rows` of this part hold, given those rows' `values`.
+  std::vector<Piece> pieces(Range local_rows, const Tensor& values) const;
+
+  // Fills `values`, in fp32, with the initial values of `local_rows`.
+  void initialise(uint64_t seed, Range local_rows, const Tensor& values, Stream& stream) const;
+
+  int64_t first_row() const { return regions.front().rows.begin; }
+
+  ParameterSpec spec;
+  std::vector<Region> regions;
+  int64_t rows = 0;
+  int64_t cols = 0;
+
+  // [rows, cols] views, set by a ParameterStore and valid only when it says so.
+  Tensor weight;
+  Tensor gradient;  // fp32
+};
+
+}  // namespace triax

@@ -1,0 +1,54 @@
+// AdamW with gradient clipping, on a data rank's shares of the parameters.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "optim/zero_store.h"
+
+namespace triax {
+
+struct OptimizerConfig {
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  double epsilon = 1e-8;
+  double weight_decay = 0.1;
+  double clip_norm = 1;  // 0 for no clipping
+};
+
+class Optimizer {
+ public:
+  Optimizer(const OptimizerConfig& config, ZeroStore& store, const Context& context, Mesh& mesh);
+
+  // Each sets the whole state. `fill` writes the pieces that it is given.
+  void initialise(uint64_t seed);
+  void restore(const std::function<void(std::span<const Piece>)>& fill);
+
+  // Master weights under the parameters' names, and moments under "moment1/" and "moment2/". Over
+  // all ranks, each value appears once.
+  std::vector<Piece> pieces_to_save();
+
+  // Of the whole model's finished gradient. Collective, and the same on every rank.
+  double gradient_norm();
+
+  // `step` counts updates, from 1.
+  void update(double lr, double gradient_norm, int64_t step);
+
+  int64_t moment_bytes() const { return 2 * moment1_.whole().bytes(); }
+
+ private:
+  void clear();
+  void adopt_masters();
+  std::vector<Piece> state_pieces(bool primary_only) const;
+
+  OptimizerConfig config_;
+  ZeroStore& store_;
+  const Context& context_;
+  Mesh& mesh_;
+  FlatBuffer moment1_;
+  FlatBuffer moment2_;
+};
+
+}  // namespace triax

@@ -1,0 +1,1 @@
+triax_module(train USES engine optim data checkpoint LINKS nlohmann_json::nlohmann_json)

@@ -1,0 +1,46 @@
+// A data rank's share of a batch, on the device and cut into micro-batches.
+//
+// Micro-batches are dealt round the data ranks. Every rank gets as many, all of one size; sequences
+// past the batch's end are padding, which has no loss and no gradient.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "data/dataset.h"
+#include "model/micro_batch.h"
+#include "train/run_config.h"
+
+namespace triax {
+
+// Gives sequence `index` of a batch.
+using ReadSample = std::function<void(int64_t index, Sample& sample)>;
+
+class BatchShare {
+ public:
+  // Of the batch's `sequences`. Without `read`, the tokens are left out.
+  BatchShare(const RunConfig& config, const Context& context, int data_rank, Range sequences,
+             const ReadSample& read);
+
+  std::vector<MicroBatch>& micro_batches() { return micro_batches_; }
+
+  // After the output layer has run: adds each of this rank's sequences' summed loss to its entry.
+  void collect_losses(std::vector<double>& by_sequence) const;
+
+ private:
+  void upload(const ReadSample& read, bool document_mask) const;
+
+  Stream& stream_;
+  int64_t length_;
+  std::vector<int64_t> sequence_of_row_;  // -1 for padding
+  Buffer positions_;
+  // Each is [this rank's sequences, length].
+  Buffer ids_;
+  Buffer targets_;
+  Buffer first_key_;
+  Buffer losses_;
+  std::vector<MicroBatch> micro_batches_;
+};
+
+}  // namespace triax

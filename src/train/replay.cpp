@@ -1,0 +1,69 @@
+#include "train/replay.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "train/run_file.h"
+#include "train/run_folder.h"
+
+namespace triax {
+namespace {
+
+// A later segment redoes the steps that it shares with an earlier one.
+Segment segment_of(const Path& run, int64_t step) {
+  const std::vector<Segment> history = read_history(run);
+  if (history.empty()) throw InputError("{}: is not a run folder with a history", run.string());
+  const auto newest_first = history | std::views::reverse;
+  const auto found = std::ranges::find_if(
+      newest_first, [&](const Segment& segment) { return segment.state.progress.step < step; });
+  if (found == newest_first.end() || step > last_logged_step(run)) {
+    throw InputError("{}: has no step {}; it has trained steps {} to {}", run.string(), step,
+                     history.front().state.progress.step + 1, last_logged_step(run));
+  }
+  return *found;
+}
+
+Job reopen_job(const Path& run, const Segment& segment) {
+  const Config file = Config::parse(segment.config, run / "config.toml");
+  const Config parallel = file["parallel"];
+  const int64_t ranks =
+      parallel["tensor"].integer(1) * parallel["pipeline"].integer(1) * parallel["data"].integer(1);
+  Job job = open_job(file, static_cast<int>(ranks));
+  const auto changes = changes_between(segment.state.recipe, recipe_of(job.config, *job.dataset));
+  if (!changes.empty()) {
+    throw InputError("{}: {} is no longer what the step trained on", run.string(), changes[0].key);
+  }
+  return job;
+}
+
+}  // namespace
+
+std::vector<ReplayedSample> replay_step(const Path& run, int64_t step) {
+  const Segment segment = segment_of(run, step);
+  const Job job = reopen_job(run, segment);
+  const Dataset& dataset = *job.dataset;
+  const int64_t length = job.config.train.sequence_length;
+  const Timeline timeline(job.config.train, job.config.lr, epoch_tokens(dataset, length),
+                          segment.state.anchor);
+
+  Blend blend(dataset.sources(), segment.state.blend);
+  std::vector<Draw> draws;
+  for (Progress at = segment.state.progress; at.step < step; ++at.step) {
+    draws = draw_batch(blend, segment.state.skips, timeline.batch_size(at.tokens));
+    at.tokens += std::ssize(draws) * length;
+  }
+
+  std::vector<ReplayedSample> samples;
+  Sample sample;
+  for (const Draw& draw : draws) {
+    const SourceInfo& source = dataset.sources()[draw.source];
+    dataset.read(draw.source, draw.index, sample);
+    std::string text;
+    for (const int32_t id : sample.tokens) text += job.tokenizer.token_bytes(id);
+    samples.push_back({source.name, draw.index, draw.index / source.samples + 1, std::move(text)});
+  }
+  return samples;
+}
+
+}  // namespace triax

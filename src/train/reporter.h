@@ -1,0 +1,51 @@
+// What a run tells people and scripts: notes, the live line, metrics and events.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/progress.h"
+#include "train/reservation.h"
+#include "train/run_folder.h"
+#include "train/start.h"
+#include "train/validation.h"
+
+namespace triax {
+
+struct StepResult {
+  Progress progress;  // after it
+  double loss = 0;
+  double gradient_norm = 0;
+  double lr = 0;
+  double tokens_per_second = 0;
+};
+
+// Only rank 0 has one.
+class Reporter {
+ public:
+  // Writes the resolved config to the run folder, and describes the job.
+  Reporter(const RunConfig& config, const Reservation& reservation, int threads, Progress end);
+
+  void started(const Start& start);
+  void rolled_back(const Start& start, const StepResult& spike);
+  void stepped(const StepResult& step);
+  void skipped(const StepResult& step);
+  void validated(Progress progress, const ValidationLoss& loss);
+  void about_to_save() { log_.sync(); }
+  void save_began(int64_t step, double pause_seconds);
+  void saved(int64_t step);
+  void stopped(int64_t step, const std::string& reason);
+  void finished(Progress progress);
+
+ private:
+  void note_damage(const Start& start);
+
+  Path output_;
+  Progress end_;
+  RunLog log_;
+  LiveLine line_;
+  std::optional<double> smooth_rate_;  // tokens a second
+};
+
+}  // namespace triax

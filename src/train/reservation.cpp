@@ -1,0 +1,160 @@
+#include "train/reservation.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "comm/host.h"
+#include "train/worker.h"
+
+namespace triax {
+namespace {
+
+// Past this many tokens a micro-batch is no faster; below the other, products lose speed.
+constexpr int64_t ample_tokens = 4096;
+constexpr int64_t scant_tokens = 256;
+
+// Sizes to try, best first. Each splits a data rank's share with little padding.
+std::vector<int64_t> micro_batch_choices(const RunConfig& config) {
+  const TrainConfig& train = config.train;
+  if (train.micro_batch > 0) return {train.micro_batch};
+  const Layout& layout = config.parallel.layout;
+  const int64_t share = ceil_div(train.global_batch, layout.data);
+  int64_t most = ample_tokens / train.sequence_length;
+  if (train.batch_ramp) most = std::min(most, ceil_div(train.batch_ramp->start, layout.data));
+  if (layout.pipeline > 1) {  // several micro-batches a stage keep the bubble small
+    const int64_t least = std::min(scant_tokens / train.sequence_length, share / layout.pipeline);
+    most = std::min(most, std::max(share / (4 * layout.pipeline), least));
+  }
+  std::vector<int64_t> choices;
+  for (most = std::max<int64_t>(most, 1); most > 0; most = choices.back() / 2) {
+    choices.push_back(ceil_div(share, ceil_div(share, most)));
+  }
+  return choices;
+}
+
+// The needs of all ranks, and of the node that has the least room for them.
+struct Census {
+  MemoryNeed fullest;
+  std::string node;
+  int64_t need = 0;
+  int64_t free = std::numeric_limits<int64_t>::max();
+  bool staging_fits = true;
+
+  bool fits() const { return need <= free; }
+};
+
+Census take_census(const MemoryNeed& own, int64_t free_bytes, Mesh& mesh) {
+  const std::vector<int64_t> report = {own.reserved,  own.weights, own.gradients,
+                                       own.optimizer, own.staging, free_bytes};
+  const std::vector<double> reports = concatenate_over(mesh.world, {report.begin(), report.end()});
+  struct Node {
+    int64_t reserved = 0;
+    int64_t staging = 0;
+    int64_t free = 0;
+  };
+  std::map<std::string, Node> nodes;
+  Census census;
+  for (size_t rank = 0; rank < mesh.nodes.size(); ++rank) {
+    const auto field = [&](size_t i) {
+      return static_cast<int64_t>(std::min(reports[rank * report.size() + i], 1e18));
+    };
+    const MemoryNeed need{field(0), field(1), field(2), field(3), field(4)};
+    if (need.reserved > census.fullest.reserved) census.fullest = need;
+    Node& node = nodes[mesh.nodes[rank]];
+    node = {node.reserved + need.reserved, node.staging + need.staging, field(5)};
+  }
+  for (const auto& [name, node] : nodes) {
+    if (node.reserved + node.staging > node.free) census.staging_fits = false;
+    if (node.free - node.reserved >= census.free - census.need) continue;
+    census.node = name;
+    census.need = node.reserved;
+    census.free = node.free;
+  }
+  return census;
+}
+
+std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& need) {
+  const ParallelConfig& parallel = config.parallel;
+  std::vector<std::string> advice;
+  if (need.activations() > need.reserved / 10) {
+    if (config.train.micro_batch > 1) advice.emplace_back("a smaller train.micro_batch");
+    if (parallel.recompute != Recompute::full)
+      advice.emplace_back(R"(parallel.recompute = "full")");
+    if (parallel.schedule == ScheduleKind::gpipe) {
+      advice.emplace_back(R"(parallel.pipeline_schedule = "1f1b")");
+    }
+    if (parallel.layout.tensor > 1 && !parallel.sequence_parallel) {
+      advice.emplace_back("parallel.sequence_parallel = true");
+    }
+    if (config.precision == DType::fp32) advice.emplace_back(R"(precision = "bf16")");
+  }
+  if (parallel.layout.data > 1 && parallel.zero < 3) advice.emplace_back("parallel.zero = 3");
+  advice.emplace_back("more nodes (with a larger parallel.pipeline, or parallel.zero = 3)");
+  advice.emplace_back("a smaller model");
+  return advice;
+}
+
+[[noreturn]] void refuse_to_start(const RunConfig& config, const Census& census) {
+  const MemoryNeed& rank = census.fullest;
+  throw InputError(
+      "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
+      "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
+      "activations. Try {}",
+      format_bytes(census.need), census.node, format_bytes(census.free), config.train.micro_batch,
+      format_bytes(rank.weights), format_bytes(rank.gradients), format_bytes(rank.optimizer),
+      format_bytes(rank.activations()), format_list(remedies(config, rank), "or"));
+}
+
+}  // namespace
+
+MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workload& workload,
+                        const DryRun& dry_run) {
+  DryRank rank(dry_run, config.parallel.layout, place);
+  Worker worker(config, rank.mesh, dry_run.device, *rank.stream, Arena::unbounded);
+
+  // Where buffers land depends on the number of micro-batches, so each number is run.
+  int64_t last_count = 0;
+  for (const int64_t size : workload.batch_sizes) {
+    const int64_t count = ceil_div(size, config.train.micro_batch * rank.mesh.layout.data);
+    if (std::exchange(last_count, count) != count) worker.compute_gradients(size, 0, nullptr);
+  }
+  worker.optimizer().gradient_norm();
+  worker.score(workload.validation_sequences, nullptr);
+
+  MemoryNeed need{.reserved = worker.arena().high_water(),
+                  .weights = worker.store().weight_bytes(),
+                  .gradients = worker.store().gradient_bytes(),
+                  .optimizer = worker.store().master_bytes() + worker.optimizer().moment_bytes()};
+  for (const Piece& piece : worker.optimizer().pieces_to_save()) {
+    need.staging += piece.values.bytes();
+  }
+  return need;
+}
+
+Reservation plan_memory(const RunConfig& config, const Workload& workload, Mesh& mesh,
+                        const DryRun& dry_run, int64_t free_bytes) {
+  RunConfig trial = config;
+  MemoryNeed own;
+  Census census;
+  const auto fits = [&](const Workload& work) {
+    together(mesh.world, [&] { own = measure_rank(trial, mesh.place, work, dry_run); });
+    census = take_census(own, free_bytes, mesh);
+    return census.fits();
+  };
+  for (const int64_t size : micro_batch_choices(config)) {
+    trial.train.micro_batch = size;
+    // One micro-batch is quick to trace, and already rules out a model that is far too large.
+    if (fits({.batch_sizes = {1}}) && fits(workload)) {
+      const bool background = config.save.background && workload.saves_midway;
+      return {size, background && census.staging_fits, own, census.fullest};
+    }
+  }
+  refuse_to_start(trial, census);
+}
+
+}  // namespace triax

@@ -1,0 +1,47 @@
+// How much memory a rank needs, found by running its steps on the trace back end, and whether the
+// job fits.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/dry_run.h"
+#include "train/run_config.h"
+
+namespace triax {
+
+// Everything that a job will ask of its workers.
+struct Workload {
+  std::vector<int64_t> batch_sizes;  // rising
+  int64_t validation_sequences = 0;
+  bool saves_midway = false;  // so that saving in the background is of use
+};
+
+// In bytes.
+struct MemoryNeed {
+  int64_t reserved = 0;  // the worker's block, which holds the next three and the activations
+  int64_t weights = 0;
+  int64_t gradients = 0;
+  int64_t optimizer = 0;
+  int64_t staging = 0;  // besides, during a background save
+
+  int64_t activations() const { return reserved - weights - gradients - optimizer; }
+};
+
+// `config` has its precision and micro-batch.
+MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workload& workload,
+                        const DryRun& dry_run);
+
+struct Reservation {
+  int64_t micro_batch = 0;
+  bool background_saves = false;
+  MemoryNeed own;
+  MemoryNeed fullest;  // of any rank
+};
+
+// Collective. Chooses the micro-batch unless `config` has one. Throws InputError, with the settings
+// that would help, if the ranks of some node need more than the `free_bytes` that they report.
+Reservation plan_memory(const RunConfig& config, const Workload& workload, Mesh& mesh,
+                        const DryRun& dry_run, int64_t free_bytes);
+
+}  // namespace triax

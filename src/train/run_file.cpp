@@ -1,0 +1,234 @@
+#include "train/run_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "checkpoint/model_files.h"
+#include "train/layout_file.h"
+#include "train/run_keys.h"
+
+namespace triax {
+namespace {
+
+// With these, no count of tokens or bytes can overflow.
+constexpr int64_t most_steps = 1'000'000'000;
+constexpr int64_t most_step_tokens = int64_t{1} << 30;
+constexpr int64_t most_run_tokens = 1'000'000'000'000'000'000;
+constexpr int64_t most_width = 1 << 20;
+constexpr int64_t most_parameters = 10'000'000'000'000;
+
+double below_one(const Config& value) {
+  const double number = value.number(0);
+  if (number >= 1) value.refuse_value("must be below 1");
+  return number;
+}
+
+double above_zero(const Config& value) {
+  const double number = value.number(0);
+  if (number == 0) value.refuse_value("must be above 0");
+  return number;
+}
+
+// PREFIXsteps or PREFIXtokens.
+std::optional<Milestone> read_milestone(const Config& table, const std::string& prefix,
+                                        int64_t least) {
+  const Config steps = table[prefix + "steps"];
+  const Config tokens = table[prefix + "tokens"];
+  if (steps && tokens)
+    tokens.refuse_value(fmt::format("and {}steps are both set; keep one", prefix));
+  if (steps) return Milestone{Milestone::Unit::steps, steps.integer(least, most_steps)};
+  if (tokens) return Milestone{Milestone::Unit::tokens, tokens.integer(least, most_run_tokens)};
+  return std::nullopt;
+}
+
+TrainConfig read_train(const Config& table) {
+  TrainConfig train;
+  const std::optional<Milestone> length = read_milestone(table, "", 1);
+  if (const Config epochs = table["epochs"]) {
+    if (length) epochs.refuse_value("and steps or tokens are both set; keep one");
+    epochs.number(0, 1e6);
+    train.epochs = above_zero(epochs);
+  } else if (!length) {
+    table.refuse("one of train.steps, train.tokens and train.epochs is required");
+  }
+  train.length = length.value_or(Milestone());
+  train.sequence_length = table["sequence_length"].integer(1, most_width);
+  train.global_batch = table["global_batch"].integer(1, most_step_tokens / train.sequence_length);
+  if (const Config size = table["micro_batch"])
+    train.micro_batch = size.integer(1, train.global_batch);
+  if (const Config ramp = table["batch_ramp"]) {
+    train.batch_ramp = {.start = ramp["start"].integer(1, train.global_batch),
+                        .step = ramp["step"].integer(1, most_step_tokens),
+                        .tokens = ramp["tokens"].integer(1, most_run_tokens)};
+  }
+  if (const Config step = table["stop_after"]) train.stop_after = step.integer(1);
+  if (const Config limit = table["time_limit"]) train.time_limit = limit.seconds();
+  if (const Config steps = table["max_skipped_steps"]) train.max_skipped_steps = steps.integer(1);
+  return train;
+}
+
+ModelConfig read_model(const Config& table, int64_t sequence_length, int64_t tokenizer_size) {
+  if (const Config family = table["family"]; family && family.choice({"gpt2", "llama"}) != 0) {
+    family.refuse_value("is not supported yet");
+  }
+  ModelConfig model{.layers = table["layers"].integer(1, 10'000),
+                    .hidden = table["hidden"].integer(1, most_width),
+                    .heads = table["heads"].integer(1, most_width),
+                    .vocab = tokenizer_size,
+                    .max_positions = sequence_length};
+  if (model.hidden % model.heads != 0) {
+    table["heads"].refuse_value(fmt::format("does not divide hidden = {}", model.hidden));
+  }
+  model.mlp_hidden = 4 * model.hidden;
+  model.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.hidden));
+  if (const Config width = table["mlp_hidden"]) model.mlp_hidden = width.integer(1, 4 * most_width);
+  if (const Config vocab = table["vocab"]) model.vocab = vocab.integer(1, 16 * most_width);
+  if (model.vocab < tokenizer_size) {
+    table["vocab"].refuse_value(fmt::format("is below the tokenizer's {} ids", tokenizer_size));
+  }
+  if (const Config most = table["max_positions"]) model.max_positions = most.integer(1, most_width);
+  if (model.max_positions < sequence_length) {
+    table["max_positions"].refuse_value(
+        fmt::format("is below train.sequence_length = {}", sequence_length));
+  }
+  if (const Config tie = table["tie_embeddings"]) model.tie_embeddings = tie.boolean();
+  if (const Config epsilon = table["norm_eps"]) model.norm_eps = above_zero(epsilon);
+  if (const Config dropout = table["dropout"]) model.dropout = below_one(dropout);
+  if (const Config deviation = table["init_std"]) model.init_std = deviation.number(0);
+  if (model.parameters() > most_parameters) {
+    table.refuse("the model has more than 10 trillion parameters, which is the limit");
+  }
+  return model;
+}
+
+std::vector<SourceSpec> read_sources(const Config& list) {
+  std::vector<SourceSpec> sources;
+  const std::vector<Config> entries = list.list();
+  for (const Config& entry : entries) {
+    SourceSpec source{.name = entry["name"].text()};
+    for (const SourceSpec& earlier : sources) {
+      if (earlier.name == source.name) entry["name"].refuse_value("is used twice");
+    }
+    for (const Config& path : entry["paths"].list()) source.paths.push_back(path.path());
+    if (const Config weight = entry["weight"]) source.weight = weight.number(0);
+    sources.push_back(std::move(source));
+  }
+  return sources;
+}
+
+void read_data(const Config& file, const Tokenizer& tokenizer, RunConfig& config) {
+  config.data = {.sources = read_sources(file["data"]["sources"]),
+                 .validation_fraction = 0.02,
+                 .sequence_length = config.train.sequence_length,
+                 .seed = config.seed,
+                 .vocab_size = tokenizer.vocab_size(),
+                 .tokenizer_hash = tokenizer.hash()};
+  if (const Config mask = file["data"]["document_mask"]) config.document_mask = mask.boolean();
+
+  const Config table = file["validation"];
+  if (const Config sources = table["sources"]) {
+    config.data.validation_sources = read_sources(sources);
+    config.data.validation_fraction = 0;
+  }
+  if (const Config fraction = table["fraction"]) {
+    config.data.validation_fraction = below_one(fraction);
+    if (table["sources"] && config.data.validation_fraction > 0) {
+      fraction.refuse_value("and validation.sources are both set; keep one");
+    }
+  }
+  config.validation.tokens = 8 * config.train.global_batch * config.train.sequence_length;
+  if (const Config every = table["every"]) config.validation.every = every.integer(1);
+  if (const Config tokens = table["tokens"]) config.validation.tokens = tokens.integer(1);
+}
+
+OptimizerConfig read_optimizer(const Config& table) {
+  OptimizerConfig optimizer;
+  if (const Config betas = table["betas"]) {
+    const std::vector<Config> pair = betas.list();
+    if (pair.size() != 2) betas.refuse_value("must be two numbers, such as [0.9, 0.95]");
+    optimizer.beta1 = below_one(pair[0]);
+    optimizer.beta2 = below_one(pair[1]);
+  }
+  // Below fp32's range, a gradient of 0 would be divided by 0.
+  if (const Config epsilon = table["eps"]) optimizer.epsilon = epsilon.number(1e-30, 1);
+  if (const Config decay = table["weight_decay"]) optimizer.weight_decay = decay.number(0);
+  if (const Config clip = table["clip_norm"]) optimizer.clip_norm = clip.number(0);
+  return optimizer;
+}
+
+LrConfig read_lr(const Config& file) {
+  const Config table = file["lr_schedule"];
+  LrConfig lr{.peak = file["optimizer"]["lr"].number(0),
+              .warmup_end = read_milestone(table, "warmup_", 0),
+              .decay_end = read_milestone(table, "decay_", 1)};
+  if (const Config kind = table["kind"]) lr.kind = LrConfig::Kind(kind.choice(lr_kind_names));
+  lr.least = table["min_lr"] ? table["min_lr"].number(0, lr.peak) : lr.peak / 10;
+  if (const Config cooldown = table["cooldown"]) {
+    if (lr.kind != LrConfig::Kind::wsd) cooldown.refuse_value(R"(applies only to kind = "wsd")");
+    lr.cooldown = cooldown.number(0, 1);
+  }
+  return lr;
+}
+
+SaveConfig read_save(const Config& table) {
+  SaveConfig save;
+  if (const Config every = table["every"]) save.every = every.integer(1);
+  if (const Config keep = table["keep"]) save.keep = keep.integer(1);
+  if (const Config every = table["keep_every"]) {
+    if (save.keep == 0) every.refuse_value("needs checkpoint.keep; without it, all are kept");
+    save.keep_every = every.integer(1);
+  }
+  if (const Config background = table["background"]) save.background = background.boolean();
+  return save;
+}
+
+SpikeGuardConfig read_spike_guard(const Config& table) {
+  SpikeGuardConfig guard;
+  if (const Config factor = table["factor"]) guard.factor = factor.number(1);
+  if (const Config window = table["window"]) guard.window = window.integer(1, 10'000);
+  guard.skip_steps = std::min(guard.skip_steps, guard.window);
+  if (const Config skip = table["skip_steps"]) guard.skip_steps = skip.integer(1, guard.window);
+  if (const Config most = table["max_rollbacks"]) guard.max_rollbacks = most.integer(0);
+  return guard;
+}
+
+void read_top_level(const Config& file, RunConfig& config) {
+  config.output = file["output"].path();
+  if (const Config seed = file["seed"]) {
+    config.seed = seed.integer(0, std::numeric_limits<int64_t>::max());
+  }
+  if (const Config device = file["device"]; device && device.choice({"auto", "cpu", "cuda"}) == 2) {
+    device.refuse_value(R"(is not supported yet; use "cpu")");
+  }
+  if (const Config precision = file["precision"]) {
+    const std::optional<DType> choices[] = {std::nullopt, DType::fp32, DType::bf16};
+    config.precision = choices[precision.choice({"auto", "fp32", "bf16"})];
+  }
+}
+
+}  // namespace
+
+Job open_job(const Config& file, std::optional<int> processes) {
+  check_run_file_keys(file);
+  RunConfig config;
+  read_top_level(file, config);
+  config.train = read_train(file["train"]);
+  config.optimizer = read_optimizer(file["optimizer"]);
+  config.lr = read_lr(file);
+  config.save = read_save(file["checkpoint"]);
+  if (const Config guard = file["spike_guard"]) config.spike_guard = read_spike_guard(guard);
+
+  config.tokenizer = file["data"]["tokenizer"].path();
+  Tokenizer tokenizer = find_tokenizer(config.tokenizer);
+  config.model = read_model(file["model"], config.train.sequence_length, tokenizer.vocab_size());
+  config.parallel = read_parallel(file, config, processes);
+  read_data(file, tokenizer, config);
+  auto dataset = std::make_shared<const Dataset>(config.data);
+  return {std::move(config), std::move(tokenizer), std::move(dataset)};
+}
+
+}  // namespace triax

@@ -1,0 +1,138 @@
+#include "train/run_folder.h"
+
+#include <unistd.h>
+
+#include <charconv>
+#include <ctime>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "checkpoint/folder.h"
+
+namespace triax {
+namespace {
+
+using JsonLine = nlohmann::ordered_json;
+
+constexpr const char* config_file = "config.toml";
+constexpr const char* metrics_file = "metrics.jsonl";
+constexpr const char* undone_file = "metrics-undone.jsonl";
+constexpr const char* events_file = "events.jsonl";
+constexpr const char* history_file = "history.jsonl";
+
+std::string format_line(JsonLine line, const Fields& fields) {
+  for (const auto& field : fields) {
+    std::visit([&](const auto& value) { line[field.first] = value; }, field.second);
+  }
+  return line.dump(-1, ' ', false, JsonLine::error_handler_t::replace);
+}
+
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  char text[32];
+  return {text, std::strftime(text, sizeof text, "%FT%TZ", gmtime_r(&now, &parts))};
+}
+
+// Nothing for the garbage that a power cut can leave in a line's place.
+std::optional<int64_t> step_of(std::string_view metrics_line) {
+  constexpr std::string_view opening = R"({"step":)";
+  if (!metrics_line.starts_with(opening)) return std::nullopt;
+  int64_t step = 0;
+  std::from_chars(metrics_line.begin() + opening.size(), metrics_line.end(), step);
+  return step;
+}
+
+const Path& with_config(const Path& folder, const std::string& config) {
+  write_file(folder / config_file, config);
+  return folder;
+}
+
+}  // namespace
+
+void check_run_folder(const Path& folder) {
+  std::error_code ignored;
+  Path existing = folder;
+  while (!exists(existing, ignored)) existing = existing.parent_path();
+  if (!is_directory(existing, ignored) || access(existing.c_str(), W_OK) != 0) {
+    throw InputError("{}: is not a folder that can be written to; choose another output",
+                     existing.string());
+  }
+  const bool has_config = exists(folder / config_file, ignored);
+  if (has_config && read_file(folder / config_file).starts_with(resolved_config_mark)) return;
+  // Checkpoints that were copied here without the rest make it a run's folder too.
+  if (!has_config && !list_steps(checkpoints_folder(folder)).empty()) return;
+  for (const char* name : {config_file, metrics_file, undone_file, events_file, history_file}) {
+    if (!exists(folder / name, ignored)) continue;
+    throw InputError(
+        "{}: was not written by triax, and a run would replace it; choose another output",
+        (folder / name).string());
+  }
+}
+
+std::vector<Segment> read_history(const Path& folder) {
+  const Path path = folder / history_file;
+  std::vector<Segment> segments;
+  if (!exists(path)) return segments;
+  const MappedFile file(path);
+  for (const std::string_view line : finished_lines(file.bytes())) {
+    const JsonLine record = JsonLine::parse(line, nullptr, false);
+    const std::string place = fmt::format("{}:{}", path.string(), segments.size() + 1);
+    if (!record.contains("state") || !record.contains("config") || !record["config"].is_string()) {
+      throw InputError("{}: the line is damaged; remove it to go on", place);
+    }
+    segments.push_back({parse_state(record["state"].dump(), place), record["config"]});
+  }
+  return segments;
+}
+
+int64_t last_logged_step(const Path& folder) {
+  const MappedFile file(folder / metrics_file);
+  int64_t last = 0;
+  for (const std::string_view line : finished_lines(file.bytes()))
+    last = step_of(line).value_or(last);
+  return last;
+}
+
+RunLog::RunLog(const Path& folder, std::string config)
+    : folder_(with_config(folder, config)),
+      config_(std::move(config)),
+      metrics_(folder / metrics_file),
+      events_(folder / events_file),
+      history_(folder / history_file) {}
+
+void RunLog::begin_segment(const RunState& state) {
+  history_.append(
+      format_line({{"state", JsonLine::parse(format_state(state))}}, {{"config", config_}}));
+  history_.sync();
+  undo_metrics_after(state.progress.step);
+}
+
+void RunLog::undo_metrics_after(int64_t step) {
+  const MappedFile file(folder_ / metrics_file);
+  const std::string_view all = file.bytes();
+  size_t kept = 0;
+  for (const std::string_view line : finished_lines(all)) {
+    if (step_of(line).value_or(step + 1) > step) break;
+    kept += line.size() + 1;
+  }
+  if (kept == all.size()) return;
+  LineLog(folder_ / undone_file).append(all.substr(kept, all.size() - kept - 1));
+  metrics_.truncate(static_cast<int64_t>(kept));
+}
+
+void RunLog::add_metrics(int64_t step, const Fields& fields) {
+  metrics_.append(format_line({{"step", step}}, fields));
+}
+
+void RunLog::add_event(const std::string& event, int64_t step, const Fields& fields) {
+  events_.append(format_line({{"event", event}, {"step", step}, {"time", utc_now()}}, fields));
+}
+
+void RunLog::sync() {
+  metrics_.sync();
+  events_.sync();
+}
+
+}  // namespace triax

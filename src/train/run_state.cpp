@@ -1,0 +1,43 @@
+#include "train/run_state.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace triax {
+
+// These names are the stored format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecentStep, loss, first_sample)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlendPosition::Source, name, weight, taken, taken_before)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlendPosition, samples, sources)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, anchor, updates, skipped_in_a_row, blend,
+                                   skips, recent, recipe, origin)
+
+std::string format_state(const RunState& state) {
+  return nlohmann::json(state).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+RunState parse_state(std::string_view text, const Path& source) {
+  try {
+    return nlohmann::json::parse(text).get<RunState>();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{}: does not hold the state of a training run: {}", source.string(),
+                     error.what());
+  }
+}
+
+std::vector<Draw> draw_batch(Blend& blend, const std::vector<Range>& skips, int64_t size) {
+  std::vector<Draw> draws;
+  while (std::ssize(draws) < size) {
+    const int64_t position = blend.position().samples;
+    const Draw draw = blend.next();
+    const auto covers = [&](Range skip) { return skip.contains(position); };
+    if (std::ranges::none_of(skips, covers)) draws.push_back(draw);
+  }
+  return draws;
+}
+
+}  // namespace triax

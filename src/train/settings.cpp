@@ -1,0 +1,230 @@
+#include "train/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/config.h"
+#include "base/format.h"
+
+namespace triax {
+namespace {
+
+// A run file's lines, in order.
+class SettingList {
+ public:
+  struct Line {
+    std::string table;
+    std::string key;
+    std::string value;  // TOML
+    bool in_recipe;
+  };
+
+  void open_table(std::string name) { table_ = std::move(name); }
+
+  // A setting that changes what the run computes.
+  template <typename T>
+  void recipe(std::string key, const T& value) {
+    lines.push_back({table_, std::move(key), fmt::format("{}", value), true});
+  }
+  // One that may differ on a resume.
+  template <typename T>
+  void free(std::string key, const T& value) {
+    lines.push_back({table_, std::move(key), fmt::format("{}", value), false});
+  }
+
+  void milestone(const std::string& prefix, const std::optional<Milestone>& point) {
+    if (!point) return;
+    recipe(prefix + (point->unit == Milestone::Unit::steps ? "steps" : "tokens"), point->count);
+  }
+
+  std::vector<Line> lines;
+
+ private:
+  std::string table_;
+};
+
+template <typename Enum>
+std::string quoted_name(const std::vector<std::string>& names, Enum value) {
+  return toml_string(names[static_cast<size_t>(value)]);
+}
+
+std::string source_list(const std::vector<SourceSpec>& sources) {
+  std::string text = "[\n";
+  for (const SourceSpec& source : sources) {
+    std::vector<std::string> paths;
+    paths.reserve(source.paths.size());
+    for (const Path& path : source.paths) paths.push_back(toml_string(path.string()));
+    text += fmt::format("  {{ name = {}, paths = [{}]{} }},\n", toml_string(source.name),
+                        fmt::join(paths, ", "),
+                        source.weight ? fmt::format(", weight = {}", *source.weight) : "");
+  }
+  return text + "]";
+}
+
+void list_model(const ModelConfig& model, SettingList& list) {
+  list.open_table("model");
+  list.recipe("family", R"("gpt2")");
+  list.recipe("layers", model.layers);
+  list.recipe("hidden", model.hidden);
+  list.recipe("heads", model.heads);
+  list.recipe("mlp_hidden", model.mlp_hidden);
+  list.recipe("vocab", model.vocab);
+  list.recipe("max_positions", model.max_positions);
+  list.recipe("tie_embeddings", model.tie_embeddings);
+  list.recipe("norm_eps", model.norm_eps);
+  list.recipe("dropout", model.dropout);
+  list.recipe("init_std", model.init_std);
+}
+
+void list_data(const RunConfig& config, SettingList& list) {
+  list.open_table("data");
+  list.free("tokenizer", toml_string(config.tokenizer.string()));
+  list.free("sources", source_list(config.data.sources));
+  list.recipe("document_mask", config.document_mask);
+  list.open_table("validation");
+  list.recipe("fraction", config.data.validation_fraction);
+  if (!config.data.validation_sources.empty()) {
+    list.free("sources", source_list(config.data.validation_sources));
+  }
+  list.recipe("every", config.validation.every);
+  list.recipe("tokens", config.validation.tokens);
+}
+
+void list_train(const TrainConfig& train, SettingList& list) {
+  list.open_table("train");
+  if (train.epochs > 0) {
+    list.recipe("epochs", train.epochs);
+  } else {
+    list.milestone("", train.length);
+  }
+  list.recipe("sequence_length", train.sequence_length);
+  list.recipe("global_batch", train.global_batch);
+  list.free("micro_batch", train.micro_batch);
+  if (const auto& ramp = train.batch_ramp) {
+    list.recipe("batch_ramp", fmt::format("{{ start = {}, step = {}, tokens = {} }}", ramp->start,
+                                          ramp->step, ramp->tokens));
+  }
+  if (train.stop_after) list.free("stop_after", *train.stop_after);
+  if (train.time_limit) list.free("time_limit", *train.time_limit);
+  list.free("max_skipped_steps", train.max_skipped_steps);
+}
+
+void list_optimizer(const OptimizerConfig& optimizer, const LrConfig& lr, SettingList& list) {
+  list.open_table("optimizer");
+  list.recipe("lr", lr.peak);
+  list.recipe("betas", fmt::format("[{}, {}]", optimizer.beta1, optimizer.beta2));
+  list.recipe("eps", optimizer.epsilon);
+  list.recipe("weight_decay", optimizer.weight_decay);
+  list.recipe("clip_norm", optimizer.clip_norm);
+  list.open_table("lr_schedule");
+  list.recipe("kind", quoted_name(lr_kind_names, lr.kind));
+  list.milestone("warmup_", lr.warmup_end);
+  list.milestone("decay_", lr.decay_end);
+  list.recipe("min_lr", lr.least);
+  if (lr.kind == LrConfig::Kind::wsd) list.recipe("cooldown", lr.cooldown);
+}
+
+void list_parallel(const ParallelConfig& parallel, SettingList& list) {
+  list.open_table("parallel");
+  list.free("tensor", parallel.layout.tensor);
+  list.free("pipeline", parallel.layout.pipeline);
+  list.free("data", parallel.layout.data);
+  list.free("pipeline_schedule", quoted_name(schedule_names, parallel.schedule));
+  if (parallel.schedule == ScheduleKind::interleaved) list.free("chunks", parallel.chunks);
+  if (!parallel.stage_layers.empty()) {
+    list.free("stage_layers", fmt::format("[{}]", fmt::join(parallel.stage_layers, ", ")));
+  }
+  list.free("sequence_parallel", parallel.sequence_parallel);
+  list.free("zero", parallel.zero);
+  list.free("recompute", quoted_name(recompute_names, parallel.recompute));
+  list.free("overlap", parallel.overlap);
+  if (parallel.threads > 0) list.free("threads", parallel.threads);
+  list.free("timeout", parallel.timeout);
+}
+
+void list_safeguards(const RunConfig& config, SettingList& list) {
+  list.open_table("checkpoint");
+  list.free("every", config.save.every);
+  if (config.save.keep > 0) list.free("keep", config.save.keep);
+  if (config.save.keep_every > 0) list.free("keep_every", config.save.keep_every);
+  list.free("background", config.save.background);
+  if (const auto& guard = config.spike_guard) {
+    list.open_table("spike_guard");
+    list.free("factor", guard->factor);
+    list.free("window", guard->window);
+    list.free("skip_steps", guard->skip_steps);
+    list.free("max_rollbacks", guard->max_rollbacks);
+  }
+}
+
+std::vector<SettingList::Line> list_settings(const RunConfig& config) {
+  SettingList list;
+  list.free("output", R"(".")");
+  list.recipe("seed", config.seed);
+  list.free("device", R"("cpu")");
+  list.recipe("precision", toml_string(name_of(*config.precision)));
+  list_model(config.model, list);
+  list_data(config, list);
+  list_train(config.train, list);
+  list_optimizer(config.optimizer, config.lr, list);
+  list_parallel(config.parallel, list);
+  list_safeguards(config, list);
+  return list.lines;
+}
+
+void add_sources(const std::string& key, const std::vector<SourceInfo>& sources, Recipe& recipe) {
+  int place = 0;  // the blend breaks ties by it
+  for (const SourceInfo& source : sources) {
+    recipe[key + "." + source.name] =
+        fmt::format("number {}, weight {}, {} tokens, content {}", ++place, source.weight,
+                    format_count(source.tokens), source.fingerprint);
+  }
+}
+
+}  // namespace
+
+std::string resolved_config(const RunConfig& config) {
+  std::string text(resolved_config_mark);
+  std::string table;
+  for (const SettingList::Line& line : list_settings(config)) {
+    if (line.table != table) text += fmt::format("\n[{}]\n", table = line.table);
+    text += fmt::format("{} = {}\n", line.key, line.value);
+  }
+  return text;
+}
+
+Recipe recipe_of(const RunConfig& config, const Dataset& dataset) {
+  Recipe recipe = {{"data.tokenizer", config.data.tokenizer_hash}};
+  for (const SettingList::Line& line : list_settings(config)) {
+    if (line.in_recipe)
+      recipe[line.table.empty() ? line.key : line.table + "." + line.key] = line.value;
+  }
+  add_sources("data.sources", dataset.sources(), recipe);
+  if (!config.data.validation_sources.empty()) {
+    add_sources("validation.sources", dataset.validation_sets(), recipe);
+  }
+  return recipe;
+}
+
+bool Change::alters_shape() const {
+  const std::set<std::string> harmless = {"model.dropout", "model.init_std", "model.norm_eps"};
+  return key == "data.tokenizer" || (key.starts_with("model.") && !harmless.contains(key));
+}
+
+std::vector<Change> changes_between(const Recipe& before, const Recipe& after) {
+  const auto value_in = [](const Recipe& recipe, const std::string& key) {
+    return recipe.contains(key) ? recipe.at(key) : "not set";
+  };
+  Recipe either = before;
+  either.insert(after.begin(), after.end());
+  std::vector<Change> changes;
+  for (const auto& [key, value] : either) {
+    Change change{key, value_in(before, key), value_in(after, key)};
+    if (change.before != change.after) changes.push_back(std::move(change));
+  }
+  return changes;
+}
+
+}  // namespace triax

@@ -1,0 +1,37 @@
+// A resolved run as text: the run folder's config.toml, and what a resume compares.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "train/run_config.h"
+
+namespace triax {
+
+// The first line of every config.toml that triax writes.
+inline constexpr std::string_view resolved_config_mark =
+    "# Written by triax: this run's settings, with the defaults filled in.\n";
+
+// A run file that gives the same run. `config` has its precision and micro-batch.
+std::string resolved_config(const RunConfig& config);
+
+// The settings that decide what a run computes, by key. Checkpoints store them, so a key that a
+// later release adds must be left out while it has the value that older runs had.
+using Recipe = std::map<std::string, std::string>;
+
+// Files count by their content, not by their paths.
+Recipe recipe_of(const RunConfig& config, const Dataset& dataset);
+
+struct Change {
+  std::string key;
+  std::string before;
+  std::string after;
+
+  // If so, the stored weights do not fit the new run.
+  bool alters_shape() const;
+};
+
+std::vector<Change> changes_between(const Recipe& before, const Recipe& after);
+
+}  // namespace triax

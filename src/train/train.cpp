@@ -1,0 +1,100 @@
+#include "train/train.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/format.h"
+#include "base/machine.h"
+#include "checkpoint/folder_lock.h"
+#include "comm/host.h"
+#include "train/run_folder.h"
+#include "train/trainer.h"
+
+namespace triax {
+namespace {
+
+DType agree_on_precision(Group& world, const Device& device) {
+  const double in_favour = sum_over(world, {device.prefers_bf16() ? 1.0 : 0.0})[0];
+  return in_favour == world.size() ? DType::bf16 : DType::fp32;
+}
+
+// Why a job that starts at `progress` has no step to take, if so.
+std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progress, Progress end) {
+  if (progress.step >= end.step) {
+    return fmt::format("{}: the run is finished, after {} steps and {} tokens\n",
+                       config.output.string(), format_count(progress.step),
+                       format_count(progress.tokens));
+  }
+  if (progress.step < config.train.stop_after.value_or(end.step)) return std::nullopt;
+  return fmt::format("{}: the run is at step {}; raise or remove train.stop_after to go on\n",
+                     config.output.string(), progress.step);
+}
+
+Workload workload_of(const RunConfig& config, const Dataset& dataset, const Timeline& timeline,
+                     Progress from) {
+  const int64_t end = timeline.end().step;
+  const int64_t last_step = std::min(end, config.train.stop_after.value_or(end));
+  return {.batch_sizes = timeline.batch_sizes(from),
+          .validation_sequences = Validation(config, dataset).sequences(),
+          .saves_midway = round_up(from.step + 1, config.save.every) < last_step};
+}
+
+void warn_about(const RunConfig& config, const Dataset& dataset, const Mesh& mesh,
+                const Workload& workload, const Reservation& reservation) {
+  for (const std::string& line : dataset.notes()) note("note: " + line);
+  if (tensor_groups_span_nodes(mesh.layout, mesh.nodes)) {
+    note(
+        "warning: a tensor group spans nodes, which is slow; choose a parallel.tensor that divides "
+        "each node's ranks");
+  }
+  if (config.save.background && workload.saves_midway && !reservation.background_saves) {
+    note("note: saves will pause training, since there is no memory to stage them");
+  }
+}
+
+}  // namespace
+
+TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
+                   const Runtime& runtime) {
+  const Dataset& dataset = *job.dataset;
+  RunConfig config = job.config;
+  if (!config.precision) config.precision = agree_on_precision(world, runtime.device);
+
+  // A new folder is made only when nothing is left to refuse.
+  std::optional<FolderLock> lock;
+  const auto take_lock = [&](bool make_folder) {
+    together(world, [&] {
+      if (world.rank() != 0 || lock) return;
+      check_run_folder(config.output);
+      if (make_folder || exists(config.output)) lock.emplace(config.output);
+    });
+  };
+  take_lock(false);
+  const StartOptions start_options{options.allow_changes, options.resume_from,
+                                   !job.config.precision};
+  const Start start = find_start(config.output, recipe_of(config, dataset), start_options, world);
+  const Progress progress = start.state.progress;
+  const Timeline timeline(config.train, config.lr,
+                          epoch_tokens(dataset, config.train.sequence_length), start.state.anchor);
+  if (const auto reason = nothing_to_do(config, progress, timeline.end())) {
+    return {.summary = world.rank() == 0 ? *reason : ""};
+  }
+
+  const auto profile = options.profile ? std::make_unique<Profile>() : nullptr;
+  const std::unique_ptr<Group> timed_world = profile ? profile->wrap(world) : nullptr;
+  Mesh mesh(profile ? *timed_world : world, config.parallel.layout);
+  const Workload workload = workload_of(config, dataset, timeline, progress);
+  const Reservation reservation =
+      plan_memory(config, workload, mesh, runtime.dry_run, available_memory());
+  config.train.micro_batch = reservation.micro_batch;
+  if (world.rank() == 0) warn_about(config, dataset, mesh, workload, reservation);
+
+  take_lock(true);
+  const Job resolved{config, job.tokenizer, job.dataset};
+  return Trainer({resolved, start_options, timeline, reservation, runtime, mesh, profile.get()})
+      .run(start);
+}
+
+}  // namespace triax

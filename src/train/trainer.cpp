@@ -1,0 +1,179 @@
+#include "train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "checkpoint/model_files.h"
+#include "comm/host.h"
+#include "train/spike_guard.h"
+
+namespace triax {
+namespace {
+
+std::unique_ptr<Stream> open_compute_stream(const Runtime& runtime, Profile* profile) {
+  std::unique_ptr<Stream> stream = runtime.device.open_stream(runtime.threads);
+  return profile ? profile->wrap(std::move(stream)) : std::move(stream);
+}
+
+WriterSettings writer_settings(const RunConfig& config, const Reservation& reservation) {
+  WriterSettings settings{.folder = checkpoints_folder(config.output),
+                          .retention = {config.save.keep, config.save.keep_every},
+                          .stall_seconds = config.parallel.timeout};
+  if (reservation.background_saves) settings.staging_bytes = reservation.own.staging;
+  return settings;
+}
+
+}  // namespace
+
+Trainer::Trainer(const Setup& setup)
+    : setup_(setup),
+      config_(setup.job.config),
+      dataset_(*setup.job.dataset),
+      world_(setup.mesh.world),
+      stream_(open_compute_stream(setup.runtime, setup.profile)),
+      worker_(config_, setup.mesh, setup.runtime.device, *stream_, setup.reservation.own.reserved),
+      validation_(config_, dataset_),
+      writer_(world_, writer_settings(config_, setup.reservation)) {}
+
+TrainOutcome Trainer::run(const Start& start) {
+  restore(start);
+  const Progress end = setup_.timeline.end();
+  if (world_.rank() == 0)
+    reporter_.emplace(config_, setup_.reservation, setup_.runtime.threads, end);
+  report([&](Reporter& reporter) { reporter.started(start); });
+  if (state_.progress.step == 0) validate();
+
+  StopWatcher watcher(config_.output, config_.train.time_limit, setup_.runtime.job_clock,
+                      setup_.runtime.signal);
+  StepResult last;
+  std::optional<std::string> interruption;
+  for (bool ends = false; !ends;) {
+    const std::optional<StepResult> result = step();
+    if (!result) continue;
+    last = *result;
+    const int64_t step = last.progress.step;
+    if (step % config_.validation.every == 0 || step == end.step) validate();
+    interruption = watcher.check(world_);
+    ends = interruption || step == end.step || step == config_.train.stop_after;
+    if (ends || step % config_.save.every == 0) save();
+    report_saved(ends ? writer_.finish() : writer_.poll());
+  }
+
+  const bool finished = last.progress.step == end.step;
+  report([&](Reporter& reporter) {
+    watcher.acknowledge();
+    if (finished) return reporter.finished(end);
+    reporter.stopped(last.progress.step, interruption.value_or("train.stop_after"));
+  });
+  return {.interrupted = interruption && !finished, .summary = summarise(last)};
+}
+
+void Trainer::restore(const Start& start) {
+  state_ = start.state;
+  if (!start.checkpoint) return worker_.optimizer().initialise(config_.seed);
+  worker_.optimizer().restore([&](std::span<const Piece> pieces) {
+    together(world_, [&] { start.checkpoint->load(pieces, *stream_); });
+  });
+}
+
+std::optional<StepResult> Trainer::step() {
+  if (setup_.profile) setup_.profile->begin_step();
+  const Stopwatch clock;
+  const Progress before = state_.progress;
+  const int64_t first_sample = state_.blend.samples;
+  const int64_t size = setup_.timeline.batch_size(before.tokens);
+  const int64_t tokens = size * config_.train.sequence_length;
+  Blend blend(dataset_.sources(), state_.blend);
+  const std::vector<Draw> draws = draw_batch(blend, state_.skips, size);
+  state_.blend = blend.position();
+  state_.progress = {before.step + 1, before.tokens + tokens};
+
+  StepResult result{.progress = state_.progress, .lr = setup_.timeline.lr(state_.progress.tokens)};
+  result.loss = worker_.compute_gradients(size, before.tokens, [&](int64_t index, Sample& sample) {
+    dataset_.read(draws[index].source, draws[index].index, sample);
+  });
+  result.gradient_norm = worker_.optimizer().gradient_norm();
+  const bool finite = std::isfinite(result.loss) && std::isfinite(result.gradient_norm);
+  if (finite) {
+    worker_.optimizer().update(result.lr, result.gradient_norm, ++state_.updates);
+    state_.skipped_in_a_row = 0;
+  }
+  stream_->synchronize();
+  result.tokens_per_second = static_cast<double>(tokens) / clock.seconds();
+  if (setup_.profile) setup_.profile->end_step();
+
+  report([&](Reporter& reporter) { reporter.stepped(result); });
+  if (!finite) count_skip(result);
+  if (!finite || !config_.spike_guard) return result;
+  const auto blamed = watch_loss(*config_.spike_guard, {result.loss, first_sample}, state_.recent);
+  if (!blamed) return result;
+  roll_back(result, {*blamed, state_.blend.samples});
+  return std::nullopt;
+}
+
+void Trainer::count_skip(const StepResult& step) {
+  report([&](Reporter& reporter) { reporter.skipped(step); });
+  if (++state_.skipped_in_a_row < config_.train.max_skipped_steps) return;
+  report_saved(writer_.finish());
+  throw Error(
+      "step {}: the loss or the gradient was not finite for {} steps in a row; lower optimizer.lr, "
+      "or lengthen the warm-up",
+      step.progress.step, state_.skipped_in_a_row);
+}
+
+void Trainer::roll_back(const StepResult& spike, Range blamed) {
+  report_saved(writer_.finish());
+  if (std::ssize(state_.skips) >= config_.spike_guard->max_rollbacks) {
+    worker_.store().settle();
+    throw Error(
+        "step {}: the loss spiked to {:.4f}, and the run has used its {} rollbacks; lower "
+        "optimizer.lr, or raise spike_guard.max_rollbacks",
+        spike.progress.step, spike.loss, state_.skips.size());
+  }
+  Start start = find_start(config_.output, state_.recipe, setup_.start_options, world_);
+  // What the checkpoint has already trained on stays part of the run.
+  start.state.skips.push_back({std::max(blamed.begin, start.state.blend.samples), blamed.end});
+  report([&](Reporter& reporter) { reporter.rolled_back(start, spike); });
+  restore(start);
+}
+
+void Trainer::validate() {
+  if (validation_.sequences() == 0) return;
+  const ValidationLoss loss = validation_.run(worker_);
+  report([&](Reporter& reporter) { reporter.validated(state_.progress, loss); });
+}
+
+void Trainer::save() {
+  const Stopwatch pause;
+  report_saved(writer_.finish());
+  Snapshot snapshot{.step = state_.progress.step, .pieces = worker_.optimizer().pieces_to_save()};
+  report([&](Reporter& reporter) {
+    reporter.about_to_save();
+    snapshot.state = format_state(state_);
+    snapshot.files = model_files(config_.model, setup_.job.tokenizer);
+  });
+  writer_.save(std::move(snapshot), *stream_);
+  report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });
+}
+
+void Trainer::report_saved(std::optional<int64_t> step) {
+  if (step) report([&](Reporter& reporter) { reporter.saved(*step); });
+}
+
+std::string Trainer::summarise(const StepResult& last) {
+  const ProfileReport profile = setup_.profile ? setup_.profile->report(world_) : ProfileReport();
+  if (world_.rank() != 0) return {};
+  std::string summary =
+      fmt::format("step {}, {} tokens, loss {:.4f}: {}\n", last.progress.step,
+                  format_count(last.progress.tokens), last.loss,
+                  step_folder(checkpoints_folder(config_.output), last.progress.step).string());
+  if (!setup_.profile) return summary;
+  const Path trace = config_.output / "triax-profile.json";
+  write_file(trace, profile.trace);
+  return fmt::format("{}\n{}\ntrace for Perfetto: {}\n", summary, profile.table, trace.string());
+}
+
+}  // namespace triax

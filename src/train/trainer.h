@@ -1,0 +1,62 @@
+// The training loop of one rank. All ranks take the same decisions from the same numbers.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "checkpoint/writer.h"
+#include "train/profile.h"
+#include "train/reporter.h"
+#include "train/stop_watcher.h"
+#include "train/train.h"
+
+namespace triax {
+
+class Trainer {
+ public:
+  // All that was settled before the start. It outlives the trainer.
+  struct Setup {
+    const Job& job;  // with its precision and micro-batch
+    const StartOptions& start_options;
+    const Timeline& timeline;
+    const Reservation& reservation;
+    const Runtime& runtime;
+    Mesh& mesh;
+    Profile* profile;  // optional
+  };
+
+  // Reserves the rank's memory. The run folder must be locked.
+  explicit Trainer(const Setup& setup);
+
+  TrainOutcome run(const Start& start);
+
+ private:
+  void restore(const Start& start);
+  // Gives nothing if the step was a spike, and the run has gone back.
+  std::optional<StepResult> step();
+  void roll_back(const StepResult& spike, Range blamed);
+  void count_skip(const StepResult& step);
+  void validate();
+  void save();
+  void report_saved(std::optional<int64_t> step);
+  std::string summarise(const StepResult& last);
+
+  // Runs `action` on rank 0's reporter.
+  template <typename Action>
+  void report(const Action& action) {
+    if (reporter_) action(*reporter_);
+  }
+
+  Setup setup_;
+  const RunConfig& config_;
+  const Dataset& dataset_;
+  Group& world_;
+  std::unique_ptr<Stream> stream_;
+  Worker worker_;
+  Validation validation_;
+  CheckpointWriter writer_;
+  std::optional<Reporter> reporter_;
+  RunState state_;
+};
+
+}  // namespace triax

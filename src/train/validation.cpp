@@ -1,0 +1,34 @@
+#include "train/validation.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace triax {
+
+Validation::Validation(const RunConfig& config, const Dataset& dataset)
+    : dataset_(dataset), sequence_length_(config.train.sequence_length) {
+  const std::vector<SourceInfo>& sets = dataset.validation_sets();
+  for (const SourceInfo& set : sets) {
+    const int64_t wanted = ceil_div(config.validation.tokens, std::ssize(sets) * sequence_length_);
+    ends_.push_back(sequences() + std::min(wanted, set.samples));
+  }
+}
+
+ValidationLoss Validation::run(Worker& worker) const {
+  const std::vector<double> sums = worker.score(sequences(), [&](int64_t index, Sample& sample) {
+    const auto set = std::ranges::upper_bound(ends_, index) - ends_.begin();
+    dataset_.read_validation(static_cast<int>(set), index - first_of(set), sample);
+  });
+  ValidationLoss loss;
+  for (size_t set = 0; set < ends_.size(); ++set) {
+    const double sum =
+        std::accumulate(sums.begin() + first_of(set), sums.begin() + ends_[set], 0.0);
+    const double mean = sum / static_cast<double>((ends_[set] - first_of(set)) * sequence_length_);
+    const SourceInfo& info = dataset_.validation_sets()[set];
+    loss.by_set[info.name] = mean;
+    loss.blended += info.weight * mean;
+  }
+  return loss;
+}
+
+}  // namespace triax

@@ -1,0 +1,48 @@
+// One rank's part of the model and optimizer, in one reserved block of memory. All calls that take
+// a batch are collective, and give the same result on every rank.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/engine.h"
+#include "optim/optimizer.h"
+#include "train/batch_share.h"
+#include "train/run_config.h"
+
+namespace triax {
+
+// The blocks of each pipeline stage.
+std::vector<Range> stage_blocks(const RunConfig& config);
+
+class Worker {
+ public:
+  // `config` has its precision and micro-batch. The optimizer must be initialised or restored.
+  Worker(const RunConfig& config, Mesh& mesh, Device& device, Stream& stream,
+         int64_t reserved_bytes);
+
+  // Leaves the gradient of the batch's mean loss in the store, and gives that loss.
+  // `tokens_before` places the batch in the run, for dropout.
+  double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
+
+  // Each sequence's summed loss, without dropout.
+  std::vector<double> score(int64_t sequences, const ReadSample& read);
+
+  ZeroStore& store() { return store_; }
+  Optimizer& optimizer() { return optimizer_; }
+  const Arena& arena() const { return arena_; }
+
+ private:
+  BatchShare load_share(Range sequences, const ReadSample& read);
+  std::vector<double> share_losses(const std::vector<double>& own);
+
+  RunConfig config_;
+  Mesh& mesh_;
+  Arena arena_;  // first, since communication that is under way must end before it is freed
+  Context context_;
+  Engine engine_;
+  ZeroStore store_;
+  Optimizer optimizer_;
+};
+
+}  // namespace triax

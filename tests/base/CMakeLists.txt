@@ -1,0 +1,1 @@
+triax_tests(base USES device reference LINKS ${TRIAX_RAPIDCHECK})

@@ -1,0 +1,135 @@
+// Reserved memory against the formulas of docs/layouts.md.
+#include "backends/trace/trace.h"
+#include "support/support.h"
+#include "train/trial.h"
+#include "transports/threads/threads.h"
+
+namespace triax::testing {
+namespace {
+
+RunConfig gpt2_xl() {
+  RunConfig config;
+  config.precision = DType::bf16;
+  config.model = {.layers = 48,
+                  .hidden = 1600,
+                  .heads = 25,
+                  .mlp_hidden = 6400,
+                  .vocab = 50257,
+                  .max_positions = 1024};
+  config.train = {.sequence_length = 1024, .global_batch = 64, .micro_batch = 1};
+  return config;
+}
+
+MemoryNeed need_of(const RunConfig& config, int stage = 0) {
+  TraceDevice trace;
+  const ParallelConfig& parallel = config.parallel;
+  const int64_t batch =
+      config.train.micro_batch * parallel.layout.data * 2 * parallel.layout.pipeline;
+  return measure_rank(config, {.pipeline = stage}, {{batch}}, dry_run_on(trace));
+}
+
+// For one pipeline stage.
+double formula_bytes(const RunConfig& config) {
+  const ModelConfig& model = config.model;
+  const ParallelConfig& parallel = config.parallel;
+  const double t = parallel.layout.tensor;
+  const double d = parallel.layout.data;
+  const auto h = static_cast<double>(model.hidden);
+  const auto table = static_cast<double>(model.vocab) * h / t;
+  const double per_parameter[] = {18, 6 + 12 / d, 2 + 16 / d, 18 / d};
+  const double state = per_parameter[parallel.zero] * static_cast<double>(model.parameters()) / t +
+                       4 * table / (parallel.zero >= 2 ? d : 1);
+
+  const double r = parallel.sequence_parallel ? t : 1;
+  const double whole_block = 4 / r + 12 / t;
+  const double kept[] = {whole_block, 2 / r + 8 / t, 1 / r};
+  const double unit = 2 * h * static_cast<double>(config.train.micro_batch * 1024);
+  const double saved =
+      static_cast<double>(model.layers) * kept[static_cast<int>(parallel.recompute)];
+  const double block_work = (whole_block + 3 + 7 / t) * unit;
+  const double output_work = 3 * unit + 6 * 512 * table / h;
+  const double zero_work =
+      (parallel.zero >= 2 ? 4 * table : 0) + (parallel.zero == 3 ? 2 * table : 0);
+  return state + saved * unit + std::max(block_work, output_work) + zero_work;
+}
+
+TEST(Memory, IsWithinATenthOfTheFormulas) {
+  for (int option = 0; option < 4 * 3 * 3 * 2; ++option) {
+    RunConfig config = gpt2_xl();
+    config.model.heads = 20;
+    config.train.micro_batch = option / 36 == 0 ? 1 : 8;
+    const int tensor_mode = option / 12 % 3;
+    config.parallel = {.layout = {tensor_mode == 0 ? 1 : 4, 1, 8},
+                       .sequence_parallel = tensor_mode == 2,
+                       .zero = option % 4,
+                       .recompute = Recompute(option / 4 % 3)};
+    const double expected = formula_bytes(config);
+    EXPECT_NEAR(static_cast<double>(need_of(config).reserved), expected, 0.1 * expected)
+        << describe(config);
+  }
+}
+
+TEST(Memory, EarlierStagesHoldMoreMicroBatches) {
+  RunConfig config = gpt2_xl();
+  config.parallel = {.layout = {1, 4, 1}, .stage_layers = {12, 12, 12, 12}};
+  const double one_micro_batch = 12.0 * 16 * 2 * 1024 * 1600;
+  for (int stage = 0; stage < 3; ++stage) {
+    const double expected = (4 - stage) * one_micro_batch;
+    EXPECT_NEAR(static_cast<double>(need_of(config, stage).activations()), expected,
+                0.1 * expected);
+  }
+}
+
+TEST(Memory, ARankOfThePapersModelFitsItsGpu) {
+  RunConfig config = gpt2_xl();
+  config.model = {.layers = 105,
+                  .hidden = 20480,
+                  .heads = 128,
+                  .mlp_hidden = 81920,
+                  .vocab = 51200,
+                  .max_positions = 2048};
+  config.train.sequence_length = 2048;
+  config.parallel = {.layout = {8, 35, 8}, .recompute = Recompute::full};
+  EXPECT_NEAR(static_cast<double>(config.model.parameters()), 529.6e9, 0.05e9);
+  for (const int stage : {0, 17, 34}) EXPECT_LT(need_of(config, stage).reserved, 80e9);
+}
+
+Reservation plan_on_two_ranks(RunConfig config, int64_t free_bytes) {
+  config.parallel.layout.data = 2;
+  TraceDevice trace;
+  Reservation reservation;
+  run_thread_ranks(2, trace, 60, [&](Group& world) {
+    Mesh mesh(world, config.parallel.layout);
+    const Workload workload{.batch_sizes = {config.train.global_batch}, .saves_midway = true};
+    const Reservation own = plan_memory(config, workload, mesh, dry_run_on(trace), free_bytes);
+    if (world.rank() == 0) reservation = own;
+  });
+  return reservation;
+}
+
+TEST(Memory, TheMicroBatchIsChosenToFit) {
+  RunConfig config = gpt2_xl();
+  config.train.global_batch = 8;
+  config.train.micro_batch = 0;
+  const Reservation roomy = plan_on_two_ranks(config, int64_t{1} << 40);
+  EXPECT_EQ(roomy.micro_batch, 4);
+  EXPECT_TRUE(roomy.background_saves);
+
+  const Reservation exact = plan_on_two_ranks(config, 2 * roomy.own.reserved);
+  EXPECT_EQ(exact.micro_batch, 4);
+  EXPECT_FALSE(exact.background_saves);
+  EXPECT_EQ(plan_on_two_ranks(config, 2 * roomy.own.reserved - 1).micro_batch, 2);
+}
+
+TEST(Memory, AJobThatCannotFitSaysWhatWouldHelp) {
+  RunConfig config = gpt2_xl();
+  config.train.micro_batch = 4;
+  const std::string message = refusal([&] { plan_on_two_ranks(config, int64_t{16} << 30); });
+  for (const char* part : {"needs at least 5", "16.0 GiB free", "a smaller train.micro_batch",
+                           R"(recompute = "full")", "zero = 3"}) {
+    EXPECT_THAT(message, HasSubstr(part));
+  }
+}
+
+}  // namespace
+}  // namespace triax::testing

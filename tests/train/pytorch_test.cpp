@@ -1,0 +1,88 @@
+// The model and the optimizer against PyTorch. pytorch/make_fixture.py made the fixture.
+#include <cstring>
+
+#include "checkpoint/safetensors.h"
+#include "support/support.h"
+#include "train/trial.h"
+
+namespace triax::testing {
+namespace {
+
+Matrices read_fixture(const std::string& prefix) {
+  const std::string bytes = read_file(source_path("tests/train/pytorch/fixture.safetensors"));
+  Matrices matrices;
+  for (const auto& [name, tensor] : parse_safetensors_header(bytes, std::ssize(bytes))) {
+    if (!name.starts_with(prefix)) continue;
+    std::vector<float>& values = matrices[name.substr(prefix.size())];
+    values.resize(tensor.bytes.size() / sizeof(float));
+    std::memcpy(values.data(), &bytes[tensor.bytes.begin], tensor.bytes.size());
+  }
+  return matrices;
+}
+
+Trial fixture_trial() {
+  constexpr int length = 10;
+  constexpr int batch = 3;
+  Trial trial;
+  trial.steps = 10;
+  trial.config.model = {.layers = 2,
+                        .hidden = 16,
+                        .heads = 2,
+                        .mlp_hidden = 24,
+                        .vocab = 37,
+                        .max_positions = length};
+  trial.config.train = {.sequence_length = length, .global_batch = batch, .micro_batch = 2};
+  trial.config.optimizer = {};
+  trial.initial = [weights = read_fixture("initial/")](const std::string& name, int64_t index) {
+    return weights.at(name).at(index);
+  };
+  trial.read = [all = read_fixture("")](int step, int64_t index, Sample& sample) {
+    const int64_t row = step * batch + index;
+    const auto tokens = all.at("tokens").begin() + row * (length + 1);
+    sample = {.tokens = std::vector<int32_t>(tokens, tokens + length + 1)};
+    for (int at = 0; at < length; ++at) {
+      if (all.at("starts")[row * length + at] != 0) sample.document_starts.push_back(at);
+    }
+  };
+  return trial;
+}
+
+void expect_like_pytorch(const Trial& trial) {
+  const TrialResult result = run_trial(trial);
+  const Matrices all = read_fixture("");
+  for (int step = 0; step < trial.steps; ++step) {
+    EXPECT_NEAR(result.losses[step], all.at("losses")[step], 1e-5) << "step " << step;
+    EXPECT_NEAR(result.norms[step], all.at("norms")[step], 1e-5 * result.norms[step]);
+  }
+  EXPECT_GT(result.norms[0], 1);  // so that clipping takes part
+  expect_close_gradients(result.gradients, read_fixture("gradient/"));
+  expect_close_weights(result.weights, read_fixture("final/"), trial.lr, 1e-3);
+}
+
+TEST(PyTorch, ReferenceBackEndMatches) {
+  Trial trial = fixture_trial();
+  trial.reference_back_end = true;
+  expect_like_pytorch(trial);
+}
+
+TEST(PyTorch, CpuBackEndMatches) { expect_like_pytorch(fixture_trial()); }
+
+TEST(PyTorch, EightRanksMatch) {
+  Trial trial = fixture_trial();
+  trial.config.parallel.layout = {2, 2, 2};
+  expect_like_pytorch(trial);
+}
+
+TEST(PyTorch, WithoutDocumentMasksAttentionIsCausalOverTheWholeSequence) {
+  Trial masked = fixture_trial();
+  masked.read = [read = masked.read](int step, int64_t index, Sample& sample) {
+    read(step, index, sample);
+    sample.document_starts = {0};
+  };
+  Trial unmasked = fixture_trial();
+  unmasked.config.document_mask = false;
+  expect_close(run_trial(unmasked), run_trial(masked), masked.lr);
+}
+
+}  // namespace
+}  // namespace triax::testing
