@@ -1,7 +1,7 @@
 // Matrix products in fp32 arithmetic. A part of kernels.cpp.
 //
 // The result is built in patches that live in registers. A strip of a (patch_rows rows) stays in
-// the L1 cache while it meets each panel of b (patch_cols columns) in a block that fills half of
+// the L1 cache while it meets each panel of b (patch_cols columns) in a block that fills a third of
 // the L2 cache. b is always packed; a only if it is transposed or bf16.
 
 HWY_BEFORE_NAMESPACE();
@@ -29,7 +29,6 @@ struct Operands {
   float* out;
   int64_t out_stride;
   int64_t depth;
-  bool a_is_cached;
 };
 
 #define TRIAX_UNROLLED _Pragma("GCC unroll 8")
@@ -112,7 +111,7 @@ HWY_INLINE int64_t prefetch_next_strip(const Operands& at, int64_t first) {
 template <int rows>
 HWY_NOINLINE void multiply_strip(const Operands& at, int64_t cols) {
   const float* b = at.b;
-  int64_t prefetched = at.a_is_cached ? at.depth : 0;
+  int64_t prefetched = 0;
   int64_t col = 0;
   for (; col + patch_cols <= cols; col += patch_cols, b += at.b_panel) {
     const float* start = at.start != nullptr ? at.start + col : nullptr;
@@ -149,11 +148,8 @@ void write_to(const Tensor& out, bool accumulate, Operands& at) {
 }
 
 void multiply_tiles(const Matmul& op) {
-  Operands at{.b = op.b.row<float>(0),
-              .b_step = op.b.stride,
-              .b_panel = patch_cols,
-              .depth = op.b.rows,
-              .a_is_cached = true};
+  Operands at{
+      .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = patch_cols, .depth = op.b.rows};
   read_a_in_place(op.a, op.transpose_a, at);
   write_to(op.out, op.accumulate, at);
   multiply_block(at, op.out.rows, op.out.cols);
@@ -249,7 +245,7 @@ int64_t piece_size(int64_t total, int64_t most, int64_t multiple) {
 
 int64_t floats_in_block_of_b() {
   static const int64_t l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);  // 0 or less if unknown
-  return (l2_bytes > 0 ? std::clamp<int64_t>(l2_bytes, 256 << 10, 2 << 20) : 512 << 10) / 2 /
+  return (l2_bytes > 0 ? std::clamp<int64_t>(l2_bytes, 256 << 10, 2 << 20) : 512 << 10) / 3 /
          sizeof(float);
 }
 
@@ -289,13 +285,13 @@ void multiply_packed(const Matmul& op, Scratch& panels) {
   }
 }
 
-constexpr int64_t dot_cols = 4;
+constexpr int dot_cols = 3;
 
 // out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
 template <int rows, typename T>
 HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
-  const int64_t count = std::min(dot_cols, op.b.rows - col);
-  const int64_t ahead = dot_cols * op.b.stride;
+  const int64_t count = std::min<int64_t>(dot_cols, op.b.rows - col);
+  const int64_t ahead = 2 * dot_cols * op.b.stride;
   const T* a[rows];
   const T* b[dot_cols];
   Vector sums[rows][dot_cols];
@@ -307,11 +303,15 @@ HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
     }
   }
   for_vectors({0, op.a.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    Vector weights[dot_cols];
     TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
-      if (row == 0) __builtin_prefetch(b[c] + ahead + at.index);
-      const Vector weights = at.load(b[c]);
-      TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
-        sums[r][c] = hn::MulAdd(at.load(a[r]), weights, sums[r][c]);
+      __builtin_prefetch(b[c] + ahead + at.index);
+      weights[c] = at.load(b[c]);
+    }
+    TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
+      const Vector inputs = at.load(a[r]);
+      TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
+        sums[r][c] = hn::MulAdd(inputs, weights[c], sums[r][c]);
       }
     }
   });
@@ -333,8 +333,8 @@ void multiply_few_rows(const Matmul& op) {
   with_type_of(op.a, [&]<typename T>(T) {
     for (int64_t col = 0; col < op.out.cols; col += dot_cols) {
       int64_t row = 0;
-      for (; row + 2 <= op.out.rows; row += 2) dot_patch<2, T>(op, row, col);
-      if (row < op.out.rows) dot_patch<1, T>(op, row, col);
+      for (; row + 4 <= op.out.rows; row += 4) dot_patch<4, T>(op, row, col);
+      for (; row < op.out.rows; ++row) dot_patch<1, T>(op, row, col);
     }
   });
 }
