@@ -5,20 +5,23 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
+#include "text/merge_table.h"
 #include "text/splitter.h"
+#include "text/zeroed_array.h"
 
 namespace triax {
 
 // For one thread. It starts small, grows to about 50 MiB, and then starts afresh.
 class PieceCache {
  public:
-  // Appends the ids of a piece that is not in the cache.
-  using EncodePiece = std::function<void(std::string_view piece, std::vector<int32_t>& ids)>;
+  // Appends the ids of pieces that are not in the cache.
+  using EncodeMisses = std::function<void(std::span<const std::string_view>, PieceIds&)>;
 
-  explicit PieceCache(EncodePiece encode_piece);
+  explicit PieceCache(EncodeMisses encode_misses);
 
   // Appends the ids of all the pieces.
   void encode(const Pieces& pieces, std::vector<int32_t>& ids);
@@ -27,8 +30,8 @@ class PieceCache {
   // A piece of up to 15 bytes, padded with zeros, with its length in the last byte. For a longer
   // one: its hash and its length, with 16 in the last byte. All zeros in a free entry.
   struct Key {
-    uint64_t low = 0;
-    uint64_t high = 0;
+    uint64_t low;
+    uint64_t high;
 
     bool operator==(const Key& other) const {
       return ((low ^ other.low) | (high ^ other.high)) == 0;
@@ -43,18 +46,29 @@ class PieceCache {
     uint32_t count = 0;
   };
 
+  // A piece that the first look did not settle.
+  struct Straggler {
+    uint32_t piece;  // in the batch
+    uint32_t place;  // among the ids of the settled pieces
+  };
+
+  struct Batch;
+
   static Key key_of(std::string_view piece, const char* readable_end);
   size_t home_of(const Key& key) const;
   Entry& find(const Key& key);
-  void encode_batch(const Pieces& pieces, size_t first, size_t count, std::vector<int32_t>& ids);
-  std::span<const int32_t> look_up(std::string_view piece, Key key);
-  void make_room();
+  void settle_most(Batch& batch) const;
+  void settle_rest(Batch& batch, std::vector<int32_t>& ids);
+  std::span<const int32_t> look_up(std::string_view piece, const Key& key);
+  void store(std::string_view piece, const Key& key, std::span<const int32_t> ids);
+  void make_room(size_t count);
 
-  EncodePiece encode_piece_;
-  std::vector<Entry> entries_;  // a hash table with linear probing
+  EncodeMisses encode_misses_;
+  ZeroedArray<Entry> entries_;  // a hash table with linear probing
   size_t used_ = 0;
   std::vector<int32_t> spilled_;
-  std::vector<int32_t> fresh_ids_;
+  std::vector<std::string_view> misses_;
+  PieceIds fresh_;  // of the misses
 };
 
 }  // namespace triax

@@ -93,11 +93,12 @@ bool RecordReader::read_more() {
   if (ended_) return false;
   buffer_.erase(0, std::exchange(taken_, 0));
   try {
-    if (std::ssize(buffer_) > max_record_bytes) {
+    const bool plain = layout_ == Layout::plain;
+    const int64_t limit = plain ? max_uncut_text_bytes : max_json_record_bytes;
+    if (std::ssize(buffer_) > limit) {
       buffer_.clear();
-      throw DamageError(
-          "a record, or text with no place to cut it, passes the limit of {}; split it",
-          format_bytes(max_record_bytes));
+      throw DamageError("{} passes the limit of {}; split it into documents",
+                        plain ? "text with no place to cut it" : "the record", format_bytes(limit));
     }
     ended_ = !stream_.append_to(buffer_);
   } catch (const DamageError& error) {
@@ -186,7 +187,7 @@ std::optional<Record> RecordReader::next_plain() {
     if (const auto record = take_before_separator(scanned, false)) return record;
     if (rest().size() < cut_at) continue;
     if (const auto record = take_part()) return record;
-    cut_at = 2 * rest().size();  // so that searching in vain takes linear time
+    cut_at = std::min<size_t>(4 * rest().size(), max_uncut_text_bytes);  // keeps vain searches few
   } while (read_more());
 
   if (!damage_.empty()) buffer_.resize(taken_ + (rest().rfind('\n') + 1));  // to whole lines

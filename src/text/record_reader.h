@@ -12,8 +12,8 @@
 
 namespace triax {
 
-// For a JSON record, or for plain text without a place to cut it.
-constexpr int64_t max_record_bytes = int64_t{256} << 20;
+constexpr int64_t max_json_record_bytes = int64_t{256} << 20;
+constexpr int64_t max_uncut_text_bytes = int64_t{64} << 20;  // plain text with no place to cut it
 
 // Gives a late place at which a long document may be cut, if it finds one.
 using FindCut = std::function<std::optional<size_t>(std::string_view text)>;

@@ -71,18 +71,25 @@ struct Tokenizer::Tables {
     }
   }
 
-  void encode_piece(std::string_view piece, std::vector<int32_t>& ids) const {
-    check_piece_length(piece);
-    if (spec.ignore_merges) {
-      if (const auto id = spec.vocabulary.find(spell_bytes(piece))) return ids.push_back(*id);
+  void encode_pieces(std::span<const std::string_view> pieces, PieceIds& encoded) const {
+    size_t done = 0;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      check_piece_length(pieces[i]);
+      const auto whole =
+          spec.ignore_merges ? spec.vocabulary.find(spell_bytes(pieces[i])) : std::nullopt;
+      if (!whole) continue;
+      merges.encode(pieces.subspan(done, i - done), encoded);
+      encoded.ids.push_back(*whole);
+      encoded.ends.push_back(encoded.ids.size());
+      done = i + 1;
     }
-    merges.encode(piece, ids);
+    merges.encode(pieces.subspan(done), encoded);
   }
 
   // Between the characters `left` and `right`; the second starts at `place`.
   bool can_cut(int32_t left, int32_t right, const char* place) const {
-    return left >= 0 && right >= 0 && is_word_character(left) && !is_word_character(right) &&
-           (!spec.split.add_prefix_space || right == ' ') &&
+    return left >= 0 && right >= 0 && left != right && is_word_character(left) &&
+           !is_word_character(right) && (!spec.split.add_prefix_space || right == ' ') &&
            (!spec.nfc || (is_stable_under_nfc(left) && is_stable_under_nfc(right) &&
                           (normalized_added.tokens().empty() || right <= ' '))) &&
            !raw_added.spans(place[-1], place[0]) && !normalized_added.spans(place[-1], place[0]);
@@ -173,8 +180,8 @@ struct Encoder::State {
   explicit State(std::shared_ptr<const Tokenizer::Tables> shared)
       : tables(std::move(shared)),
         splitter(tables->spec.split),
-        cache([this](std::string_view piece, std::vector<int32_t>& ids) {
-          tables->encode_piece(piece, ids);
+        cache([this](std::span<const std::string_view> pieces, PieceIds& encoded) {
+          tables->encode_pieces(pieces, encoded);
         }) {}
 
   void encode(std::string_view text, std::vector<int32_t>& ids) {

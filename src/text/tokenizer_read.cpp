@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "text/gpt2_split.h"
 #include "text/pattern.h"
 #include "text/tokenizer_spec.h"
 #include "text/unicode.h"
@@ -95,26 +96,42 @@ std::string read_split_pattern(JsonValue step) {
   }
   const auto regex = member(required_member(step, "pattern"), "Regex");
   if (!regex || member_or(step, "invert", false) ||
-      std::string_view(required_member(step, "behavior")) != "Isolated") {
+      member_or<std::string_view>(step, "behavior", "Isolated") != "Isolated") {
     refuse_setting("the pre_tokenizer " + simdjson::minify(step),
                    "a Split that has a Regex pattern, behavior Isolated and invert false");
   }
-  const Pattern compiles{std::string_view(*regex)};
-  return std::string(std::string_view(*regex));
+  const std::string_view source = regex->is_object() ? required_member(*regex, "pattern") : *regex;
+  if (source != gpt2_pattern_source) const Pattern compiles(source);
+  return std::string(source);
 }
 
-SplitRules read_split_rules(JsonValue root) {
+// Version 1.0 of the format ends the steps with ByteLevel. Version 2.0 marks the model instead.
+SplitRules read_split_rules(JsonValue root, JsonValue model) {
   std::vector<JsonValue> steps;
   collect_steps(member(root, "pre_tokenizer"), "pretokenizers", steps);
-  if (steps.empty() || type_of(steps.back()) != "ByteLevel") {
+  SplitRules rules{.gpt2_pattern = false};
+  if (!steps.empty() && type_of(steps.back()) == "ByteLevel") {
+    rules.add_prefix_space = member_or(steps.back(), "add_prefix_space", false);
+    rules.gpt2_pattern = member_or(steps.back(), "use_regex", true);
+    steps.pop_back();
+  } else if (!member_or(model, "byte_level", false)) {
     refuse_setting(steps.empty() ? "a null pre_tokenizer"
                                  : fmt::format("the pre_tokenizer {}", type_of(steps.back())),
                    "ByteLevel as the last pre_tokenizer");
   }
-  SplitRules rules{.add_prefix_space = member_or(steps.back(), "add_prefix_space", false),
-                   .gpt2_pattern = member_or(steps.back(), "use_regex", true)};
-  steps.pop_back();
   for (const JsonValue step : steps) rules.patterns.push_back(read_split_pattern(step));
+  if (!rules.gpt2_pattern && !rules.add_prefix_space && !rules.patterns.empty() &&
+      rules.patterns.back() == gpt2_pattern_source) {
+    rules.patterns.pop_back();
+    rules.gpt2_pattern = true;
+  }
+  if (const auto step = member(root, "piece_normalizer")) {
+    if (type_of(*step) != "PrefixSpace" || !rules.patterns.empty()) {
+      refuse_setting(fmt::format("the piece_normalizer {} in this place", type_of(*step)),
+                     "PrefixSpace before GPT-2's pattern, or no piece_normalizer");
+    }
+    rules.add_prefix_space = true;
+  }
   return rules;
 }
 
@@ -153,7 +170,14 @@ void add_merge(std::string_view left, std::string_view right, TokenizerSpec& spe
   if (spec.merges.size() == max_merges) {
     throw InputError("has more than {} merges, the limit", format_count(max_merges));
   }
-  spec.merges.push_back({id_of(left), id_of(right), id_of(std::string(left).append(right))});
+  // Most files number their tokens in the order of the merges, which saves a search.
+  int32_t merged = spec.merges.empty() ? 0 : spec.merges.back().merged + 1;
+  const std::string_view guess = spec.vocabulary.spelling(merged);
+  if (guess.size() != left.size() + right.size() || !guess.starts_with(left) ||
+      !guess.ends_with(right)) {
+    merged = id_of(std::string(left).append(right));
+  }
+  spec.merges.push_back({id_of(left), id_of(right), merged});
 }
 
 void add_merge(std::string_view line, TokenizerSpec& spec) {
@@ -167,12 +191,14 @@ void add_merge(std::string_view line, TokenizerSpec& spec) {
 
 void read_merge_lines(std::string_view text, TokenizerSpec& spec) {
   if (find_invalid_utf8(text)) throw InputError("is not valid UTF-8; save it as UTF-8");
+  if (text.empty()) throw InputError("is empty; fetch it again");
   for (int64_t number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    const auto ends_line = [](char byte) { return byte == '\n' || byte == '\r'; };
+    std::string_view line(text.begin(), std::ranges::find_if(text, ends_line));
     text.remove_prefix(line.size());
     if (text.starts_with('\r')) text.remove_prefix(1);
     if (text.starts_with('\n')) text.remove_prefix(1);
-    line = line.substr(0, line.find_last_not_of(" \t") + 1);
+    while (line.ends_with(' ') || line.ends_with('\t')) line.remove_suffix(1);
     if (line.empty() || line.starts_with("#version")) continue;
     try {
       add_merge(line, spec);
@@ -215,6 +241,10 @@ void read_model(JsonValue model, TokenizerSpec& spec) {
 AddedToken read_added_token(JsonValue entry) {
   AddedToken token{.text = std::string(std::string_view(required_member(entry, "content"))),
                    .special = member_or(entry, "special", false)};
+  if (member_or(entry, "control", false) && !token.special) {
+    refuse_setting(fmt::format("control on the added token \"{}\"", token.text),
+                   "control tokens that are also special");
+  }
   token.normalized = member_or(entry, "normalized", !token.special);
   for (const auto& [key, flag] :
        {std::pair("single_word", &token.single_word), std::pair("lstrip", &token.lstrip),
@@ -271,11 +301,15 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
     const auto type = member_or<std::string_view>(
         *model, "type", member(*model, "merges") ? "BPE" : "without merges");
     if (type != "BPE") refuse_setting(fmt::format("the model {}", type), "a BPE model");
+    const auto version = member_or<std::string_view>(root, "version", "1.0");
+    if (version != "1.0" && version != "2.0") {
+      refuse_setting(fmt::format("version {}", version), "version 1.0 or 2.0 of the format");
+    }
     for (const std::string_view key : {"truncation", "padding"}) {
       if (member(root, key)) refuse_setting(key, fmt::format("\"{}\": null", key));
     }
     spec.nfc = read_nfc(root);
-    spec.split = read_split_rules(root);
+    spec.split = read_split_rules(root, *model);
     read_model(*model, spec);
     if (const auto added = member(root, "added_tokens")) {
       for (const JsonValue entry : simdjson::dom::array(*added)) {
@@ -284,7 +318,9 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
       }
     }
     check_added_ids(spec);
-    if (const auto post = member(root, "post_processor")) {
+    // We write version 1.0, in which a later version's post-processor would not be understood.
+    const auto post = member(root, "post_processor");
+    if (post && version == "1.0") {
       spec.post_processor = simdjson::minify(*post);
     }
   });

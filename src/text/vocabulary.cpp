@@ -28,6 +28,10 @@ constexpr ByteAlphabet byte_alphabet = [] {
   return alphabet;
 }();
 
+constexpr uint32_t slot_id_mask = std::bit_ceil(uint32_t{max_vocab_size + 1}) - 1;
+
+constexpr uint32_t slot_tag(uint64_t hash) { return hash >> 32 & ~slot_id_mask; }
+
 }  // namespace
 
 std::string spell_byte(uint8_t byte) {
@@ -57,25 +61,27 @@ void append_spelled_bytes(std::string_view spelling, std::string& bytes) {
   }
 }
 
-Vocabulary::Vocabulary(size_t count) : slots_(std::bit_ceil(2 * count + 1), -1) {
+Vocabulary::Vocabulary(size_t count) : slots_(std::bit_ceil(2 * count + 1)) {
   places_.reserve(count);
 }
 
 bool Vocabulary::add(int32_t id, std::string_view spelling) {
   ensure(2 * count_ + 1 < slots_.size(), "the vocabulary has room");
-  int32_t& slot = slots_[slot_of(spelling)];
-  if (slot >= 0 || !this->spelling(id).empty()) return false;
+  const uint64_t hash = hash_bytes(spelling);
+  uint32_t& slot = slots_[slot_of(spelling, hash)];
+  if (slot != 0 || !this->spelling(id).empty()) return false;
   if (id >= end_id()) places_.resize(id + 1);
   places_[id] = {static_cast<uint32_t>(spellings_.size()), static_cast<uint32_t>(spelling.size())};
   spellings_ += spelling;
-  slot = id;
+  slot = slot_tag(hash) | (id + 1);
   ++count_;
   return true;
 }
 
 std::optional<int32_t> Vocabulary::find(std::string_view spelling) const {
-  const int32_t id = slots_[slot_of(spelling)];
-  return id < 0 ? std::nullopt : std::optional(id);
+  const uint32_t slot = slots_[slot_of(spelling, hash_bytes(spelling))];
+  if (slot == 0) return std::nullopt;
+  return (slot & slot_id_mask) - 1;
 }
 
 std::string_view Vocabulary::spelling(int32_t id) const {
@@ -83,10 +89,13 @@ std::string_view Vocabulary::spelling(int32_t id) const {
   return {spellings_.data() + places_[id].offset, places_[id].size};
 }
 
-size_t Vocabulary::slot_of(std::string_view spelling) const {
+size_t Vocabulary::slot_of(std::string_view spelling, uint64_t hash) const {
   const size_t mask = slots_.size() - 1;
-  size_t slot = hash_bytes(spelling) & mask;
-  while (slots_[slot] >= 0 && this->spelling(slots_[slot]) != spelling) slot = (slot + 1) & mask;
+  size_t slot = hash & mask;
+  for (; slots_[slot] != 0; slot = (slot + 1) & mask) {
+    const uint32_t id_after = slots_[slot] ^ slot_tag(hash);
+    if (id_after <= slot_id_mask && this->spelling(id_after - 1) == spelling) break;
+  }
   return slot;
 }
 

@@ -40,11 +40,11 @@ class Vocabulary {
     uint32_t size = 0;
   };
 
-  size_t slot_of(std::string_view spelling) const;
+  size_t slot_of(std::string_view spelling, uint64_t hash) const;
 
   std::string spellings_;
-  std::vector<Place> places_;   // in spellings_, by id
-  std::vector<int32_t> slots_;  // a hash table of ids; -1 where free
+  std::vector<Place> places_;    // in spellings_, by id
+  std::vector<uint32_t> slots_;  // a hash table of some bits of the hash and id + 1; 0 where free
   int32_t count_ = 0;
 };
 
