@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""Measure triax beside its peers, and print Markdown tables. Run it on an idle machine.
+
+train      tokens/s and memory beside PyTorch (the default)
+scaling    two MPI ranks of one thread beside one rank of two, on gpt2
+save       the pause that a checkpoint causes, on gpt2
+precision  the loss after 300 steps in bf16 and in fp32
+tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import runs
+from runs import Settings, Workspace
+from torch_gpt import SHAPES
+
+# What keeps both programs to AVX2.
+AVX2_ONLY = {
+    "TRIAX_MAX_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))
+
+
+def processor_peak() -> dict[str, float]:
+    """GFLOP/s by precision, for those that the processor has instructions for."""
+    peak = json.loads(subprocess.check_output([runs.ROOT / "build/bin/processor_peak"]))
+    return {name: peak[f"{name}_gflops"] for name in ("fp32", "bf16") if peak[f"{name}_gflops"]}
+
+
+def bench_train(workspace: Workspace, options: argparse.Namespace) -> None:
+    peak = processor_peak()
+    precision = options.precision or ("bf16" if "bf16" in peak else "fp32")
+    gflops = peak.get(precision, peak["fp32"])
+    print(f"\n{precision} on {len(os.sched_getaffinity(0))} cores; peak {gflops:.0f} GFLOP/s")
+    print_header(
+        *("Shape", "triax tokens/s", "PyTorch tokens/s", "Ratio"),
+        *("triax of peak", "PyTorch of peak", "triax MiB", "PyTorch MiB", "Memory ratio"),
+    )
+    for shape in options.shapes:
+        settings = runs.shape_settings(shape)
+        settings |= {"precision": precision, "train.micro_batch": settings["train.global_batch"]}
+        both = runs.alternate(
+            options.rounds,
+            {
+                "triax": partial(workspace.time_triax, settings, options.steps),
+                "PyTorch": partial(runs.time_pytorch, shape, precision, options.steps),
+            },
+        ).values()
+        ours, theirs = both
+        peak_rate = gflops * 1e9 / runs.flops_per_token(shape)
+        print_row(
+            shape,
+            *(f"{result.tokens_per_s:,.0f}" for result in both),
+            f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
+            *(f"{result.tokens_per_s / peak_rate:.0%}" for result in both),
+            *(f"{result.peak_mib:,.0f}" for result in both),
+            f"{ours.peak_mib / theirs.peak_mib:.0%}",
+        )
+
+
+def bench_scaling(workspace: Workspace, options: argparse.Namespace) -> None:
+    base = runs.shape_settings("gpt2") | {"precision": options.precision or "auto"}
+    batch = SHAPES["gpt2"][-1]
+    # Each layout's settings, and the share of the time that its bubble leaves for work.
+    layouts: dict[str, tuple[Settings, float]] = {
+        "data 2": ({"parallel.data": 2}, 1),
+        "tensor 2": ({"parallel.tensor": 2}, 1),
+        "pipeline 2": ({"parallel.pipeline": 2, "train.micro_batch": 1}, batch / (batch + 1)),
+    }
+    timers = {
+        "one rank": partial(workspace.time_triax, base | {"parallel.threads": 2}, options.steps)
+    }
+    for name, (layout, _) in layouts.items():
+        settings = base | layout | {"parallel.threads": 1}
+        timers[name] = partial(workspace.time_triax, settings, options.steps, processes=2)
+    results = runs.alternate(options.rounds, dict(timers))
+    print_header("Layout", "tokens/s", "Of one rank", "Of what the bubble allows")
+    for name, result in results.items():
+        share = result.tokens_per_s / results["one rank"].tokens_per_s
+        allowed = layouts[name][1] if name in layouts else 1
+        print_row(name, f"{result.tokens_per_s:,.0f}", f"{share:.0%}", f"{share / allowed:.0%}")
+
+
+def bench_save(workspace: Workspace, options: argparse.Namespace) -> None:
+    settings = runs.shape_settings("gpt2") | {"precision": options.precision or "auto"}
+    workspace.train(settings | {"train.steps": 8, "checkpoint.every": 3, "checkpoint.keep": 1})
+    seconds = [workspace.metric("tokens")[0] / rate for rate in workspace.metric("tokens_per_s")]
+    quiet = statistics.median(seconds[step - 1] for step in (2, 3, 6))
+    print_header("Save after step", "Pause", "Of a step", "The next step is longer by")
+    for save in workspace.events("save")[:-1]:
+        pause, slowdown = save["pause_seconds"], seconds[save["step"]] / quiet - 1
+        print_row(save["step"], f"{pause:.2f} s", f"{pause / quiet:.1%}", f"{slowdown:.1%}")
+
+
+def bench_precision(workspace: Workspace, _: argparse.Namespace) -> None:
+    settings: Settings = {"model.layers": 4, "model.hidden": 128, "model.heads": 4}
+    settings |= {"train.sequence_length": 128, "train.global_batch": 8, "train.steps": 300}
+    settings |= {"optimizer.lr": 2e-3, "lr_schedule.warmup_steps": 30, "validation.fraction": 0.02}
+    print_header("Precision", "Mean loss of the last 20 steps", "Validation loss")
+    for precision in ("fp32", "bf16"):
+        workspace.train(settings | {"precision": precision})
+        loss = statistics.mean(workspace.metric("loss")[-20:])
+        print_row(precision, f"{loss:.4f}", f"{workspace.events('validation')[-1]['loss']:.4f}")
+
+
+def bench_tokenize(_: Workspace, options: argparse.Namespace) -> None:
+    if options.gpt2 is None:
+        sys.exit("tokenize needs --gpt2 FOLDER, with GPT-2's vocabulary and merges")
+    script = runs.ROOT / "benchmarks/tokenize_speed.py"
+    text = options.text or runs.fortune_files()
+    subprocess.run([sys.executable, script, *text, "--gpt2", options.gpt2], check=True)
+
+
+BENCHMARKS = {
+    "train": bench_train,
+    "scaling": bench_scaling,
+    "save": bench_save,
+    "precision": bench_precision,
+    "tokenize": bench_tokenize,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "./run bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, default="train")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["small", "long", "gpt2"])
+    parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: the faster one")
+    parser.add_argument("--avx2", action="store_true", help="keep both programs to AVX2")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes")
+    parser.add_argument("--steps", type=int, default=3, help="timed steps in a turn")
+    parser.add_argument("--gpt2", type=Path, help="a folder with GPT-2's vocabulary and merges")
+    parser.add_argument("--text", type=Path, nargs="+", help="files to tokenize")
+    options = parser.parse_args()
+    if options.avx2:
+        os.environ.update(AVX2_ONLY)
+    with tempfile.TemporaryDirectory() as folder:
+        BENCHMARKS[options.benchmark](Workspace(Path(folder)), options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Starts timed training runs of triax and of the PyTorch baseline."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch_gpt import SHAPES
+
+ROOT = Path(__file__).resolve().parent.parent
+TRIAX = ROOT / "build/bin/triax"
+FORTUNES = Path("/usr/share/games/fortunes")
+WARM_UP_STEPS = 2  # as in torch_gpt.py
+
+RUN_FILE = """
+output = "run"
+[data]
+tokenizer = "tokenizer"
+sources = [{ name = "text", paths = ["tokens"] }]
+[validation]
+fraction = 0
+[optimizer]
+lr = 1e-4
+"""
+
+Settings = dict[str, object]
+
+
+@dataclass
+class Measurement:
+    tokens_per_s: float
+    peak_mib: float
+
+
+def fortune_files() -> list[Path]:
+    return sorted(path for path in FORTUNES.iterdir() if path.is_file() and not path.suffix)
+
+
+def flops_per_token(shape: str) -> int:
+    """Of the matrix products, forward and backward, with attention counted as causal."""
+    layers, hidden, _, vocab, length, _ = SHAPES[shape]
+    return 72 * layers * hidden**2 + 6 * layers * hidden * length + 6 * hidden * vocab
+
+
+def shape_settings(shape: str) -> Settings:
+    keys = ["model.layers", "model.hidden", "model.heads", "model.vocab"]
+    keys += ["train.sequence_length", "train.global_batch"]
+    return dict(zip(keys, SHAPES[shape], strict=True))
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def alternate(rounds: int, runs: dict[str, Callable[[], Measurement]]) -> dict[str, Measurement]:
+    """Takes turns, so that a slow spell of the machine hits all alike, and gives the medians."""
+    results: dict[str, list[Measurement]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            results[name].append(run())
+            print(f"  {name}: {results[name][-1].tokens_per_s:,.0f} tokens/s", file=sys.stderr)
+    return {
+        name: Measurement(
+            statistics.median(result.tokens_per_s for result in measured),
+            statistics.median(result.peak_mib for result in measured),
+        )
+        for name, measured in results.items()
+    }
+
+
+class Workspace:
+    """A folder with real text as tokens, in which one run after another is trained."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        (folder / "run.toml").write_text(RUN_FILE)
+        text = [*map(str, fortune_files()), "--separator", "%"]
+        self.call([TRIAX, "tokenizer", "train", *text, "--vocab-size=8192", "--output=tokenizer"])
+        self.call([TRIAX, "tokenize", *text, "--tokenizer=tokenizer", "--output=tokens"])
+
+    def call(self, words: list[Any]) -> float:
+        """Runs a program to its end, and gives its peak resident memory in MiB."""
+        log = self.folder / "log"
+        with log.open("w") as file:
+            child = subprocess.Popen(words, cwd=self.folder, stdout=file, stderr=file)
+            _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            sys.exit(log.read_text())
+        return usage.ru_maxrss / 1024
+
+    def train(self, settings: Settings, processes: int = 0) -> float:
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        launcher = ["mpirun", "--allow-run-as-root", "-n", str(processes)] if processes else []
+        overrides = [f"--set={key}={value}" for key, value in settings.items()]
+        return self.call([*launcher, TRIAX, "train", "run.toml", *overrides])
+
+    def metric(self, field: str) -> list[float]:
+        return [line[field] for line in read_lines(self.folder / "run/metrics.jsonl")]
+
+    def events(self, kind: str) -> list[dict[str, Any]]:
+        return [e for e in read_lines(self.folder / "run/events.jsonl") if e["event"] == kind]
+
+    def time_triax(self, settings: Settings, steps: int, processes: int = 0) -> Measurement:
+        peak_mib = self.train(settings | {"train.steps": WARM_UP_STEPS + steps}, processes)
+        return Measurement(statistics.median(self.metric("tokens_per_s")[WARM_UP_STEPS:]), peak_mib)
+
+
+def time_pytorch(shape: str, precision: str, steps: int) -> Measurement:
+    words = [sys.executable, str(ROOT / "benchmarks/torch_gpt.py"), f"--shape={shape}"]
+    words += [f"--precision={precision}", f"--steps={steps}"]
+    environment = os.environ | {"LD_PRELOAD": "libtcmalloc_minimal.so.4"}
+    result = json.loads(subprocess.check_output(words, env=environment))
+    return Measurement(result["tokens_per_s"], result["peak_rss_mib"])

@@ -1,0 +1,256 @@
+// triax train, as users run it: its results, its layouts and its refusals.
+#include <algorithm>
+#include <cmath>
+
+#include "base/config.h"
+#include "cli/project.h"
+#include "train/run_keys.h"
+#include "train/trial.h"
+
+namespace triax::testing {
+namespace {
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+TEST(Train, LearnsAndLogsEveryStep) {
+  const Project project;
+  const Outcome outcome = project.train("run", {"train.steps=60", "validation.every=25"});
+  EXPECT_THAT(outcome.out, HasSubstr("run/checkpoints/step-60"));
+
+  const std::vector<double> tokens = project.metric("run", "tokens");
+  ASSERT_EQ(tokens.size(), 60);
+  EXPECT_EQ(tokens[6], 7 * 2 * 16);
+  EXPECT_EQ(tokens[7] - tokens[6], 5 * 16);
+  EXPECT_EQ(tokens[59] - tokens[58], 8 * 16);
+  const std::vector<double> lr = project.metric("run", "lr");
+  EXPECT_DOUBLE_EQ(lr[2], 0.005);
+  EXPECT_DOUBLE_EQ(lr[59], 0.001);
+  EXPECT_GT(project.metric("run", "tokens_per_s")[0], 0);
+
+  const auto validations = project.events("run", "validation");
+  ASSERT_EQ(validations.size(), 4);  // before step 1, at 25 and 50, and after the last
+  EXPECT_NEAR(std::stod(validations[0].at("/loss")), std::log(301), 0.3);
+  const auto& last = validations.back();
+  EXPECT_LT(std::stod(last.at("/loss")), 2.5);
+  EXPECT_NEAR(
+      std::stod(last.at("/loss")),
+      0.6 * std::stod(last.at("/sources/large")) + 0.4 * std::stod(last.at("/sources/small")),
+      1e-12);
+  EXPECT_NEAR(Config::load(project / "run/config.toml")["model"]["init_std"].number(0),
+              std::sqrt(1.0 / 96), 1e-15);
+}
+
+TEST(Train, TheResolvedConfigGivesTheSameRun) {
+  const Project project;
+  project.train("run", {"lr_schedule.kind=wsd", "spike_guard.window=5", "checkpoint.keep=2"});
+  const Outcome again = project.triax({"train", "run/config.toml", "--set", "output=again"});
+  ASSERT_EQ(again.status, 0) << again.err;
+  project.expect_same_run("again", "run");
+  EXPECT_EQ(read_file(project / "again/config.toml"), read_file(project / "run/config.toml"));
+}
+
+TEST(Train, TheManualListsEveryKey) {
+  const std::string manual = read_file(source_path("docs/run-file.md"));
+  for (const std::string_view key : run_file_keys()) {
+    const bool is_nested = std::ranges::count(key, '.') == 2;
+    EXPECT_THAT(manual,
+                HasSubstr("`" + std::string(key.substr(0, is_nested ? key.rfind('.') : 99)) + "`"));
+  }
+}
+
+// After one step without clipping, the first moment is a tenth of the gradient.
+Matrices first_gradients(const Project& project, const std::string& output, Words settings,
+                         int processes) {
+  settings.insert(settings.end(),
+                  {"train.stop_after=1", "optimizer.clip_norm=0", "train.batch_ramp.start=7"});
+  project.train(output, settings, processes);
+  Matrices gradients = read_values(project / output);
+  std::erase_if(gradients, [](const auto& entry) { return !entry.first.starts_with("moment1/"); });
+  return gradients;
+}
+
+struct MpiCase {
+  int processes;
+  Words settings;
+};
+
+class UnderMpirun : public ::testing::TestWithParam<int> {};
+
+TEST_P(UnderMpirun, MatchesOneRankGradientByGradient) {
+  const MpiCase cases[] = {
+      {8, {"parallel.tensor=2", "parallel.pipeline=2"}},
+      {3, {"parallel.zero=0"}},
+      {4, {"parallel.tensor=4"}},
+      {3, {"parallel.pipeline=3", "parallel.pipeline_schedule=gpipe"}},
+      {4, {"parallel.pipeline=2", "parallel.pipeline_schedule=interleaved", "parallel.zero=3"}},
+      {8,
+       {"parallel.tensor=2", "parallel.pipeline=2", "parallel.pipeline_schedule=zero-bubble",
+        "parallel.zero=2", "parallel.sequence_parallel=true", "parallel.recompute=full"}}};
+  const auto& [processes, settings] = cases[GetParam()];
+  const Project project;
+  expect_close_gradients(first_gradients(project, "mpi", settings, processes),
+                         first_gradients(project, "one", {}, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(Layout, UnderMpirun, ::testing::Range(0, 6));
+
+TEST(Train, ProcessesAndThreadsGiveEqualBits) {
+  const Project project;
+  const Words layout = {"parallel.tensor=2", "parallel.pipeline=2", "parallel.data=2",
+                        "precision=bf16"};
+  EXPECT_EQ(count_of(project.train("mpi", layout, 8).out, "step 12"), 1);
+  project.train("threads", layout);
+  project.expect_same_run("mpi", "threads");
+}
+
+// One message, status 2, and no file made or changed.
+void expect_refusal(const Project& project, const Words& settings, const std::string& message,
+                    int processes = 0) {
+  const auto before = project.snapshot();
+  const Outcome outcome = project.try_train("run", settings, processes);
+  EXPECT_EQ(outcome.status, 2) << outcome.err;
+  EXPECT_EQ(count_of(outcome.err, message), 1) << message << " in: " << outcome.err;
+  EXPECT_EQ(count_of(outcome.err, "triax: "), 1) << outcome.err;
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_TRUE(project.snapshot() == before) << message;
+}
+
+TEST(Train, RefusesABadRunFile) {
+  const Project project;
+  const std::pair<Words, std::string> cases[] = {
+      {{"model.hidden_size=64"}, "unknown key model.hidden_size; did you mean model.hidden?"},
+      {{"model.heads=5"}, "model.heads = 5 does not divide hidden = 32"},
+      {{"model.layers=0"}, "model.layers = 0 must be at least 1"},
+      {{"model.vocab=300"}, "is below the tokenizer's 301 ids"},
+      {{"model.max_positions=8"}, "is below train.sequence_length = 16"},
+      {{"model.dropout=1"}, "must be below 1"},
+      {{"model.family=llama"}, "is not supported yet"},
+      {{"model.from=gpt2"}, "is not supported yet"},
+      {{"device=cuda"}, "is not supported yet"},
+      {{"precision=fp16"}, "must be auto, fp32 or bf16"},
+      {{"train.tokens=1e6"}, "and steps are both set"},
+      {{"optimizer.betas=[0.9]"}, "must be two numbers"},
+      {{"data.sources.1.name=large"}, "is used twice"},
+      {{"data.sources.1.paths=nowhere"}, "nowhere"},
+      {{"data.tokenizer=nowhere"}, "nowhere"},
+      {{"--resume-from", "nowhere"}, "nowhere"},
+      {{"model.hidden=65536", "model.layers=64"}, "of memory on"},
+  };
+  for (const auto& [settings, message] : cases) expect_refusal(project, settings, message);
+}
+
+TEST(Train, RefusesALayoutThatDoesNotDivideTheModel) {
+  const Project project;
+  project.write("run.toml", read_file(project / "run.toml") + "tensor = 3\n");
+  expect_refusal(
+      project, {},
+      "run.toml:37: heads = 4 does not divide among tensor = 3 ranks; use tensor = 1, 2 or 4");
+  const std::pair<Words, std::string> cases[] = {
+      {{"parallel.pipeline=5"}, "use pipeline = 4 or less"},
+      {{"parallel.pipeline=2", "parallel.pipeline_schedule=interleaved", "parallel.chunks=3"},
+       "use chunks = 2"},
+      {{"parallel.chunks=2"}, "needs pipeline_schedule = \"interleaved\""},
+      {{"parallel.pipeline=2", "parallel.stage_layers=[1, 2]"}, "that add up to 4"},
+      {{"parallel.sequence_parallel=true", "train.sequence_length=18"}, "use tensor = 1 or 2"},
+      {{"parallel.data=5000"}, "use mpirun"},
+  };
+  for (auto [settings, message] : cases) {
+    settings.emplace_back("parallel.tensor=4");
+    expect_refusal(project, settings, message);
+  }
+  expect_refusal(project, {"parallel.tensor=2"}, "need a multiple of 2 processes, but 3", 3);
+  expect_refusal(project, {"parallel.tensor=1", "parallel.data=4"}, "use data = 2", 2);
+}
+
+TEST(Train, RefusesDamagedOrForeignTokens) {
+  const Project project;
+  const std::string ids = read_file(project / "tokens/small.bin");
+  project.write("tokens/small.bin", ids.substr(0, ids.size() - 2));
+  expect_refusal(project, {}, "small.bin");
+  expect_refusal(project, {}, "small.bin", 2);
+
+  std::filesystem::remove(project / "tokens/small.json");
+  project.write("tokens/small.bin", ids.substr(0, 100) + "\x2d\x01" + ids.substr(102));
+  expect_refusal(project, {}, "small.bin");
+  project.write("tokens/small.bin", ids);
+  EXPECT_THAT(project.train("megatron", {"train.steps=1"}).err, HasSubstr("note: "));
+
+  project.triax({"tokenizer", "train", "large.jsonl", "--vocab-size", "300", "--output", "other"});
+  expect_refusal(project, {"data.tokenizer=other"}, "tokens/large");
+}
+
+TEST(Train, NeverWritesOverWhatIsNotARun) {
+  for (const char* name : {"run", "run/config.toml", "run/metrics.jsonl"}) {
+    const Project project;
+    project.write(name, "mine\n");
+    expect_refusal(project, {}, "choose another output");
+  }
+}
+
+TEST(Train, ProfilesEachOperationAndRank) {
+  const Project project;
+  const Outcome outcome = project.train("run", {"--profile", "parallel.tensor=2"});
+  for (const char* row : {"attention", "wait: tensor ranks", "whole step", "GFLOP/s"}) {
+    EXPECT_THAT(outcome.out, HasSubstr(row));
+  }
+  const std::string trace = read_file(project / "run/triax-profile.json");
+  EXPECT_EQ(count_of(trace, "thread_name"), 2);
+  EXPECT_GT(count_of(trace, R"("ph":"X","pid":0,"tid":1,)"), 1000);
+  project.train("plain", {"parallel.tensor=2"});
+  project.expect_same_run("run", "plain");
+}
+
+TEST(Generate, ContinuesInTheStyleOfTheText) {
+  const Project project;
+  project.train("run", {"train.steps=150", "train.micro_batch=8", "model.vocab=320"});
+  const auto generate = [&](const Words& flags) {
+    Words words = {"generate", "run", "--prompt", "LARGE 17 the old"};
+    words.insert(words.end(), flags.begin(), flags.end());
+    const Outcome outcome = project.triax(words);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  };
+  const std::string greedy = generate({"--temperature", "0"});
+  EXPECT_THAT(greedy, ::testing::MatchesRegex("LARGE 17 the old king [a-z ]+\\.\n"));
+  EXPECT_EQ(generate({"--top-k", "1"}), greedy);
+  EXPECT_EQ(generate({"--temperature", "0", "--tensor", "2", "--pipeline", "2"}), greedy);
+  const std::string one_token = generate({"--temperature", "0", "--max-tokens", "1"});
+  EXPECT_THAT(greedy, ::testing::StartsWith(one_token.substr(0, one_token.size() - 1)));
+  EXPECT_LT(one_token.size(), greedy.size());
+
+  // Nearly uniform: past the model's positions, and never one of its 19 rows without a token.
+  const Words wild = {"--temperature", "100", "--max-tokens", "60"};
+  EXPECT_EQ(generate(wild), generate(wild));
+  EXPECT_NE(generate(wild),
+            generate({"--temperature", "100", "--max-tokens", "60", "--seed", "5"}));
+}
+
+TEST(Generate, RefusesWhatItCannotDo) {
+  const Project project;
+  project.train("run", {"train.steps=1"});
+  const std::pair<Words, std::string> cases[] = {
+      {{"generate", "tokens", "--prompt", "a"}, "checkpoint"},
+      {{"generate", "run", "--prompt", std::string(17, '^')}, "has 17 tokens"},
+      {{"generate", "run", "--prompt", "a", "--top-p", "0"}, "--top-p"},
+      {{"generate", "run", "--prompt", "a", "--tensor", "3"}, "--tensor 3"},
+      {{"generate", "run"}, "--prompt"}};
+  for (const auto& [words, message] : cases) {
+    const Outcome outcome = project.triax(words);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+}
+
+TEST(Tokenize, TakesAModelAsItsTokenizer) {
+  const Project project;
+  project.train("run", {"train.steps=1"});
+  project.triax({"tokenize", "small.jsonl", "--tokenizer", "run", "--output", "again"});
+  EXPECT_EQ(read_file(project / "again.json"), read_file(project / "tokens/small.json"));
+}
+
+}  // namespace
+}  // namespace triax::testing
