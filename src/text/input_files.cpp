@@ -36,7 +36,7 @@ bool is_binary_file(const Path& file) {
 
 // The type under which a folder's file is counted, unless it is to be read.
 std::optional<std::string> skipped_type(const Path& file) {
-  const std::string ending = type_ending(file);
+  std::string ending = type_ending(file);
   if (!ending.empty() && !format_by_name(file)) return ending;
   std::error_code ignored;
   if (!exists(file, ignored)) throw InputError("{}: is a broken link", file.string());

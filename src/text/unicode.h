@@ -27,7 +27,7 @@ CharacterClass class_of(int32_t code);
 std::optional<size_t> find_invalid_utf8(std::string_view text);
 
 // Normalisation form C of valid UTF-8: `text` itself, or a view of `storage`. As in Hugging Face's
-// tokenizers, characters newer than Unicode 9 are left alone.
+// tokenizers before 1.0, characters newer than Unicode 9 are left alone.
 std::string_view to_nfc(std::string_view text, std::string& storage);
 
 // Whether NFC neither replaces the character, nor moves it, nor joins it to the one before.
