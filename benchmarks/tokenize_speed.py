@@ -87,10 +87,10 @@ def tiktoken_run(gpt2: Path, documents: list[str], clock: Clock) -> Run:
 def gigatoken_run(gpt2: Path, documents: list[str], clock: Clock) -> Run:
     gigatoken = importlib.import_module("gigatoken")
     awkward = importlib.import_module("awkward")
-    tokenizers = importlib.import_module("tokenizers")
-    source = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(*map(str, find_pair(gpt2))))
-    source.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer_json = source.to_str()
+    vocabulary, merges = (path.read_text(encoding="utf-8") for path in find_pair(gpt2))
+    model = {"type": "BPE", "vocab": json.loads(vocabulary), "merges": merges.splitlines()[1:]}
+    splitting = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+    tokenizer_json = json.dumps({"added_tokens": [], "pre_tokenizer": splitting, "model": model})
     encoded = [text.encode() for text in documents]
 
     def run() -> tuple[float, Any]:
