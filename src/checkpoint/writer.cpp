@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/huge_pages.h"
 #include "base/progress.h"
 #include "checkpoint/block_file.h"
 #include "checkpoint/damage.h"
@@ -16,17 +17,19 @@ namespace {
 // Appends the values of a rank's pieces, one piece after another.
 using ValueSource = std::function<void(const std::vector<Piece>&, BlockWriter&)>;
 
-// Copies the values now, and gives them later.
-ValueSource stage(const std::vector<Piece>& pieces, Stream& stream,
-                  const std::shared_ptr<std::string>& staging) {
-  int64_t used = 0;
+// Copies the values now, and gives them later. The memory is given back once they are written.
+ValueSource stage(const std::vector<Piece>& pieces, Stream& stream) {
+  int64_t bytes = 0;
+  for (const Piece& piece : pieces) bytes += piece.values.bytes();
+  std::shared_ptr<std::byte> staging = map_huge_pages(bytes);
+  std::byte* next = staging.get();
   for (const Piece& piece : pieces) {
-    ensure(used + piece.values.bytes() <= std::ssize(*staging), "the staging memory holds a save");
-    stream.download(piece.values, staging->data() + used);
-    used += piece.values.bytes();
+    stream.download(piece.values, next);
+    next += piece.values.bytes();
   }
-  return [staging, used](const std::vector<Piece>&, BlockWriter& file) {
-    file.append(std::string_view(*staging).substr(0, used));
+  return [staging, bytes](const std::vector<Piece>&, BlockWriter& file) mutable {
+    file.append({reinterpret_cast<const char*>(staging.get()), static_cast<size_t>(bytes)});
+    staging.reset();
   };
 }
 
@@ -147,13 +150,10 @@ void publish(const WriterSettings& settings, const Manifest& manifest, const Hea
 
 CheckpointWriter::CheckpointWriter(Group& world, WriterSettings settings)
     : world_(world), settings_(std::move(settings)) {
-  // Filling the memory makes it resident.
-  if (settings_.staging_bytes)
-    staging_ = std::make_shared<std::string>(*settings_.staging_bytes, '\0');
   clean_folder();
 }
 
-void CheckpointWriter::save(Snapshot snapshot, Stream& stream) {
+void CheckpointWriter::save(Snapshot snapshot, Stream& stream, bool in_background) {
   advance(true);
   ensure(snapshot.step >= 0, "a checkpoint's step is not negative");
   std::erase_if(snapshot.pieces, [](const Piece& piece) {
@@ -165,7 +165,7 @@ void CheckpointWriter::save(Snapshot snapshot, Stream& stream) {
            "a saved piece's values are dense, fp32, and as many as its region's");
   }
   ValueSource values =
-      staging_ ? stage(snapshot.pieces, stream, staging_) : stream_through_buffer(stream);
+      in_background ? stage(snapshot.pieces, stream) : stream_through_buffer(stream);
 
   step_ = snapshot.step;
   phase_ = Phase::writing;
@@ -174,7 +174,7 @@ void CheckpointWriter::save(Snapshot snapshot, Stream& stream) {
                 values = std::move(values)](const Heartbeat& heartbeat) {
                  return format_manifest(write_rank(folder, rank, snapshot, values, heartbeat));
                });
-  if (!staging_) advance(true);
+  if (!in_background) advance(true);
 }
 
 std::optional<int64_t> CheckpointWriter::poll() {

@@ -20,9 +20,6 @@ namespace triax {
 struct WriterSettings {
   Path folder;  // of checkpoints; all ranks see the same one
   Retention retention;
-  // Host memory for the values of this rank's pieces, which makes saves run in the background.
-  // Either all ranks give it (0 where they have no pieces) or none does, and saves block.
-  std::optional<int64_t> staging_bytes;
   double stall_seconds = default_stall_seconds;
 };
 
@@ -38,15 +35,16 @@ struct Snapshot {
 // of it throws the same Error on all ranks, and the writer is ready for another save.
 class CheckpointWriter {
  public:
-  // Reserves the staging memory and removes the leftovers of killed saves: hold the FolderLock.
+  // Removes the leftovers of killed saves: hold the FolderLock.
   CheckpointWriter(Group& world, WriterSettings settings);
   CheckpointWriter(const CheckpointWriter&) = delete;
   CheckpointWriter& operator=(const CheckpointWriter&) = delete;
   ~CheckpointWriter() = default;  // abandons a save that is under way
 
-  // The pieces' values may change once this returns; without staging, the checkpoint is published
-  // by then. It first waits for the save before: call `finish` first to be told of that one.
-  void save(Snapshot snapshot, Stream& stream);
+  // The pieces' values may change once this returns. In the background, it takes host memory for a
+  // copy of them until they are written; otherwise the checkpoint is published on return. It first
+  // waits for the save before: call `finish` first to be told of that one.
+  void save(Snapshot snapshot, Stream& stream, bool in_background = false);
 
   // Moves a save along without waiting for the disk; with none under way, it does not communicate.
   // Gives the newest step that was published since the last `poll` or `finish`.
@@ -65,7 +63,6 @@ class CheckpointWriter {
 
   Group& world_;
   WriterSettings settings_;
-  std::shared_ptr<std::string> staging_;
   std::optional<DiskJob> job_;  // present while a save is under way
   Phase phase_ = Phase::writing;
   int64_t step_ = 0;

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "checkpoint/model_files.h"
-#include "comm/host.h"
 #include "train/spike_guard.h"
 
 namespace triax {
@@ -16,14 +15,6 @@ namespace {
 std::unique_ptr<Stream> open_compute_stream(const Runtime& runtime, Profile* profile) {
   std::unique_ptr<Stream> stream = runtime.device.open_stream(runtime.threads);
   return profile ? profile->wrap(std::move(stream)) : std::move(stream);
-}
-
-WriterSettings writer_settings(const RunConfig& config, const Reservation& reservation) {
-  WriterSettings settings{.folder = checkpoints_folder(config.output),
-                          .retention = {config.save.keep, config.save.keep_every},
-                          .stall_seconds = config.parallel.timeout};
-  if (reservation.background_saves) settings.staging_bytes = reservation.own.staging;
-  return settings;
 }
 
 }  // namespace
@@ -36,7 +27,9 @@ Trainer::Trainer(const Setup& setup)
       stream_(open_compute_stream(setup.runtime, setup.profile)),
       worker_(config_, setup.mesh, setup.runtime.device, *stream_, setup.reservation.own.reserved),
       validation_(config_, dataset_),
-      writer_(world_, writer_settings(config_, setup.reservation)) {}
+      writer_(world_, {checkpoints_folder(config_.output),
+                       {config_.save.keep, config_.save.keep_every},
+                       config_.parallel.timeout}) {}
 
 TrainOutcome Trainer::run(const Start& start) {
   restore(start);
@@ -58,7 +51,7 @@ TrainOutcome Trainer::run(const Start& start) {
     if (step % config_.validation.every == 0 || step == end.step) validate();
     interruption = watcher.check(world_);
     ends = interruption || step == end.step || step == config_.train.stop_after;
-    if (ends || step % config_.save.every == 0) save();
+    if (ends || step % config_.save.every == 0) save(!ends && setup_.reservation.background_saves);
     report_saved(ends ? writer_.finish() : writer_.poll());
   }
 
@@ -75,7 +68,10 @@ void Trainer::restore(const Start& start) {
   state_ = start.state;
   if (!start.checkpoint) return worker_.optimizer().initialise(config_.seed);
   worker_.optimizer().restore([&](std::span<const Piece> pieces) {
-    together(world_, [&] { start.checkpoint->load(pieces, *stream_); });
+    DiskJob(world_, config_.parallel.timeout, [&](const Heartbeat& heartbeat) {
+      start.checkpoint->load(pieces, *stream_, heartbeat);
+      return std::string();
+    }).wait();
   });
 }
 
@@ -146,7 +142,7 @@ void Trainer::validate() {
   report([&](Reporter& reporter) { reporter.validated(state_.progress, loss); });
 }
 
-void Trainer::save() {
+void Trainer::save(bool in_background) {
   const Stopwatch pause;
   report_saved(writer_.finish());
   Snapshot snapshot{.step = state_.progress.step, .pieces = worker_.optimizer().pieces_to_save()};
@@ -155,7 +151,7 @@ void Trainer::save() {
     snapshot.state = format_state(state_);
     snapshot.files = model_files(config_.model, setup_.job.tokenizer);
   });
-  writer_.save(std::move(snapshot), *stream_);
+  writer_.save(std::move(snapshot), *stream_, in_background);
   report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });
 }
 

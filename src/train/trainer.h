@@ -37,7 +37,7 @@ class Trainer {
   void roll_back(const StepResult& spike, Range blamed);
   void count_skip(const StepResult& step);
   void validate();
-  void save();
+  void save(bool in_background);
   void report_saved(std::optional<int64_t> step);
   std::string summarise(const StepResult& last);
 

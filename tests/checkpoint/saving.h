@@ -45,7 +45,6 @@ struct HeldPieces {
     for (Piece& piece : pieces) {
       piece.values = Tensor::dense(memory.emplace_back(made_up_bytes(piece, step, dtype)).data(),
                                    dtype, piece.region.rows.size(), piece.region.cols.size());
-      bytes += piece.values.bytes();
     }
   }
 
@@ -55,7 +54,6 @@ struct HeldPieces {
 
   std::vector<Piece> pieces;
   std::deque<std::string> memory;
-  int64_t bytes = 0;
 };
 
 // Three ranks, of which the last holds nothing.
@@ -82,12 +80,11 @@ inline void on_ranks(int ranks, const std::function<void(Group&, Stream&)>& body
                    [&](Group& world) { body(world, *device->open_stream(1)); });
 }
 
-inline void save_as_rank(Group& world, Stream& stream, WriterSettings settings, int64_t step,
+inline void save_as_rank(Group& world, Stream& stream, const WriterSettings& settings, int64_t step,
                          const Tiling& tiling, bool background) {
   HeldPieces held(tiling[world.rank()], step);
-  if (background) settings.staging_bytes = held.bytes;
   CheckpointWriter writer(world, settings);
-  writer.save(snapshot_of(held, step), stream);
+  writer.save(snapshot_of(held, step), stream, background);
   held.spoil();
   EXPECT_EQ(writer.finish(), step);
 }

@@ -173,8 +173,8 @@ TEST(Writer, ABackgroundSaveEqualsABlockingOne) {
   });
   on_ranks(3, [&](Group& world, Stream& stream) {
     HeldPieces held(small_tiling()[world.rank()], 4);
-    CheckpointWriter writer(world, {folder / "background", {}, held.bytes});
-    writer.save(snapshot_of(held, 4), stream);
+    CheckpointWriter writer(world, {folder / "background"});
+    writer.save(snapshot_of(held, 4), stream, true);
     held.spoil();
     EXPECT_EQ(writer.poll(), std::nullopt);
     EXPECT_TRUE(list_steps(folder / "background").empty());
@@ -192,13 +192,13 @@ TEST(Writer, ABackgroundSaveEqualsABlockingOne) {
   }
 }
 
-TEST(Writer, ASaveWaitsForTheOneBeforeItReusesTheStaging) {
+TEST(Writer, ASaveWaitsForTheOneBefore) {
   const TemporaryFolder folder;
   const DiskFault fault([] { return usleep(2000); });
   on_ranks(3, [&](Group& world, Stream& stream) {
-    CheckpointWriter writer(world, {folder.path(), {}, 1000});
+    CheckpointWriter writer(world, {folder.path()});
     for (const int64_t step : {1, 2, 3}) {
-      writer.save(snapshot_of(HeldPieces(small_tiling()[world.rank()], step), step), stream);
+      writer.save(snapshot_of(HeldPieces(small_tiling()[world.rank()], step), step), stream, true);
     }
     EXPECT_EQ(writer.finish(), 3);
   });

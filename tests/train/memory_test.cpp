@@ -1,4 +1,6 @@
 // Reserved memory against the formulas of docs/layouts.md.
+#include <fmt/core.h>
+
 #include "backends/trace/trace.h"
 #include "support/support.h"
 #include "train/trial.h"
@@ -47,7 +49,7 @@ double formula_bytes(const RunConfig& config) {
   const double saved =
       static_cast<double>(model.layers) * kept[static_cast<int>(parallel.recompute)];
   const double block_work = (whole_block + 3 + 7 / t) * unit;
-  const double output_work = 3 * unit + 6 * 512 * table / h;
+  const double output_work = 3 * unit + 6 * 1024 * table / h;
   const double zero_work =
       (parallel.zero >= 2 ? 4 * table : 0) + (parallel.zero == 3 ? 2 * table : 0);
   return state + saved * unit + std::max(block_work, output_work) + zero_work;
@@ -77,6 +79,32 @@ TEST(Memory, EarlierStagesHoldMoreMicroBatches) {
     const double expected = (4 - stage) * one_micro_batch;
     EXPECT_NEAR(static_cast<double>(need_of(config, stage).activations()), expected,
                 0.1 * expected);
+  }
+}
+
+TEST(Memory, TheManualsTableForGpt2XlIsTrue) {
+  const std::string manual = read_file(source_path("docs/layouts.md"));
+  const ParallelConfig rows[] = {{.layout = {1, 1, 1}, .zero = 0},
+                                 {.layout = {1, 1, 8}, .zero = 1},
+                                 {.layout = {1, 1, 8}, .zero = 2},
+                                 {.layout = {1, 1, 8}, .zero = 3},
+                                 {.layout = {1, 1, 8}, .zero = 3, .recompute = Recompute::full},
+                                 {.layout = {5, 1, 1}, .zero = 0},
+                                 {.layout = {1, 4, 1}, .zero = 0},
+                                 {.layout = {5, 4, 8}, .zero = 1},
+                                 {.layout = {5, 4, 8}, .zero = 3, .recompute = Recompute::full}};
+  for (const ParallelConfig& parallel : rows) {
+    RunConfig config = gpt2_xl();
+    config.parallel = parallel;
+    const Layout& layout = parallel.layout;
+    int64_t fullest = 0;
+    for (int stage = 0; stage < layout.pipeline; ++stage) {
+      fullest = std::max(fullest, need_of(config, stage).reserved);
+    }
+    const std::string row = fmt::format(
+        "| {} × {} × {} | {} | {} | {:.2f} |", layout.tensor, layout.pipeline, layout.data,
+        parallel.zero, recompute_names[static_cast<int>(parallel.recompute)], fullest / 1e9);
+    EXPECT_TRUE(manual.find(row) != std::string::npos) << row;
   }
 }
 
