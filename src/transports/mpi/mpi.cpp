@@ -1,6 +1,7 @@
 #include "transports/mpi/mpi.h"
 
 #include <climits>
+#include <cstdlib>
 #include <optional>
 
 #include "base/progress.h"
@@ -18,6 +19,16 @@ int64_t ranks_per_node() {
   const int64_t ranks = number_in_environment("TRIAX_MPI_RANKS_PER_NODE").value_or(INT_MAX);
   if (ranks < 1) throw InputError("TRIAX_MPI_RANKS_PER_NODE is {}; set it to 1 or more", ranks);
   return ranks;
+}
+
+// Open MPI 4 aborts in its start if it cannot talk to srun, and advises rebuilding Slurm. Some
+// builds of it need no PMIx, so this is not a refusal.
+void warn_without_pmix() {
+#ifdef OPEN_MPI
+  if (std::getenv("SLURM_STEP_ID") != nullptr && std::getenv("PMIX_RANK") == nullptr) {
+    note("warning: srun offers no PMIx; if MPI fails to start, use srun --mpi=pmix");
+  }
+#endif
 }
 
 void initialize(double timeout_seconds) {
@@ -54,6 +65,7 @@ int refuse_launch(const Launch& launch, int mpi_size) {
 int run_mpi_rank(Device& device, double timeout_seconds,
                  const std::function<void(Group& world)>& body) {
   const std::optional<mpi::Launch> launch = mpi::find_launch();
+  if (launch && launch->task == 0) mpi::warn_without_pmix();
   mpi::initialize(timeout_seconds);
   mpi::Control control;
   if (launch && launch->tasks != control.size()) {
