@@ -118,7 +118,9 @@ Config Config::parse(std::string_view text, const Path& file,
                      const std::vector<std::string>& overrides) {
   const ConfigNode::Pointer root = parse_toml(text, file);
   for (const std::string& assignment : overrides) apply_override(*root, assignment);
-  return Config(root);
+  Config config(root);
+  config.file_ = file;
+  return config;
 }
 
 Config::operator bool() const { return !std::holds_alternative<std::monostate>(node_->value); }

@@ -29,6 +29,8 @@ class Config {
   static Config parse(std::string_view text, const Path& file,
                       const std::vector<std::string>& overrides = {});
 
+  const Path& file() const { return file_; }  // of the root only
+
   explicit operator bool() const;
   Config operator[](std::string_view key) const;
 
@@ -57,6 +59,7 @@ class Config {
   [[noreturn]] void refuse_type(const std::string& wanted) const;
 
   std::shared_ptr<const ConfigNode> node_;
+  Path file_;
 };
 
 // `text` as a TOML string, quotes included.

@@ -165,6 +165,14 @@ void Checkpoint::load(std::span<const Piece> pieces, Stream& stream,
   }
 }
 
+void Checkpoint::load_together(Group& world, std::span<const Piece> pieces, Stream& stream,
+                               double stall_seconds) const {
+  DiskJob(world, stall_seconds, [&](const Heartbeat& heartbeat) {
+    load(pieces, stream, heartbeat);
+    return std::string();
+  }).wait();
+}
+
 void Checkpoint::verify(int part, int parts, const Heartbeat& heartbeat) const {
   // Each file is one item for its presence and its header, then one for each block.
   int64_t items = 0;

@@ -16,7 +16,7 @@
 
 namespace triax {
 
-// Cheap to copy and safe to share among threads. No call communicates.
+// Cheap to copy and safe to share among threads.
 class Checkpoint {
  public:
   // Reads and checks the manifest alone. A newer format is a plain InputError.
@@ -35,6 +35,10 @@ class Checkpoint {
   // A missing name or another shape throws InputError before anything is filled.
   void load(
       std::span<const Piece> pieces, Stream& stream, const Heartbeat& heartbeat = [] {}) const;
+
+  // The same on every rank of `world`, which keep in touch while a slow disk makes progress.
+  void load_together(Group& world, std::span<const Piece> pieces, Stream& stream,
+                     double stall_seconds) const;
 
   // Verifies share `part` of `parts` equal shares, which together cover every byte.
   void verify(int part = 0, int parts = 1, const Heartbeat& heartbeat = [] {}) const;

@@ -58,10 +58,9 @@ void check_generate_flags(const GenerateFlags& flags) {
 
 void check_generate_layout(const GenerateFlags& flags, const ModelConfig& model,
                            std::optional<int> processes) {
-  if (flags.tensor < 1 || model.heads % flags.tensor != 0 || model.mlp_hidden % flags.tensor != 0 ||
-      flags.tensor > std::min(model.vocab, model.max_positions)) {
-    throw InputError("--tensor {} does not divide the model's {} heads and MLP of width {}",
-                     flags.tensor, model.heads, model.mlp_hidden);
+  if (flags.tensor < 1) throw InputError("--tensor must be at least 1");
+  if (const auto fault = tensor_split_fault(model, flags.tensor)) {
+    throw InputError("--tensor: {}", *fault);
   }
   if (flags.pipeline < 1 || flags.pipeline > model.layers) {
     throw InputError("--pipeline must be from 1 to the model's {} layers", model.layers);
@@ -78,6 +77,7 @@ Generation open_generation(const GenerateFlags& flags, std::optional<int> proces
   const ModelConfig model = read_model_config(checkpoint);
   check_generate_layout(flags, model, processes);
   const Tokenizer tokenizer = read_tokenizer(checkpoint);
+  if (Utf8Stream().push(flags.prompt) != flags.prompt) throw InputError("--prompt is not UTF-8");
   std::vector<int32_t> prompt = tokenizer.encode(flags.prompt);
   // In training, a document starts after the end of another.
   if (prompt.empty() && tokenizer.end_of_document()) prompt = {*tokenizer.end_of_document()};

@@ -20,6 +20,7 @@ namespace {
 struct InspectFlags {
   std::string path;
   std::optional<int64_t> step;
+  std::vector<std::string> overrides;
 };
 
 void print_fact(std::string_view name, const std::string& value) {
@@ -98,8 +99,8 @@ std::string printable(const std::string& bytes) {
   return shown;
 }
 
-void inspect_step(const Path& run, int64_t step) {
-  const std::vector<ReplayedSample> samples = replay_step(run, step);
+void inspect_step(const Path& run, int64_t step, const std::vector<std::string>& overrides) {
+  const std::vector<ReplayedSample> samples = replay_step(run, step, overrides);
   int number = 0;
   for (const ReplayedSample& sample : samples) {
     fmt::print("--- step {}, sequence {} of {}: source {}, sample {}, epoch {}\n{}\n", step,
@@ -111,7 +112,7 @@ void inspect_step(const Path& run, int64_t step) {
 int run_inspect(const InspectFlags& flags) {
   const Path path = expand_home(flags.path);
   if (flags.step) {
-    inspect_step(path, *flags.step);
+    inspect_step(path, *flags.step, flags.overrides);
   } else if (const std::optional<Path> prefix = token_prefix_of(path)) {
     inspect_tokens(*prefix);
   } else {
@@ -130,7 +131,9 @@ Command inspect_command() {
       .example = "triax inspect runs/small --step 120",
       .arguments = {{"path", &flags->path,
                      "A checkpoint, a run folder (its newest) or a token file's prefix", true},
-                    {"--step", &flags->step, "Print the text that this step of a run trained on"}},
+                    {"--step", &flags->step, "Print the text that this step of a run trained on"},
+                    {"--set", &flags->overrides,
+                     "With --step: KEY=VALUE, to say where data has moved"}},
       .run = [flags] { return run_inspect(*flags); }};
 }
 

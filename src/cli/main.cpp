@@ -1,5 +1,6 @@
 // Parses the command line, runs one command and turns failures into exit statuses.
 #include <CLI/CLI.hpp>
+#include <cstdio>
 #include <exception>
 #include <string>
 #include <type_traits>
@@ -68,7 +69,11 @@ int run_command_line(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return triax::run_command_line(argc, argv);
+    const int status = triax::run_command_line(argc, argv);
+    if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+      throw triax::Error("cannot write the result to standard output");
+    }
+    return status;
   } catch (const std::exception& error) {
     triax::note(std::string("triax: ") + error.what());
     const bool bad_input = dynamic_cast<const triax::InputError*>(&error) != nullptr;

@@ -1,11 +1,10 @@
 // triax train: from a run file to checkpoints.
 #include "train/train.h"
 
-#include <fmt/core.h>
-
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <exception>
 #include <memory>
 
 #include "base/error.h"
@@ -28,15 +27,16 @@ struct TrainFlags {
 std::atomic<int> stop_signal = 0;
 
 void catch_stop_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1}) {
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) {
+    if (number == SIGHUP && std::signal(number, SIG_IGN) == SIG_IGN) continue;  // under nohup
     struct sigaction action{};
     action.sa_handler = [](int caught) { stop_signal = caught; };
     // A second Ctrl-C ends the job at once. Launchers may repeat the other signals.
     action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
     sigaction(number, &action, nullptr);
   }
-  // A file size limit is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then an error like a full disk
+  std::signal(SIGPIPE, SIG_IGN);  // a run outlives the reader of its log
 }
 
 // The transport needs its timeout before ranks can agree on errors, so any error here is left for
@@ -61,6 +61,7 @@ int run_train(const TrainFlags& flags) {
   }
   TrainOptions options{.allow_changes = flags.allow_changes, .profile = flags.profile};
   if (flags.resume_from) {
+    if (flags.resume_from->empty()) throw InputError("--resume-from needs a checkpoint");
     options.resume_from = weakly_canonical(absolute(expand_home(*flags.resume_from)));
   }
 
@@ -77,7 +78,7 @@ int run_train(const TrainFlags& flags) {
                           stop_signal};
     const TrainOutcome outcome = train(*job, options, rank.world, runtime);
     interrupted = outcome.interrupted;
-    fmt::print("{}", outcome.summary);
+    std::fputs(outcome.summary.c_str(), stdout);
     std::fflush(stdout);
   };
   const int status = launch_ranks({peek_timeout(file), prepare, run_rank});

@@ -78,7 +78,7 @@ void Decoder::take_cache() {
 }
 
 void Decoder::load(const Checkpoint& checkpoint) {
-  together(mesh_.world, [&] { checkpoint.load(pieces_, context_.stream); });
+  checkpoint.load_together(mesh_.world, pieces_, context_.stream, default_stall_seconds);
 }
 
 std::vector<float> Decoder::feed(std::span<const int32_t> tokens) {

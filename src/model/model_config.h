@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 namespace triax {
 
@@ -30,5 +32,10 @@ struct ModelConfig {
            static_cast<double>(4 * hidden + 2 * mlp_hidden + sequence_length);
   }
 };
+
+// Why the model cannot be split among `tensor` ranks, with the degrees that work; nothing if it
+// can. `split_tokens` is the sequence length under sequence parallelism.
+std::optional<std::string> tensor_split_fault(const ModelConfig& model, int64_t tensor,
+                                              std::optional<int64_t> split_tokens = {});
 
 }  // namespace triax

@@ -88,11 +88,13 @@ double Optimizer::gradient_norm() {
     context_.stream.run(
         SumOfSquares{.in = shares[i].gradient.flat(), .out = results->slice_cols(i, 1)});
   }
+  for (Group* group : {mesh_.data.get(), mesh_.tensor.get()}) {
+    group->run({Collective::Kind::all_reduce, {*results}}, context_.stream);
+  }
   std::vector<float> own(shares.size());
   context_.stream.download(*results, own.data());
 
-  std::vector<double> squares = sum_over(*mesh_.data, {own.begin(), own.end()});
-  squares = concatenate_over(*mesh_.pipeline, sum_over(*mesh_.tensor, squares));
+  std::vector<double> squares = concatenate_over(*mesh_.pipeline, {own.begin(), own.end()});
   // Sorted, the parameters' terms add up in one order however the stages divide them.
   if (std::ranges::none_of(squares, [](double value) { return std::isnan(value); })) {
     std::ranges::sort(squares);

@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <numeric>
-
-#include "base/format.h"
 
 namespace triax {
 namespace {
@@ -15,32 +12,6 @@ constexpr int most_thread_ranks = 1024;
 
 int read_degree(const Config& value, int most = most_ranks) {
   return value ? static_cast<int>(value.integer(1, most)) : 1;
-}
-
-void check_tensor_degree(const Config& file, const RunConfig& config,
-                         const ParallelConfig& parallel) {
-  const ModelConfig& model = config.model;
-  std::vector<std::pair<std::string, int64_t>> divided = {{"heads", model.heads},
-                                                          {"mlp_hidden", model.mlp_hidden}};
-  if (parallel.sequence_parallel) {
-    divided.emplace_back("with sequence_parallel, sequence_length", config.train.sequence_length);
-  }
-  // Each rank needs a row of both embedding tables.
-  const int64_t most = std::min(model.vocab, model.max_positions);
-  std::vector<std::string> choices;
-  for (int64_t degree = 1; degree <= std::min(model.heads, most); ++degree) {
-    const auto divides = [&](const auto& entry) { return entry.second % degree == 0; };
-    if (std::ranges::all_of(divided, divides)) choices.push_back(std::to_string(degree));
-  }
-  const int tensor = parallel.layout.tensor;
-  const auto refuse = [&](const std::string& cause) {
-    file["parallel"]["tensor"].refuse(fmt::format("{} among tensor = {} ranks; use tensor = {}",
-                                                  cause, tensor, format_list(choices, "or")));
-  };
-  for (const auto& [name, size] : divided) {
-    if (size % tensor != 0) refuse(fmt::format("{} = {} does not divide", name, size));
-  }
-  if (tensor > most) refuse(fmt::format("an embedding table of {} rows cannot be split", most));
 }
 
 void read_chunks(const Config& table, ParallelConfig& parallel) {
@@ -120,7 +91,11 @@ ParallelConfig read_parallel(const Config& file, const RunConfig& config,
   if (const Config threads = table["threads"]) parallel.threads = read_degree(threads, 4096);
   if (const Config timeout = table["timeout"]) parallel.timeout = timeout.seconds();
 
-  check_tensor_degree(file, config, parallel);
+  std::optional<int64_t> split_tokens;
+  if (parallel.sequence_parallel) split_tokens = config.train.sequence_length;
+  if (const auto fault = tensor_split_fault(config.model, parallel.layout.tensor, split_tokens)) {
+    table["tensor"].refuse(*fault);
+  }
   read_chunks(table, parallel);
   read_stages(table, config.model.layers, parallel);
   parallel.layout.data = read_data_degree(table, parallel.layout, processes);

@@ -24,8 +24,8 @@ Segment segment_of(const Path& run, int64_t step) {
   return *found;
 }
 
-Job reopen_job(const Path& run, const Segment& segment) {
-  const Config file = Config::parse(segment.config, run / "config.toml");
+Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::string>& overrides) {
+  const Config file = Config::parse(segment.config, run / "config.toml", overrides);
   const Config parallel = file["parallel"];
   const int64_t ranks =
       parallel["tensor"].integer(1) * parallel["pipeline"].integer(1) * parallel["data"].integer(1);
@@ -39,9 +39,10 @@ Job reopen_job(const Path& run, const Segment& segment) {
 
 }  // namespace
 
-std::vector<ReplayedSample> replay_step(const Path& run, int64_t step) {
+std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
+                                        const std::vector<std::string>& overrides) {
   const Segment segment = segment_of(run, step);
-  const Job job = reopen_job(run, segment);
+  const Job job = reopen_job(run, segment, overrides);
   const Dataset& dataset = *job.dataset;
   const int64_t length = job.config.train.sequence_length;
   const Timeline timeline(job.config.train, job.config.lr, epoch_tokens(dataset, length),

@@ -17,6 +17,7 @@ struct ReplayedSample {
 };
 
 // Throws InputError if the run has no such step, or its data has changed since.
-std::vector<ReplayedSample> replay_step(const Path& run, int64_t step);
+std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
+                                        const std::vector<std::string>& overrides);
 
 }  // namespace triax

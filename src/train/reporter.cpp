@@ -37,14 +37,14 @@ void describe_job(const RunConfig& config, const Reservation& reservation, int t
 
 Reporter::Reporter(const RunConfig& config, const Reservation& reservation, int threads,
                    Progress end)
-    : output_(config.output), end_(end), log_(config.output, resolved_config(config)) {
+    : output_(config.output), end_(end), log_(config.output, resolved_config(config), config.file) {
   describe_job(config, reservation, threads, end);
 }
 
 void Reporter::note_damage(const Start& start) {
   for (const SetAside& damaged : start.damaged) {
     log_.add_event("damaged_checkpoint", damaged.step,
-                   {{"cause", damaged.cause}, {"moved_to", damaged.moved_to.string()}});
+                   {{"cause", damaged.cause}, {"moved_to", from_output(damaged.moved_to)}});
   }
 }
 
@@ -60,11 +60,10 @@ void Reporter::started(const Start& start) {
   for (const Change& change : start.changes) {
     note("changed " + changes.emplace_back(describe(change)));
   }
-  log_.add_event("resume", step, {{"checkpoint", folder}, {"changes", changes}});
+  log_.add_event("resume", step, {{"checkpoint", from_output(folder)}, {"changes", changes}});
 }
 
-void Reporter::rolled_back(const Start& start, const StepResult& spike) {
-  const Range skip = start.state.skips.back();
+void Reporter::rolled_back(const Start& start, const StepResult& spike, Range skip) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
   note_damage(start);
@@ -117,7 +116,7 @@ void Reporter::save_began(int64_t step, double pause_seconds) {
 void Reporter::saved(int64_t step) {
   const std::string folder = step_folder(checkpoints_folder(output_), step).string();
   note(fmt::format("step {}: saved {}", step, folder));
-  log_.add_event("saved", step, {{"checkpoint", folder}});
+  log_.add_event("saved", step, {{"checkpoint", from_output(folder)}});
 }
 
 void Reporter::stopped(int64_t step, const std::string& reason) {

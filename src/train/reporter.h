@@ -24,11 +24,11 @@ struct StepResult {
 // Only rank 0 has one.
 class Reporter {
  public:
-  // Writes the resolved config to the run folder, and describes the job.
+  // Opens the run folder's logs, and describes the job.
   Reporter(const RunConfig& config, const Reservation& reservation, int threads, Progress end);
 
   void started(const Start& start);
-  void rolled_back(const Start& start, const StepResult& spike);
+  void rolled_back(const Start& start, const StepResult& spike, Range skip);
   void stepped(const StepResult& step);
   void skipped(const StepResult& step);
   void validated(Progress progress, const ValidationLoss& loss);
@@ -39,6 +39,7 @@ class Reporter {
   void finished(Progress progress);
 
  private:
+  std::string from_output(const Path& path) const { return proximate(path, output_).string(); }
   void note_damage(const Start& start);
 
   Path output_;

@@ -19,13 +19,17 @@ constexpr int64_t ample_tokens = 4096;
 constexpr int64_t scant_tokens = 256;
 
 // Sizes to try, best first. Each splits a data rank's share with little padding.
-std::vector<int64_t> micro_batch_choices(const RunConfig& config) {
+std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload) {
   const TrainConfig& train = config.train;
   if (train.micro_batch > 0) return {train.micro_batch};
   const Layout& layout = config.parallel.layout;
   const int64_t share = ceil_div(train.global_batch, layout.data);
   int64_t most = ample_tokens / train.sequence_length;
-  if (train.batch_ramp) most = std::min(most, ceil_div(train.batch_ramp->start, layout.data));
+  if (workload.sequences_per_ramp_step > 0) {
+    // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
+    const int64_t affordable = workload.sequences_per_ramp_step / 25;
+    most = std::min(most, ceil_div(std::max(train.batch_ramp->start, affordable), layout.data));
+  }
   if (layout.pipeline > 1) {  // several micro-batches a stage keep the bubble small
     const int64_t least = std::min(scant_tokens / train.sequence_length, share / layout.pipeline);
     most = std::min(most, std::max(share / (4 * layout.pipeline), least));
@@ -124,7 +128,7 @@ MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workl
     if (std::exchange(last_count, count) != count) worker.compute_gradients(size, 0, nullptr);
   }
   worker.optimizer().gradient_norm();
-  worker.score(workload.validation_sequences, nullptr);
+  worker.score({workload.validation_sequences}, nullptr);
 
   MemoryNeed need{.reserved = worker.arena().high_water(),
                   .weights = worker.store().weight_bytes(),
@@ -146,7 +150,7 @@ Reservation plan_memory(const RunConfig& config, const Workload& workload, Mesh&
     census = take_census(own, free_bytes, mesh);
     return census.fits();
   };
-  for (const int64_t size : micro_batch_choices(config)) {
+  for (const int64_t size : micro_batch_choices(config, workload)) {
     trial.train.micro_batch = size;
     // One micro-batch is quick to trace, and already rules out a model that is far too large.
     if (fits({.batch_sizes = {1}}) && fits(workload)) {

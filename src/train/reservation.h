@@ -14,7 +14,8 @@ namespace triax {
 struct Workload {
   std::vector<int64_t> batch_sizes;  // rising
   int64_t validation_sequences = 0;
-  bool saves_midway = false;  // so that saving in the background is of use
+  int64_t sequences_per_ramp_step = 0;  // the whole run's, over the steps of its ramp
+  bool saves_midway = false;            // so that saving in the background is of use
 };
 
 // In bytes.

@@ -85,6 +85,7 @@ struct SpikeGuardConfig {
 };
 
 struct RunConfig {
+  Path file;  // that it was read from
   Path output;
   uint64_t seed = 1234;
   std::optional<DType> precision;  // absent for "auto", until the device decides

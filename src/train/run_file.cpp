@@ -197,6 +197,7 @@ SpikeGuardConfig read_spike_guard(const Config& table) {
 }
 
 void read_top_level(const Config& file, RunConfig& config) {
+  config.file = file.file();
   config.output = file["output"].path();
   if (const Config seed = file["seed"]) {
     config.seed = seed.integer(0, std::numeric_limits<int64_t>::max());

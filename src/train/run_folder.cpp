@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "checkpoint/folder.h"
 
 namespace triax {
@@ -44,9 +46,9 @@ std::optional<int64_t> step_of(std::string_view metrics_line) {
   return step;
 }
 
-const Path& with_config(const Path& folder, const std::string& config) {
-  write_file(folder / config_file, config);
-  return folder;
+bool file_starts_with(const Path& path, std::string_view opening) {
+  std::error_code ignored;
+  return is_regular_file(path, ignored) && MappedFile(path).bytes().starts_with(opening);
 }
 
 }  // namespace
@@ -59,15 +61,18 @@ void check_run_folder(const Path& folder) {
     throw InputError("{}: is not a folder that can be written to; choose another output",
                      existing.string());
   }
-  const bool has_config = exists(folder / config_file, ignored);
-  if (has_config && read_file(folder / config_file).starts_with(resolved_config_mark)) return;
-  // Checkpoints that were copied here without the rest make it a run's folder too.
-  if (!has_config && !list_steps(checkpoints_folder(folder)).empty()) return;
+  if (file_starts_with(folder / history_file, R"({"state":)") ||
+      !list_steps(checkpoints_folder(folder)).empty()) {
+    return;
+  }
   for (const char* name : {config_file, metrics_file, undone_file, events_file, history_file}) {
-    if (!exists(folder / name, ignored)) continue;
+    // A job that died at once leaves empty files, and a copied config.toml is left alone.
+    const Path file = folder / name;
+    if (!exists(file, ignored) || file_size(file, ignored) == 0) continue;
+    if (file_starts_with(file, resolved_config_mark)) continue;
     throw InputError(
         "{}: was not written by triax, and a run would replace it; choose another output",
-        (folder / name).string());
+        file.string());
   }
 }
 
@@ -76,9 +81,12 @@ std::vector<Segment> read_history(const Path& folder) {
   std::vector<Segment> segments;
   if (!exists(path)) return segments;
   const MappedFile file(path);
+  int number = 0;
   for (const std::string_view line : finished_lines(file.bytes())) {
+    ++number;
+    if (line.find_first_not_of(" \r") == std::string_view::npos) continue;
     const JsonLine record = JsonLine::parse(line, nullptr, false);
-    const std::string place = fmt::format("{}:{}", path.string(), segments.size() + 1);
+    const std::string place = fmt::format("{}:{}", path.string(), number);
     if (!record.contains("state") || !record.contains("config") || !record["config"].is_string()) {
       throw InputError("{}: the line is damaged; remove it to go on", place);
     }
@@ -95,9 +103,16 @@ int64_t last_logged_step(const Path& folder) {
   return last;
 }
 
-RunLog::RunLog(const Path& folder, std::string config)
-    : folder_(with_config(folder, config)),
+bool has_logged_a_save(const Path& folder) {
+  const Path events = folder / events_file;
+  return exists(events) &&
+         MappedFile(events).bytes().find(R"({"event":"saved")") != std::string_view::npos;
+}
+
+RunLog::RunLog(const Path& folder, std::string config, Path run_file)
+    : folder_(folder),
       config_(std::move(config)),
+      run_file_(std::move(run_file)),
       metrics_(folder / metrics_file),
       events_(folder / events_file),
       history_(folder / history_file) {}
@@ -106,7 +121,18 @@ void RunLog::begin_segment(const RunState& state) {
   history_.append(
       format_line({{"state", JsonLine::parse(format_state(state))}}, {{"config", config_}}));
   history_.sync();
+  if (may_replace_config()) write_file(folder_ / config_file, config_);
   undo_metrics_after(state.progress.step);
+}
+
+// Only while it is still what some job wrote: a user may have edited it.
+bool RunLog::may_replace_config() const {
+  const Path path = folder_ / config_file;
+  std::error_code ignored;
+  if (!exists(path)) return true;
+  if (equivalent(path, run_file_, ignored)) return false;
+  const std::vector<Segment> history = read_history(folder_);
+  return std::ranges::find(history, read_file(path), &Segment::config) != history.end();
 }
 
 void RunLog::undo_metrics_after(int64_t step) {
@@ -114,10 +140,10 @@ void RunLog::undo_metrics_after(int64_t step) {
   const std::string_view all = file.bytes();
   size_t kept = 0;
   for (const std::string_view line : finished_lines(all)) {
-    if (step_of(line).value_or(step + 1) > step) break;
-    kept += line.size() + 1;
+    if (step_of(line).value_or(step + 1) <= step) kept = line.end() + 1 - all.begin();
   }
   if (kept == all.size()) return;
+  note(fmt::format("steps after {} are taken again; their metrics move to {}", step, undone_file));
   LineLog(folder_ / undone_file).append(all.substr(kept, all.size() - kept - 1));
   metrics_.truncate(static_cast<int64_t>(kept));
 }

@@ -28,6 +28,8 @@ std::vector<Segment> read_history(const Path& folder);
 // 0 if there is none.
 int64_t last_logged_step(const Path& folder);
 
+bool has_logged_a_save(const Path& folder);
+
 // The fields of a JSON line, in order. A number that is not finite is written as null.
 using FieldValue = std::variant<int64_t, double, std::string, std::vector<std::string>,
                                 std::map<std::string, double>>;
@@ -35,10 +37,11 @@ using Fields = std::vector<std::pair<std::string, FieldValue>>;
 
 class RunLog {
  public:
-  // Writes config.toml, which marks the folder as a run's.
-  RunLog(const Path& folder, std::string config);
+  // `run_file` is the one that the user gave, which is never written to.
+  RunLog(const Path& folder, std::string config, Path run_file);
 
-  // Records the segment, and moves the metrics of later steps to metrics-undone.jsonl.
+  // Records the segment, brings config.toml up to date, and moves the metrics of later steps to
+  // metrics-undone.jsonl.
   void begin_segment(const RunState& state);
 
   void add_metrics(int64_t step, const Fields& fields);
@@ -48,10 +51,12 @@ class RunLog {
   void sync();
 
  private:
+  bool may_replace_config() const;
   void undo_metrics_after(int64_t step);
 
   Path folder_;
   std::string config_;
+  Path run_file_;
   LineLog metrics_;
   LineLog events_;
   LineLog history_;

@@ -31,7 +31,7 @@ const std::vector<KeyAlias> peer_names = {
     {"train_batch_size", "train.global_batch"},
     {"micro_batch_size", "train.micro_batch"},
     {"train_micro_batch_size_per_gpu", "train.micro_batch"},
-    {"gradient_accumulation_steps", "train.micro_batch"},
+    {"gradient_accumulation_steps", "train.global_batch"},
     {"rampup_batch_size", "train.batch_ramp"},
     {"train_iters", "train.steps"},
     {"max_iters", "train.steps"},

@@ -8,13 +8,15 @@
 namespace triax {
 
 // These names are the stored format.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, tokens)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecentStep, loss, first_sample)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlendPosition::Source, name, weight, taken, taken_before)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlendPosition, samples, sources)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, anchor, updates, skipped_in_a_row, blend,
-                                   skips, recent, recipe, origin)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Range, begin, end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecentStep, loss, first_sample)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BlendPosition::Source, name, weight, taken,
+                                                taken_before)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BlendPosition, samples, sources)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, progress, anchor, updates,
+                                                skipped_in_a_row, validated_step, rollbacks, blend,
+                                                skips, recent, recipe, origin)
 
 std::string format_state(const RunState& state) {
   return nlohmann::json(state).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -22,7 +24,9 @@ std::string format_state(const RunState& state) {
 
 RunState parse_state(std::string_view text, const Path& source) {
   try {
-    return nlohmann::json::parse(text).get<RunState>();
+    const nlohmann::json state = nlohmann::json::parse(text);
+    state.at("progress").at("step");  // every run's state has it
+    return state.get<RunState>();
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: does not hold the state of a training run: {}", source.string(),
                      error.what());

@@ -1,4 +1,5 @@
-// All that a checkpoint stores about a run, besides its matrices.
+// All that a checkpoint stores about a run, besides its matrices. A field that a stored state lacks
+// keeps its default, so a new one needs the default that older runs behaved by.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,8 @@ struct RunState {
   Progress anchor;      // see Timeline
   int64_t updates = 0;  // steps that were not skipped
   int64_t skipped_in_a_row = 0;
+  int64_t validated_step = -1;  // the last one
+  int64_t rollbacks = 0;
   BlendPosition blend;
   std::vector<Range> skips;        // positions in the blend that rollbacks ruled out
   std::vector<RecentStep> recent;  // the spike guard's window, oldest first

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/config.h"
-#include "base/format.h"
 
 namespace triax {
 namespace {
@@ -50,12 +49,19 @@ std::string quoted_name(const std::vector<std::string>& names, Enum value) {
   return toml_string(names[static_cast<size_t>(value)]);
 }
 
-std::string source_list(const std::vector<SourceSpec>& sources) {
+// Relative to the run folder, so that a project can move as a whole.
+std::string quoted_path(const Path& path, const Path& output) {
+  std::error_code error;
+  const Path from_output = relative(path, output, error);
+  return toml_string((error || from_output.empty() ? path : from_output).string());
+}
+
+std::string source_list(const std::vector<SourceSpec>& sources, const Path& output) {
   std::string text = "[\n";
   for (const SourceSpec& source : sources) {
     std::vector<std::string> paths;
     paths.reserve(source.paths.size());
-    for (const Path& path : source.paths) paths.push_back(toml_string(path.string()));
+    for (const Path& path : source.paths) paths.push_back(quoted_path(path, output));
     text += fmt::format("  {{ name = {}, paths = [{}]{} }},\n", toml_string(source.name),
                         fmt::join(paths, ", "),
                         source.weight ? fmt::format(", weight = {}", *source.weight) : "");
@@ -80,13 +86,13 @@ void list_model(const ModelConfig& model, SettingList& list) {
 
 void list_data(const RunConfig& config, SettingList& list) {
   list.open_table("data");
-  list.free("tokenizer", toml_string(config.tokenizer.string()));
-  list.free("sources", source_list(config.data.sources));
+  list.free("tokenizer", quoted_path(config.tokenizer, config.output));
+  list.free("sources", source_list(config.data.sources, config.output));
   list.recipe("document_mask", config.document_mask);
   list.open_table("validation");
   list.recipe("fraction", config.data.validation_fraction);
   if (!config.data.validation_sources.empty()) {
-    list.free("sources", source_list(config.data.validation_sources));
+    list.free("sources", source_list(config.data.validation_sources, config.output));
   }
   list.recipe("every", config.validation.every);
   list.recipe("tokens", config.validation.tokens);
@@ -177,9 +183,10 @@ std::vector<SettingList::Line> list_settings(const RunConfig& config) {
 void add_sources(const std::string& key, const std::vector<SourceInfo>& sources, Recipe& recipe) {
   int place = 0;  // the blend breaks ties by it
   for (const SourceInfo& source : sources) {
-    recipe[key + "." + source.name] =
-        fmt::format("number {}, weight {}, {} tokens, content {}", ++place, source.weight,
-                    format_count(source.tokens), source.fingerprint);
+    const std::string prefix = key + "." + source.name;
+    recipe[prefix + ".place"] = std::to_string(++place);
+    recipe[prefix + ".weight"] = fmt::format("{}", source.weight);
+    recipe[prefix + ".content"] = source.fingerprint;
   }
 }
 
@@ -213,9 +220,21 @@ bool Change::alters_shape() const {
   return key == "data.tokenizer" || (key.starts_with("model.") && !harmless.contains(key));
 }
 
+bool Change::alters_batches() const {
+  return key == "train.global_batch" || key == "train.batch_ramp" || key == "train.sequence_length";
+}
+
+bool Change::alters_blend() const { return key.starts_with("data.sources.") || reorders_samples(); }
+
+bool Change::reorders_samples() const {
+  const bool is_content = key.starts_with("data.sources.") && key.ends_with(".content");
+  return key == "seed" || key == "train.sequence_length" || key == "validation.fraction" ||
+         (is_content && before != not_set && after != not_set);
+}
+
 std::vector<Change> changes_between(const Recipe& before, const Recipe& after) {
   const auto value_in = [](const Recipe& recipe, const std::string& key) {
-    return recipe.contains(key) ? recipe.at(key) : "not set";
+    return recipe.contains(key) ? recipe.at(key) : Change::not_set;
   };
   Recipe either = before;
   either.insert(after.begin(), after.end());

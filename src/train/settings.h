@@ -24,12 +24,19 @@ using Recipe = std::map<std::string, std::string>;
 Recipe recipe_of(const RunConfig& config, const Dataset& dataset);
 
 struct Change {
+  static constexpr const char* not_set = "not set";
+
   std::string key;
   std::string before;
   std::string after;
 
   // If so, the stored weights do not fit the new run.
   bool alters_shape() const;
+  bool alters_batches() const;
+  // If so, a position in the blend means other samples than it did.
+  bool alters_blend() const;
+  // If so, some source has a new order, in which no position marks what was trained on.
+  bool reorders_samples() const;
 };
 
 std::vector<Change> changes_between(const Recipe& before, const Recipe& after);

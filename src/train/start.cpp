@@ -9,7 +9,23 @@
 namespace triax {
 namespace {
 
+// A source's order is keyed by its name, so under another name it would start over.
+void refuse_renamed_source(const Start& start) {
+  const auto is_content = [](const Change& change) {
+    return change.key.starts_with("data.sources.") && change.key.ends_with(".content");
+  };
+  for (const Change& gone : start.changes) {
+    if (!is_content(gone) || gone.after != Change::not_set) continue;
+    for (const Change& added : start.changes) {
+      if (!is_content(added) || added.after != gone.before) continue;
+      throw InputError("{}: {} is the former {}, and would repeat its samples; keep the old name",
+                       start.checkpoint->folder().string(), added.key, gone.key);
+    }
+  }
+}
+
 void check_changes(const Start& start, const StartOptions& options) {
+  refuse_renamed_source(start);
   const bool alters_shape = std::ranges::any_of(start.changes, &Change::alters_shape);
   if (options.allow_changes && !alters_shape) return;
   std::string listing;
@@ -24,35 +40,72 @@ void check_changes(const Start& start, const StartOptions& options) {
                    : "Pass --allow-changes to go on with the new ones, or choose another output.");
 }
 
-bool alters_batches(const Change& change) {
-  return change.key == "train.global_batch" || change.key == "train.batch_ramp" ||
-         change.key == "train.sequence_length";
+// Keeps each source as many tokens into its epochs as it was.
+void recount_samples(BlendPosition& blend, int64_t old_length, int64_t new_length) {
+  blend.samples = 0;
+  for (BlendPosition::Source& source : blend.sources) {
+    source.taken = source.taken_before = source.taken * old_length / new_length;
+    blend.samples += source.taken;
+  }
+}
+
+void apply_changes(const std::vector<Change>& changes, RunState& state) {
+  for (const Change& change : changes) {
+    state.recent.clear();  // other settings give other losses
+    if (change.alters_batches()) state.anchor = state.progress;
+    if (change.alters_blend()) state.skips.clear();
+    if (change.key == "train.sequence_length") {
+      recount_samples(state.blend, std::stoll(change.before), std::stoll(change.after));
+    }
+  }
+}
+
+// A branch that has no checkpoint of its own yet keeps to the step that it first took, though the
+// other run may have gone on.
+Path find_branch_point(const Path& output, const std::string& origin) {
+  const Path newest = find_checkpoint(origin);
+  const std::vector<Segment> history = read_history(output);
+  if (history.empty() || history.back().state.origin != origin || newest == origin) return newest;
+  return step_folder(newest.parent_path(), history.back().state.progress.step);
 }
 
 // A rollback since the checkpoint is only in the history.
-std::string with_latest_skips(const Start& start, const Path& output) {
+RunState with_latest_skips(const Start& start, const Path& output) {
   RunState state = start.state;
   const std::vector<Segment> history = read_history(output);
-  if (!history.empty() && (start.checkpoint || history.back().state.recipe == state.recipe)) {
-    state.skips = history.back().state.skips;
+  if (history.empty() || history.back().state.origin != state.origin) return state;
+  const RunState& latest = history.back().state;
+  const std::vector<Change> changes = changes_between(latest.recipe, state.recipe);
+  if (start.checkpoint ? std::ranges::none_of(changes, &Change::alters_blend) : changes.empty()) {
+    state.skips = latest.skips;
+    state.rollbacks = latest.rollbacks;
   }
-  return format_state(state);
+  return state;
 }
 
 }  // namespace
 
 std::string describe(const Change& change) {
-  return fmt::format("{}: was {}, is now {}", change.key, change.before, change.after);
+  return fmt::format("{}: was {}, is now {}{}", change.key, change.before, change.after,
+                     change.reorders_samples()
+                         ? " (a new sample order: this epoch repeats some text and misses some)"
+                         : "");
 }
 
 Start find_start(const Path& output, const Recipe& recipe, const StartOptions& options,
                  Group& world) {
-  Resumption own = newest_intact(world, checkpoints_folder(output));
+  Resumption own = newest_intact(world, checkpoints_folder(output), options.stall_seconds);
   Start start{.checkpoint = std::move(own.checkpoint), .damaged = std::move(own.damaged)};
   const std::string origin = options.resume_from.value_or("").string();
   const bool branches = !start.checkpoint && options.resume_from;
-  const std::string branch_point =
-      on_first_rank(world, [&] { return branches ? find_checkpoint(origin).string() : ""; });
+  const std::string branch_point = on_first_rank(world, [&] {
+    if (!start.checkpoint && has_logged_a_save(output)) {
+      throw InputError(
+          "{}: the run's checkpoints are gone; put them back, or choose another output",
+          checkpoints_folder(output).string());
+    }
+    return branches ? find_branch_point(output, origin).string() : "";
+  });
 
   together(world, [&] {
     if (branches) start.checkpoint = Checkpoint::open(branch_point);
@@ -67,10 +120,10 @@ Start find_start(const Path& output, const Recipe& recipe, const StartOptions& o
     check_changes(start, options);
   });
   if (branches) start.state.origin = origin;
-  if (std::ranges::any_of(start.changes, alters_batches)) start.state.anchor = start.state.progress;
+  apply_changes(start.changes, start.state);
   start.state.recipe = recipe;
-  start.state =
-      parse_state(on_first_rank(world, [&] { return with_latest_skips(start, output); }), output);
+  const auto latest_state = [&] { return format_state(with_latest_skips(start, output)); };
+  start.state = parse_state(on_first_rank(world, latest_state), output);
   return start;
 }
 

@@ -13,6 +13,7 @@ struct StartOptions {
   bool allow_changes = false;
   std::optional<Path> resume_from;
   bool precision_is_auto = false;  // then it may change with the device
+  double stall_seconds = default_stall_seconds;
 };
 
 struct Start {

@@ -29,6 +29,7 @@ std::string StopWatcher::own_reason(bool watches_folder) {
   if (watches_folder && exists(stop_file_, ignored)) return "STOP file";
   if (const int number = signal_) {
     if (number == SIGINT) return "SIGINT";
+    if (number == SIGHUP) return "SIGHUP";
     return number == SIGTERM ? "SIGTERM" : "SIGUSR1";
   }
   // The next step will take about as long as the last, and must not cross the limit.

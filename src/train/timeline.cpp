@@ -32,6 +32,11 @@ Timeline::Timeline(const TrainConfig& train, const LrConfig& lr, int64_t epoch_t
       warmup_tokens_(lr.warmup_end ? tokens_at(*lr.warmup_end) : end_.tokens / 100),
       decay_tokens_(lr.decay_end ? tokens_at(*lr.decay_end) : end_.tokens) {}
 
+Progress Timeline::ramp_end() const {
+  const int64_t tokens = ramp_increments() > 0 ? train_.batch_ramp->tokens : 0;
+  return reach({Milestone::Unit::tokens, std::min(tokens, end_.tokens)});
+}
+
 int64_t Timeline::ramp_increments() const {
   const auto& ramp = train_.batch_ramp;
   return ramp ? ceil_div(train_.global_batch - ramp->start, ramp->step) : 0;

@@ -24,6 +24,9 @@ class Timeline {
   // A run given in tokens or epochs ends with the step that reaches them.
   Progress end() const { return end_; }
 
+  // Where the batch has its full size, or the run ends.
+  Progress ramp_end() const;
+
   // Sequences in the step that follows `tokens`.
   int64_t batch_size(int64_t tokens) const;
   // Each size that a step after `from` has, rising.
@@ -31,6 +34,7 @@ class Timeline {
 
   // The rate of the step that ends at `tokens`.
   double lr(int64_t tokens) const;
+  bool ends_in_warmup() const { return warmup_tokens_ > end_.tokens; }
 
  private:
   int64_t ramp_increments() const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "checkpoint/folder_lock.h"
@@ -36,21 +37,30 @@ Workload workload_of(const RunConfig& config, const Dataset& dataset, const Time
                      Progress from) {
   const int64_t end = timeline.end().step;
   const int64_t last_step = std::min(end, config.train.stop_after.value_or(end));
+  const int64_t ramp_steps = config.train.batch_ramp ? timeline.ramp_end().step : 0;
+  const int64_t sequences = timeline.end().tokens / config.train.sequence_length;
   return {.batch_sizes = timeline.batch_sizes(from),
           .validation_sequences = Validation(config, dataset).sequences(),
+          .sequences_per_ramp_step = ramp_steps > 0 ? sequences / ramp_steps : 0,
           .saves_midway = round_up(from.step + 1, config.save.every) < last_step};
 }
 
-void warn_about(const RunConfig& config, const Dataset& dataset, const Mesh& mesh,
-                const Workload& workload, const Reservation& reservation) {
+void warn_about(const RunConfig& config, const Dataset& dataset, const Timeline& timeline,
+                const Mesh& mesh) {
   for (const std::string& line : dataset.notes()) note("note: " + line);
   if (tensor_groups_span_nodes(mesh.layout, mesh.nodes)) {
     note(
         "warning: a tensor group spans nodes, which is slow; choose a parallel.tensor that divides "
         "each node's ranks");
   }
-  if (config.save.background && workload.saves_midway && !reservation.background_saves) {
-    note("note: saves will pause training, since there is no memory to stage them");
+  if (timeline.ends_in_warmup()) note("note: the run ends before its warm-up does");
+  const int64_t batch = config.train.global_batch;
+  const int64_t padded = round_up(batch, config.train.micro_batch * mesh.layout.data);
+  if (4 * (padded - batch) > padded) {
+    note(
+        fmt::format("note: each batch of {} is padded to {}; make global_batch a multiple of "
+                    "micro_batch x data",
+                    batch, padded));
   }
 }
 
@@ -73,12 +83,17 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   };
   take_lock(false);
   const StartOptions start_options{options.allow_changes, options.resume_from,
-                                   !job.config.precision};
+                                   !job.config.precision, config.parallel.timeout};
   const Start start = find_start(config.output, recipe_of(config, dataset), start_options, world);
   const Progress progress = start.state.progress;
   const Timeline timeline(config.train, config.lr,
                           epoch_tokens(dataset, config.train.sequence_length), start.state.anchor);
   if (const auto reason = nothing_to_do(config, progress, timeline.end())) {
+    if (!exists(checkpoints_folder(config.output))) {
+      throw InputError(
+          "{}: the branch would have no step to take; lengthen the run, with --allow-changes",
+          start.checkpoint->folder().string());
+    }
     return {.summary = world.rank() == 0 ? *reason : ""};
   }
 
@@ -89,7 +104,12 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   const Reservation reservation =
       plan_memory(config, workload, mesh, runtime.dry_run, available_memory());
   config.train.micro_batch = reservation.micro_batch;
-  if (world.rank() == 0) warn_about(config, dataset, mesh, workload, reservation);
+  if (world.rank() == 0) {
+    warn_about(config, dataset, timeline, mesh);
+    if (config.save.background && workload.saves_midway && !reservation.background_saves) {
+      note("note: saves will pause training, since there is no memory to stage them");
+    }
+  }
 
   take_lock(true);
   const Job resolved{config, job.tokenizer, job.dataset};

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "checkpoint/model_files.h"
+#include "comm/host.h"
 #include "train/spike_guard.h"
 
 namespace triax {
@@ -37,7 +38,7 @@ TrainOutcome Trainer::run(const Start& start) {
   if (world_.rank() == 0)
     reporter_.emplace(config_, setup_.reservation, setup_.runtime.threads, end);
   report([&](Reporter& reporter) { reporter.started(start); });
-  if (state_.progress.step == 0) validate();
+  validate_if_due();
 
   StopWatcher watcher(config_.output, config_.train.time_limit, setup_.runtime.job_clock,
                       setup_.runtime.signal);
@@ -48,10 +49,13 @@ TrainOutcome Trainer::run(const Start& start) {
     if (!result) continue;
     last = *result;
     const int64_t step = last.progress.step;
-    if (step % config_.validation.every == 0 || step == end.step) validate();
-    interruption = watcher.check(world_);
+    interruption = step == end.step ? std::nullopt : watcher.check(world_);
+    // A job that must stop leaves a validation that is due to the next one.
+    if (!interruption) validate_if_due();
     ends = interruption || step == end.step || step == config_.train.stop_after;
-    if (ends || step % config_.save.every == 0) save(!ends && setup_.reservation.background_saves);
+    // Saves of a model that has diverged would push the good ones out.
+    const bool save_is_due = step % config_.save.every == 0 && state_.skipped_in_a_row == 0;
+    if (ends || save_is_due) save(!ends && setup_.reservation.background_saves);
     report_saved(ends ? writer_.finish() : writer_.poll());
   }
 
@@ -61,17 +65,17 @@ TrainOutcome Trainer::run(const Start& start) {
     if (finished) return reporter.finished(end);
     reporter.stopped(last.progress.step, interruption.value_or("train.stop_after"));
   });
-  return {.interrupted = interruption && !finished, .summary = summarise(last)};
+  if (finished && state_.skipped_in_a_row > 0) {
+    fail("the run's last step was not finite, so its model may have diverged");
+  }
+  return {.interrupted = interruption.has_value(), .summary = summarise(last)};
 }
 
 void Trainer::restore(const Start& start) {
   state_ = start.state;
   if (!start.checkpoint) return worker_.optimizer().initialise(config_.seed);
   worker_.optimizer().restore([&](std::span<const Piece> pieces) {
-    DiskJob(world_, config_.parallel.timeout, [&](const Heartbeat& heartbeat) {
-      start.checkpoint->load(pieces, *stream_, heartbeat);
-      return std::string();
-    }).wait();
+    start.checkpoint->load_together(world_, pieces, *stream_, config_.parallel.timeout);
   });
 }
 
@@ -113,31 +117,41 @@ std::optional<StepResult> Trainer::step() {
 void Trainer::count_skip(const StepResult& step) {
   report([&](Reporter& reporter) { reporter.skipped(step); });
   if (++state_.skipped_in_a_row < config_.train.max_skipped_steps) return;
-  report_saved(writer_.finish());
-  throw Error(
+  fail(fmt::format(
       "step {}: the loss or the gradient was not finite for {} steps in a row; lower optimizer.lr, "
       "or lengthen the warm-up",
-      step.progress.step, state_.skipped_in_a_row);
+      step.progress.step, state_.skipped_in_a_row));
 }
 
 void Trainer::roll_back(const StepResult& spike, Range blamed) {
   report_saved(writer_.finish());
-  if (std::ssize(state_.skips) >= config_.spike_guard->max_rollbacks) {
-    worker_.store().settle();
-    throw Error(
+  if (state_.rollbacks >= config_.spike_guard->max_rollbacks) {
+    fail(fmt::format(
         "step {}: the loss spiked to {:.4f}, and the run has used its {} rollbacks; lower "
         "optimizer.lr, or raise spike_guard.max_rollbacks",
-        spike.progress.step, spike.loss, state_.skips.size());
+        spike.progress.step, spike.loss, state_.rollbacks));
   }
   Start start = find_start(config_.output, state_.recipe, setup_.start_options, world_);
   // What the checkpoint has already trained on stays part of the run.
-  start.state.skips.push_back({std::max(blamed.begin, start.state.blend.samples), blamed.end});
-  report([&](Reporter& reporter) { reporter.rolled_back(start, spike); });
+  const Range skip{std::max(blamed.begin, start.state.blend.samples), blamed.end};
+  std::erase_if(start.state.skips, [&](Range old) { return intersect(old, skip) == old; });
+  start.state.skips.push_back(skip);
+  start.state.rollbacks = state_.rollbacks + 1;
+  report([&](Reporter& reporter) { reporter.rolled_back(start, spike, skip); });
   restore(start);
 }
 
-void Trainer::validate() {
-  if (validation_.sequences() == 0) return;
+void Trainer::fail(const std::string& message) {
+  report_saved(writer_.finish());
+  worker_.store().settle();
+  together(world_, [&] { throw Error(message); });
+}
+
+void Trainer::validate_if_due() {
+  const int64_t step = state_.progress.step;
+  const bool is_due = step % config_.validation.every == 0 || step == setup_.timeline.end().step;
+  if (!is_due || validation_.sequences() == 0) return;
+  if (std::exchange(state_.validated_step, step) == step) return;
   const ValidationLoss loss = validation_.run(worker_);
   report([&](Reporter& reporter) { reporter.validated(state_.progress, loss); });
 }

@@ -36,7 +36,9 @@ class Trainer {
   std::optional<StepResult> step();
   void roll_back(const StepResult& spike, Range blamed);
   void count_skip(const StepResult& step);
-  void validate();
+  // Collective: throws, but only once rank 0 has logged everything and any save has ended.
+  void fail(const std::string& message);
+  void validate_if_due();
   void save(bool in_background);
   void report_saved(std::optional<int64_t> step);
   std::string summarise(const StepResult& last);

@@ -1,7 +1,6 @@
 #include "train/validation.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace triax {
 
@@ -15,15 +14,14 @@ Validation::Validation(const RunConfig& config, const Dataset& dataset)
 }
 
 ValidationLoss Validation::run(Worker& worker) const {
-  const std::vector<double> sums = worker.score(sequences(), [&](int64_t index, Sample& sample) {
+  const std::vector<double> sums = worker.score(ends_, [&](int64_t index, Sample& sample) {
     const auto set = std::ranges::upper_bound(ends_, index) - ends_.begin();
     dataset_.read_validation(static_cast<int>(set), index - first_of(set), sample);
   });
   ValidationLoss loss;
   for (size_t set = 0; set < ends_.size(); ++set) {
-    const double sum =
-        std::accumulate(sums.begin() + first_of(set), sums.begin() + ends_[set], 0.0);
-    const double mean = sum / static_cast<double>((ends_[set] - first_of(set)) * sequence_length_);
+    const double mean =
+        sums[set] / static_cast<double>((ends_[set] - first_of(set)) * sequence_length_);
     const SourceInfo& info = dataset_.validation_sets()[set];
     loss.by_set[info.name] = mean;
     loss.blended += info.weight * mean;

@@ -58,7 +58,8 @@ double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const
   return share_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
 }
 
-std::vector<double> Worker::score(int64_t sequences, const ReadSample& read) {
+std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSample& read) {
+  const int64_t sequences = ends.empty() ? 0 : ends.back();
   // Enough micro-batches at a time to keep the pipeline full.
   const Layout& layout = mesh_.layout;
   const int64_t pass = 16 * config_.train.micro_batch * layout.pipeline * layout.data;
@@ -68,7 +69,13 @@ std::vector<double> Worker::score(int64_t sequences, const ReadSample& read) {
     engine_.run(ScheduleKind::forward_only, share.micro_batches(), store_);
     if (engine_.has_output_layer()) share.collect_losses(losses);
   }
-  return share_losses(losses);
+  std::vector<double> sums;
+  int64_t first = 0;
+  for (const int64_t end : ends) {
+    sums.push_back(std::accumulate(losses.begin() + first, losses.begin() + end, 0.0));
+    first = end;
+  }
+  return share_losses(sums);
 }
 
 BatchShare Worker::load_share(Range sequences, const ReadSample& read) {

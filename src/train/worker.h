@@ -25,8 +25,8 @@ class Worker {
   // `tokens_before` places the batch in the run, for dropout.
   double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
 
-  // Each sequence's summed loss, without dropout.
-  std::vector<double> score(int64_t sequences, const ReadSample& read);
+  // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
+  std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
 
   ZeroStore& store() { return store_; }
   Optimizer& optimizer() { return optimizer_; }

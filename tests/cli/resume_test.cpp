@@ -114,6 +114,54 @@ TEST(Resume, ANewBlendAndBatchRepeatAndLoseNoSample) {
   EXPECT_EQ(taken["source small"], 4 + 11);
 }
 
+TEST(Resume, ANewSequenceLengthKeepsEachSourcesPlaceAndSaysThatTheOrderIsNew) {
+  const Project project;
+  project.train("run", {"train.stop_after=5", "model.max_positions=32"});
+  const Outcome outcome = project.train("run", {"train.sequence_length=32", "--allow-changes"});
+  EXPECT_THAT(outcome.err, HasSubstr("a new sample order"));
+  // 6 and 4 samples of 16 tokens were taken.
+  EXPECT_THAT(samples_of(project, "run", 6, 6),
+              ElementsAre("source large, sample 3", "source small, sample 2"));
+
+  const Outcome renamed = project.try_train(
+      "run", {"train.sequence_length=32", "data.sources.0.name=web", "--allow-changes"});
+  EXPECT_EQ(renamed.status, 2);
+  EXPECT_THAT(renamed.err, HasSubstr("keep the old name"));
+}
+
+TEST(Resume, KeepsWhatTheUserWroteInTheRunFolder) {
+  const Project project;
+  project.train("run", {"train.stop_after=4"});
+  const std::string resolved = read_file(project / "run/config.toml");
+  project.triax({"train", "run/config.toml", "--set", "train.stop_after=6"});
+  EXPECT_EQ(read_file(project / "run/config.toml"), resolved);
+
+  project.write("run/config.toml", resolved + "# my note\n");
+  project.write("run/metrics.jsonl", "\n" + read_file(project / "run/metrics.jsonl"));
+  project.train("run");
+  EXPECT_THAT(read_file(project / "run/config.toml"), HasSubstr("my note"));
+  EXPECT_EQ(std::ranges::count(read_file(project / "run/metrics.jsonl"), '\n'), 13);
+
+  rename(project / "run/checkpoints", project / "elsewhere");
+  EXPECT_THAT(project.try_train("run").err, HasSubstr("checkpoints are gone"));
+}
+
+// The folder is what the first release wrote, and must never be written again.
+TEST(Resume, ARunOfTheFirstReleaseGoesOnAfterMoving) {
+  const Project project;
+  copy(source_path("tests/cli/release-1"), project / "old",
+       std::filesystem::copy_options::recursive);
+  EXPECT_THAT(project.triax({"inspect", "old/run", "--step", "3"}).out,
+              HasSubstr(read_file(project / "old/step-3.txt")));
+  EXPECT_EQ(project.triax({"generate", "old/run", "--prompt", "the"}).status, 0);
+  const Outcome outcome = project.triax({"train", "old/run.toml"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("resuming after step 4"));
+  EXPECT_THAT(
+      project.metric("old/run", "loss"),
+      ::testing::Pointwise(::testing::DoubleNear(1e-4), project.metric("old/unbroken", "loss")));
+}
+
 TEST(Resume, ABranchCarriesTheOptimizerAndTheDataPosition) {
   const Project project;
   project.train("run", {"checkpoint.every=4"});
@@ -123,6 +171,7 @@ TEST(Resume, ABranchCarriesTheOptimizerAndTheDataPosition) {
   EXPECT_TRUE(read_values(project / "branch") == read_values(project / "run"));
   EXPECT_EQ(project.metric("branch", "step").front(), 5);
 
+  EXPECT_EQ(project.try_train("idle", {"--resume-from", "run"}).status, 2);
   const Outcome refused = project.try_train("run", {"--resume-from", "branch"});
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, HasSubstr("needs a new output"));
@@ -188,10 +237,11 @@ TEST_P(StopRequest, SavesExits75AndLosesNothing) {
       {"kill -TERM $job", "SIGTERM", 0}, {"kill -INT $job", "SIGINT", 0},
       {"kill -USR1 $job", "SIGUSR1", 0}, {"touch run/STOP", "STOP file", 0},
       {"kill -USR1 $job", "SIGUSR1", 2}, {"touch run/STOP", "STOP file", 2},
-      {"true", "time limit", 2}};
+      {"true", "time limit", 2},         {"kill -HUP $job", "SIGHUP", 0}};
   const auto& [action, reason, processes] = cases[GetParam()];
   const Project project;
-  Words settings = {"train.steps=1e6", "parallel.pipeline=2", "validation.every=1e6"};
+  Words settings = {"train.steps=1e6", "parallel.pipeline=2", "validation.every=1",
+                    "validation.tokens=1"};
   settings.emplace_back(reason == "time limit" ? "train.time_limit=0.1s" : "train.time_limit=5m");
   const Outcome outcome = disturb(project, action, settings, processes);
   ASSERT_EQ(outcome.status, 75) << outcome.err;
@@ -204,9 +254,10 @@ TEST_P(StopRequest, SavesExits75AndLosesNothing) {
   project.train("run", settings);
   project.train("whole", settings);
   project.expect_same_run("run", "whole");
+  EXPECT_EQ(project.events("run", "validation").size(), step + 3);
 }
 
-INSTANTIATE_TEST_SUITE_P(Way, StopRequest, ::testing::Range(0, 7));
+INSTANTIATE_TEST_SUITE_P(Way, StopRequest, ::testing::Range(0, 8));
 
 TEST(Faults, AFrozenOrDeadRankEndsTheJob) {
   for (const std::string signal : {"STOP", "KILL"}) {
@@ -241,6 +292,11 @@ TEST(Faults, StepsThatAreNotFiniteAreSkippedAndThenStopTheRun) {
               HasSubstr("step 6: the loss or the gradient was not finite for 3 steps"));
   EXPECT_EQ(project.events("run", "skip").size(), 3);
   EXPECT_TRUE(std::isnan(project.metric("run", "grad_norm").back()));
+  EXPECT_THAT(project.saved_steps("run"), ElementsAre(2, 3));
+
+  // The skipped steps change nothing, and a run that ends in one has failed.
+  settings.emplace_back("train.steps=5");
+  EXPECT_EQ(project.try_train("run", settings).status, 1);
   EXPECT_TRUE(read_values(project / "run/checkpoints/step-5") ==
               read_values(project / "run/checkpoints/step-3"));
 }

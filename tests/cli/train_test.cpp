@@ -53,6 +53,40 @@ TEST(Train, TheResolvedConfigGivesTheSameRun) {
   EXPECT_EQ(read_file(project / "again/config.toml"), read_file(project / "run/config.toml"));
 }
 
+// A key that the resolved config lacked would also escape the comparison on a resume.
+TEST(Train, TheResolvedConfigCanHoldEveryKey) {
+  const Project project;
+  std::string text = read_file(project / "run.toml");
+  for (const std::string line : {"steps = 12\n", "warmup_steps = 6\n"})
+    text.erase(text.find(line), line.size());
+  project.write("run.toml", text);
+  project.train("a", {"train.steps=1", "lr_schedule={warmup_steps=1, decay_steps=1, kind='wsd'}",
+                      "train.stop_after=1", "train.time_limit=99", "spike_guard.factor=2"});
+  project.train("b", {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
+                      "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]"});
+  project.train("c", {"train.epochs=0.001", "parallel.pipeline_schedule=interleaved",
+                      "validation={sources=[{name='v', paths='tokens/small'}]}"});
+  for (const std::string_view key : run_file_keys()) {
+    const size_t dot = key.find('.');
+    const auto has_key = [&](const char* run) {
+      const Config table = Config::load(project / run / "config.toml")[key.substr(0, dot)];
+      const std::string_view rest = key.substr(dot + 1);
+      return static_cast<bool>(dot == std::string::npos ? table
+                                                        : table[rest.substr(0, rest.find('.'))]);
+    };
+    EXPECT_TRUE(has_key("a") || has_key("b") || has_key("c")) << key;
+  }
+}
+
+TEST(Train, AShortRampDoesNotShrinkTheMicroBatch) {
+  const Project project;
+  std::string text = read_file(project / "run.toml");
+  project.write("run.toml", text.erase(text.find("micro_batch = 1"), 15));
+  EXPECT_THAT(project.train("long", {"train.steps=1e4", "train.stop_after=1"}).err,
+              HasSubstr("micro-batch 8"));
+  EXPECT_THAT(project.train("short", {"train.stop_after=1"}).err, HasSubstr("micro-batch 2"));
+}
+
 TEST(Train, TheManualListsEveryKey) {
   const std::string manual = read_file(source_path("docs/run-file.md"));
   for (const std::string_view key : run_file_keys()) {
@@ -236,7 +270,7 @@ TEST(Generate, RefusesWhatItCannotDo) {
       {{"generate", "tokens", "--prompt", "a"}, "checkpoint"},
       {{"generate", "run", "--prompt", std::string(17, '^')}, "has 17 tokens"},
       {{"generate", "run", "--prompt", "a", "--top-p", "0"}, "--top-p"},
-      {{"generate", "run", "--prompt", "a", "--tensor", "3"}, "--tensor 3"},
+      {{"generate", "run", "--prompt", "a", "--tensor", "3"}, "use tensor = 1, 2 or 4"},
       {{"generate", "run"}, "--prompt"}};
   for (const auto& [words, message] : cases) {
     const Outcome outcome = project.triax(words);

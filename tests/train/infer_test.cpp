@@ -30,7 +30,7 @@ double save_and_score(const RunConfig& config, Device& device, const Path& folde
     const std::unique_ptr<Stream> stream = device.open_stream(1);
     Worker worker(config, mesh, device, *stream, 1 << 22);
     worker.optimizer().initialise(1);
-    loss = worker.score(1, [](int64_t, Sample& sample) { sample = {decoded_tokens, {0}}; })[0];
+    loss = worker.score({1}, [](int64_t, Sample& sample) { sample = {decoded_tokens, {0}}; })[0];
     CheckpointWriter(world, {folder}).save({1, worker.optimizer().pieces_to_save()}, *stream);
   });
   return loss;

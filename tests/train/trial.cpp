@@ -124,9 +124,9 @@ TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly&
     if (step == 0) gradients.add(worker.store(), &Share::gradient, *stream);
     result.norms.push_back(worker.optimizer().gradient_norm());
     worker.optimizer().update(trial.lr, result.norms.back(), step + 1);
-    if (trial.validates_between_steps) worker.score(batch, reader(step));
+    if (trial.validates_between_steps) worker.score({batch}, reader(step));
   }
-  result.scores = worker.score(batch, reader(0));
+  result.scores = worker.score({1, batch}, reader(0));
   worker.store().settle();
   weights.add(worker.store(), &Share::master, *stream);
   if (trial.steps > 0) {

@@ -33,7 +33,7 @@ struct TrialResult {
   std::vector<double> norms;
   Matrices gradients;          // of the first step, before clipping
   Matrices weights;            // after the last
-  std::vector<double> scores;  // of the first step's batch, after the last step
+  std::vector<double> scores;  // of the first sequence and the rest of its batch, at the end
 };
 
 // Also expects that all copies of a value have equal bits, that each has one primary copy, and that
