@@ -9,6 +9,7 @@ tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 """
 
 import argparse
+import gzip
 import json
 import os
 import statistics
@@ -21,6 +22,8 @@ from pathlib import Path
 import runs
 from runs import Settings, Workspace
 from torch_gpt import SHAPES
+
+DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")  # 40 MB of English, from dict-gcide
 
 # What keeps both programs to AVX2.
 AVX2_ONLY = {
@@ -43,8 +46,10 @@ def print_header(*names: str) -> None:
 
 def processor_peak() -> dict[str, float]:
     """GFLOP/s by precision, for those that the processor has instructions for."""
-    peak = json.loads(subprocess.check_output([runs.ROOT / "build/bin/processor_peak"]))
-    return {name: peak[f"{name}_gflops"] for name in ("fp32", "bf16") if peak[f"{name}_gflops"]}
+    program = runs.ROOT / "build/bin/processor_peak"
+    tries = [json.loads(subprocess.check_output([program])) for _ in range(5)]
+    names = [name for name in ("fp32", "bf16") if tries[0][f"{name}_gflops"]]
+    return {name: statistics.median(each[f"{name}_gflops"] for each in tries) for name in names}
 
 
 def bench_train(workspace: Workspace, options: argparse.Namespace) -> None:
@@ -123,11 +128,14 @@ def bench_precision(workspace: Workspace, _: argparse.Namespace) -> None:
         print_row(precision, f"{loss:.4f}", f"{workspace.events('validation')[-1]['loss']:.4f}")
 
 
-def bench_tokenize(_: Workspace, options: argparse.Namespace) -> None:
+def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
     if options.gpt2 is None:
         sys.exit("tokenize needs --gpt2 FOLDER, with GPT-2's vocabulary and merges")
+    text = options.text or [workspace.folder / "dictionary.txt"]
+    if not options.text:
+        # A few of its bytes are not UTF-8.
+        text[0].write_text(gzip.decompress(DICTIONARY.read_bytes()).decode(errors="ignore"))
     script = runs.ROOT / "benchmarks/tokenize_speed.py"
-    text = options.text or runs.fortune_files()
     subprocess.run([sys.executable, script, *text, "--gpt2", options.gpt2], check=True)
 
 
@@ -151,7 +159,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes")
     parser.add_argument("--steps", type=int, default=3, help="timed steps in a turn")
     parser.add_argument("--gpt2", type=Path, help="a folder with GPT-2's vocabulary and merges")
-    parser.add_argument("--text", type=Path, nargs="+", help="files to tokenize")
+    parser.add_argument(
+        "--text", type=Path, nargs="+", help="files to tokenize; default: a dictionary"
+    )
     options = parser.parse_args()
     if options.avx2:
         os.environ.update(AVX2_ONLY)

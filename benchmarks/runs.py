@@ -16,7 +16,7 @@ from torch_gpt import SHAPES
 ROOT = Path(__file__).resolve().parent.parent
 TRIAX = ROOT / "build/bin/triax"
 FORTUNES = Path("/usr/share/games/fortunes")
-WARM_UP_STEPS = 2  # as in torch_gpt.py
+WARM_UP_STEPS = 1  # triax reserves and touches its memory before the first; PyTorch takes two
 
 RUN_FILE = """
 output = "run"

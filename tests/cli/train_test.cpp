@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/config.h"
+#include "base/machine.h"
 #include "cli/project.h"
 #include "train/run_keys.h"
 #include "train/trial.h"
@@ -76,6 +77,14 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
     };
     EXPECT_TRUE(has_key("a") || has_key("b") || has_key("c")) << key;
   }
+}
+
+TEST(Train, OpenMpBindingDoesNotHideCores) {
+  const Project project;
+  Words words = project.train_words("run", {"parallel={}", "train.steps=1"});
+  words.insert(words.begin(), {"env", "OMP_PROC_BIND=true", "OMP_PLACES=cores"});
+  EXPECT_THAT(run_program(words, project.path()).err,
+              HasSubstr(", " + std::to_string(usable_cores()) + " thread"));
 }
 
 TEST(Train, AShortRampDoesNotShrinkTheMicroBatch) {

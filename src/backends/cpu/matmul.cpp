@@ -57,18 +57,24 @@ class Grid {
   int64_t across_;
 };
 
-// One block for each thread, in the shape that is done soonest.
-Grid grid_for_threads(const Tensor& out, int threads) {
-  constexpr int64_t packing_cost = 16;  // of an element, in multiplications
-  Grid best(out, 1, 1);
-  int64_t least = std::numeric_limits<int64_t>::max();
-  for (int down = 1; down <= threads; ++down) {
-    const Grid grid(out, down, threads / down);
-    const auto [rows, cols] = grid.block(0);
-    const int64_t cost = (rows.size() + packing_cost) * (cols.size() + packing_cost);
-    if (cost < least) {
-      best = grid;
-      least = cost;
+// The blocks that are done soonest. Each packs its own operands, which favours few; but threads
+// seldom run at one speed, and the others idle while the slowest ends its last, which favours many.
+Grid grid_for_threads(const Matmul& op, int threads) {
+  // Of an element, in multiplications. A plain fp32 `a` is not packed.
+  constexpr double b_cost = 16;
+  const double a_cost = op.transpose_a || op.a.dtype == DType::bf16 ? b_cost : 1;
+  Grid best(op.out, 1, 1);
+  double least = std::numeric_limits<double>::max();
+  for (int rounds = 1; rounds <= (threads > 1 ? 16 : 0); rounds *= 2) {
+    for (int down = 1; down <= rounds * threads; ++down) {
+      const Grid grid(op.out, down, rounds * threads / down);
+      const auto [rows, cols] = grid.block(0);
+      const double cost = (static_cast<double>(ceil_div(grid.size(), threads)) + 0.25) *
+                          (rows.size() + b_cost) * (cols.size() + a_cost);
+      if (cost < least) {
+        best = grid;
+        least = cost;
+      }
     }
   }
   return best;
@@ -100,7 +106,7 @@ void multiply(Team& team, const Matmul& op) {
     team.leader().onednn.multiply(op, threads);
     return;
   }
-  const Grid grid = grid_for_threads(op.out, threads);
+  const Grid grid = grid_for_threads(op, threads);
   team.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
     multiply_alone(team.kernels(), worker, restricted(op, grid.block(index)));
   });
