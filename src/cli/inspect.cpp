@@ -27,7 +27,7 @@ void print_fact(std::string_view name, const std::string& value) {
   fmt::print("{:<16}{}\n", name, value);
 }
 
-std::optional<Path> token_prefix_of(Path path) {
+std::optional<Path> token_prefix_of(const Path& path) {
   std::error_code ignored;
   if (is_directory(path, ignored) && !exists(token_path(path, ".idx"), ignored)) return {};
   for (const Path& prefix : {path, Path(path).replace_extension()}) {

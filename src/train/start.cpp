@@ -63,7 +63,7 @@ void apply_changes(const std::vector<Change>& changes, RunState& state) {
 // A branch that has no checkpoint of its own yet keeps to the step that it first took, though the
 // other run may have gone on.
 Path find_branch_point(const Path& output, const std::string& origin) {
-  const Path newest = find_checkpoint(origin);
+  Path newest = find_checkpoint(origin);
   const std::vector<Segment> history = read_history(output);
   if (history.empty() || history.back().state.origin != origin || newest == origin) return newest;
   return step_folder(newest.parent_path(), history.back().state.progress.step);
