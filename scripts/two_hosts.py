@@ -34,7 +34,7 @@ parallel = { threads = 1, timeout = 60 }
 """
 # One micro-batch a rank: gradients travel during the backward pass of the last.
 TIMED = ["model.layers=8", "model.hidden=128", "model.dropout=0", "train.sequence_length=128"]
-TIMED += ["train.global_batch=16", "train.micro_batch=8", "parallel.data=2", "parallel.zero=0"]
+TIMED += ["train.global_batch=16", "train.micro_batch=8", "parallel.data=2"]
 TIMED += ["train.steps=22"]
 TIMED_TOKENS = 16 * 128
 

@@ -11,20 +11,25 @@ namespace {
 constexpr const char* model_file = "model.toml";
 constexpr const char* tokenizer_file = "tokenizer.json";
 
+Config parse_model_file(const Checkpoint& checkpoint) {
+  return Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
+}
+
 }  // namespace
 
-std::map<std::string, std::string> model_files(const ModelConfig& model,
-                                               const Tokenizer& tokenizer) {
-  const std::string shape = fmt::format(
+std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
+                                               std::optional<int32_t> end_of_document) {
+  std::string shape = fmt::format(
       "family = \"gpt2\"\nlayers = {}\nhidden = {}\nheads = {}\nmlp_hidden = {}\nvocab = {}\n"
       "max_positions = {}\ntie_embeddings = {}\nnorm_eps = {}\n",
       model.layers, model.hidden, model.heads, model.mlp_hidden, model.vocab, model.max_positions,
       model.tie_embeddings, model.norm_eps);
+  if (end_of_document) shape += fmt::format("end_of_document = {}\n", *end_of_document);
   return {{model_file, shape}, {tokenizer_file, tokenizer.to_json()}};
 }
 
 ModelConfig read_model_config(const Checkpoint& checkpoint) {
-  const Config file = Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
+  const Config file = parse_model_file(checkpoint);
   file["family"].choice({"gpt2"});
   return {.layers = file["layers"].integer(1),
           .hidden = file["hidden"].integer(1),
@@ -39,6 +44,12 @@ ModelConfig read_model_config(const Checkpoint& checkpoint) {
 Tokenizer read_tokenizer(const Checkpoint& checkpoint) {
   checkpoint.file(tokenizer_file);  // verifies it
   return Tokenizer::load(checkpoint.folder() / tokenizer_file);
+}
+
+std::optional<int32_t> read_end_of_document(const Checkpoint& checkpoint) {
+  const Config id = parse_model_file(checkpoint)["end_of_document"];
+  if (!id) return std::nullopt;
+  return static_cast<int32_t>(id.integer(0, read_model_config(checkpoint).vocab - 1));
 }
 
 Tokenizer find_tokenizer(const Path& path) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "checkpoint/checkpoint.h"
@@ -11,11 +12,13 @@
 namespace triax {
 
 // The files to save with the weights, by name.
-std::map<std::string, std::string> model_files(const ModelConfig& model,
-                                               const Tokenizer& tokenizer);
+std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
+                                               std::optional<int32_t> end_of_document);
 
 ModelConfig read_model_config(const Checkpoint& checkpoint);
 Tokenizer read_tokenizer(const Checkpoint& checkpoint);
+// The token that ended the training documents, if their files said.
+std::optional<int32_t> read_end_of_document(const Checkpoint& checkpoint);
 
 // From what Tokenizer::load takes, or from a run folder's newest checkpoint.
 Tokenizer find_tokenizer(const Path& path);

@@ -38,6 +38,7 @@ struct Generation {
   Tokenizer tokenizer;
   ModelConfig model;
   std::vector<int32_t> prompt;
+  std::optional<int32_t> end_of_document;
 };
 
 void check_generate_flags(const GenerateFlags& flags) {
@@ -79,14 +80,16 @@ Generation open_generation(const GenerateFlags& flags, std::optional<int> proces
   const Tokenizer tokenizer = read_tokenizer(checkpoint);
   if (Utf8Stream().push(flags.prompt) != flags.prompt) throw InputError("--prompt is not UTF-8");
   std::vector<int32_t> prompt = tokenizer.encode(flags.prompt);
+  std::optional<int32_t> end_of_document = read_end_of_document(checkpoint);
+  if (!end_of_document) end_of_document = tokenizer.end_of_document();
   // In training, a document starts after the end of another.
-  if (prompt.empty() && tokenizer.end_of_document()) prompt = {*tokenizer.end_of_document()};
+  if (prompt.empty() && end_of_document) prompt = {*end_of_document};
   if (prompt.empty()) throw InputError("--prompt is empty, and the tokenizer has no <|endoftext|>");
   if (std::ssize(prompt) > model.max_positions) {
     throw InputError("--prompt has {} tokens, but the model sees at most {}; shorten it",
                      prompt.size(), model.max_positions);
   }
-  return {checkpoint, tokenizer, model, std::move(prompt)};
+  return {checkpoint, tokenizer, model, std::move(prompt), end_of_document};
 }
 
 void generate_on_rank(const GenerateFlags& flags, const Generation& job,
@@ -113,6 +116,7 @@ void generate_on_rank(const GenerateFlags& flags, const Generation& job,
   };
   GenerateOptions options = flags.options;
   options.seed = flags.seed;
+  options.end_of_document = job.end_of_document;
   Utf8Stream text;
   print(flags.prompt);
   generate(decoder, job.tokenizer, job.prompt, options,

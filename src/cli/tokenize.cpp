@@ -92,9 +92,9 @@ void refuse_replacing_tokenizer(const TokenizeFlags& flags, const Path& descript
 int run_tokenize(const TokenizeFlags& flags) {
   const Path prefix = expand_home(flags.output);
   refuse_replacing_tokenizer(flags, token_path(prefix, ".json"));
-  const InputFiles inputs = plan_corpus(
-      flags.corpus,
-      {token_path(prefix, ".bin"), token_path(prefix, ".idx"), token_path(prefix, ".json")});
+  const std::vector<Path> outputs = {token_path(prefix, ".bin"), token_path(prefix, ".idx"),
+                                     token_path(prefix, ".json")};
+  const InputFiles inputs = plan_corpus(flags.corpus, outputs);
   const Tokenizer tokenizer = find_tokenizer(expand_home(flags.tokenizer));
   const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
 
@@ -107,6 +107,7 @@ int run_tokenize(const TokenizeFlags& flags) {
   const ReadCounts counts = read_corpus(
       flags.corpus, inputs, [&](std::string_view text) { return tokenizer.last_safe_cut(text); },
       addresses_of(workers), "tokenizing");
+  check_outputs(flags.corpus, inputs, outputs);
   writer.commit();
 
   fmt::print("{}: {} tokens in {}, from {} of text\n", token_path(prefix, ".bin").string(),

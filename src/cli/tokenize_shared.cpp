@@ -54,8 +54,13 @@ InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& output
     throw InputError("--separator is one line, without a line break; use \"\" for blank lines");
   }
   InputFiles inputs = find_input_files(flags.inputs);
-  for (const Path& output : outputs) check_output_file(output, inputs, flags.overwrite);
+  check_outputs(flags, inputs, outputs);
   return inputs;
+}
+
+void check_outputs(const CorpusFlags& flags, const InputFiles& inputs,
+                   const std::vector<Path>& outputs) {
+  for (const Path& output : outputs) check_output_file(output, inputs, flags.overwrite);
 }
 
 ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,

@@ -27,6 +27,10 @@ std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vecto
 // without --overwrite.
 InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs);
 
+// The same check of `outputs`, for just before they are written: another job may have been quicker.
+void check_outputs(const CorpusFlags& flags, const InputFiles& inputs,
+                   const std::vector<Path>& outputs);
+
 // Runs the workers over the documents and says what was left out. Refuses input without any text.
 ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,
                        const std::vector<DocumentWorker*>& workers, const std::string& label);

@@ -46,6 +46,7 @@ int run_tokenizer_train(const TokenizerTrainFlags& flags) {
   for (WordCountingWorker& worker : workers) words.absorb(std::move(worker.words));
 
   const Tokenizer tokenizer = train_bpe(words, flags.vocab_size);
+  check_outputs(flags.corpus, inputs, {output});
   write_file(output, tokenizer.to_json());
   if (tokenizer.vocab_size() < flags.vocab_size) {
     note(fmt::format(

@@ -116,6 +116,15 @@ void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& sour
   validation_parts_.push_back({&source, order});
 }
 
+std::optional<int32_t> Dataset::end_of_document() const {
+  for (const TokenSource& source : opened_) {
+    for (const TokenFile& file : source.files()) {
+      if (file.info()) return file.info()->end_of_document;
+    }
+  }
+  return std::nullopt;
+}
+
 void Dataset::read(int source, int64_t index, Sample& sample) const {
   const Part& part = training_parts_.at(source);
   const uint64_t key = derive_key(order_key_, sources_[source].name);

@@ -64,6 +64,9 @@ class Dataset {
   // The validation sources, or else the held-out parts. Each has at least one sample.
   const std::vector<SourceInfo>& validation_sets() const { return validation_sets_; }
 
+  // The token after each document, by the first file that says.
+  std::optional<int32_t> end_of_document() const;
+
   // Any index from 0 on: every sources()[source].samples of them make an epoch.
   void read(int source, int64_t index, Sample& sample) const;
 

@@ -100,6 +100,17 @@ void check_tokenizers(const std::vector<const TokenFile*>& files, const DataSpec
                           : fmt::format(" and {} more have", format_count(unknown.size() - 1))));
 }
 
+void note_mixed_document_ends(const std::vector<const TokenFile*>& files,
+                              std::vector<std::string>& notes) {
+  std::map<int32_t, std::string> first_file;
+  for (const TokenFile* file : files) {
+    if (file->info()) first_file.emplace(file->info()->end_of_document, file->prefix().string());
+  }
+  if (first_file.size() < 2) return;
+  notes.push_back(fmt::format("{} and {} end their documents with different tokens",
+                              first_file.begin()->second, first_file.rbegin()->second));
+}
+
 // Small files are checked whole while the allowance lasts, and the others in places.
 void check_contents(std::vector<const TokenFile*> files, int64_t vocab_size) {
   std::ranges::stable_sort(files, {}, &TokenFile::bytes);
@@ -128,6 +139,7 @@ std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::str
     for (const TokenFile& file : source.files()) files.push_back(&file);
   }
   check_tokenizers(files, spec, notes);
+  note_mixed_document_ends(files, notes);
   check_contents(files, spec.vocab_size);
   return sources;
 }

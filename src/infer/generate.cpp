@@ -26,7 +26,7 @@ void generate(Decoder& decoder, const Tokenizer& tokenizer, std::span<const int3
       if (tokenizer.token_bytes(id).empty()) logits[id] = -std::numeric_limits<float>::infinity();
     }
     const int32_t token = sample_token(logits, options.sampling, random_uniform(key, made));
-    if (token == tokenizer.end_of_document()) return;
+    if (token == options.end_of_document) return;
     emit(token);
     tokens.push_back(token);
     unseen = 1;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "infer/decoder.h"
@@ -15,6 +16,7 @@ struct GenerateOptions {
   int64_t max_tokens = 100;
   Sampling sampling;
   uint64_t seed = 1234;
+  std::optional<int32_t> end_of_document;
 };
 
 // Calls `emit` with each new token, on every rank, until the end of the document or `max_tokens`.

@@ -15,7 +15,7 @@ namespace triax {
 class OutputLayer final : public Layer {
  public:
   // At least this many rows, so that streaming the matrix for each chunk costs little.
-  static constexpr int64_t chunk_tokens = 1024;
+  static constexpr int64_t chunk_tokens = 512;
 
   explicit OutputLayer(const Context& context);
 

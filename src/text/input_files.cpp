@@ -15,13 +15,38 @@
 namespace triax {
 namespace {
 
-// In lower case, without the ending of a compressor.
-std::string type_ending(const Path& file) {
+Path lower_case_name(const Path& file) {
   std::string name = file.filename();
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  const Path lower = name;
-  const Path last = lower.extension();
-  return last == ".gz" || last == ".zst" || last == ".zstd" ? lower.stem().extension() : last;
+  return name;
+}
+
+bool has_compressor_ending(const Path& file) {
+  const Path last = lower_case_name(file).extension();
+  return last == ".gz" || last == ".zst" || last == ".zstd";
+}
+
+// In lower case, without the ending of a compressor.
+std::string type_ending(const Path& file) {
+  const Path lower = lower_case_name(file);
+  return has_compressor_ending(file) ? lower.stem().extension() : lower.extension();
+}
+
+// What triax wrote into a folder, and the papers that come with a data set.
+std::optional<std::string> companion_type(const Path& file) {
+  const Path name = lower_case_name(file);
+  const auto has_sibling = [&](const Path& sibling) {
+    std::error_code ignored;
+    return exists(file.parent_path() / sibling, ignored);
+  };
+  if (name == "stats.json" && has_sibling("report.html")) return "stats.json";
+  if (name == "tokenizer.json") return "tokenizer.json";
+  if (name.extension() == ".json" && has_sibling(file.filename().replace_extension(".idx"))) {
+    return "token description";
+  }
+  if (name.stem() == "readme") return "README";
+  if (name.stem() == "license" || name.stem() == "licence") return "LICENSE";
+  return std::nullopt;
 }
 
 bool is_binary_file(const Path& file) {
@@ -41,9 +66,7 @@ std::optional<std::string> skipped_type(const Path& file) {
   std::error_code ignored;
   if (!exists(file, ignored)) throw InputError("{}: is a broken link", file.string());
   if (!is_regular_file(file, ignored)) return "special";
-  const bool curation_statistics =
-      file.filename() == "stats.json" && exists(file.parent_path() / "report.html", ignored);
-  if (curation_statistics) return "stats.json";
+  if (auto type = companion_type(file)) return type;
   if (ending.empty() && is_binary_file(file)) return "binary";
   return std::nullopt;
 }
@@ -68,6 +91,38 @@ void add_folder(const Path& folder, std::set<Path>& visited, InputFiles& found) 
   }
 }
 
+// Read as prose, these would teach the model their markup.
+void refuse_structured(const Path& file) {
+  const std::set<std::string> endings = {".csv", ".tsv", ".html", ".htm", ".xml", ".warc", ".wet"};
+  if (!endings.contains(type_ending(file))) return;
+  throw InputError(
+      "{}: {} files are not supported yet; convert it to JSON Lines, or name it .txt "
+      "to read it as it is",
+      file.string(), type_ending(file));
+}
+
+// Doubled documents would put trained text into the held-out part.
+void drop_repeated_files(InputFiles& found) {
+  std::set<Path> seen;
+  std::vector<Path> kept;
+  std::error_code ignored;
+  for (const Path& file : found.files) {
+    if (!is_regular_file(file, ignored) || seen.insert(canonical(file)).second) {
+      kept.push_back(file);
+    } else {
+      ++found.skipped["repeated"];
+    }
+  }
+  for (const Path& file : kept) {
+    const Path plain = Path(file).replace_extension();
+    if (!has_compressor_ending(file) || !seen.contains(canonical(plain, ignored))) continue;
+    throw InputError(
+        "{}: is among the inputs, and so is {}; leave one out, or their text counts twice",
+        file.string(), plain.string());
+  }
+  found.files = std::move(kept);
+}
+
 }  // namespace
 
 std::optional<TextFormat> format_by_name(const Path& file) {
@@ -89,14 +144,17 @@ InputFiles find_input_files(const std::vector<std::string>& inputs) {
       if (is_directory(path, ignored)) {
         add_folder(path, visited, found);
       } else {
+        refuse_structured(path);
         found.files.push_back(path);
       }
     }
     if (found.files.size() > before) continue;
     throw InputError(
-        "{}: has no JSON Lines or text files{}; name files of other types directly or by a glob",
+        "{}: has no JSON Lines or text files{}; name text files of other types directly or by a "
+        "glob",
         input, found.skipped.empty() ? "" : " (skipped " + describe_skipped(found.skipped) + ")");
   }
+  drop_repeated_files(found);
   for (const Path& file : found.files) {
     if (access(file.c_str(), R_OK) != 0) {
       throw InputError("{}: cannot open: {}", file.string(), std::strerror(errno));

@@ -15,9 +15,11 @@ namespace {
 
 static_assert(json_padding >= simdjson::SIMDJSON_PADDING);
 
-// Python writes NaN, Infinity and integers of any length, all of which simdjson refuses. Only the
-// text matters, so they become 0.
-std::string without_odd_numbers(std::string_view record) {
+// Python writes NaN, Infinity, integers of any length and lone surrogates, all of which simdjson
+// refuses. Only the text matters, so in other fields they become 0 or an empty string.
+std::string without_oddities(std::string_view record, const std::string& field) {
+  const std::string quoted_field = '"' + field + '"';
+  std::string_view last_string;
   constexpr size_t longest_integer = 18;
   std::string plain;
   while (!record.empty()) {
@@ -30,7 +32,16 @@ std::string without_odd_numbers(std::string_view record) {
     const std::string_view digits = word.substr(word.starts_with('-') ? 1 : 0);
     const bool huge = digits.size() > longest_integer &&
                       digits.find_first_not_of("0123456789") == std::string_view::npos;
-    plain += huge || word == "NaN" || digits == "Infinity" ? "0" : word;
+    const auto has = [](std::string_view text, std::string_view part) {
+      return text.find(part) != std::string_view::npos;
+    };
+    const bool may_be_text = last_string == quoted_field || has(last_string, "\\");
+    if (word.starts_with('"') && !may_be_text && (has(word, "\\ud") || has(word, "\\uD"))) {
+      plain += R"("")";
+    } else {
+      plain += huge || word == "NaN" || digits == "Infinity" ? "0" : word;
+    }
+    if (word.starts_with('"')) last_string = word;
     record.remove_prefix(word.size());
   }
   return plain;
@@ -81,7 +92,8 @@ std::string_view JsonTextReader::text_of(std::string_view record) {
   if (record.starts_with(utf8_byte_order_mark)) record.remove_prefix(utf8_byte_order_mark.size());
   simdjson::dom::element root;
   simdjson::error_code error = parser_->parse(record.data(), record.size(), false).get(root);
-  if (error != simdjson::SUCCESS) error = parser_->parse(without_odd_numbers(record)).get(root);
+  if (error != simdjson::SUCCESS)
+    error = parser_->parse(without_oddities(record, field_)).get(root);
   if (error == simdjson::MEMALLOC) throw Error("out of memory for a JSON record");
   if (error != simdjson::SUCCESS) throw DamageError("{}", describe_json_error(error));
 

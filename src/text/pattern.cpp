@@ -26,7 +26,8 @@ std::string_view next_construct(std::string_view rest) {
   if (rest.starts_with("\\p{") || rest.starts_with("\\P{")) {
     return rest.substr(0, std::min(rest.find('}'), rest.size()) + 1);
   }
-  if (rest.starts_with('\\') || rest.starts_with("&&") || rest.starts_with("}+")) {
+  if (rest.starts_with('\\') || rest.starts_with("&&") || rest.starts_with("}+") ||
+      rest.starts_with("{,")) {
     return rest.substr(0, 2);
   }
   return rest.substr(0, rest.starts_with("(?m") ? 3 : 1);
@@ -40,7 +41,8 @@ bool engines_disagree(std::string_view construct, bool in_class) {
   // PCRE2 takes a script's name to include its extensions; categories have one or two letters.
   if (construct.starts_with('\\')) return construct.size() > std::string_view("\\p{Lu}").size();
   if (in_class) return construct == "[" || construct == "&&";
-  return construct == "^" || construct == "$" || construct == "}+" || construct == "(?m";
+  return construct == "^" || construct == "$" || construct == "}+" || construct == "{," ||
+         construct == "(?m";
 }
 
 std::string to_pcre2_syntax(std::string_view source) {

@@ -145,8 +145,21 @@ RecordReader::Layout RecordReader::choose_layout() {
   if (named == TextFormat::plain && looks_like_json(start)) {
     note(fmt::format("{}: read as plain text; if it is JSON, name it .jsonl", path_.string()));
   }
-  if (named ? named == TextFormat::plain : !looks_like_json(start)) return Layout::plain;
-  return start.starts_with('[') || first_line == "{" ? Layout::json_values : Layout::json_lines;
+  if (named ? named == TextFormat::plain : !looks_like_json(start)) {
+    if (!separator_ && start.find("\n<|endoftext|>\n") != nowhere) {
+      note(fmt::format("{}: read as one document; to split it, pass --separator '<|endoftext|>'",
+                       path_.string()));
+    }
+    return Layout::plain;
+  }
+  // A record goes on in the next line, which is indented or starts with a key.
+  const size_t next_line = start.find('\n') + 1;
+  const bool is_open =
+      first_line.ends_with(',') || first_line.ends_with('[') || first_line.ends_with('{');
+  const bool spans_lines =
+      is_open && next_line > 0 && start.find_first_of(" \t\"", next_line) == next_line;
+  return start.starts_with('[') || first_line == "{" || spans_lines ? Layout::json_values
+                                                                    : Layout::json_lines;
 }
 
 std::optional<Record> RecordReader::next_json_line() {

@@ -9,8 +9,8 @@
 namespace triax {
 namespace {
 
-// Keeps a long run's trace small enough to open. The table counts everything.
-constexpr size_t most_spans = 100'000;
+// Over all ranks, to keep the trace small enough to gather and open. The table counts everything.
+constexpr size_t most_spans = 200'000;
 
 class TimedStream final : public Stream {
  public:
@@ -85,6 +85,7 @@ std::unique_ptr<Stream> Profile::wrap(std::unique_ptr<Stream> stream) {
 std::unique_ptr<Group> Profile::wrap(Group& world) {
   world.gather_bytes({});  // so that all ranks' clocks start together
   clock_ = {};
+  span_limit_ = most_spans / world.size();
   return std::make_unique<TimedGroup>(std::shared_ptr<Group>(&world, [](Group*) {}), "all", *this);
 }
 
@@ -115,7 +116,7 @@ void Profile::time(const Cost& cost, const std::function<void()>& work) {
   auto& [name, total] = *totals_.try_emplace(std::string(cost.name)).first;
   total = {total.calls + 1, total.seconds + seconds, total.flops + cost.flops,
            total.bytes + cost.bytes};
-  if (spans_.size() < most_spans) spans_.push_back({&name, start, seconds});
+  if (spans_.size() < span_limit_) spans_.push_back({&name, start, seconds});
 }
 
 std::string Profile::format_table(const Totals& totals, double step_seconds, double rank_steps) {

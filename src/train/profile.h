@@ -59,6 +59,7 @@ class Profile {
   double step_seconds_ = 0;
   Totals totals_;
   std::vector<Span> spans_;
+  size_t span_limit_ = 0;
 };
 
 }  // namespace triax

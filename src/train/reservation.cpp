@@ -89,7 +89,7 @@ std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& nee
     if (config.train.micro_batch > 1) advice.emplace_back("a smaller train.micro_batch");
     if (parallel.recompute != Recompute::full)
       advice.emplace_back(R"(parallel.recompute = "full")");
-    if (parallel.schedule == ScheduleKind::gpipe) {
+    if (parallel.schedule != ScheduleKind::one_f_one_b) {
       advice.emplace_back(R"(parallel.pipeline_schedule = "1f1b")");
     }
     if (parallel.layout.tensor > 1 && !parallel.sequence_parallel) {

@@ -163,7 +163,7 @@ void Trainer::save(bool in_background) {
   report([&](Reporter& reporter) {
     reporter.about_to_save();
     snapshot.state = format_state(state_);
-    snapshot.files = model_files(config_.model, setup_.job.tokenizer);
+    snapshot.files = model_files(config_.model, setup_.job.tokenizer, dataset_.end_of_document());
   });
   writer_.save(std::move(snapshot), *stream_, in_background);
   report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });

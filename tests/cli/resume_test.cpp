@@ -221,10 +221,11 @@ TEST(Resume, ASecondJobOnTheFolderIsRefused) {
 // Starts a long run, and runs the shell's `action`, with the job's id in $job, once it has stepped.
 Outcome disturb(const Project& project, const std::string& action, const Words& settings,
                 int processes) {
-  Words words = {"bash", "-c",
-                 R"("$@" & job=$!; until [ -s run/metrics.jsonl ]; do sleep 0.02; done; )" +
-                     action + "; wait $job",
-                 "bash"};
+  Words words = {
+      "bash", "-c",
+      R"("$@" & job=$!; until [ -s run/metrics.jsonl ] || ! kill -0 $job; do sleep 0.02; done; )" +
+          action + "; wait $job",
+      "bash"};
   if (processes > 0) std::ranges::copy(mpirun(processes), std::back_inserter(words));
   std::ranges::copy(project.train_words("run", settings), std::back_inserter(words));
   return run_program(words, project.path());
@@ -274,7 +275,9 @@ TEST(Faults, AFrozenOrDeadRankEndsTheJob) {
     EXPECT_THAT(outcome.err, HasSubstr("rank 2"));
     std::istringstream ranks(outcome.out);
     int count = 0;
-    for (std::string id; ranks >> id; ++count) EXPECT_FALSE(exists(Path("/proc") / id / "exe"));
+    for (std::string id; ranks >> id; ++count) {
+      EXPECT_TRUE(eventually([&] { return !exists(Path("/proc") / id / "exe"); }));
+    }
     EXPECT_EQ(count, 4);
   }
 }

@@ -226,6 +226,20 @@ TEST(Train, RefusesDamagedOrForeignTokens) {
   expect_refusal(project, {"data.tokenizer=other"}, "tokens/large");
 }
 
+TEST(Train, AGlobTakesPairsAndFoldersAlike) {
+  const Project project;
+  project.triax(
+      {"tokenize", "large.jsonl", "--tokenizer", "tokenizer", "--output", "tokens/more/a"});
+  const auto plan = [&](const std::string& output, const std::string& paths) {
+    project.train(output, {"data.sources={name='all', paths=" + paths + "}", "train.steps=2"});
+    return project.metric(output, "loss");
+  };
+  EXPECT_EQ(plan("glob", "'tokens/{more,small}'"), plan("list", "['tokens/more', 'tokens/small']"));
+  EXPECT_EQ(plan("star", "'tokens/*'"),
+            plan("all", "['tokens/large', 'tokens/more', 'tokens/small']"));
+  expect_refusal(project, {"data.sources.0.paths='tokens/{large,smal}'"}, "tokens/smal;");
+}
+
 TEST(Train, NeverWritesOverWhatIsNotARun) {
   for (const char* name : {"run", "run/config.toml", "run/metrics.jsonl"}) {
     const Project project;
@@ -270,6 +284,16 @@ TEST(Generate, ContinuesInTheStyleOfTheText) {
   EXPECT_EQ(generate(wild), generate(wild));
   EXPECT_NE(generate(wild),
             generate({"--temperature", "100", "--max-tokens", "60", "--seed", "5"}));
+}
+
+TEST(Generate, StopsAtTheTokenThatEndedTheTrainingDocuments) {
+  const Project project;
+  project.triax({"tokenize", "large.jsonl", "--tokenizer", "tokenizer", "--output", "tokens/large",
+                 "--eod-token", "#", "--overwrite"});
+  EXPECT_THAT(project.train("run", {"train.steps=100", "data.sources.1.weight=0"}).err,
+              HasSubstr("different tokens"));
+  EXPECT_THAT(project.triax({"generate", "run", "--prompt", "LARGE 17", "--top-k", "1"}).out,
+              ::testing::MatchesRegex("LARGE 17[0-9a-z ]+\\.\n"));
 }
 
 TEST(Generate, RefusesWhatItCannotDo) {

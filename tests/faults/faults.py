@@ -92,6 +92,9 @@ def kill_once(project: Project, run: Path, random: Random, start_up: float) -> l
         hits.append("kills of mpirun that left Open MPI's shared memory")
         for path in left:
             path.unlink()
+    if not training:  # the kill may have come while a window's file still had its name
+        for path in project.shared_memory.glob("osc_sm.*"):
+            path.unlink()
     project.expect_no_shared_memory()
     return hits
 

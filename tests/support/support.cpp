@@ -74,6 +74,11 @@ std::vector<std::string> mpirun(int ranks) {
   return {"mpirun", "--allow-run-as-root", "--oversubscribe", "-n", std::to_string(ranks)};
 }
 
+bool eventually(const std::function<bool()>& condition) {
+  for (int tries = 0; tries < 3000 && !condition(); ++tries) usleep(10'000);
+  return condition();
+}
+
 bool lacks(const Path& path) {
   if (exists(path)) return false;
   if (std::getenv("TRIAX_NO_SKIPS") != nullptr) ADD_FAILURE() << path << " is missing";

@@ -52,6 +52,9 @@ Outcome run_program(const std::vector<std::string>& words, const Path& folder = 
 // The words that start `ranks` MPI processes on this machine; append the program's.
 std::vector<std::string> mpirun(int ranks);
 
+// Whether `condition` comes to hold within half a minute.
+bool eventually(const std::function<bool()>& condition);
+
 // Whether `path` is missing. Under CI, where no test may skip, that also fails the test.
 bool lacks(const Path& path);
 

@@ -103,6 +103,7 @@ TEST(TokenizerFiles, UnsupportedSettingsAndDamageAreRefusedByName) {
       {changed("ByteLevel", "Metaspace"), "pre_tokenizer Metaspace"},
       {with_split(R"({"type": "Punctuation"})"), "pre_tokenizer Punctuation"},
       {replaced(with_pattern("a"), "Isolated", "Removed"), "Removed"},
+      {with_pattern("a{,3}"), "{, in the pre_tokenizer's pattern"},
       {with_pattern("a{1,3}+"), "}+ in the pre_tokenizer's pattern"},
       {with_pattern(R"(\\p{Han})"), R"(\p{Han} in)"},
       {with_pattern("a$"), "$ in"},

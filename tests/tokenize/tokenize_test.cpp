@@ -62,6 +62,51 @@ class TextCommands : public ::testing::Test {
   TemporaryFolder folder_;
 };
 
+TEST_F(TextCommands, ADownloadedFolderGivesEachDocumentOnce) {
+  train_small_tokenizer();
+  folder_.write("set/a.jsonl", "{\"text\": \"one\"}\n{\"text\": \"two\"}\n");
+  folder_.write("set/README.md", "About the set");
+  folder_.write("set/LICENSE", "Terms");
+  const Words words = {"tokenize", "set",      "set/a.jsonl", "--tokenizer",
+                       "bpe",      "--output", "set/tokens",  "--overwrite"};
+  for (int run = 0; run < 2; ++run) EXPECT_THAT(succeed(words).out, HasSubstr(" 2 documents"));
+
+  run_program({"gzip", "-k", "set/a.jsonl"}, folder_.path());
+  EXPECT_THAT(refuse(words), HasSubstr("counts twice"));
+  folder_.write("table.csv", "id,body\n1,one\n");
+  EXPECT_THAT(refuse({"tokenize", "table.csv", "--tokenizer", "bpe", "--output", "table"}),
+              HasSubstr(".csv files are not supported"));
+}
+
+TEST_F(TextCommands, JsonAsPythonAndPeopleWriteIt) {
+  train_small_tokenizer();
+  folder_.write("clean.jsonl", R"({"text": "one \ud83d\ude00"})"
+                               "\n"
+                               R"({"text": "two"})");
+  folder_.write("odd.jsonl", R"({"title": "cut \ud83d",)"
+                             "\n"
+                             R"( "text": "one \ud83d\ude00"})"
+                             "\n"
+                             R"({"text": "two"})");
+  for (const std::string name : {"clean", "odd"}) {
+    succeed({"tokenize", name + ".jsonl", "--tokenizer", "bpe", "--output", name});
+  }
+  EXPECT_EQ(ids_of("odd"), ids_of("clean"));
+
+  folder_.write("stories.txt", "One.\n<|endoftext|>\nTwo.\n");
+  EXPECT_THAT(succeed({"tokenize", "stories.txt", "--tokenizer", "bpe", "--output", "s"}).err,
+              HasSubstr("pass --separator"));
+}
+
+TEST_F(TextCommands, OutputThatAppearsMeanwhileIsKept) {
+  train_small_tokenizer();
+  const std::string script =
+      "mkfifo slow; $0 tokenize slow --tokenizer bpe --output t & "
+      "{ echo mine > t.bin; echo some text; } > slow; wait $!";
+  EXPECT_EQ(run_program({"bash", "-c", script, triax_program()}, folder_.path()).status, 2);
+  EXPECT_EQ(read_file(folder_ / "t.bin"), "mine\n");
+}
+
 TEST_F(TextCommands, OpenWebTextEqualsMegatronsFiles) {
   const Path megatron = shared_path("tokenizer/megatron-indexed");
   SKIP_WITHOUT(megatron);

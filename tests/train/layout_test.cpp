@@ -237,7 +237,7 @@ TEST(Layouts, ZeroLogitsGiveTheLogOfAnOddVocabulary) {
 TEST(Layouts, SeveralLogitChunksAndThreads) {
   Trial trial;
   trial.config.model.layers = 1;
-  trial.config.model.max_positions = trial.config.train.sequence_length = 700;
+  trial.config.model.max_positions = trial.config.train.sequence_length = 350;
   trial.config.train.global_batch = trial.config.train.micro_batch = 3;
   trial.config.parallel = {.layout = {2, 1, 1}, .sequence_parallel = true, .threads = 2};
   Trial plain = on_one_rank(trial);

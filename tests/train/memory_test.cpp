@@ -1,6 +1,8 @@
 // Reserved memory against the formulas of docs/layouts.md.
 #include <fmt/core.h>
 
+#include <array>
+
 #include "backends/trace/trace.h"
 #include "support/support.h"
 #include "train/trial.h"
@@ -38,28 +40,32 @@ double formula_bytes(const RunConfig& config) {
   const double d = parallel.layout.data;
   const auto h = static_cast<double>(model.hidden);
   const auto table = static_cast<double>(model.vocab) * h / t;
-  const double per_parameter[] = {18, 6 + 12 / d, 2 + 16 / d, 18 / d};
+  const bool bf16 = config.precision == DType::bf16;
+  const double value = bf16 ? 2 : 4;
+  const std::array per_parameter = bf16 ? std::array{18.0, 6 + 12 / d, 2 + 16 / d, 18 / d}
+                                        : std::array{16.0, 8 + 8 / d, 4 + 12 / d, 16 / d};
   const double state = per_parameter[parallel.zero] * static_cast<double>(model.parameters()) / t +
                        4 * table / (parallel.zero >= 2 ? d : 1);
 
   const double r = parallel.sequence_parallel ? t : 1;
   const double whole_block = 4 / r + 12 / t;
   const double kept[] = {whole_block, 2 / r + 8 / t, 1 / r};
-  const double unit = 2 * h * static_cast<double>(config.train.micro_batch * 1024);
+  const double unit = value * h * static_cast<double>(config.train.micro_batch * 1024);
   const double saved =
       static_cast<double>(model.layers) * kept[static_cast<int>(parallel.recompute)];
   const double block_work = (whole_block + 3 + 7 / t) * unit;
-  const double output_work = 3 * unit + 6 * 1024 * table / h;
+  const double output_work = 3 * unit + (bf16 ? 6 : 4) * 512 * table / h;
   const double zero_work =
-      (parallel.zero >= 2 ? 4 * table : 0) + (parallel.zero == 3 ? 2 * table : 0);
+      (parallel.zero >= 2 ? 4 * table : 0) + (parallel.zero == 3 ? value * table : 0);
   return state + saved * unit + std::max(block_work, output_work) + zero_work;
 }
 
 TEST(Memory, IsWithinATenthOfTheFormulas) {
-  for (int option = 0; option < 4 * 3 * 3 * 2; ++option) {
+  for (int option = 0; option < 4 * 3 * 3 * 2 * 2; ++option) {
     RunConfig config = gpt2_xl();
     config.model.heads = 20;
-    config.train.micro_batch = option / 36 == 0 ? 1 : 8;
+    config.train.micro_batch = option / 36 % 2 == 0 ? 1 : 8;
+    config.precision = option / 72 == 0 ? DType::bf16 : DType::fp32;
     const int tensor_mode = option / 12 % 3;
     config.parallel = {.layout = {tensor_mode == 0 ? 1 : 4, 1, 8},
                        .sequence_parallel = tensor_mode == 2,
@@ -80,6 +86,16 @@ TEST(Memory, EarlierStagesHoldMoreMicroBatches) {
     EXPECT_NEAR(static_cast<double>(need_of(config, stage).activations()), expected,
                 0.1 * expected);
   }
+}
+
+TEST(Memory, ZeroBubbleKeepsTheOperandsOfDelayedWeightGradients) {
+  RunConfig config = gpt2_xl();
+  config.parallel = {.layout = {1, 4, 1},
+                     .schedule = ScheduleKind::zero_bubble,
+                     .stage_layers = {12, 12, 12, 12},
+                     .recompute = Recompute::full};
+  const double expected = 3 * 12.0 * 16 * 2 * 1024 * 1600;
+  EXPECT_NEAR(static_cast<double>(need_of(config, 2).activations()), expected, 0.1 * expected);
 }
 
 TEST(Memory, TheManualsTableForGpt2XlIsTrue) {

@@ -87,7 +87,7 @@ TEST(Mpi, AStoppedRankIsNamedAndNoProcessIsLeft) {
   const TemporaryFolder marker;
   expect_one_message(launch(3, per_node(3), {"2", "freeze", "stop", marker.path()}), 1,
                      ": rank 2 does not answer; rank ");
-  EXPECT_EQ(processes_with_argument(marker.path()), 0);
+  EXPECT_TRUE(eventually([&] { return processes_with_argument(marker.path()) == 0; }));
 }
 
 TEST(Mpi, AStalledRankIsNamedWithItsLastOperation) {
@@ -99,7 +99,7 @@ TEST(Mpi, AStalledRankIsNamedWithItsLastOperation) {
 TEST(Mpi, AKilledRankEndsTheJob) {
   const TemporaryFolder marker;
   EXPECT_NE(launch(3, per_node(3), {"1e6", "freeze", "kill", marker.path()}).status, 0);
-  EXPECT_EQ(processes_with_argument(marker.path()), 0);
+  EXPECT_TRUE(eventually([&] { return processes_with_argument(marker.path()) == 0; }));
 }
 
 TEST(Mpi, BadSettingsAreRefused) {

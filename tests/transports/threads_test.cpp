@@ -84,8 +84,8 @@ TEST(Threads, CallsThatDoNotMatchAreRefused) {
 }
 
 TEST(Threads, AStalledRankIsNamedThroughTheRankThatWaitsForIt) {
-  const auto stall = [] { std::this_thread::sleep_for(std::chrono::seconds(2)); };
-  EXPECT_THAT([&] { provoke_threads("freeze", 1, stall); },
+  const auto stall = [] { std::this_thread::sleep_for(std::chrono::seconds(6)); };
+  EXPECT_THAT([&] { provoke_threads("freeze", 2, stall); },
               fails_with("rank 2 has not communicated since a gathering of bytes of the world "
                          "group; rank "));
 }

@@ -12,7 +12,8 @@
 namespace triax::mpi {
 namespace {
 
-constexpr double answer_seconds = 2;
+// All ranks may ask at once, and each answer lists up to all ranks.
+double answer_seconds(int ranks) { return 2 + 0.01 * ranks; }
 
 std::string encode_activity(const Activity& activity) {
   std::string text = activity.operation + '\n';
@@ -76,7 +77,8 @@ bool Control::await(const std::function<bool()>& done, double seconds, const Act
 std::string Control::explain_stall(const Activity& own, double seconds) {
   answers_[rank_] = own;
   send_to_all(question);
-  await([&] { return std::ranges::all_of(answers_, &Activity::answered); }, answer_seconds, own);
+  await([&] { return std::ranges::all_of(answers_, &Activity::answered); }, answer_seconds(size_),
+        own);
   return describe_stall(rank_, seconds, answers_);
 }
 

@@ -31,7 +31,12 @@ void warn_without_pmix() {
 #endif
 }
 
+// Over TCP, Open MPI asks the receiver before it sends more than 64 KiB. The answer queues behind
+// data going the other way, so the two directions take turns. This limit holds a whole slot.
+void send_slots_eagerly() { setenv("OMPI_MCA_btl_tcp_eager_limit", "1114112", /*replace=*/0); }
+
 void initialize(double timeout_seconds) {
+  send_slots_eagerly();
   const Watchdog watchdog("starting MPI", timeout_seconds);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
