@@ -4,7 +4,8 @@ function(triax_fault_test name)
   add_test(NAME faults.${name}
            COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/faults.py ${ARGN}
                    --triax $<TARGET_FILE:triax>)
-  set_tests_properties(faults.${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  set_tests_properties(faults.${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                       ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)  # Open MPI leaks
 endfunction()
 
 triax_fault_test(Kills kill --rounds 8)

@@ -71,7 +71,9 @@ Outcome run_program(const std::vector<std::string>& words, const Path& folder) {
 }
 
 std::vector<std::string> mpirun(int ranks) {
-  return {"mpirun", "--allow-run-as-root", "--oversubscribe", "-n", std::to_string(ranks)};
+  // Open MPI leaks, from plug-ins that it unloads, so no suppression can name them.
+  return {"mpirun", "--allow-run-as-root", "--oversubscribe", "-x", "ASAN_OPTIONS=detect_leaks=0",
+          "-n",     std::to_string(ranks)};
 }
 
 bool eventually(const std::function<bool()>& condition) {

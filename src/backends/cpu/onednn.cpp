@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <array>
 #include <dnnl.hpp>
 #include <map>
@@ -123,6 +124,9 @@ OnednnProducts::~OnednnProducts() = default;
 
 void OnednnProducts::multiply(const Matmul& op, int threads) {
   // oneDNN asks OpenMP for the count, which belongs to the calling thread and is not inherited.
+  // It then counts on getting them all, and leaves the missing threads' blocks unwritten.
+  threads = omp_get_max_active_levels() > 0 ? std::min(threads, omp_get_thread_limit()) : 1;
+  omp_set_dynamic(0);
   omp_set_num_threads(threads);
   if (!cache_) cache_ = std::make_unique<Cache>();
   cache_->multiply(op, threads);
