@@ -15,6 +15,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -Wno-restrict")
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+  # It takes the included source files for headers.
+  set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -Wno-subobject-linkage")
+endif()
+
 if(TRIAX_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${TRIAX_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TRIAX_SANITIZE})

@@ -34,6 +34,7 @@ ModelConfig read_model_config(const Checkpoint& checkpoint) {
   return {.layers = file["layers"].integer(1),
           .hidden = file["hidden"].integer(1),
           .heads = file["heads"].integer(1),
+          .kv_heads = file["heads"].integer(1),
           .mlp_hidden = file["mlp_hidden"].integer(1),
           .vocab = file["vocab"].integer(1),
           .max_positions = file["max_positions"].integer(1),

@@ -42,6 +42,14 @@ Cost cost(const ActivationBackward& op) {
   return {"activation_backward", 0, bytes_of(op.in, op.d_out, op.d_in)};
 }
 
+Cost cost(const SwiGlu& op) { return {"swiglu", 0, bytes_of(op.gate, op.up, op.out)}; }
+
+Cost cost(const SwiGluBackward& op) {
+  return {"swiglu_backward", 0, bytes_of(op.gate, op.up, op.d_out, op.d_gate, op.d_up)};
+}
+
+Cost cost(const Rotary& op) { return {"rotary", 0, bytes_of(op.values, op.values, op.positions)}; }
+
 Cost cost(const AddBranch& op) {
   return {"add_branch", 0, bytes_of(op.branch, op.bias, op.residual, op.out)};
 }
@@ -76,6 +84,8 @@ Cost cost(const Loss& op) {
   const double gradient = op.d_logits ? bytes_of(op.logits, op.d_logits) : 0;
   return {"loss", 0, bytes_of(op.targets, op.statistics, op.losses) + gradient};
 }
+
+Cost cost(const ArgMax& op) { return {"arg_max", 0, bytes_of(op.in, op.out)}; }
 
 Cost cost(const SumOfSquares& op) { return {"sum_of_squares", 0, bytes_of(op.in)}; }
 

@@ -53,11 +53,11 @@ struct SumRows {
   Tensor out;  // fp32, [1, cols]
 };
 
-// Layer normalisation of each row.
+// Layer normalisation of each row. Without a bias it is RMS normalisation, whose mean is 0.
 struct Norm {
   Tensor in;
   Tensor gain;  // [1, cols]
-  Tensor bias;  // [1, cols]
+  Tensor bias;  // optional, [1, cols]
   Tensor out;
   Tensor statistics;  // fp32, [rows, 2]: the mean and 1 / sqrt(variance + epsilon)
   float epsilon = 1e-5F;
@@ -71,7 +71,7 @@ struct NormBackward {
   Tensor d_residual;  // optional: the gradient that bypassed the norm, added to d_in
   Tensor d_in;        // may be d_out or d_residual
   Tensor d_gain;      // fp32, [1, cols]
-  Tensor d_bias;      // fp32, [1, cols]
+  Tensor d_bias;      // as d_gain; absent for RMS normalisation
 };
 
 // GELU in its tanh form.
@@ -84,6 +84,30 @@ struct ActivationBackward {
   Tensor in;
   Tensor d_out;
   Tensor d_in;  // may be d_out
+};
+
+// out = gate × sigmoid(gate) × up
+struct SwiGlu {
+  Tensor gate;
+  Tensor up;
+  Tensor out;
+};
+
+struct SwiGluBackward {
+  Tensor gate;
+  Tensor up;
+  Tensor d_out;
+  Tensor d_gate;  // may be gate
+  Tensor d_up;    // may be up
+};
+
+// Rotary positions, in place. In each head, columns i and i + head_size / 2 turn as a pair by
+// position × frequencies[i], a product that is taken in double precision.
+struct Rotary {
+  Tensor values;                        // [rows, heads × head_size]
+  Tensor positions;                     // int32, [1, rows]
+  std::span<const double> frequencies;  // head_size / 2 of them, on the host
+  bool backward = false;                // turns the other way, which is the gradient
 };
 
 // A dropout mask, as a function of the position in the whole run. Kept values are divided by
@@ -179,6 +203,12 @@ struct Loss {
   float scale = 1;
 };
 
+// The first column of each row that has its largest value. With a NaN it is any column.
+struct ArgMax {
+  Tensor in;   // fp32, with at least one column
+  Tensor out;  // int32, [1, rows]
+};
+
 // Added up in double precision across blocks, so that the error does not grow with the length.
 struct SumOfSquares {
   Tensor in;   // fp32, [1, n]
@@ -201,9 +231,9 @@ struct AdamW {
   int64_t step = 1;  // from 1, for the bias corrections
 };
 
-using Operation =
-    std::variant<Zero, Copy, Sum, Matmul, SumRows, Norm, NormBackward, Activation,
-                 ActivationBackward, AddBranch, Attention, AttentionBackward, Embedding,
-                 EmbeddingBackward, LossStatistics, Loss, SumOfSquares, AdamW>;
+using Operation = std::variant<Zero, Copy, Sum, Matmul, SumRows, Norm, NormBackward, Activation,
+                               ActivationBackward, SwiGlu, SwiGluBackward, Rotary, AddBranch,
+                               Attention, AttentionBackward, Embedding, EmbeddingBackward,
+                               LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
 
 }  // namespace triax

@@ -67,7 +67,7 @@ void Decoder::take_weights() {
 }
 
 void Decoder::take_cache() {
-  const int64_t width = 2 * config_.model.hidden / mesh_.layout.tensor;
+  const int64_t width = 2 * config_.model.kv_width() / mesh_.layout.tensor;
   std::vector<FlatBuffer::Shape> shapes;
   for (int64_t block = 0; block < config_.model.layers; ++block) {
     const bool is_own = stage_blocks_[mesh_.place.pipeline].contains(block);
@@ -99,12 +99,16 @@ void Decoder::feed_run(std::span<const int32_t> tokens) {
   const Buffer ids_and_positions = arena_.take(DType::int32, 2, count);
   context_.stream.upload(inputs.data(), *ids_and_positions);
 
+  const Buffer last_row = arena_.take(DType::int32, 1, 1);
+  const auto last = static_cast<int32_t>(count - 1);
+  context_.stream.upload(&last, *last_row);
   const Tensor positions = ids_and_positions->slice_rows(1, 1);
   const MicroBatch batch{.sequences = 1,
                          .length = count,
                          .ids = ids_and_positions->slice_rows(0, 1),
                          .positions = positions,
                          .last_key = positions,
+                         .kept_rows = *last_row,
                          .logits = *logits_,
                          .cache = &cache_};
   engine_.run(ScheduleKind::forward_only, {&batch, 1}, *this);

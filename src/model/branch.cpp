@@ -7,28 +7,9 @@
 namespace triax {
 namespace {
 
-// The queries (0), keys (1) or values (2) of a fused matrix.
-Tensor third_of(const Tensor& fused, int64_t index) {
-  return fused.slice_cols(index * (fused.cols / 3), fused.cols / 3);
-}
-
-// Appends the micro-batch's keys and values to the cache, and makes `attention` read them there.
-void use_cache(Attention& attention, const Tensor& cached, const MicroBatch& batch,
-               Stream& stream) {
-  const int64_t width = attention.k.cols;
-  const int64_t capacity = cached.rows / batch.sequences;
-  const Tensor keys = cached.slice_cols(0, width);
-  const Tensor values = cached.slice_cols(width, width);
-  for (int64_t sequence = 0; sequence < batch.sequences; ++sequence) {
-    const int64_t from = sequence * batch.length;
-    const int64_t to = sequence * capacity + batch.cache->filled;
-    stream.run(Copy{.in = attention.k.slice_rows(from, batch.length),
-                    .out = keys.slice_rows(to, batch.length)});
-    stream.run(Copy{.in = attention.v.slice_rows(from, batch.length),
-                    .out = values.slice_rows(to, batch.length)});
-  }
-  attention.k = keys;
-  attention.v = values;
+// The gate (0) or the input (1) of SwiGLU.
+Tensor half_of(const Tensor& fused, int64_t index) {
+  return fused.slice_cols(index * (fused.cols / 2), fused.cols / 2);
 }
 
 }  // namespace
@@ -40,10 +21,11 @@ Branch::Branch(const Context& context, Kind kind, int64_t block)
       name_(fmt::format("blocks.{}.{}", block, kind == Kind::mlp ? "mlp" : "attention")),
       norm_(context, name_ + ".norm"),
       expand_(kind == Kind::mlp
-                  ? ColumnLinear(context, name_ + ".up", context.model.mlp_hidden, 1)
-                  : ColumnLinear(context, name_ + ".qkv", 3 * context.model.hidden, 3)),
+                  ? ColumnLinear(context, name_ + ".up", context.model.up_segments())
+                  : ColumnLinear(context, name_ + ".qkv", context.model.qkv_segments())),
       contract_(kind == Kind::mlp ? RowLinear(context, name_ + ".down", context.model.mlp_hidden)
-                                  : RowLinear(context, name_ + ".out", context.model.hidden)) {}
+                                  : RowLinear(context, name_ + ".out", context.model.hidden)),
+      attention_(context, block) {}
 
 void Branch::prepare(Saved& saved, const MicroBatch& batch) const {
   saved.normed = norm_.forward(*saved.input, saved.norm);
@@ -88,50 +70,47 @@ void Branch::backward_weights(const Saved& saved) const {
 }
 
 std::vector<Parameter*> Branch::parameters() {
-  return {&norm_.gain,   &norm_.bias,       &expand_.weight,
-          &expand_.bias, &contract_.weight, &contract_.bias};
-}
-
-Attention Branch::attention_of(const Saved& saved, const MicroBatch& batch) const {
-  return {.q = third_of(*saved.expanded, 0),
-          .k = third_of(*saved.expanded, 1),
-          .v = third_of(*saved.expanded, 2),
-          .out = *saved.mixed,
-          .log_sum = *saved.log_sum,
-          .first_key = batch.first_key,
-          .last_key = batch.last_key,
-          .sequences = batch.sequences,
-          .head_size = context_.model.head_size()};
+  std::vector<Parameter*> all;
+  for (const auto& some : {norm_.parameters(), expand_.parameters(), contract_.parameters()}) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
 }
 
 void Branch::attend(Saved& saved, const MicroBatch& batch) const {
-  const int64_t width = contract_.weight.cols;
-  const int64_t heads = width / context_.model.head_size();
-  saved.mixed = context_.take(batch.tokens(), width);
-  saved.log_sum = context_.arena.take(DType::fp32, batch.sequences * heads, batch.length);
-  Attention attention = attention_of(saved, batch);
-  if (batch.cache) use_cache(attention, batch.cache->blocks[block_], batch, context_.stream);
-  context_.stream.run(attention);
+  saved.mixed = context_.take(batch.tokens(), contract_.weight.cols);
+  saved.log_sum = attention_.forward(*saved.expanded, *saved.mixed, batch);
+  if (batch.kept_rows && block_ == context_.model.layers - 1) {
+    saved.mixed = context_.pick_rows(*saved.mixed, batch.kept_rows);
+    saved.input = context_.pick_rows(*saved.input, batch.kept_rows);
+  }
 }
 
 void Branch::activate(Saved& saved) const {
-  saved.mixed = context_.take(saved.expanded->rows, saved.expanded->cols);
-  context_.stream.run(Activation{.in = *saved.expanded, .out = *saved.mixed});
+  const Tensor& expanded = *saved.expanded;
+  saved.mixed = context_.take(expanded.rows, contract_.weight.cols);
+  if (context_.model.gates()) {
+    context_.stream.run(
+        SwiGlu{.gate = half_of(expanded, 0), .up = half_of(expanded, 1), .out = *saved.mixed});
+  } else {
+    context_.stream.run(Activation{.in = expanded, .out = *saved.mixed});
+  }
 }
 
-Buffer Branch::mix_backward(Buffer d_mixed, const Saved& saved, const MicroBatch& batch) const {
-  if (kind_ == Kind::mlp) {
-    context_.stream.run(
-        ActivationBackward{.in = *saved.expanded, .d_out = *d_mixed, .d_in = *d_mixed});
+Buffer Branch::mix_backward(Buffer d_mixed, Saved& saved, const MicroBatch& batch) const {
+  const Tensor expanded = *saved.expanded;
+  if (kind_ == Kind::attention) {
+    return attention_.backward(expanded, *saved.mixed, *saved.log_sum, *d_mixed, batch);
+  }
+  if (!context_.model.gates()) {
+    context_.stream.run(ActivationBackward{.in = expanded, .d_out = *d_mixed, .d_in = *d_mixed});
     return d_mixed;
   }
-  Buffer d_expanded = context_.take(saved.expanded->rows, saved.expanded->cols);
-  context_.stream.run(AttentionBackward{.forward = attention_of(saved, batch),
-                                        .d_out = *d_mixed,
-                                        .d_q = third_of(*d_expanded, 0),
-                                        .d_k = third_of(*d_expanded, 1),
-                                        .d_v = third_of(*d_expanded, 2)});
-  return d_expanded;
+  const Tensor gate = half_of(expanded, 0);
+  const Tensor up = half_of(expanded, 1);
+  context_.stream.run(
+      SwiGluBackward{.gate = gate, .up = up, .d_out = *d_mixed, .d_gate = gate, .d_up = up});
+  return std::move(saved.expanded);
 }
 
 }  // namespace triax

@@ -1,10 +1,11 @@
 // Half of a transformer block: output = input + dropout(contract(mix(expand(norm(input))))).
-// `mix` is attention in the first half and the activation in the second.
+// `mix` is attention in the first half, and GELU or SwiGLU in the second.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "model/attention.h"
 #include "model/layer.h"
 #include "model/layer_norm.h"
 #include "model/linear.h"
@@ -42,10 +43,9 @@ class Branch {
   std::vector<Parameter*> parameters();
 
  private:
-  Attention attention_of(const Saved& saved, const MicroBatch& batch) const;
   void attend(Saved& saved, const MicroBatch& batch) const;
   void activate(Saved& saved) const;
-  Buffer mix_backward(Buffer d_mixed, const Saved& saved, const MicroBatch& batch) const;
+  Buffer mix_backward(Buffer d_mixed, Saved& saved, const MicroBatch& batch) const;
 
   const Context& context_;
   Kind kind_;
@@ -54,6 +54,7 @@ class Branch {
   LayerNorm norm_;
   ColumnLinear expand_;
   RowLinear contract_;
+  SelfAttention attention_;
 };
 
 }  // namespace triax

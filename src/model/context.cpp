@@ -2,6 +2,12 @@
 
 namespace triax {
 
+Buffer Context::pick_rows(const Tensor& in, const Tensor& rows) const {
+  Buffer picked = take(rows.cols, in.cols);
+  stream.run(Embedding{.ids = rows, .table = in, .out = *picked});
+  return picked;
+}
+
 Range Context::own_rows(int64_t tokens) const {
   return splits_tokens() ? even_part(tokens, tensor_ranks.size(), tensor_ranks.rank())
                          : Range{0, tokens};

@@ -31,6 +31,9 @@ struct Context {
 
   Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
 
+  // A copy of the rows of `in` that the int32 `rows` list.
+  Buffer pick_rows(const Tensor& in, const Tensor& rows) const;
+
   bool splits_tokens() const { return sequence_parallel && tensor_ranks.size() > 1; }
   Range own_rows(int64_t tokens) const;
 

@@ -27,20 +27,23 @@ ParameterSpec token_table_spec(const ModelConfig& model) {
 }
 
 InputLayer::InputLayer(const Context& context)
-    : context_(context),
-      tokens_(token_table_spec(context.model), context.tensor_ranks),
-      positions_(table_spec("embedding.positions", context.model.max_positions, context.model),
-                 context.tensor_ranks) {}
+    : context_(context), tokens_(token_table_spec(context.model), context.tensor_ranks) {
+  if (context.model.rotates()) return;
+  positions_.emplace(table_spec("embedding.positions", context.model.max_positions, context.model),
+                     context.tensor_ranks);
+}
 
 Buffer InputLayer::forward(Buffer /*input*/, const MicroBatch& batch) {
   Buffer partial = context_.take(batch.tokens(), context_.model.hidden);
   context_.stream.run(Embedding{
       .ids = batch.ids, .table = tokens_.weight, .out = *partial, .first_id = tokens_.first_row()});
-  context_.stream.run(Embedding{.ids = batch.positions,
-                                .table = positions_.weight,
-                                .out = *partial,
-                                .first_id = positions_.first_row(),
-                                .accumulate = true});
+  if (positions_) {
+    context_.stream.run(Embedding{.ids = batch.positions,
+                                  .table = positions_->weight,
+                                  .out = *partial,
+                                  .first_id = positions_->first_row(),
+                                  .accumulate = true});
+  }
   Buffer output = context_.reduce(std::move(partial));
   const Dropout dropout = dropout_at(embedding_site, batch, context_);
   if (dropout.probability > 0) {
@@ -64,7 +67,7 @@ void InputLayer::backward_weights(const MicroBatch& batch) {
                                           .first_id = table.first_row()});
   };
   add_rows(batch.ids, tokens_);
-  add_rows(batch.positions, positions_);
+  if (positions_) add_rows(batch.positions, *positions_);
   d_sum_.erase(batch.index);
 }
 

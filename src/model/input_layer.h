@@ -1,8 +1,9 @@
-// Token and position embeddings. Both tables are split by rows among the tensor ranks, unevenly if
-// need be, so the vocabulary is never padded.
+// Token embeddings, and any learned positions. The tables are split by rows among the tensor ranks,
+// unevenly if need be, so the vocabulary is never padded.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "model/layer.h"
@@ -20,13 +21,13 @@ class InputLayer final : public Layer {
   Buffer forward(Buffer /*input*/, const MicroBatch& batch) override;
   Buffer backward_input(Buffer d_output, const MicroBatch& batch) override;
   void backward_weights(const MicroBatch& batch) override;
-  std::vector<Parameter*> parameters() override { return {&tokens_, &positions_}; }
+  std::vector<Parameter*> parameters() override { return present(tokens_, positions_); }
   Habits habits() const override { return {.backward_reads_weights = false}; }
 
  private:
   const Context& context_;
   Parameter tokens_;
-  Parameter positions_;
+  std::optional<Parameter> positions_;
   std::map<int, Buffer> d_sum_;  // by micro-batch, for all tokens
 };
 

@@ -16,16 +16,16 @@ Parameter norm_parameter(const Context& context, std::string name, float initial
 }  // namespace
 
 LayerNorm::LayerNorm(const Context& context, const std::string& name)
-    : gain(norm_parameter(context, name + ".weight", 1)),
-      bias(norm_parameter(context, name + ".bias", 0)),
-      context_(context) {}
+    : context_(context), gain_(norm_parameter(context, name + ".weight", 1)) {
+  if (context.model.has_biases()) bias_ = norm_parameter(context, name + ".bias", 0);
+}
 
 Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {
   if (!saved.statistics) saved.statistics = context_.arena.take(DType::fp32, input.rows, 2);
   Buffer output = context_.take(input.rows, input.cols);
   context_.stream.run(Norm{.in = input,
-                           .gain = gain.weight.flat(),
-                           .bias = bias.weight.flat(),
+                           .gain = gain_.weight.flat(),
+                           .bias = weight_or_absent(bias_),
                            .out = *output,
                            .statistics = *saved.statistics,
                            .epsilon = static_cast<float>(context_.model.norm_eps)});
@@ -34,21 +34,21 @@ Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {
 
 void LayerNorm::backward_input(const Tensor& input, const Tensor& gradient,
                                const Tensor& d_residual, Saved& saved) const {
-  saved.gradients = context_.arena.take(DType::fp32, 2, input.cols);
+  saved.gradients = context_.arena.take(DType::fp32, bias_ ? 2 : 1, input.cols);
   context_.stream.run(NormBackward{.in = input,
-                                   .gain = gain.weight.flat(),
+                                   .gain = gain_.weight.flat(),
                                    .statistics = *saved.statistics,
                                    .d_out = gradient,
                                    .d_residual = d_residual,
                                    .d_in = gradient,
                                    .d_gain = saved.gradients->slice_rows(0, 1),
-                                   .d_bias = saved.gradients->slice_rows(1, 1)});
+                                   .d_bias = bias_ ? saved.gradients->slice_rows(1, 1) : Tensor()});
   saved.statistics = {};
 }
 
 void LayerNorm::backward_weights(const Saved& saved) const {
-  add_to(gain.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
-  add_to(bias.gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
+  add_to(gain_.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
+  if (bias_) add_to(bias_->gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
 }
 
 }  // namespace triax

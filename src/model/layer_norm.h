@@ -1,7 +1,9 @@
-// Layer normalisation of the rank's own rows. Every tensor rank has the same gain and bias.
+// Layer or RMS normalisation of the rank's own rows. Every tensor rank has the same gain and bias.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "model/context.h"
 #include "model/parameter.h"
@@ -12,7 +14,7 @@ class LayerNorm {
  public:
   struct Saved {
     Buffer statistics;
-    Buffer gradients;  // [2, hidden]: this micro-batch's, of the gain and of the bias
+    Buffer gradients;  // this micro-batch's: a row for the gain, and one for any bias
   };
 
   LayerNorm(const Context& context, const std::string& name);
@@ -23,11 +25,12 @@ class LayerNorm {
                       Saved& saved) const;
   void backward_weights(const Saved& saved) const;
 
-  Parameter gain;
-  Parameter bias;
+  std::vector<Parameter*> parameters() { return present(gain_, bias_); }
 
  private:
   const Context& context_;
+  Parameter gain_;
+  std::optional<Parameter> bias_;
 };
 
 }  // namespace triax

@@ -1,14 +1,22 @@
 #include "model/linear.h"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace triax {
+namespace {
+
+int64_t total_rows(const std::vector<int64_t>& segments) {
+  return std::reduce(segments.begin(), segments.end());
+}
+
+}  // namespace
 
 Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec)
-    : weight(std::move(weight_spec), context.tensor_ranks),
-      bias(std::move(bias_spec), context.tensor_ranks),
-      context_(context) {}
+    : weight(std::move(weight_spec), context.tensor_ranks), context_(context) {
+  if (context.model.has_biases()) bias.emplace(std::move(bias_spec), context.tensor_ranks);
+}
 
 Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
   Buffer output = context_.take(input.rows, weight.rows);
@@ -26,27 +34,27 @@ Buffer Linear::multiply_back(const Tensor& d_output) const {
 void Linear::add_gradients(const Tensor& input, const Tensor& d_output) const {
   context_.stream.run(Matmul{
       .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
-  context_.stream.run(SumRows{.in = d_output, .out = bias.gradient.flat()});
+  if (bias) context_.stream.run(SumRows{.in = d_output, .out = bias->gradient.flat()});
 }
 
-ColumnLinear::ColumnLinear(const Context& context, const std::string& name, int64_t outputs,
-                           int64_t segments)
+ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
+                           const std::vector<int64_t>& segments)
     : Linear(context,
              {.name = name + ".weight",
-              .rows = outputs,
+              .rows = total_rows(segments),
               .cols = context.model.hidden,
               .split = ParameterSpec::Split::rows,
               .segments = segments,
               .deviation = static_cast<float>(context.model.init_std),
               .decay = true},
              {.name = name + ".bias",
-              .rows = outputs,
+              .rows = total_rows(segments),
               .split = ParameterSpec::Split::rows,
               .segments = segments}) {}
 
 Buffer ColumnLinear::forward(const Tensor& input) const {
   const Buffer gathered = context_.gather(input);
-  return multiply(value_or(gathered, input), bias.weight.flat());
+  return multiply(value_or(gathered, input), weight_or_absent(bias));
 }
 
 Buffer ColumnLinear::backward_input(const Tensor& d_output) const {
@@ -74,7 +82,7 @@ Buffer RowLinear::forward(const Tensor& input, const Tensor& residual,
                           const Dropout& dropout) const {
   Buffer output = context_.reduce(multiply(input, {}));
   context_.stream.run(AddBranch{.branch = *output,
-                                .bias = bias.weight.flat(),
+                                .bias = weight_or_absent(bias),
                                 .residual = residual,
                                 .out = *output,
                                 .dropout = dropout});

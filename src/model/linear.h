@@ -2,7 +2,9 @@
 // and the second by input rows, so what lies between them needs no communication.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "model/context.h"
 #include "model/parameter.h"
@@ -11,8 +13,10 @@ namespace triax {
 
 class Linear {
  public:
+  std::vector<Parameter*> parameters() { return present(weight, bias); }
+
   Parameter weight;
-  Parameter bias;
+  std::optional<Parameter> bias;
 
  protected:
   Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec);
@@ -28,7 +32,8 @@ class Linear {
 // From the rank's own rows to its columns of all rows.
 class ColumnLinear : public Linear {
  public:
-  ColumnLinear(const Context& context, const std::string& name, int64_t outputs, int64_t segments);
+  ColumnLinear(const Context& context, const std::string& name,
+               const std::vector<int64_t>& segments);
 
   Buffer forward(const Tensor& input) const;
   Buffer backward_input(const Tensor& d_output) const;

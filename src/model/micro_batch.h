@@ -27,8 +27,17 @@ struct MicroBatch {
   Tensor first_key;  // optional, as in Attention
   Tensor last_key;   // optional, but needed with a cache
 
-  Tensor losses;  // optional fp32 result, [1, tokens]
-  Tensor logits;  // optional fp32 result for each sequence's last token, [sequences, own ids]
+  // These two are optional, int32 [1, any], and not for training or sequence parallelism.
+  // The keys of one sequence, as rows that may repeat, so that texts can share their start.
+  Tensor key_rows;
+  // The only rows that go on after the last attention. Targets and results then follow them.
+  Tensor kept_rows;
+
+  // Optional results, by token.
+  Tensor losses;      // fp32, [1, tokens]
+  Tensor logits;      // fp32, [tokens, own ids]
+  Tensor statistics;  // fp32, [tokens, 3]: LossStatistics of the rank's own ids
+  Tensor likeliest;   // int32, [1, tokens], with the statistics: counted from the rank's first id
 
   // Training keeps what the backward pass needs, and applies dropout.
   bool training = false;

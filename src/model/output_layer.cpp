@@ -30,16 +30,14 @@ Buffer OutputLayer::forward(Buffer input, const MicroBatch& batch) {
   Buffer normed = norm_.forward(*input, saved);
   if (context_.splits_tokens()) normed = context_.gather(*normed);
 
-  if (batch.logits) {
-    const Tensor by_sequence = normed->reshape(batch.sequences, batch.length * normed->cols);
-    project(by_sequence.slice_cols(by_sequence.cols - normed->cols, normed->cols), batch.logits);
-  }
-  if (!batch.losses) return {};
+  if (batch.logits) project(*normed, batch.logits);
 
   Buffer d_normed = batch.training ? context_.take(normed->rows, normed->cols) : Buffer();
-  const int64_t chunks = std::max<int64_t>(1, batch.tokens() / chunk_tokens);
+  const int64_t chunks = std::max<int64_t>(1, normed->rows / chunk_tokens);
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    score_chunk(*normed, *d_normed, even_part(batch.tokens(), chunks, chunk), batch);
+    const Range rows = even_part(normed->rows, chunks, chunk);
+    if (batch.statistics) rank_chunk(*normed, rows, batch);
+    if (batch.losses) score_chunk(*normed, *d_normed, rows, batch);
   }
   if (!batch.training) return {};
 
@@ -54,8 +52,32 @@ Buffer OutputLayer::backward_input(Buffer /*d_output*/, const MicroBatch& batch)
   return std::move(d_input_.extract(batch.index).mapped());
 }
 
+std::vector<Parameter*> OutputLayer::parameters() {
+  std::vector<Parameter*> all = norm_.parameters();
+  all.push_back(&table_);
+  return all;
+}
+
 void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
   context_.stream.run(Matmul{.a = normed, .b = table_.weight, .out = logits, .transpose_b = true});
+}
+
+Buffer OutputLayer::logits_and_statistics(const Tensor& normed, Range rows,
+                                          const Tensor& statistics, const MicroBatch& batch) const {
+  Buffer logits = context_.arena.take(DType::fp32, rows.size(), table_.rows);
+  project(normed.slice_rows(rows.begin, rows.size()), *logits);
+  context_.stream.run(LossStatistics{.logits = *logits,
+                                     .targets = batch.targets.slice_cols(rows.begin, rows.size()),
+                                     .statistics = statistics,
+                                     .first_id = table_.first_row()});
+  return logits;
+}
+
+void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const {
+  const Buffer logits = logits_and_statistics(
+      normed, rows, batch.statistics.slice_rows(rows.begin, rows.size()), batch);
+  context_.stream.run(
+      ArgMax{.in = *logits, .out = batch.likeliest.slice_cols(rows.begin, rows.size())});
 }
 
 void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
@@ -66,13 +88,9 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
   const Tensor hidden = normed.slice_rows(rows.begin, count);
   const Tensor targets = batch.targets.slice_cols(rows.begin, count);
 
-  const Buffer logits = context_.arena.take(DType::fp32, count, table_.rows);
-  project(hidden, *logits);
   const Buffer statistics = context_.arena.take(DType::fp32, ranks.size() * count, 3);
-  stream.run(LossStatistics{.logits = *logits,
-                            .targets = targets,
-                            .statistics = statistics->slice_rows(ranks.rank() * count, count),
-                            .first_id = table_.first_row()});
+  const Buffer logits = logits_and_statistics(
+      normed, rows, statistics->slice_rows(ranks.rank() * count, count), batch);
   ranks.run({Collective::Kind::all_gather, {*statistics}}, stream);
 
   // In fp32 the gradient takes the logits' place.

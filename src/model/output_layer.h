@@ -19,17 +19,20 @@ class OutputLayer final : public Layer {
 
   explicit OutputLayer(const Context& context);
 
-  // Fills in the micro-batch's losses or logits. It has no output, and is given no gradient.
+  // Fills in the micro-batch's results. It has no output, and is given no gradient.
   Buffer forward(Buffer input, const MicroBatch& batch) override;
   Buffer backward_input(Buffer /*d_output*/, const MicroBatch& batch) override;
   void backward_weights(const MicroBatch& /*batch*/) override {}
-  std::vector<Parameter*> parameters() override { return {&norm_.gain, &norm_.bias, &table_}; }
+  std::vector<Parameter*> parameters() override;
   Habits habits() const override {
     return {.gradients_in_forward = true, .backward_reads_weights = false};
   }
 
  private:
   void project(const Tensor& normed, const Tensor& logits) const;
+  Buffer logits_and_statistics(const Tensor& normed, Range rows, const Tensor& statistics,
+                               const MicroBatch& batch) const;
+  void rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const;
   // `d_normed` is absent unless training.
   void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
                    const MicroBatch& batch) const;

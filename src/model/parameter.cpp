@@ -13,13 +13,15 @@ Parameter::Parameter(ParameterSpec description, const Group& tensor_ranks)
     return spec.split == axis ? even_part(total, tensor_ranks.size(), tensor_ranks.rank())
                               : Range{0, total};
   };
-  const int64_t segment_rows = spec.rows / spec.segments;
-  const Range own_rows = own(segment_rows, ParameterSpec::Split::rows);
+  if (spec.segments.empty()) spec.segments = {spec.rows};
   const Range own_cols = own(spec.cols, ParameterSpec::Split::cols);
-  for (int64_t first = 0; first < spec.rows; first += segment_rows) {
+  int64_t first = 0;
+  for (const int64_t segment_rows : spec.segments) {
+    const Range own_rows = own(segment_rows, ParameterSpec::Split::rows);
     regions.push_back({{first + own_rows.begin, first + own_rows.end}, own_cols});
+    rows += own_rows.size();
+    first += segment_rows;
   }
-  rows = own_rows.size() * spec.segments;
   cols = own_cols.size();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,8 @@ struct ParameterSpec {
   int64_t rows = 0;
   int64_t cols = 1;
   Split split = Split::none;
-  int64_t segments = 1;  // equal runs of rows that are each split alone, as in a fused QKV
+  // The runs of rows of a fused matrix, which are each split alone. Empty for one run.
+  std::vector<int64_t> segments;
   Tie tie = Tie::none;
   float mean = 0;  // of the normal distribution that initial values come from
   float deviation = 0;
@@ -51,5 +53,16 @@ struct Parameter {
   Tensor weight;
   Tensor gradient;  // fp32
 };
+
+// The weight of a vector that the model may lack, as an optional operand.
+inline Tensor weight_or_absent(const std::optional<Parameter>& vector) {
+  return vector ? vector->weight.flat() : Tensor();
+}
+
+// `first`, then `second` if the model has it.
+inline std::vector<Parameter*> present(Parameter& first, std::optional<Parameter>& second) {
+  if (!second) return {&first};
+  return {&first, &*second};
+}
 
 }  // namespace triax

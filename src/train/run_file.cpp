@@ -83,6 +83,7 @@ ModelConfig read_model(const Config& table, int64_t sequence_length, int64_t tok
   if (model.hidden % model.heads != 0) {
     table["heads"].refuse_value(fmt::format("does not divide hidden = {}", model.hidden));
   }
+  model.kv_heads = model.heads;
   model.mlp_hidden = 4 * model.hidden;
   model.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.hidden));
   if (const Config width = table["mlp_hidden"]) model.mlp_hidden = width.integer(1, 4 * most_width);

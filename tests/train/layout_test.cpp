@@ -27,7 +27,7 @@ TEST_P(EveryLayout, MatchesOneRankGradientByGradient) {
       if (ranks % (tensor * pipeline) != 0) continue;
       Trial trial;
       ModelConfig& model = trial.config.model;
-      model.heads = std::lcm(tensor, 2);
+      model.heads = model.kv_heads = std::lcm(tensor, 2);
       model.hidden = model.heads * std::max<int64_t>(2, 32 / model.heads);
       model.mlp_hidden = 2 * model.hidden;
       model.layers = pipeline + 1;

@@ -17,6 +17,7 @@ RunConfig gpt2_xl() {
   config.model = {.layers = 48,
                   .hidden = 1600,
                   .heads = 25,
+                  .kv_heads = 25,
                   .mlp_hidden = 6400,
                   .vocab = 50257,
                   .max_positions = 1024};
@@ -63,7 +64,7 @@ double formula_bytes(const RunConfig& config) {
 TEST(Memory, IsWithinATenthOfTheFormulas) {
   for (int option = 0; option < 4 * 3 * 3 * 2 * 2; ++option) {
     RunConfig config = gpt2_xl();
-    config.model.heads = 20;
+    config.model.heads = config.model.kv_heads = 20;
     config.train.micro_batch = option / 36 % 2 == 0 ? 1 : 8;
     config.precision = option / 72 == 0 ? DType::bf16 : DType::fp32;
     const int tensor_mode = option / 12 % 3;
@@ -129,6 +130,7 @@ TEST(Memory, ARankOfThePapersModelFitsItsGpu) {
   config.model = {.layers = 105,
                   .hidden = 20480,
                   .heads = 128,
+                  .kv_heads = 128,
                   .mlp_hidden = 81920,
                   .vocab = 51200,
                   .max_positions = 2048};

@@ -28,6 +28,7 @@ Trial fixture_trial() {
   trial.config.model = {.layers = 2,
                         .hidden = 16,
                         .heads = 2,
+                        .kv_heads = 2,
                         .mlp_hidden = 24,
                         .vocab = 37,
                         .max_positions = length};

@@ -150,6 +150,7 @@ Trial::Trial() {
   config.model = {.layers = 5,
                   .hidden = 32,
                   .heads = 4,
+                  .kv_heads = 4,
                   .mlp_hidden = 48,
                   .vocab = 61,
                   .max_positions = 17,

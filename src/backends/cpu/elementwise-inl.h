@@ -99,15 +99,19 @@ void sum(const Sum& op, Block block) {
   });
 }
 
+// 1 / (1 + 2^exponent)
+HWY_INLINE Vector sigmoid_from(Vector exponent) {
+  const Vector sigmoid = hn::Div(splat(1), hn::Add(splat(1), power_of_two(exponent)));
+  return hn::IfThenZeroElse(hn::Gt(exponent, splat(60)), sigmoid);
+}
+
 // GELU is x · sigmoid(slope · x + cubic · x³), which equals its tanh form.
 constexpr float gelu_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr float gelu_cubic = gelu_slope * 0.044715;
 
 HWY_INLINE Vector gelu_sigmoid(Vector x) {
-  const Vector exponent = hn::Mul(
-      x, hn::MulAdd(hn::Mul(x, x), splat(-gelu_cubic * log2_e), splat(-gelu_slope * log2_e)));
-  const Vector sigmoid = hn::Div(splat(1), hn::Add(splat(1), power_of_two(exponent)));
-  return hn::IfThenZeroElse(hn::Gt(exponent, splat(60)), sigmoid);
+  return sigmoid_from(hn::Mul(
+      x, hn::MulAdd(hn::Mul(x, x), splat(-gelu_cubic * log2_e), splat(-gelu_slope * log2_e))));
 }
 
 void activation(const Activation& op, Block block) {
@@ -136,6 +140,41 @@ void activation_backward(const ActivationBackward& op, Block block) {
         const Vector d_inner = hn::MulAdd(hn::Mul(x, x), splat(3 * gelu_cubic), splat(gelu_slope));
         const Vector slope = hn::MulAdd(hn::Mul(x, d_sigmoid), d_inner, sigmoid);
         at.store(hn::Mul(at.load(d_out), slope), d_in);
+      });
+    }
+  });
+}
+
+void swiglu(const SwiGlu& op, Block block) {
+  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* gates = op.gate.row<T>(row);
+      const T* up = op.up.row<T>(row);
+      T* out = op.out.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector gate = at.load(gates);
+        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
+        at.store(hn::Mul(hn::Mul(gate, sigmoid), at.load(up)), out);
+      });
+    }
+  });
+}
+
+void swiglu_backward(const SwiGluBackward& op, Block block) {
+  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* gates = op.gate.row<T>(row);
+      const T* up = op.up.row<T>(row);
+      const T* d_out = op.d_out.row<T>(row);
+      T* d_gate = op.d_gate.row<T>(row);
+      T* d_up = op.d_up.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector gate = at.load(gates);
+        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
+        const Vector passed = hn::Mul(at.load(d_out), sigmoid);
+        const Vector slope = hn::MulAdd(gate, hn::Sub(splat(1), sigmoid), splat(1));
+        at.store(hn::Mul(hn::Mul(passed, at.load(up)), slope), d_gate);
+        at.store(hn::Mul(passed, gate), d_up);
       });
     }
   });

@@ -17,11 +17,13 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h:
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 // clang-format off: each of these uses the ones above it.
 #include "backends/cpu/vectors-inl.h"
 #include "backends/cpu/elementwise-inl.h"
+#include "backends/cpu/rotary-inl.h"
 #include "backends/cpu/rows-inl.h"
 #include "backends/cpu/product-inl.h"
 #include "backends/cpu/attention-inl.h"
@@ -37,12 +39,16 @@ constexpr Kernels table = {
     .sum = sum,
     .activation = activation,
     .activation_backward = activation_backward,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
+    .rotary = rotary,
     .add_branch = add_branch,
     .adamw = adamw,
     .norm = norm,
     .norm_backward = norm_backward,
     .loss_statistics = loss_statistics,
     .loss = loss,
+    .arg_max = arg_max,
     .sum_of_squares = sum_of_squares,
     .multiply = multiply,
     .multiply_tiles = multiply_tiles,

@@ -61,6 +61,9 @@ struct Kernels {
   void (*sum)(const Sum&, Block);
   void (*activation)(const Activation&, Block);
   void (*activation_backward)(const ActivationBackward&, Block);
+  void (*swiglu)(const SwiGlu&, Block);
+  void (*swiglu_backward)(const SwiGluBackward&, Block);
+  void (*rotary)(const Rotary&, Range rows);
   void (*add_branch)(const AddBranch&, Block);
   void (*adamw)(const AdamW&, Range cols);
 
@@ -69,6 +72,7 @@ struct Kernels {
   void (*norm_backward)(const NormBackward&, Range rows, const Tensor& sums);
   void (*loss_statistics)(const LossStatistics&, Range rows);
   void (*loss)(const Loss&, Range rows);
+  void (*arg_max)(const ArgMax&, Range rows);
   double (*sum_of_squares)(const float* values, int64_t count);
 
   void (*multiply)(const Matmul&, Scratch& panels);  // into fp32

@@ -108,8 +108,9 @@ void run(Team& team, const NormBackward& op) {
     team.kernels().norm_backward(op, rows, sum.reshape(2, cols));
   });
   clear(op.d_gain);
-  clear(op.d_bias);
   team.kernels().add_to(sums.slice_cols(0, cols), repeated(op.d_gain, sums.rows));
+  if (!op.d_bias) return;
+  clear(op.d_bias);
   team.kernels().add_to(sums.slice_cols(cols, cols), repeated(op.d_bias, sums.rows));
 }
 
@@ -119,6 +120,18 @@ void run(Team& team, const Activation& op) {
 
 void run(Team& team, const ActivationBackward& op) {
   for_blocks(team, op.d_in, [&](Block block) { team.kernels().activation_backward(op, block); });
+}
+
+void run(Team& team, const SwiGlu& op) {
+  for_blocks(team, op.out, [&](Block block) { team.kernels().swiglu(op, block); });
+}
+
+void run(Team& team, const SwiGluBackward& op) {
+  for_blocks(team, op.d_out, [&](Block block) { team.kernels().swiglu_backward(op, block); });
+}
+
+void run(Team& team, const Rotary& op) {
+  for_rows(team, op.values, [&](Range rows) { team.kernels().rotary(op, rows); });
 }
 
 void run(Team& team, const AddBranch& op) {
@@ -164,6 +177,10 @@ void run(Team& team, const LossStatistics& op) {
 
 void run(Team& team, const Loss& op) {
   for_rows(team, op.logits, [&](Range rows) { team.kernels().loss(op, rows); });
+}
+
+void run(Team& team, const ArgMax& op) {
+  for_rows(team, op.in, [&](Range rows) { team.kernels().arg_max(op, rows); });
 }
 
 void run(Team& team, const SumOfSquares& op) {

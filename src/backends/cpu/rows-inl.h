@@ -41,8 +41,8 @@ void norm(const Norm& op, Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const T* in = op.in.row<T>(row);
       T* out = op.out.row<T>(row);
-      const float mean =
-          sum_over(cols, [&](auto at) TRIAX_VECTOR_LAMBDA { return at.load(in); }) / cols.size();
+      const auto value = [&](auto at) TRIAX_VECTOR_LAMBDA { return at.load(in); };
+      const float mean = bias != nullptr ? sum_over(cols, value) / cols.size() : 0;
       const float squares = sum_over(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
         const Vector centered = hn::Sub(at.load(in), splat(mean));
         return hn::Mul(centered, centered);
@@ -52,7 +52,7 @@ void norm(const Norm& op, Range rows) {
       op.statistics.row<float>(row)[1] = scale;
       for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
         const Vector x = hn::Mul(hn::Sub(at.load(in), splat(mean)), splat(scale));
-        at.store(hn::MulAdd(x, at.load(gain), at.load(bias)), out);
+        at.store(hn::MulAdd(x, at.load(gain), bias != nullptr ? at.load(bias) : splat(0)), out);
       });
     }
   });
@@ -84,7 +84,7 @@ void norm_backward(const NormBackward& op, Range rows, const Tensor& sums) {
         at.store(hn::Add(d_y, at.load(d_bias)), d_bias);
       });
 
-      const Vector d_x_mean = splat(sum_of_lanes(d_x_sum) / cols.size());
+      const Vector d_x_mean = splat(op.d_bias ? sum_of_lanes(d_x_sum) / cols.size() : 0);
       const Vector along_x = splat(sum_of_lanes(along_x_sum) / cols.size());
       for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
         const Vector x = hn::Mul(hn::Sub(at.load(in), mean), scale);
@@ -167,6 +167,14 @@ void loss(const Loss& op, Range rows) {
       if (ids.contains(col)) put(op.scale * std::expm1(-surprise), d_logits + col);
     }
   });
+}
+
+void arg_max(const ArgMax& op, Range rows) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* values = op.in.row<float>(row);
+    const float largest = largest_of(values, {0, op.in.cols});
+    op.out.row<int32_t>(0)[row] = std::find(values, values + op.in.cols - 1, largest) - values;
+  }
 }
 
 double sum_of_squares(const float* values, int64_t count) {

@@ -100,14 +100,16 @@ double normalized(const Tensor& in, const Tensor& statistics, int64_t row, int64
 void compute(const Norm& op) {
   const int64_t cols = op.in.cols;
   for (int64_t row = 0; row < op.in.rows; ++row) {
-    const double mean = sum(cols, [&](int64_t col) { return get(op.in, row, col); }) / cols;
+    const double mean =
+        op.bias ? sum(cols, [&](int64_t col) { return get(op.in, row, col); }) / cols : 0;
     const double squares =
         sum(cols, [&](int64_t col) { return std::pow(get(op.in, row, col) - mean, 2); });
     set(op.statistics, row, 0, mean);
     set(op.statistics, row, 1, 1 / std::sqrt(squares / cols + op.epsilon));
   }
   fill(op.out, [&](int64_t row, int64_t col) {
-    return normalized(op.in, op.statistics, row, col) * get(op.gain, 0, col) + get(op.bias, 0, col);
+    return normalized(op.in, op.statistics, row, col) * get(op.gain, 0, col) +
+           get_or_zero(op.bias, 0, col);
   });
 }
 
@@ -124,7 +126,7 @@ void compute(const NormBackward& op) {
   for (int64_t row = 0; row < op.in.rows; ++row) {
     const auto x = [&](int64_t col) { return normalized(op.in, op.statistics, row, col); };
     const auto d_x = [&](int64_t col) { return get(op.d_out, row, col) * get(op.gain, 0, col); };
-    const double mean = sum(cols, d_x) / cols;
+    const double mean = op.d_bias ? sum(cols, d_x) / cols : 0;
     const double along_x = sum(cols, [&](int64_t col) { return d_x(col) * x(col); }) / cols;
     for (int64_t col = 0; col < cols; ++col) {
       const double d_in = (d_x(col) - mean - x(col) * along_x) * get(op.statistics, row, 1);
@@ -152,6 +154,43 @@ void compute(const ActivationBackward& op) {
     const double d_tanh = (1 - tanh * tanh) * gelu_scale * (1 + 3 * gelu_cubic * x * x);
     return get(op.d_out, row, col) * (1 + tanh + x * d_tanh) / 2;
   });
+}
+
+double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
+
+void compute(const SwiGlu& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const double gate = get(op.gate, row, col);
+    return gate * sigmoid_of(gate) * get(op.up, row, col);
+  });
+}
+
+void compute(const SwiGluBackward& op) {
+  for (int64_t row = 0; row < op.gate.rows; ++row) {
+    for (int64_t col = 0; col < op.gate.cols; ++col) {
+      const double gate = get(op.gate, row, col);
+      const double up = get(op.up, row, col);
+      const double d_out = get(op.d_out, row, col);
+      const double sigmoid = sigmoid_of(gate);
+      set(op.d_gate, row, col, d_out * up * sigmoid * (1 + gate * (1 - sigmoid)));
+      set(op.d_up, row, col, d_out * gate * sigmoid);
+    }
+  }
+}
+
+void compute(const Rotary& op) {
+  const int64_t half = std::ssize(op.frequencies);
+  for (int64_t row = 0; row < op.values.rows; ++row) {
+    const int64_t position = id_at(op.positions, row) * (op.backward ? -1 : 1);
+    for (int64_t pair = 0; pair < op.values.cols / 2; ++pair) {
+      const int64_t col = pair / half * 2 * half + pair % half;
+      const double angle = position * op.frequencies[pair % half];
+      const double x = get(op.values, row, col);
+      const double y = get(op.values, row, col + half);
+      set(op.values, row, col, x * std::cos(angle) - y * std::sin(angle));
+      set(op.values, row, col + half, y * std::cos(angle) + x * std::sin(angle));
+    }
+  }
 }
 
 // A dropped value is multiplied by zero, not replaced, so that NaN gets through.
@@ -307,6 +346,16 @@ void compute(const Loss& op) {
       const double softmax = std::exp(get(op.logits, row, col) - log_sum);
       set(op.d_logits, row, col, target < 0 ? 0 : op.scale * (softmax - one_hot));
     }
+  }
+}
+
+void compute(const ArgMax& op) {
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    int32_t best = 0;
+    for (int32_t col = 1; col < op.in.cols; ++col) {
+      if (get(op.in, row, col) > get(op.in, row, best)) best = col;
+    }
+    op.out.row<int32_t>(0)[row] = best;
   }
 }
 

@@ -38,7 +38,7 @@ class Validator {
 
   void operator()(const Norm& op) const {
     expect("gain", op.gain, op.in.dtype, 1, op.in.cols);
-    expect_like("bias", op.bias, op.gain);
+    if (op.bias) expect_like("bias", op.bias, op.gain);
     expect_like("out", op.out, op.in);
     expect("statistics", op.statistics, fp32, op.in.rows, 2);
   }
@@ -50,7 +50,7 @@ class Validator {
     if (op.d_residual) expect_like("d_residual", op.d_residual, op.in);
     expect_like("d_in", op.d_in, op.in);
     expect("d_gain", op.d_gain, fp32, 1, op.in.cols);
-    expect_like("d_bias", op.d_bias, op.d_gain);
+    if (op.d_bias) expect_like("d_bias", op.d_bias, op.d_gain);
   }
 
   void operator()(const Activation& op) const { expect_like("out", op.out, op.in); }
@@ -58,6 +58,24 @@ class Validator {
   void operator()(const ActivationBackward& op) const {
     expect_like("d_out", op.d_out, op.in);
     expect_like("d_in", op.d_in, op.in);
+  }
+
+  void operator()(const SwiGlu& op) const {
+    expect_like("up", op.up, op.gate);
+    expect_like("out", op.out, op.gate);
+  }
+
+  void operator()(const SwiGluBackward& op) const {
+    expect_like("up", op.up, op.gate);
+    expect_like("d_out", op.d_out, op.gate);
+    expect_like("d_gate", op.d_gate, op.gate);
+    expect_like("d_up", op.d_up, op.gate);
+  }
+
+  void operator()(const Rotary& op) const {
+    expect("positions", op.positions, int32, 1, op.values.rows);
+    require(!op.frequencies.empty() && op.values.cols % (2 * op.frequencies.size()) == 0,
+            "whole heads, with a frequency for each pair of a head's columns");
   }
 
   void operator()(const AddBranch& op) const {
@@ -111,6 +129,11 @@ class Validator {
     expect("statistics", op.statistics, fp32, shards * rows, 3);
     expect("losses", op.losses, fp32, 1, rows);
     if (op.d_logits) expect("d_logits", op.d_logits, op.d_logits.dtype, rows, op.logits.cols);
+  }
+
+  void operator()(const ArgMax& op) const {
+    require(op.in.dtype == fp32 && op.in.cols > 0, "fp32 rows that are not empty");
+    expect("out", op.out, int32, 1, op.in.rows);
   }
 
   void operator()(const SumOfSquares& op) const {
