@@ -1,0 +1,40 @@
+// An evaluation that is prepared once and scored many times, as during training.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "checkpoint/stored_model.h"
+#include "eval/entry.h"
+#include "eval/result.h"
+#include "infer/language_model.h"
+
+namespace triax {
+
+// What prompts depend on, besides the entries.
+struct EvalSetting {
+  Tokenizer tokenizer;
+  SpecialTokens special;
+  int64_t max_positions = 0;  // no request is longer, bar its last token
+  uint64_t seed = 1234;       // of the shots
+};
+
+// Immutable, so safe from any thread. Copies share their tokens, which are all held in memory.
+class Evaluation {
+ public:
+  // Reads the data and builds every request. Throws InputError.
+  Evaluation(std::span<const EvalEntry> entries, const EvalSetting& setting);
+
+  std::span<const ScoreRequest> requests() const;
+
+  // Takes a score for each request, and gives a result for each entry.
+  std::vector<EvalResult> results(std::span<const Score> scores) const;
+
+ private:
+  struct Prepared;
+  std::shared_ptr<const Prepared> prepared_;
+};
+
+}  // namespace triax

@@ -1,0 +1,38 @@
+// Turns a context and its continuation into tokens to score, as lm-evaluation-harness does.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "checkpoint/stored_model.h"
+#include "infer/language_model.h"
+#include "text/tokenizer.h"
+
+namespace triax {
+
+// The token that stands before a text that has no context. Throws InputError if there is none.
+int32_t opening_token(const SpecialTokens& special);
+
+struct BuiltRequest {
+  ScoreRequest request;
+  bool truncated = false;  // the start of the context did not fit
+};
+
+// For one thread.
+class RequestBuilder {
+ public:
+  // The model is given at most `max_length` tokens.
+  RequestBuilder(const Tokenizer& tokenizer, SpecialTokens special, int64_t max_length);
+
+  // The two texts are encoded as one, and every token that holds a part of the continuation, or of
+  // the whitespace that ends the context, is scored. Throws an InputError, without a place, if the
+  // continuation is empty or longer than `max_length`.
+  BuiltRequest build(std::string_view context, std::string_view continuation);
+
+ private:
+  Encoder encoder_;
+  SpecialTokens special_;
+  int64_t max_length_;
+};
+
+}  // namespace triax
