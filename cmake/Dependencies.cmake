@@ -13,6 +13,8 @@ find_package(ICU REQUIRED COMPONENTS uc)
 find_package(ZLIB REQUIRED)
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(crypto REQUIRED libcrypto>=3)
+pkg_check_modules(curl REQUIRED libcurl)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)

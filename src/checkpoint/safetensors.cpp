@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checked_json.h"
+#include "checkpoint/manifest.h"
 
 namespace triax {
 namespace {
@@ -67,8 +68,10 @@ void check_filled(const std::map<std::string, PlacedSafeTensor>& tensors, Range 
 
 }  // namespace
 
-std::string format_safetensors_header(const std::vector<SafeTensor>& tensors) {
+std::string format_safetensors_header(const std::vector<SafeTensor>& tensors,
+                                      const std::map<std::string, std::string>& metadata) {
   Json entries = Json::object();
+  if (!metadata.empty()) entries["__metadata__"] = metadata;
   int64_t offset = 0;
   for (const SafeTensor& tensor : tensors) {
     const int64_t end = offset + value_bytes(tensor);
@@ -108,6 +111,26 @@ std::map<std::string, PlacedSafeTensor> parse_safetensors_header(std::string_vie
   }
   check_filled(tensors, data);
   return tensors;
+}
+
+std::string format_safetensors_index(const std::map<std::string, std::string>& file_by_tensor,
+                                     int64_t value_bytes) {
+  Json index;
+  index["metadata"]["total_size"] = value_bytes;
+  index["weight_map"] = file_by_tensor;
+  return index.dump(2) + "\n";
+}
+
+std::set<std::string> parse_safetensors_index(std::string_view text) {
+  using namespace checked_json;
+  const Json index = parse(text);
+  std::set<std::string> files;
+  for (const auto& [tensor, file] : member_as<Json::object_t>(index, "weight_map")) {
+    if (!is_plain_file_name(*files.insert(as<std::string>(file, tensor)).first)) {
+      throw InputError("{} is not a file in its folder", file.dump());
+    }
+  }
+  return files;
 }
 
 }  // namespace triax

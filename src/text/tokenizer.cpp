@@ -141,6 +141,14 @@ std::optional<int32_t> Tokenizer::end_of_document() const {
   return std::nullopt;
 }
 
+const TextFrame& Tokenizer::frame() const { return tables_->spec.frame; }
+
+bool Tokenizer::is_special(int32_t id) const {
+  return std::ranges::any_of(tables_->spec.added_tokens, [&](const AddedToken& token) {
+    return token.id == id && token.special;
+  });
+}
+
 std::optional<int32_t> Tokenizer::find_token(std::string_view text) const {
   const std::vector<AddedToken>& added = tables_->spec.added_tokens;
   const auto token = std::ranges::find(added, text, &AddedToken::text);
@@ -174,7 +182,9 @@ std::optional<size_t> Tokenizer::last_safe_cut(std::string_view text) const {
   return std::nullopt;
 }
 
-std::string Tokenizer::to_json() const { return write_tokenizer(tables_->spec); }
+std::string Tokenizer::to_json(bool with_frame) const {
+  return write_tokenizer(tables_->spec, with_frame);
+}
 
 struct Encoder::State {
   explicit State(std::shared_ptr<const Tokenizer::Tables> shared)

@@ -15,6 +15,13 @@ namespace triax {
 
 struct TokenizerSpec;
 
+// The special tokens that a tokenizer's post-processor asks for around every text.
+struct TextFrame {
+  std::vector<int32_t> before;
+  std::vector<int32_t> after;
+  bool understood = true;
+};
+
 // Immutable, so safe from any thread. Copies share their tables.
 class Tokenizer {
  public:
@@ -33,6 +40,9 @@ class Tokenizer {
 
   std::optional<int32_t> end_of_document() const;  // <|endoftext|> or its like
 
+  const TextFrame& frame() const;
+  bool is_special(int32_t id) const;
+
   // The id of the one token, special or not, whose text this is.
   std::optional<int32_t> find_token(std::string_view text) const;
 
@@ -46,7 +56,7 @@ class Tokenizer {
   // whatever text follows.
   std::optional<size_t> last_safe_cut(std::string_view text) const;
 
-  std::string to_json() const;  // a tokenizer.json
+  std::string to_json(bool with_frame = true) const;  // a tokenizer.json
 
  private:
   friend class Encoder;

@@ -26,6 +26,9 @@ template <typename Read>
 void with_text_of(const Path& path, const Read& read) {
   const std::string text = read_text_file(path, max_tokenizer_file_bytes);
   try {
+    if (text.starts_with("version https://git-lfs")) {
+      throw InputError("is a Git LFS pointer, not the tokenizer; run `git lfs pull` in its folder");
+    }
     read(text);
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
@@ -291,6 +294,52 @@ void mark_end_of_document(TokenizerSpec& spec) {
   }
 }
 
+void read_template(JsonValue step, TextFrame& frame) {
+  std::vector<int32_t> before;
+  bool past_text = false;
+  for (const JsonValue item : simdjson::dom::array(step["single"])) {
+    auto ids = member(item, "ids");  // as version 2.0 has them
+    if (const auto token = member(item, "SpecialToken")) {
+      ids = JsonValue(step["special_tokens"][std::string_view((*token)["id"])]["ids"]);
+    }
+    past_text |= !ids;
+    if (!ids) continue;
+    for (const JsonValue id : simdjson::dom::array(*ids)) {
+      (past_text ? frame.after : before).push_back(read_id(id, "in post_processor"));
+    }
+  }
+  frame.before.insert(frame.before.begin(), before.begin(), before.end());
+}
+
+// It refuses nothing, since encoding has no need of the frame.
+TextFrame read_frame(std::optional<JsonValue> post_processor) {
+  TextFrame frame;
+  try {
+    std::vector<JsonValue> steps;
+    collect_steps(post_processor, "processors", steps);
+    for (const JsonValue step : steps) {
+      if (type_of(step) == "TemplateProcessing") {
+        read_template(step, frame);
+      } else if (type_of(step) != "ByteLevel") {
+        frame.understood = false;
+      }
+    }
+  } catch (const std::exception&) {
+    frame.understood = false;
+  }
+  return frame;
+}
+
+// The messages of other checks would name a normalizer, and hide the reason.
+void refuse_sentencepiece(JsonValue model) {
+  const auto vocabulary = member(model, "vocab");
+  if (member_or(model, "byte_fallback", false) && vocabulary && member(*vocabulary, "<0x00>") &&
+      member(*vocabulary, "▁")) {
+    refuse_setting("a SentencePiece tokenizer (byte_fallback and ▁ for spaces, as in Llama 2)",
+                   "a token for every byte, as in GPT-2, Llama 3 and SmolLM2");
+  }
+}
+
 TokenizerSpec read_tokenizer_json(const Path& path) {
   TokenizerSpec spec;
   with_json_of(path, [&](JsonValue root) {
@@ -301,6 +350,7 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
     const auto type = member_or<std::string_view>(
         *model, "type", member(*model, "merges") ? "BPE" : "without merges");
     if (type != "BPE") refuse_setting(fmt::format("the model {}", type), "a BPE model");
+    refuse_sentencepiece(*model);
     const auto version = member_or<std::string_view>(root, "version", "1.0");
     if (version != "1.0" && version != "2.0") {
       refuse_setting(fmt::format("version {}", version), "version 1.0 or 2.0 of the format");
@@ -323,6 +373,7 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
     if (post && version == "1.0") {
       spec.post_processor = simdjson::minify(*post);
     }
+    spec.frame = read_frame(post);
   });
   return spec;
 }
@@ -337,6 +388,14 @@ void read_pair_settings(const Path& folder, TokenizerSpec& spec) {
         refuse_setting(fmt::format("tokenizer_class {} on a pair of files", name), cure);
       }
       spec.split.add_prefix_space = member_or(root, "add_prefix_space", false);
+      if (member_or(root, "add_bos_token", false)) {
+        const auto token = member(root, "bos_token");
+        std::string_view text = end_of_document_names[0];
+        if (token) text = token->is_object() ? required_member(*token, "content") : *token;
+        const auto id = spec.vocabulary.find(text);
+        if (id) spec.frame.before = {*id};
+        spec.frame.understood = id.has_value();
+      }
       const auto added = member(root, "added_tokens_decoder");
       if (!added) return;
       for (const auto [id, entry] : simdjson::dom::object(*added)) {
@@ -370,6 +429,12 @@ std::pair<Path, Path> find_pair(const Path& folder) {
       vocabularies.push_back(name);
       pairs.emplace_back(file, partner);
     }
+  }
+  if (pairs.empty() && exists(folder / "tokenizer.model")) {
+    throw InputError(
+        "{}: has only a tokenizer.model, as SentencePiece writes, which is not supported; triax "
+        "reads byte-level BPE from a tokenizer.json, as GPT-2, Llama 3 and SmolLM2 have",
+        folder.string());
   }
   if (pairs.empty()) {
     throw InputError(

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "text/tokenizer.h"
 #include "text/vocabulary.h"
 
 namespace triax {
@@ -50,12 +51,13 @@ struct TokenizerSpec {
   bool ignore_merges = false;  // a piece that is in the vocabulary is one token
   // JSON, kept for export. It only puts special tokens around a text, which encoding never does.
   std::string post_processor = "null";
+  TextFrame frame;  // what it puts there
 };
 
 // See Tokenizer::load.
 TokenizerSpec read_tokenizer(const Path& path);
 
 // The text of a tokenizer.json.
-std::string write_tokenizer(const TokenizerSpec& spec);
+std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame = true);
 
 }  // namespace triax

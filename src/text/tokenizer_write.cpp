@@ -1,6 +1,8 @@
 // Writes Hugging Face's tokenizer.json, one token or merge to a line.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "text/tokenizer_spec.h"
 
 namespace triax {
@@ -80,9 +82,26 @@ std::string merges_json(const TokenizerSpec& spec) {
   return json_lines(items, 2);
 }
 
+// A frame that came from elsewhere than a post-processor of this version gets a template.
+std::string post_processor_json(const TokenizerSpec& spec, bool with_frame) {
+  if (!with_frame) return "null";
+  if (spec.post_processor != "null" || spec.frame.before.size() != 1) return spec.post_processor;
+  const auto start = std::ranges::find(spec.added_tokens, spec.frame.before[0], &AddedToken::id);
+  if (start == spec.added_tokens.end()) return "null";
+  const std::string name = json_string(start->text);
+  const auto framed = [&](char sequence, int type) {
+    return fmt::format(R"({{"SpecialToken": {{"id": {0}, "type_id": {2}}}}}, )"
+                       R"({{"Sequence": {{"id": "{1}", "type_id": {2}}}}})",
+                       name, sequence, type);
+  };
+  return fmt::format(R"({{"type": "TemplateProcessing", "single": [{0}], "pair": [{0}, {1}], )"
+                     R"("special_tokens": {{{2}: {{"id": {2}, "ids": [{3}], "tokens": [{2}]}}}}}})",
+                     framed('A', 0), framed('B', 1), name, start->id);
+}
+
 }  // namespace
 
-std::string write_tokenizer(const TokenizerSpec& spec) {
+std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame) {
   return fmt::format(R"({{
   "version": "1.0",
   "truncation": null,
@@ -107,7 +126,7 @@ std::string write_tokenizer(const TokenizerSpec& spec) {
 }}
 )",
                      added_tokens_json(spec.added_tokens), spec.nfc ? R"({"type": "NFC"})" : "null",
-                     pre_tokenizer_json(spec.split), spec.post_processor,
+                     pre_tokenizer_json(spec.split), post_processor_json(spec, with_frame),
                      byte_level_json(true, true), spec.ignore_merges,
                      vocabulary_json(spec.vocabulary), merges_json(spec));
 }

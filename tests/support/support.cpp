@@ -8,8 +8,18 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "hub/hub.h"
 
 namespace triax::testing {
+namespace {
+
+const HubSettings users_hub_settings = [] {
+  HubSettings settings = HubSettings::from_environment();
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  return settings;
+}();
+
+}  // namespace
 
 TemporaryFolder::TemporaryFolder() {
   std::string name = std::filesystem::temp_directory_path() / "triax-test-XXXXXX";
@@ -33,6 +43,27 @@ Path source_path(const Path& relative) { return TRIAX_SOURCE_DIR / relative; }
 Path shared_path(const Path& relative) { return source_path("../shared/data") / relative; }
 Path triax_program() { return TRIAX_BINARY_DIR "/bin/triax"; }
 Path peer_python() { return source_path("build/python/bin/python"); }
+
+Path torch_python() {
+  const char* peers = std::getenv("TRIAX_PEERS");
+  return source_path(peers != nullptr && *peers != '\0' ? peers : "build/peers") / "bin/python";
+}
+
+Path hub_model(const std::string& name) {
+  const TemporaryFolder empty;
+  HubSettings settings = users_hub_settings;
+  std::string cause;
+  for (const bool offline : {true, users_hub_settings.offline}) {
+    try {
+      settings.offline = offline;
+      return find_model(settings, name, empty.path(), ModelFiles::all);
+    } catch (const Error& error) {
+      cause = error.what();
+    }
+  }
+  fmt::print(stderr, "{}\n", cause);
+  return "the Hub model " + name;
+}
 
 std::string refusal(const std::function<void()>& action) {
   try {

@@ -36,6 +36,13 @@ Path source_path(const Path& relative);  // in the repository
 Path shared_path(const Path& relative);  // in the public test data, ../shared/data
 Path triax_program();
 Path peer_python();  // a Python with Hugging Face's tokenizers, which `./run test --peers` makes
+// One with torch, transformers and lm-eval: in $TRIAX_PEERS, or else from `./run test --peers`.
+Path torch_python();
+
+// The folder of a Hub model, from the usual cache or else downloaded. If it cannot be had, the path
+// does not exist: give it to SKIP_WITHOUT. Apart from this, tests and the programs that they start
+// run with HF_HUB_OFFLINE=1, so a mistyped path never reaches the network.
+Path hub_model(const std::string& name);
 
 // The message of the InputError that `action` throws; anything else fails the test.
 std::string refusal(const std::function<void()>& action);

@@ -1,0 +1,97 @@
+#include "checkpoint/stored_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "checkpoint/folder.h"
+#include "checkpoint/hf_settings.h"
+#include "checkpoint/hf_weights.h"
+#include "checkpoint/model_files.h"
+
+namespace triax {
+namespace {
+
+StoredModel read_hugging_face_settings(const Path& folder) {
+  Companions companions = read_companions(folder);
+  const ModelConfig config = parse_hf_config(companions, folder);
+  const Tokenizer tokenizer = Tokenizer::load(folder);
+  if (tokenizer.vocab_size() > config.vocab) {
+    throw InputError(
+        "{}: vocab_size = {} is less than the tokenizer's {} ids; are both one model's?",
+        (folder / hf_config_file).string(), config.vocab, tokenizer.vocab_size());
+  }
+  SpecialTokens special = parse_hf_special_tokens(companions, folder, tokenizer);
+  return {.folder = folder,
+          .config = config,
+          .tokenizer = tokenizer,
+          .special = std::move(special),
+          .companions = std::move(companions)};
+}
+
+StoredModel open_hugging_face(const Path& folder) {
+  StoredModel model = read_hugging_face_settings(folder);
+  const auto weights = std::make_shared<const HfWeights>(folder, model.config);
+  model.load_alone = [weights](std::span<const Piece> pieces, Stream& stream,
+                               const Heartbeat& heartbeat) {
+    weights->load(pieces, stream, heartbeat);
+  };
+  return model;
+}
+
+StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
+  StoredModel model{
+      .folder = checkpoint.folder(),
+      .step = checkpoint.step(),
+      .config = read_model_config(checkpoint),
+      .tokenizer = read_tokenizer(checkpoint),
+      .load_alone = [checkpoint](
+                        std::span<const Piece> pieces, Stream& stream,
+                        const Heartbeat& heartbeat) { checkpoint.load(pieces, stream, heartbeat); },
+      .companions = read_companions(checkpoint)};
+  // A model that triax trained from the start has never seen its tokenizer's start token.
+  if (!model.companions.empty()) {
+    model.special = parse_hf_special_tokens(model.companions, model.folder, model.tokenizer);
+  }
+  if (const auto id = read_end_of_document(checkpoint)) model.special.end_of_document = id;
+  return model;
+}
+
+}  // namespace
+
+bool is_hugging_face_folder(const Path& path) {
+  std::error_code ignored;
+  return exists(path / hf_config_file, ignored) && !is_triax_model(path);
+}
+
+void check_hugging_face_settings(const Path& folder) { read_hugging_face_settings(folder); }
+
+StoredModel open_model(const Path& path) {
+  std::error_code ignored;
+  if (!is_hugging_face_folder(path) && !is_triax_model(path) &&
+      (exists(path / hf_weights_file, ignored) || exists(path / hf_index_file, ignored))) {
+    throw InputError("{}: has weights but no {}; fetch that too", path.string(), hf_config_file);
+  }
+  StoredModel model = is_hugging_face_folder(path)
+                          ? open_hugging_face(path)
+                          : open_checkpoint_model(Checkpoint::open(find_checkpoint(path)));
+  model.config.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.config.hidden));
+
+  SpecialTokens& special = model.special;
+  if (!special.end_of_document) special.end_of_document = model.tokenizer.end_of_document();
+  if (special.end_of_document && std::ranges::count(special.stops, *special.end_of_document) == 0) {
+    special.stops.push_back(*special.end_of_document);
+  }
+  model.load = [load = model.load_alone](Group& world, std::span<const Piece> pieces,
+                                         Stream& stream, double stall_seconds) {
+    DiskJob(world, stall_seconds, [load, pieces, &stream](const Heartbeat& heartbeat) {
+      load(pieces, stream, heartbeat);
+      return std::string();
+    }).wait();
+  };
+  return model;
+}
+
+}  // namespace triax

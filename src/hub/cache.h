@@ -1,0 +1,67 @@
+// One model's part of the Hugging Face cache, in the layout that huggingface_hub keeps:
+//   models--OWNER--MODEL/blobs/HASH             a file's bytes
+//   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to them
+//   models--OWNER--MODEL/refs/REVISION          the commit that it last meant
+//   .locks/models--OWNER--MODEL/HASH.lock       held while a blob is written
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+namespace triax {
+
+bool is_sha1(std::string_view text);  // as a commit is
+bool is_sha256(std::string_view text);
+
+struct Blob {
+  std::string hash;  // Git's SHA-1 for a small file, and SHA-256 for one in Git LFS
+  int64_t bytes = 0;
+};
+
+// A blob on its way. What has come so far outlasts the process.
+class PartialBlob {
+ public:
+  PartialBlob(Path path, Blob blob);
+  PartialBlob(const PartialBlob&) = delete;
+  PartialBlob& operator=(const PartialBlob&) = delete;
+  ~PartialBlob();
+
+  int64_t size() const;
+  void write_at(int64_t offset, std::string_view bytes);
+  void clear();
+  bool is_right() const;  // by size and hash
+  void publish(const Path& path);
+
+ private:
+  [[noreturn]] void fail() const;
+
+  Path path_;
+  Blob blob_;
+  int descriptor_;
+};
+
+class ModelCache {
+ public:
+  ModelCache(const Path& cache, const std::string& repository);
+
+  Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+
+  std::optional<std::string> find_commit(const std::string& revision) const;
+  void remember_commit(const std::string& revision, const std::string& commit) const;
+
+  // Puts a file in a snapshot. Unless its blob is here already, or another process brings it
+  // meanwhile, `download` must leave it right or throw.
+  void add(const std::string& commit, const std::string& file, const Blob& blob,
+           const std::function<void(PartialBlob&)>& download) const;
+
+ private:
+  Path folder_;
+  Path locks_;
+};
+
+}  // namespace triax

@@ -1,0 +1,38 @@
+// Finds a model by its path or by its name on the Hugging Face Hub (docs/models.md).
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/files.h"
+
+namespace triax {
+
+enum class ModelFiles { tokenizer, all };
+
+struct HubSettings {
+  // From the variables that huggingface_hub reads.
+  static HubSettings from_environment();
+
+  Path cache;
+  std::string endpoint = "https://huggingface.co";
+  std::string token;
+  bool offline = false;
+  double answer_seconds = 10;  // the wait for a small answer
+  double stall_seconds = 30;   // the wait for a download that makes no progress
+  double retry_seconds = 1;    // the first pause after a failure; each one after is twice as long
+};
+
+// Sees a folder with all files but the weights, and throws if those are not worth downloading.
+using BeforeWeights = std::function<void(const Path& folder)>;
+
+// `name` as a path from `base`, if that exists or if `name` is not of the form [OWNER/]MODEL with
+// an optional @REVISION. Otherwise the Hub model's folder in the cache, with the wanted files
+// downloaded. Throws InputError if it is neither, and Error if a download fails. Many processes may
+// call it at once.
+Path find_model(const std::string& name, const Path& base, ModelFiles wanted,
+                const BeforeWeights& before_weights = {});
+Path find_model(const HubSettings& settings, const std::string& name, const Path& base,
+                ModelFiles wanted, const BeforeWeights& before_weights = {});
+
+}  // namespace triax
