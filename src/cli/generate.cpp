@@ -1,7 +1,5 @@
-// triax generate: continues a prompt with a trained model.
-#include "infer/generate.h"
-
-#include <fmt/core.h>
+// triax generate: continues a prompt with a model.
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,153 +7,192 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/format.h"
-#include "base/machine.h"
-#include "base/progress.h"
-#include "checkpoint/folder.h"
-#include "checkpoint/model_files.h"
+#include "base/json_string.h"
 #include "cli/command.h"
-#include "cli/launch.h"
+#include "cli/dialogue.h"
+#include "cli/model_launch.h"
+#include "infer/prompt.h"
+#include "text/text_stream.h"
 #include "text/unicode.h"
 
 namespace triax {
 namespace {
 
-struct GenerateFlags {
-  std::string model;
-  std::string prompt;
-  GenerateOptions options;
-  int64_t seed = 1234;
-  std::string device = "auto";
-  std::string precision = "fp32";
-  int64_t tensor = 1;
-  int64_t pipeline = 1;
-};
+constexpr int64_t most_samples = 1'000'000;
+constexpr int64_t most_prompt_bytes = int64_t{64} << 20;
 
-// What all ranks of a process share.
-struct Generation {
-  Checkpoint checkpoint;
-  Tokenizer tokenizer;
-  ModelConfig model;
-  std::vector<int32_t> prompt;
-  std::optional<int32_t> end_of_document;
+struct GenerateFlags {
+  ModelFlags model;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  GenerateOptions options;
+  bool special_tokens = false;
+  bool interactive = false;
+  bool json = false;
 };
 
 void check_generate_flags(const GenerateFlags& flags) {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw InputError(message);
   };
-  const Sampling& sampling = flags.options.sampling;
-  require(flags.options.max_tokens >= 1, "--max-tokens must be at least 1");
+  const GenerateOptions& options = flags.options;
+  const Sampling& sampling = options.sampling;
+  require(flags.prompt || flags.prompt_file || flags.interactive,
+          "--prompt is required, or --prompt-file or --interactive");
+  require(!flags.prompt || !flags.prompt_file, "--prompt and --prompt-file are both set; keep one");
+  require(!find_invalid_utf8(flags.prompt.value_or("")), "--prompt is not UTF-8");
+  require(options.max_tokens >= 1, "--max-tokens must be at least 1");
+  require(options.samples >= 1 && options.samples <= most_samples,
+          "--samples must be from 1 to 1,000,000");
   require(std::isfinite(sampling.temperature) && sampling.temperature >= 0,
           "--temperature must be 0 or more");
   require(sampling.top_k >= 0, "--top-k must be at least 1, or 0 for no limit");
   require(sampling.top_p > 0 && sampling.top_p <= 1, "--top-p must be above 0 and at most 1");
-  require(flags.device != "cuda", "--device cuda is not supported yet; use cpu");
-  require(flags.device == "auto" || flags.device == "cpu", "--device must be auto or cpu");
-  require(flags.precision == "fp32" || flags.precision == "bf16" || flags.precision == "auto",
-          "--precision must be fp32, bf16 or auto");
-}
-
-void check_generate_layout(const GenerateFlags& flags, const ModelConfig& model,
-                           std::optional<int> processes) {
-  if (flags.tensor < 1) throw InputError("--tensor must be at least 1");
-  if (const auto fault = tensor_split_fault(model, flags.tensor)) {
-    throw InputError("--tensor: {}", *fault);
-  }
-  if (flags.pipeline < 1 || flags.pipeline > model.layers) {
-    throw InputError("--pipeline must be from 1 to the model's {} layers", model.layers);
-  }
-  if (processes && *processes != flags.tensor * flags.pipeline) {
-    throw InputError("--tensor {} and --pipeline {} need {} processes, but {} were started",
-                     flags.tensor, flags.pipeline, flags.tensor * flags.pipeline, *processes);
+  for (const std::string& stop : options.stop_strings) {
+    require(!stop.empty() && !find_invalid_utf8(stop), "--stop must be UTF-8, and not empty");
   }
 }
 
-Generation open_generation(const GenerateFlags& flags, std::optional<int> processes) {
-  check_generate_flags(flags);
-  const Checkpoint checkpoint = Checkpoint::open(find_checkpoint(expand_home(flags.model)));
-  const ModelConfig model = read_model_config(checkpoint);
-  check_generate_layout(flags, model, processes);
-  const Tokenizer tokenizer = read_tokenizer(checkpoint);
-  if (Utf8Stream().push(flags.prompt) != flags.prompt) throw InputError("--prompt is not UTF-8");
-  std::vector<int32_t> prompt = tokenizer.encode(flags.prompt);
-  std::optional<int32_t> end_of_document = read_end_of_document(checkpoint);
-  if (!end_of_document) end_of_document = tokenizer.end_of_document();
-  // In training, a document starts after the end of another.
-  if (prompt.empty() && end_of_document) prompt = {*end_of_document};
-  if (prompt.empty()) throw InputError("--prompt is empty, and the tokenizer has no <|endoftext|>");
-  if (std::ssize(prompt) > model.max_positions) {
-    throw InputError("--prompt has {} tokens, but the model sees at most {}; shorten it",
-                     prompt.size(), model.max_positions);
+// Editors end a file with a line end, which its author does not mean as part of the prompt.
+std::string read_prompt_file(const Path& path) {
+  std::string text;
+  for (TextStream stream(path); stream.append_to(text);) {
+    if (std::ssize(text) > most_prompt_bytes) {
+      throw InputError("{}: is longer than 64 MiB, which is the limit of a prompt", path.string());
+    }
   }
-  return {checkpoint, tokenizer, model, std::move(prompt), end_of_document};
+  if (const auto place = find_invalid_utf8(text)) {
+    throw InputError("{}:{}: is not UTF-8; save the file as UTF-8", path.string(),
+                     1 + std::count(text.begin(), text.begin() + *place, '\n'));
+  }
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
 }
 
-void generate_on_rank(const GenerateFlags& flags, const Generation& job,
-                      const RankResources& rank) {
-  const bool bf16 =
-      flags.precision == "bf16" || (flags.precision == "auto" && rank.device.prefers_bf16());
-  const int64_t room = job.model.max_positions - std::ssize(job.prompt);
-  const DecoderConfig config{job.model, bf16 ? DType::bf16 : DType::fp32,
-                             std::ssize(job.prompt) + std::min(room, flags.options.max_tokens)};
-  Mesh mesh(rank.world, {static_cast<int>(flags.tensor), static_cast<int>(flags.pipeline), 1});
-  const int64_t bytes = Decoder::measure(config, mesh, rank.dry_run);
-  if (const int64_t free = available_memory(); bytes > free) {
-    throw InputError("the model needs {} on a rank, and {} is free; try --precision bf16",
-                     format_bytes(bytes), format_bytes(free));
-  }
-  const std::unique_ptr<Stream> stream = rank.device.open_stream(rank.cores);
-  Decoder decoder(config, mesh, rank.device, *stream, bytes);
-  decoder.load(job.checkpoint);
+void check_prompt_fits(const std::vector<int32_t>& ids, const ModelConfig& model) {
+  if (std::ssize(ids) <= model.max_positions) return;
+  throw InputError("the prompt has {} tokens, but the model sees at most {}; shorten it",
+                   ids.size(), model.max_positions);
+}
 
-  const auto print = [&](const std::string& text) {
-    if (rank.world.rank() != 0) return;
+std::string samples_as_json(const std::string& prompt, const std::vector<Continuation>& samples) {
+  constexpr std::string_view endings[] = {"max_tokens", "stop_string", "end_of_document"};
+  std::vector<std::string> objects;
+  objects.reserve(samples.size());
+  for (const Continuation& sample : samples) {
+    objects.push_back(fmt::format(R"({{"text":{},"tokens":[{}],"ending":"{}"}})",
+                                  json_string(sample.text), fmt::join(sample.tokens, ","),
+                                  endings[static_cast<size_t>(sample.ending)]));
+  }
+  return fmt::format("{{\"prompt\":{},\"samples\":[{}]}}\n", json_string(prompt),
+                     fmt::join(objects, ","));
+}
+
+// One rank's side of the command.
+class Writer {
+ public:
+  Writer(const GenerateFlags& flags, const StoredModel& stored, LanguageModel& model, Group& world)
+      : flags_(flags), stored_(stored), model_(model), world_(world), options_(flags.options) {
+    options_.seed = flags.model.seed;
+  }
+
+  // Prints the samples, the first as it is made, and gives their whole texts. A text that has
+  // outgrown the model is seen from its end.
+  std::vector<std::string> continue_text(const std::string& text) {
+    std::vector<int32_t> ids = encode_prompt(text, stored_, flags_.special_tokens);
+    const int64_t most = stored_.config.max_positions;
+    if (std::ssize(ids) > most) ids.erase(ids.begin(), ids.end() - ceil_div(most, 2));
+
+    const auto print_plain = [&](std::string_view part) { print(flags_.json ? "" : part); };
+    print_plain(heading(0) + text);
+    const std::vector<Continuation> samples = model_.generate(ids, options_, print_plain);
+    print_plain("\n");
+    std::vector<std::string> texts;
+    texts.reserve(samples.size());
+    for (const Continuation& sample : samples) texts.push_back(text + sample.text);
+    for (size_t i = 1; i < texts.size(); ++i) print_plain(heading(i) + texts[i] + "\n");
+    if (flags_.json) print(samples_as_json(text, samples));
+    ++options_.seed;  // so that asking again gives another answer
+    return texts;
+  }
+
+  void converse(const std::optional<std::string>& opening) {
+    Dialogue dialogue(world_);
+    if (opening) dialogue.remember(continue_text(*opening));
+    while (const std::optional<Dialogue::Turn> turn = dialogue.next()) {
+      try {
+        const std::vector<int32_t> ids = encode_prompt(turn->text, stored_, flags_.special_tokens);
+        if (!turn->continues) check_prompt_fits(ids, stored_.config);
+      } catch (const InputError& error) {
+        dialogue.decline(error.what());
+        continue;
+      }
+      dialogue.remember(continue_text(turn->text));
+    }
+  }
+
+ private:
+  std::string heading(size_t sample) const {
+    return options_.samples > 1 ? fmt::format("--- sample {} ---\n", sample + 1) : "";
+  }
+
+  void print(std::string_view text) const {
+    if (world_.rank() != 0) return;
     fmt::print("{}", text);
     std::fflush(stdout);
-  };
-  GenerateOptions options = flags.options;
-  options.seed = flags.seed;
-  options.end_of_document = job.end_of_document;
-  Utf8Stream text;
-  print(flags.prompt);
-  generate(decoder, job.tokenizer, job.prompt, options,
-           [&](int32_t token) { print(text.push(job.tokenizer.token_bytes(token))); });
-  print(text.finish() + "\n");
-}
+  }
+
+  const GenerateFlags& flags_;
+  const StoredModel& stored_;
+  LanguageModel& model_;
+  Group& world_;
+  GenerateOptions options_;
+};
 
 int run_generate(const GenerateFlags& flags) {
-  std::optional<Generation> job;
-  return launch_ranks(
-      {.timeout_seconds = 600,
-       .prepare =
-           [&](std::optional<int> processes) {
-             job = open_generation(flags, processes);
-             return static_cast<int>(flags.tensor * flags.pipeline);
-           },
-       .run_rank = [&](const RankResources& rank) { generate_on_rank(flags, *job, rank); }});
+  std::optional<std::string> prompt = flags.prompt;
+  const StoredModel* stored = nullptr;
+  const auto read_inputs = [&] {
+    check_generate_flags(flags);
+    if (flags.prompt_file) prompt = read_prompt_file(expand_home(*flags.prompt_file));
+  };
+  const auto prepare = [&](const StoredModel& model) {
+    stored = &model;
+    if (prompt)
+      check_prompt_fits(encode_prompt(*prompt, model, flags.special_tokens), model.config);
+  };
+  const auto run_rank = [&](LanguageModel& model, Group& world) {
+    Writer writer(flags, *stored, model, world);
+    if (flags.interactive) return writer.converse(prompt);
+    writer.continue_text(*prompt);
+  };
+  return run_model_command(flags.model, {read_inputs, prepare, run_rank});
 }
 
 }  // namespace
 
 Command generate_command() {
   const auto flags = std::make_shared<GenerateFlags>();
-  Sampling& sampling = flags->options.sampling;
+  GenerateOptions& options = flags->options;
+  Sampling& sampling = options.sampling;
   return {
       .name = "generate",
-      .summary = "Continue a prompt with a trained model",
-      .example = "triax generate runs/small --prompt \"Once upon a time\" --top-p 0.9",
-      .arguments = {{"model", &flags->model, "A run folder or a checkpoint", true},
-                    {"--prompt", &flags->prompt, "The text to continue; it may be empty", true},
-                    {"--max-tokens", &flags->options.max_tokens, "The most to add (default: 100)"},
-                    {"--temperature", &sampling.temperature, "0 takes the likeliest (default: 1)"},
-                    {"--top-k", &sampling.top_k, "Sample among the K likeliest tokens"},
-                    {"--top-p", &sampling.top_p, "Sample among the likeliest that add up to P"},
-                    {"--seed", &flags->seed, "Of the sampling (default: 1234)"},
-                    {"--device", &flags->device, "auto or cpu"},
-                    {"--precision", &flags->precision, "fp32 (the default), bf16 or auto"},
-                    {"--tensor", &flags->tensor, "Tensor-parallel ranks (default: 1)"},
-                    {"--pipeline", &flags->pipeline, "Pipeline stages (default: 1)"}},
+      .summary = "Continue a prompt with a model",
+      .example = "triax generate openai-community/gpt2 --prompt \"Once upon a time\" --top-p 0.9",
+      .arguments = with_model_arguments(
+          flags->model,
+          {{"--prompt", &flags->prompt, "The text to continue; it may be empty"},
+           {"--prompt-file", &flags->prompt_file, "A file with that text"},
+           {"--interactive", &flags->interactive, "Read prompts from standard input"},
+           {"--max-tokens", &options.max_tokens, "The most to add (default: 100)"},
+           {"--temperature", &sampling.temperature, "0 takes the likeliest (default: 1)"},
+           {"--top-k", &sampling.top_k, "Sample among the K likeliest tokens"},
+           {"--top-p", &sampling.top_p, "Sample among the likeliest that add up to P"},
+           {"--stop", &options.stop_strings, "End a sample before this text; may be repeated"},
+           {"--samples", &options.samples, "How many to make (default: 1)"},
+           {"--special-tokens", &flags->special_tokens,
+            "Read the likes of <|im_start|> in the prompt as tokens, not as text"},
+           {"--json", &flags->json, "Print a line of JSON for each prompt"}}),
       .run = [flags] { return run_generate(*flags); }};
 }
 

@@ -20,7 +20,7 @@ struct ModelFlags {
   std::string precision = "fp32";
   int64_t tensor = 1;
   int64_t pipeline = 1;
-  std::optional<int64_t> data;  // else 1, or the launcher's ranks that are left
+  std::optional<int64_t> data;  // --data-parallel; else 1, or the launcher's ranks that are left
 };
 
 // The positional MODEL, then a command's own `arguments`, then the flags above.

@@ -141,14 +141,18 @@ struct AddBranch {
 // first_key to its last_key, counted within its sequence: at least one. The two bounds express
 // causality, packed documents, position offsets and a partly filled cache. Rows of k and v past a
 // sequence's largest last_key are never read.
+//
+// A key is also hidden from the queries after its last_query. That expresses a tree of texts which
+// share their starts, listed depth first. Hidden values must be finite.
 struct Attention {
-  Tensor q;          // [sequences × queries, heads × head_size]
-  Tensor k;          // [sequences × keys, kv_heads × head_size]; kv_heads divides heads
-  Tensor v;          // as k
-  Tensor out;        // as q
-  Tensor log_sum;    // fp32, [sequences × heads, queries]: log of each softmax's denominator
-  Tensor first_key;  // optional int32, [1, sequences × queries]; else 0
-  Tensor last_key;   // optional, as first_key; else the query's index + keys - queries
+  Tensor q;           // [sequences × queries, heads × head_size]
+  Tensor k;           // [sequences × keys, kv_heads × head_size]; kv_heads divides heads
+  Tensor v;           // as k
+  Tensor out;         // as q
+  Tensor log_sum;     // fp32, [sequences × heads, queries]: log of each softmax's denominator
+  Tensor first_key;   // optional int32, [1, sequences × queries]; else 0
+  Tensor last_key;    // optional, as first_key; else the query's index + keys - queries
+  Tensor last_query;  // optional int32, [1, sequences × keys]
   int64_t sequences = 1;
   int64_t head_size = 0;
 

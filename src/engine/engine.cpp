@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -13,7 +14,12 @@ Engine::Engine(const Context& context, Mesh& mesh, const std::vector<Range>& sta
   for (int chunk = 0; chunk < chunks_; ++chunk) {
     const int stage = chunk * mesh.layout.pipeline + mesh.place.pipeline;
     stages_.try_emplace(stage, context, stage_blocks[stage]);
+    own_blocks_.push_back(stage_blocks[stage]);
   }
+}
+
+bool Engine::has_block(int64_t block) const {
+  return std::ranges::any_of(own_blocks_, [&](Range blocks) { return blocks.contains(block); });
 }
 
 std::vector<Layer*> Engine::layers() const {

@@ -20,6 +20,7 @@ class Engine {
   // This rank's, in the model's order.
   std::vector<Layer*> layers() const;
 
+  bool has_block(int64_t block) const;
   bool has_input_layer() const { return mesh_.place.pipeline == 0; }
   bool has_output_layer() const { return mesh_.place.pipeline == mesh_.layout.pipeline - 1; }
 
@@ -44,6 +45,7 @@ class Engine {
   Mesh& mesh_;
   int chunks_;
   std::map<int, Stage> stages_;
+  std::vector<Range> own_blocks_;
   std::map<Port, Buffer> ports_;
   std::map<int, Posted> posted_;  // by group
 };

@@ -1,65 +1,43 @@
-// Runs a checkpoint's model on one sequence, a few tokens at a time, with a KV cache.
+// Runs several sequences side by side, a few tokens at a time, with a KV cache.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "checkpoint/checkpoint.h"
 #include "device/flat_buffer.h"
-#include "engine/dry_run.h"
-#include "engine/engine.h"
+#include "engine/forward_pass.h"
 
 namespace triax {
 
-struct DecoderConfig {
-  ModelConfig model;
-  DType dtype = DType::fp32;
-  int64_t capacity = 0;  // tokens; at most the model's positions
-};
-
 // One rank's part. All calls are collective over the tensor and pipeline ranks.
-class Decoder final : private ParameterStore {
+class Decoder {
  public:
-  // The memory that the constructor needs on this rank, from a dry run on the trace back end.
-  static int64_t measure(const DecoderConfig& config, const Mesh& mesh, const DryRun& dry_run);
+  // `capacity` is in tokens a sequence, and at most the model's positions.
+  Decoder(const ForwardPass& pass, int64_t sequences, int64_t capacity);
 
-  Decoder(const DecoderConfig& config, Mesh& mesh, Device& device, Stream& stream,
-          int64_t reserved_bytes);
+  // Makes every sequence this prompt, which is computed once.
+  void start(std::span<const int32_t> prompt);
 
-  void load(const Checkpoint& checkpoint);
+  // Appends as many tokens to each sequence, given one sequence after another.
+  void feed(std::span<const int32_t> tokens);
 
-  // Appends the tokens, and gives the logits of the next one, over the whole vocabulary.
-  std::vector<float> feed(std::span<const int32_t> tokens);
+  // On the last stage, each sequence's logits for its next token; elsewhere nothing.
+  std::vector<float> logits() const;
 
-  int64_t room() const { return config_.capacity - cache_.filled; }
-  void clear() { cache_.filled = 0; }
+  int64_t room() const { return capacity_ - filled_; }
+  void clear() { filled_ = 0; }
 
  private:
-  // Tokens go in 1, 2, 4, ... at a time, so that a dry run can try every size.
-  static constexpr int64_t largest_run = 512;
+  // Both work on the first `sequences`.
+  void feed_in_runs(std::span<const int32_t> tokens, int64_t sequences);
+  void feed_run(std::span<const int32_t> tokens, int64_t sequences);
 
-  void take_weights();
-  void take_cache();
-  void feed_run(std::span<const int32_t> tokens);
-  std::vector<float> gather_logits();
-
-  // The weights never move.
-  void open_weights(const Layer& /*layer*/, const Layer* /*next*/) override {}
-  void close_weights(const Layer& /*layer*/) override {}
-  void open_gradients(const Layer& /*layer*/) override {}
-  void close_gradients(const Layer& /*layer*/, bool /*ends_step*/) override {}
-
-  DecoderConfig config_;
-  Mesh& mesh_;
-  Arena arena_;
-  Context context_;
-  std::vector<Range> stage_blocks_;
-  Engine engine_;
-  FlatBuffer weights_;
-  std::vector<Piece> pieces_;  // of weights_
-  FlatBuffer cached_;          // by block; those of other stages are empty
-  KvCache cache_;
+  ForwardPass pass_;
+  int64_t sequences_;
+  int64_t capacity_;
+  int64_t filled_ = 0;
+  FlatBuffer cache_;  // by block; those of other stages are empty
   Buffer logits_;
 };
 

@@ -1,27 +1,29 @@
-// Continues a prompt, one sampled token at a time.
+// Continues a prompt, one sampled token at a time. Data ranks share the samples out, and each makes
+// several side by side.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <optional>
 #include <span>
+#include <vector>
 
-#include "infer/decoder.h"
-#include "infer/sampling.h"
+#include "engine/forward_pass.h"
+#include "infer/language_model.h"
 #include "text/tokenizer.h"
 
 namespace triax {
 
-struct GenerateOptions {
-  int64_t max_tokens = 100;
-  Sampling sampling;
-  uint64_t seed = 1234;
-  std::optional<int32_t> end_of_document;
-};
+struct Generation {
+  const Tokenizer& tokenizer;
+  std::span<const int32_t> stop_tokens;
+  std::span<const int32_t> prompt;
+  const GenerateOptions& options;
 
-// Calls `emit` with each new token, on every rank, until the end of the document or `max_tokens`.
-// The prompt has at least one token. When the decoder is full, it goes on from the later half.
-void generate(Decoder& decoder, const Tokenizer& tokenizer, std::span<const int32_t> prompt,
-              const GenerateOptions& options, const std::function<void(int32_t)>& emit);
+  // Takes the buffers that `run` takes, for a dry run.
+  void rehearse(const ForwardPass& pass) const;
+
+  // As LanguageModel::generate. A sample that fills the model's positions goes on from their later
+  // half.
+  std::vector<Continuation> run(const ForwardPass& pass, const ShowText& show) const;
+};
 
 }  // namespace triax

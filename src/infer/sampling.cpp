@@ -1,7 +1,10 @@
 #include "infer/sampling.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "base/error.h"
@@ -9,55 +12,100 @@
 namespace triax {
 namespace {
 
-struct Candidate {
-  int32_t id;
-  double weight;  // in proportion to its probability
+// By id, in proportion to the probabilities. The largest is 1.
+using Weights = std::vector<float>;
+
+auto likelier_under(const Weights& weights) {
+  return [&weights](int32_t a, int32_t b) {
+    return weights[a] != weights[b] ? weights[a] > weights[b] : a < b;
+  };
+}
+
+void keep_likeliest(Weights& weights, int64_t count) {
+  std::vector<int32_t> ids(weights.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::partial_sort(ids, ids.begin() + count, likelier_under(weights));
+  for (const int32_t id : std::span(ids).subspan(count)) weights[id] = 0;
+}
+
+// Running sums of the weights, likeliest first. Sorting a whole vocabulary would take longer than
+// the model does, so weights go into bands by their leading bits, and only one band is sorted.
+class Ranking {
+ public:
+  struct Place {
+    int32_t id;
+    double sum;  // of its weight and those before it
+  };
+
+  explicit Ranking(const Weights& weights) : weights_(weights) {
+    for (const float weight : weights) bands_[band_of(weight)] += weight;
+  }
+
+  double total() const { return std::accumulate(bands_.rbegin(), bands_.rend(), 0.0); }
+
+  // The first place whose sum reaches `goal`, or else the last that has any weight.
+  Place reach(double goal) const {
+    double sum = 0;
+    size_t band = bands_.size() - 1;
+    for (size_t next = band; next-- > 0 && sum + bands_[band] < goal;) {
+      if (bands_[next] == 0) continue;
+      sum += bands_[band];
+      band = next;
+    }
+    std::vector<int32_t> ids;
+    for (int32_t id = 0; id < std::ssize(weights_); ++id) {
+      if (band_of(weights_[id]) == band && weights_[id] > 0) ids.push_back(id);
+    }
+    std::ranges::sort(ids, likelier_under(weights_));
+    size_t place = 0;
+    while ((sum += weights_[ids[place]]) < goal && place + 1 < ids.size()) ++place;
+    return {ids[place], sum};
+  }
+
+ private:
+  static constexpr int ignored_bits = 19;  // which leaves 16 bands to a power of two
+  static size_t band_of(float weight) { return std::bit_cast<uint32_t>(weight) >> ignored_bits; }
+
+  const Weights& weights_;
+  std::array<double, (std::bit_cast<uint32_t>(1.0F) >> ignored_bits) + 1> bands_{};
 };
 
-double total_weight(const std::vector<Candidate>& candidates) {
-  double total = 0;
-  for (const Candidate& candidate : candidates) total += candidate.weight;
-  return total;
-}
-
-// The place of the candidate at which the running sum of the weights first reaches `share` of all.
-size_t place_at_share(const std::vector<Candidate>& candidates, double share) {
-  double left = share * total_weight(candidates);
-  size_t place = 0;
-  while (place + 1 < candidates.size() && (left -= candidates[place].weight) > 0) ++place;
-  return place;
-}
-
-void keep_likeliest(std::vector<Candidate>& candidates, const Sampling& sampling) {
-  const auto likelier = [](const Candidate& a, const Candidate& b) {
-    return a.weight != b.weight ? a.weight > b.weight : a.id < b.id;
-  };
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(candidates)) {
-    std::ranges::partial_sort(candidates, candidates.begin() + sampling.top_k, likelier);
-    candidates.resize(sampling.top_k);
+int32_t draw_in_order_of_ids(const Weights& weights, double uniform) {
+  double left = uniform * std::accumulate(weights.begin(), weights.end(), 0.0);
+  int32_t chosen = 0;
+  for (int32_t id = 0; id < std::ssize(weights); ++id) {
+    if (weights[id] == 0) continue;
+    chosen = id;
+    if ((left -= weights[id]) <= 0) break;
   }
-  if (sampling.top_p < 1) {
-    std::ranges::sort(candidates, likelier);
-    candidates.resize(place_at_share(candidates, sampling.top_p) + 1);
-  }
+  return chosen;
 }
 
 }  // namespace
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling, double uniform) {
-  const auto best = std::ranges::max_element(logits);
-  if (!std::isfinite(*best) || std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) {
-    throw Error("the model gives logits that are not finite; its weights have diverged");
+  float largest = logits[0];
+  bool has_nan = false;
+  for (const float logit : logits) {
+    if (logit <= largest) continue;
+    has_nan = has_nan || std::isnan(logit);
+    largest = logit;
   }
-  if (sampling.temperature == 0) return static_cast<int32_t>(best - logits.begin());
+  if (has_nan || !std::isfinite(largest)) throw Error(diverged_message);
+  if (sampling.temperature == 0) return std::ranges::find(logits, largest) - logits.begin();
 
-  std::vector<Candidate> candidates;
-  for (int32_t id = 0; id < std::ssize(logits); ++id) {
-    const double weight = std::exp((logits[id] - *best) / sampling.temperature);
-    if (weight > 0) candidates.push_back({id, weight});
-  }
-  keep_likeliest(candidates, sampling);
-  return candidates[place_at_share(candidates, uniform)].id;
+  // Within fp32's range, so that no product below is 0 × infinity.
+  const auto sharpness = static_cast<float>(std::clamp(1 / sampling.temperature, 1e-30, 1e30));
+  Weights weights(logits.size());
+  std::ranges::transform(logits, weights.begin(), [&](float logit) {
+    const float exponent = (logit - largest) * sharpness;
+    return exponent < -80 ? 0 : std::exp(exponent);
+  });
+  const bool cuts_to_k = sampling.top_k > 0 && sampling.top_k < std::ssize(logits);
+  if (!cuts_to_k && sampling.top_p == 1) return draw_in_order_of_ids(weights, uniform);
+  if (cuts_to_k) keep_likeliest(weights, sampling.top_k);
+  const Ranking ranking(weights);
+  return ranking.reach(uniform * ranking.reach(sampling.top_p * ranking.total()).sum).id;
 }
 
 }  // namespace triax

@@ -6,6 +6,9 @@
 
 namespace triax {
 
+inline constexpr const char* diverged_message =
+    "the model gives logits that are not finite; its weights have diverged";
+
 struct Sampling {
   double temperature = 1;  // 0 takes the likeliest token
   int64_t top_k = 0;       // keeps this many of the likeliest; 0 keeps all

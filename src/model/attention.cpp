@@ -15,8 +15,7 @@ Buffer SelfAttention::forward(const Tensor& qkv, const Tensor& out, const MicroB
   const int64_t heads = query_width_ / context_.model.head_size();
   Buffer log_sum = context_.arena.take(DType::fp32, batch.sequences * heads, batch.length);
   const Tensor fresh = keys_and_values_of(qkv);
-  const Buffer shared = batch.key_rows ? context_.pick_rows(fresh, batch.key_rows) : Buffer();
-  const Tensor seen = batch.cache ? append_to_cache(fresh, batch) : value_or(shared, fresh);
+  const Tensor seen = batch.cache ? append_to_cache(fresh, batch) : fresh;
   context_.stream.run(operation(queries_of(qkv), seen, out, *log_sum, batch));
   return log_sum;
 }
@@ -44,6 +43,7 @@ Attention SelfAttention::operation(const Tensor& queries, const Tensor& keys_and
           .log_sum = log_sum,
           .first_key = batch.first_key,
           .last_key = batch.last_key,
+          .last_query = batch.last_query,
           .sequences = batch.sequences,
           .head_size = context_.model.head_size()};
 }

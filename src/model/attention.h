@@ -1,4 +1,4 @@
-// Self-attention over a tensor rank's heads, with any rotary positions, cache or shared keys.
+// Self-attention over a tensor rank's heads, with any rotary positions and cache.
 #pragma once
 
 #include <vector>

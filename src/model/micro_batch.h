@@ -23,14 +23,13 @@ struct MicroBatch {
   // Each is int32, [1, tokens].
   Tensor ids;
   Tensor positions;
-  Tensor targets;    // negative for padding
-  Tensor first_key;  // optional, as in Attention
-  Tensor last_key;   // optional, but needed with a cache
+  Tensor targets;     // negative for padding
+  Tensor first_key;   // optional, as in Attention
+  Tensor last_key;    // optional, but needed with a cache
+  Tensor last_query;  // optional
 
-  // These two are optional, int32 [1, any], and not for training or sequence parallelism.
-  // The keys of one sequence, as rows that may repeat, so that texts can share their start.
-  Tensor key_rows;
-  // The only rows that go on after the last attention. Targets and results then follow them.
+  // Optional int32 [1, any], and not for training or sequence parallelism: the only rows that go on
+  // after the last attention. They may repeat. Targets and results then follow them.
   Tensor kept_rows;
 
   // Optional results, by token.

@@ -282,6 +282,22 @@ TEST_P(AttentionConformance, PackedDocuments) {
   });
 }
 
+// A trunk of 110 tokens with branches of 50, so that whole tiles are hidden; and a tiny tree.
+TEST_P(AttentionConformance, TextsThatShareTheirStart) {
+  for (const int64_t length : {4, 420}) {
+    const int64_t trunk = length == 4 ? 1 : 110;
+    const int64_t branch = length == 4 ? 1 : 50;
+    check_both_passes([&](Operands& make) {
+      Attention op = make_attention(make, {2, length, length, 2, 1, 8});
+      op.last_query = make.integers(op.k.rows, [&](int64_t row) {
+        const int64_t key = row % length;
+        return key < trunk ? length - 1 : key + branch - 1 - (key - trunk) % branch;
+      });
+      return op;
+    });
+  }
+}
+
 // The rows past what a sequence has filled hold NaN, so reading them would show.
 TEST_P(AttentionConformance, PartlyFilledCache) {
   for (const int64_t queries : {1, 4, 21}) {

@@ -63,6 +63,7 @@ class ForwardPass {
     zero(running.out);
     float scale = 0;
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
+      if (tiles_.is_hidden(key)) continue;
       const auto [k, v] = tiles_.key_tile(key);
       const ScoreTile tile = tiles_.scores(key, k, q_transposed);
       tiles_.kernels().softmax_tile(tile, running);
@@ -233,7 +234,7 @@ void attend_query_by_query(Team& team, const Attention& op) {
 // late blocks, which see the most keys, go first.
 void attend(Team& team, const Attention& op) {
   if (op.q.size() == 0) return;
-  if (op.queries() <= few_queries) {
+  if (op.queries() <= few_queries && !op.last_query) {
     attend_query_by_query(team, op);
     return;
   }

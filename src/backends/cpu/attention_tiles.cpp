@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "backends/cpu/matmul.h"
 #include "base/error.h"
@@ -113,6 +114,25 @@ void AttentionTiles::unpack_block(const Tensor& tile, const Tensor& like_q) cons
   kernels().copy(rows.slice_rows(0, queries()).slice_cols(0, op_.head_size), block_of(like_q));
 }
 
+std::span<const int32_t> AttentionTiles::last_queries(int64_t key) const {
+  return {op_.last_query.row<int32_t>(0) + sequence_ * op_.keys() + key,
+          static_cast<size_t>(std::min(shape_.keys, seen_by_any_.end - key))};
+}
+
+bool AttentionTiles::is_hidden(int64_t key) const {
+  return op_.last_query && std::ranges::max(last_queries(key)) < queries_.begin;
+}
+
+void AttentionTiles::hide_from_later_queries(const ScoreTile& tile) const {
+  int64_t row = 0;
+  for (const int32_t last_query : last_queries(tile.key)) {
+    float* const scores = tile.scores.row<float>(row++);
+    const int64_t seen_by = std::max<int64_t>(0, last_query + 1 - queries_.begin);
+    if (seen_by >= queries()) continue;
+    std::fill(scores + seen_by, scores + tile.scores.cols, -std::numeric_limits<float>::infinity());
+  }
+}
+
 AttentionTiles::KeyTile AttentionTiles::key_tile(int64_t key) {
   int32_t& is_packed = is_packed_.row<int32_t>(0)[key / shape_.keys];
   if (is_packed == 0) {
@@ -137,6 +157,7 @@ ScoreTile AttentionTiles::scores(int64_t key, const Tensor& k, const Tensor& q_t
                        .first_key = first_key_.row<int32_t>(0),
                        .last_key = last_key_.row<int32_t>(0)};
   multiply({.a = k, .b = q_transposed, .out = tile.scores});
+  if (op_.last_query) hide_from_later_queries(tile);
   return tile;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/team.h"
 #include "device/operations.h"
@@ -62,6 +63,9 @@ class AttentionTiles {
   // Writes an fp32 [width, padded queries] into the block's part of a matrix like q.
   void unpack_block(const Tensor& tile, const Tensor& like_q) const;
 
+  // Whether last_query hides the whole tile that starts at `key` from the whole block.
+  bool is_hidden(int64_t key) const;
+
   // The rows of the head's k and v in the tile that starts at `key`, up to the block's last key.
   struct KeyTile {
     Tensor k;
@@ -74,6 +78,8 @@ class AttentionTiles {
 
  private:
   void pack_rows(const Tensor& in, const Tensor& out) const;
+  std::span<const int32_t> last_queries(int64_t key) const;  // of a tile
+  void hide_from_later_queries(const ScoreTile& tile) const;
   void select_keys(int64_t sequence, int64_t kv_head);
 
   const Method& method_;

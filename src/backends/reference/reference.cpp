@@ -215,7 +215,9 @@ struct Query {
     first_kv_row = sequence * op.keys() + first;
     log_sum = op.log_sum.row<float>(sequence * op.heads() + head) + index;
     for (int64_t key = 0; key <= last - first; ++key) {
-      scores.push_back(dot(op.q, op.k, key, op.head_size) / std::sqrt(op.head_size));
+      const bool hidden = op.last_query && index > id_at(op.last_query, first_kv_row + key);
+      scores.push_back(hidden ? minus_infinity
+                              : dot(op.q, op.k, key, op.head_size) / std::sqrt(op.head_size));
     }
   }
 

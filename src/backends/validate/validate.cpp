@@ -94,6 +94,7 @@ class Validator {
     expect("log_sum", op.log_sum, fp32, op.sequences * op.heads(), op.queries());
     if (op.first_key) expect("first_key", op.first_key, int32, 1, op.q.rows);
     if (op.last_key) expect("last_key", op.last_key, int32, 1, op.q.rows);
+    if (op.last_query) expect("last_query", op.last_query, int32, 1, op.k.rows);
     require(op.last_key || op.keys() >= op.queries(), "a key for every query");
   }
 

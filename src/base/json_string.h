@@ -1,0 +1,12 @@
+// Text inside JSON that is written without a library.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace triax {
+
+// Valid UTF-8 as a JSON string, quotes included.
+std::string json_string(std::string_view text);
+
+}  // namespace triax

@@ -1,0 +1,103 @@
+#include "cli/model_launch.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "cli/launch.h"
+#include "engine/precision.h"
+#include "hub/hub.h"
+#include "infer/loaded_model.h"
+
+namespace triax {
+namespace {
+
+constexpr double model_timeout_seconds = 600;
+constexpr int64_t most_model_ranks = 1 << 20;
+constexpr int64_t most_thread_ranks = 1024;
+
+void check_model_flags(const ModelFlags& flags) {
+  if (flags.device == "cuda") throw InputError("--device cuda is not supported yet; use cpu");
+  if (flags.device != "auto" && flags.device != "cpu") {
+    throw InputError("--device must be auto or cpu");
+  }
+  if (flags.precision != "fp32" && flags.precision != "bf16" && flags.precision != "auto") {
+    throw InputError("--precision must be fp32, bf16 or auto");
+  }
+  for (const auto& [name, degree] : {std::pair("--tensor", flags.tensor),
+                                     {"--pipeline", flags.pipeline},
+                                     {"--data-parallel", flags.data.value_or(1)}}) {
+    if (degree < 1 || degree > most_model_ranks) {
+      throw InputError("{} must be at least 1, and at most {}", name, most_model_ranks);
+    }
+  }
+}
+
+Layout layout_of_flags(const ModelFlags& flags, std::optional<int> processes) {
+  const int64_t replica = flags.tensor * flags.pipeline;
+  const int64_t data = flags.data.value_or(std::max<int64_t>(1, processes.value_or(1) / replica));
+  if (processes ? *processes != replica * data : replica * data > most_thread_ranks) {
+    throw InputError("--tensor {}, --pipeline {} and --data-parallel {} need {} processes, but {}",
+                     flags.tensor, flags.pipeline, data, replica * data,
+                     processes ? fmt::format("{} were started", *processes)
+                               : "none was started by mpirun or srun");
+  }
+  return {static_cast<int>(flags.tensor), static_cast<int>(flags.pipeline), static_cast<int>(data)};
+}
+
+void check_model_splits(const ModelConfig& model, const Layout& layout) {
+  if (const auto fault = tensor_split_fault(model, layout.tensor)) {
+    throw InputError("--tensor: {}", *fault);
+  }
+  if (layout.pipeline > model.layers) {
+    throw InputError("--pipeline must be from 1 to the model's {} layers", model.layers);
+  }
+}
+
+DType precision_of_flags(const ModelFlags& flags, const RankResources& rank) {
+  if (flags.precision == "auto") return agree_on_precision(rank.world, rank.device);
+  return flags.precision == "bf16" ? DType::bf16 : DType::fp32;
+}
+
+}  // namespace
+
+std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argument> arguments) {
+  arguments.insert(arguments.begin(),
+                   {"model", &flags.model,
+                    "A run folder, a checkpoint, a Hugging Face folder or a Hub name", true});
+  arguments.insert(arguments.end(),
+                   {{"--seed", &flags.seed, "Of all random draws (default: 1234)"},
+                    {"--device", &flags.device, "auto or cpu"},
+                    {"--precision", &flags.precision, "fp32 (the default), bf16 or auto"},
+                    {"--tensor", &flags.tensor, "Tensor-parallel ranks (default: 1)"},
+                    {"--pipeline", &flags.pipeline, "Pipeline stages (default: 1)"},
+                    {"--data-parallel", &flags.data,
+                     "Copies of the model that share the work (default: 1; under MPI, the ranks "
+                     "that are left)"}});
+  return arguments;
+}
+
+int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
+  std::optional<StoredModel> stored;
+  Layout layout;
+  const auto prepare = [&](std::optional<int> processes) {
+    check_model_flags(flags);
+    layout = layout_of_flags(flags, processes);
+    if (command.read_inputs) command.read_inputs();
+    stored = open_model(find_model(flags.model, {}, ModelFiles::all));
+    check_model_splits(stored->config, layout);
+    command.prepare(*stored);
+    return layout.ranks();
+  };
+  const auto run_rank = [&](const RankResources& rank) {
+    Mesh mesh(rank.world, layout);
+    const std::unique_ptr<Stream> stream = rank.device.open_stream(rank.cores);
+    LoadedModel model(
+        {*stored, precision_of_flags(flags, rank), mesh, rank.device, *stream, rank.dry_run});
+    command.run_rank(model, rank.world);
+  };
+  return launch_ranks({model_timeout_seconds, prepare, run_rank});
+}
+
+}  // namespace triax

@@ -1,0 +1,59 @@
+// A rank's part of a stored model, in memory and ready to score and generate.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "checkpoint/stored_model.h"
+#include "device/flat_buffer.h"
+#include "engine/dry_run.h"
+#include "engine/forward_pass.h"
+#include "infer/language_model.h"
+
+namespace triax {
+
+// All calls are collective. The weights are reserved once, and each call's working memory before it
+// starts, from a dry run; either is an InputError if some node has too little free.
+class LoadedModel final : public LanguageModel {
+ public:
+  struct Setup {
+    const StoredModel& stored;
+    DType dtype;
+    Mesh& mesh;
+    Device& device;
+    Stream& stream;
+    DryRun dry_run;
+    int64_t pack_tokens = 1536;  // enough for products at full speed
+  };
+
+  explicit LoadedModel(const Setup& setup);
+  ~LoadedModel() override;
+
+  std::vector<Score> score(std::span<const ScoreRequest> requests,
+                           const ShowProgress& show) override;
+  std::vector<Continuation> generate(std::span<const int32_t> prompt,
+                                     const GenerateOptions& options, const ShowText& show) override;
+
+  // Of the token that follows, over the whole vocabulary.
+  std::vector<float> next_logits(std::span<const int32_t> tokens);
+
+ private:
+  class Runner;
+
+  void load_weights();
+  // A pass with room for what `rehearse` does.
+  ForwardPass prepare(const std::function<void(const ForwardPass&)>& rehearse);
+
+  Setup setup_;
+  std::optional<Arena> weight_memory_;
+  FlatBuffer weights_;
+  std::map<std::string, Tensor> weight_of_;  // the two uses of a tied matrix have one name
+  std::unique_ptr<Runner> runner_;
+  int64_t working_bytes_ = 0;  // the runner's
+};
+
+}  // namespace triax
