@@ -6,12 +6,14 @@ scaling    two MPI ranks of one thread beside one rank of two, on gpt2
 save       the pause that a checkpoint causes, on gpt2
 precision  the loss after 300 steps in bf16 and in fp32
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
+generate   GPT-2's tokens/s beside transformers, and llama.cpp if llama-bench is on the PATH
 """
 
 import argparse
 import gzip
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -139,12 +141,28 @@ def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
     subprocess.run([sys.executable, script, *text, "--gpt2", options.gpt2], check=True)
 
 
+def bench_generate(workspace: Workspace, options: argparse.Namespace) -> None:
+    import generate_speed  # transformers takes seconds to import
+
+    llama_bench = shutil.which("llama-bench")
+    results = generate_speed.measure(workspace.folder, options.rounds, llama_bench)
+    print_header("Samples at once", "triax tokens/s", "transformers", "Ratio", "llama.cpp")
+    for samples, rates in results.items():
+        print_row(
+            samples,
+            *(f"{rates[name]:.1f}" for name in ("triax", "transformers")),
+            f"{rates['triax'] / rates['transformers']:.2f}",
+            f"{rates['llama.cpp']:.1f}" if "llama.cpp" in rates else "",
+        )
+
+
 BENCHMARKS = {
     "train": bench_train,
     "scaling": bench_scaling,
     "save": bench_save,
     "precision": bench_precision,
     "tokenize": bench_tokenize,
+    "generate": bench_generate,
 }
 
 

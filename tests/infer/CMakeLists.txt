@@ -4,3 +4,4 @@ target_link_libraries(triax_with_model PUBLIC triax_infer triax_cpu triax_trace 
                                               triax_trace_transport)
 
 triax_tests(infer USES with_model train)
+add_dependencies(infer_test triax)
