@@ -29,6 +29,9 @@ struct EvalEntry {
   bool operator==(const EvalEntry&) const = default;
 };
 
+// A key that the entry sets, though its kind of task has no use for it.
+std::optional<std::string_view> unused_key(const EvalEntry& entry);
+
 // The keys of an entry. A file that holds a list of entries must allow them under the list's name.
 std::vector<std::string_view> eval_entry_keys();
 

@@ -1,25 +1,16 @@
 // An evaluation that is prepared once and scored many times, as during training.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "checkpoint/stored_model.h"
 #include "eval/entry.h"
 #include "eval/result.h"
+#include "eval/slice.h"
 #include "infer/language_model.h"
 
 namespace triax {
-
-// What prompts depend on, besides the entries.
-struct EvalSetting {
-  Tokenizer tokenizer;
-  SpecialTokens special;
-  int64_t max_positions = 0;  // no request is longer, bar its last token
-  uint64_t seed = 1234;       // of the shots
-};
 
 // Immutable, so safe from any thread. Copies share their tokens, which are all held in memory.
 class Evaluation {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "checkpoint/stored_model.h"
 #include "infer/language_model.h"
@@ -30,6 +31,9 @@ class RequestBuilder {
   BuiltRequest build(std::string_view context, std::string_view continuation);
 
  private:
+  size_t count_context_tokens(std::string_view context, const std::vector<int32_t>& whole);
+
+  Tokenizer tokenizer_;
   Encoder encoder_;
   SpecialTokens special_;
   int64_t max_length_;

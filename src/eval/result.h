@@ -5,7 +5,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "infer/language_model.h"
+#include "tasks/prompts.h"
 
 namespace triax {
 
@@ -25,6 +29,29 @@ struct EvalResult {
   std::optional<int64_t> bytes;
   std::vector<Metric> metrics;
 };
+
+// One example's scores, or one document's.
+struct ScoredExample {
+  struct Answer {
+    Candidate text;  // empty for a document
+    int64_t tokens = 0;
+    Score score;
+  };
+
+  int64_t index = 0;
+  std::string place;
+  bool truncated = false;
+  std::optional<int64_t> label;  // among choices
+  std::optional<int64_t> bytes;  // of a document
+  std::vector<Answer> answers;
+  std::vector<std::pair<std::string, bool>> verdicts;  // by metric
+};
+
+std::string example_json(const ScoredExample& example);  // on one line
+
+// What `triax eval --json` prints.
+std::string report_json(const std::string& model, std::optional<int64_t> step, int64_t seed,
+                        std::span<const EvalResult> results);
 
 // A JSON array on one line, with an object for each. What is not finite is null.
 std::string results_json(std::span<const EvalResult> results);

@@ -14,7 +14,7 @@ namespace triax {
 constexpr int64_t max_whole_text_bytes = int64_t{1} << 30;
 
 // The file as TextStream gives it: decompressed, in UTF-8 and with "\n" for every line end. Throws
-// InputError if it is damaged, is not text or passes the limit.
+// InputError if it is damaged, is not UTF-8 or passes the limit.
 std::string read_whole_text(const Path& file);
 
 struct DelimitedRow {
@@ -26,7 +26,7 @@ struct DelimitedRow {
 char guess_delimiter(std::string_view text);
 
 // Every row but the blank ones, a header too. A cell in double quotes may hold delimiters, line
-// breaks and doubled quotes. With tabs, a quote that does not wrap its whole cell is text;
+// breaks and doubled quotes. With tabs, an opening quote that does not wrap its whole cell is text;
 // otherwise it is an InputError that names `file` and the line.
 std::vector<DelimitedRow> parse_delimited(std::string_view text, char delimiter, const Path& file);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "tasks/data_files.h"
 #include "tasks/task.h"
 #include "tasks/value.h"
 
@@ -22,9 +23,6 @@ struct Example {
   // Throws an InputError that names the place.
   const std::string& field(std::string_view name) const;
 };
-
-// Which files to take from a folder.
-enum class Split : uint8_t { scored, shots };
 
 // `data` is a file, a glob or a folder. There is at least one example, and each fills the task's
 // templates; anything else is an InputError.

@@ -24,6 +24,7 @@ struct Value {
   const Value& at(std::string_view key) const;
   const std::string& text_at(std::string_view key) const;
   std::vector<Value> list_at(std::string_view key) const;  // text counts if it spells a list
+  std::string describe_keys() const;
   void set(std::string_view key, Value value);
 };
 
