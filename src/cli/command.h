@@ -32,6 +32,7 @@ Command tokenizer_train_command();
 Command tokenize_command();
 Command train_command();
 Command generate_command();
+Command export_command();
 Command inspect_command();
 
 }  // namespace triax

@@ -9,6 +9,7 @@
 #include "checkpoint/folder.h"
 #include "checkpoint/model_files.h"
 #include "cli/command.h"
+#include "cli/named_model.h"
 #include "data/token_file.h"
 #include "text/unicode.h"
 #include "train/replay.h"
@@ -53,6 +54,16 @@ void inspect_tokens(const Path& prefix) {
   print_fact("verified", info ? "the index, every id and the checksum" : "the index");
 }
 
+void print_shape(const ModelConfig& model) {
+  print_fact("parameters", format_count(model.parameters()));
+  print_fact("model",
+             fmt::format("{} layers, hidden {}, {} heads, {} ids, {} positions", model.layers,
+                         model.hidden, model.heads, model.vocab, model.max_positions));
+  print_fact("family", fmt::format("{}, with {} key-value heads, an MLP of {} and {} embeddings",
+                                   family_names[static_cast<size_t>(model.family)], model.kv_heads,
+                                   model.mlp_hidden, model.tie_embeddings ? "tied" : "untied"));
+}
+
 void inspect_checkpoint(const Path& folder) {
   const Checkpoint checkpoint = Checkpoint::open(folder);
   const ModelConfig model = read_model_config(checkpoint);
@@ -63,10 +74,7 @@ void inspect_checkpoint(const Path& folder) {
   print_fact("checkpoint", folder.string());
   print_fact("step", format_count(state.progress.step));
   print_fact("tokens", format_count(state.progress.tokens));
-  print_fact("parameters", format_count(model.parameters()));
-  print_fact("model",
-             fmt::format("{} layers, hidden {}, {} heads, {} ids, {} positions", model.layers,
-                         model.hidden, model.heads, model.vocab, model.max_positions));
+  print_shape(model);
   print_fact("tokenizer", read_tokenizer(checkpoint).hash());
   for (const BlendPosition::Source& source : state.blend.sources) {
     print_fact("source", fmt::format("{}: weight {:.4g}, {} samples taken", source.name,
@@ -99,6 +107,22 @@ std::string printable(const std::string& bytes) {
   return shown;
 }
 
+void inspect_hugging_face(const Path& folder) {
+  const StoredModel model = open_model(folder);
+  const auto print_token = [&](std::string_view role, std::optional<int32_t> id) {
+    if (!id) return;
+    print_fact(role,
+               fmt::format("{} {}", *id, printable(std::string(model.tokenizer.token_bytes(*id)))));
+  };
+  print_fact("folder", folder.string());
+  print_shape(model.config);
+  print_fact("tokenizer", model.tokenizer.hash());
+  print_token("start token", model.special.start);
+  print_token("document end", model.special.end_of_document);
+  for (const int32_t stop : model.special.stops) print_token("stop token", stop);
+  print_fact("verified", "the settings, and each tensor's name, shape and type");
+}
+
 void inspect_step(const Path& run, int64_t step, const std::vector<std::string>& overrides) {
   const std::vector<ReplayedSample> samples = replay_step(run, step, overrides);
   int number = 0;
@@ -115,8 +139,10 @@ int run_inspect(const InspectFlags& flags) {
     inspect_step(path, *flags.step, flags.overrides);
   } else if (const std::optional<Path> prefix = token_prefix_of(path)) {
     inspect_tokens(*prefix);
+  } else if (const Path model = find_whole_model(flags.path); is_hugging_face_folder(model)) {
+    inspect_hugging_face(model);
   } else {
-    inspect_checkpoint(find_checkpoint(path));
+    inspect_checkpoint(find_checkpoint(model));
   }
   return 0;
 }
@@ -125,16 +151,16 @@ int run_inspect(const InspectFlags& flags) {
 
 Command inspect_command() {
   const auto flags = std::make_shared<InspectFlags>();
-  return {
-      .name = "inspect",
-      .summary = "Describe and verify a checkpoint or a token file, or show a step's text",
-      .example = "triax inspect runs/small --step 120",
-      .arguments = {{"path", &flags->path,
-                     "A checkpoint, a run folder (its newest) or a token file's prefix", true},
-                    {"--step", &flags->step, "Print the text that this step of a run trained on"},
-                    {"--set", &flags->overrides,
-                     "With --step: KEY=VALUE, to say where data has moved"}},
-      .run = [flags] { return run_inspect(*flags); }};
+  return {.name = "inspect",
+          .summary = "Describe and verify a model or a token file, or show a step's text",
+          .example = "triax inspect runs/small --step 120",
+          .arguments =
+              {{"path", &flags->path,
+                "A run folder, a checkpoint, a Hugging Face folder, a Hub name or a token prefix",
+                true},
+               {"--step", &flags->step, "Print the text that this step of a run trained on"},
+               {"--set", &flags->overrides, "With --step: KEY=VALUE, to say where data has moved"}},
+          .run = [flags] { return run_inspect(*flags); }};
 }
 
 }  // namespace triax

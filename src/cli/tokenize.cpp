@@ -1,8 +1,6 @@
 // triax tokenize: documents to Megatron's token files.
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
 #include <memory>
 #include <optional>
 
@@ -11,6 +9,7 @@
 #include "checkpoint/model_files.h"
 #include "cli/tokenize_shared.h"
 #include "data/token_file.h"
+#include "hub/hub.h"
 #include "text/tokenizer.h"
 
 namespace triax {
@@ -23,21 +22,6 @@ struct TokenizeFlags {
   std::optional<std::string> eod_token;
 };
 
-std::atomic<bool> tokenize_interrupted = false;
-
-// The first such signal ends the job after a batch, so that its unfinished files are removed. The
-// same signal again ends it at once.
-void catch_interruptions() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { tokenize_interrupted = true; };
-  action.sa_flags = SA_RESETHAND;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction inherited{};
-    sigaction(signal, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // as under nohup
-  }
-}
-
 class EncodingWorker : public DocumentWorker {
  public:
   EncodingWorker(const Tokenizer& tokenizer, TokenFileWriter& writer)
@@ -49,7 +33,7 @@ class EncodingWorker : public DocumentWorker {
   }
 
   void deliver() override {
-    if (tokenize_interrupted) throw Error("interrupted; nothing was written");
+    stop_if_interrupted();
     const std::span<const int32_t> ids = ids_;
     size_t begin = 0;
     for (const size_t end : document_ends_) {
@@ -95,7 +79,8 @@ int run_tokenize(const TokenizeFlags& flags) {
   const std::vector<Path> outputs = {token_path(prefix, ".bin"), token_path(prefix, ".idx"),
                                      token_path(prefix, ".json")};
   const InputFiles inputs = plan_corpus(flags.corpus, outputs);
-  const Tokenizer tokenizer = find_tokenizer(expand_home(flags.tokenizer));
+  const Tokenizer tokenizer =
+      find_tokenizer(find_model(flags.tokenizer, {}, ModelFiles::tokenizer));
   const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
 
   catch_interruptions();
@@ -127,7 +112,7 @@ Command tokenize_command() {
       .arguments = with_corpus_arguments(
           flags->corpus,
           {{"--tokenizer", &flags->tokenizer,
-            "A tokenizer.json, a folder with one or with a vocabulary and merges, or a model",
+            "A tokenizer.json, a folder with one or a vocabulary and merges, a model or a Hub name",
             true},
            {"--output", &flags->output, "PREFIX of PREFIX.bin, PREFIX.idx and PREFIX.json", true},
            {"--eod-token", &flags->eod_token,

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
 #include "base/error.h"
@@ -10,6 +12,11 @@
 #include "base/progress.h"
 
 namespace triax {
+namespace {
+
+std::atomic<bool> was_interrupted = false;
+
+}  // namespace
 namespace {
 
 constexpr int64_t max_reading_threads = 1024;
@@ -78,6 +85,21 @@ ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const
 
 std::string describe_documents(int64_t count) {
   return format_count(count) + (count == 1 ? " document" : " documents");
+}
+
+void catch_interruptions() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { was_interrupted = true; };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited{};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // as under nohup
+  }
+}
+
+void stop_if_interrupted() {
+  if (was_interrupted) throw Error("interrupted; nothing was written");
 }
 
 OutputFolder::OutputFolder(const Path& folder) {

@@ -1,5 +1,5 @@
 // What `tokenize` and `tokenizer train` share: the flags that say how to read documents, and care
-// for their output.
+// for their output, which `export` takes too.
 #pragma once
 
 #include <cstdint>
@@ -44,6 +44,11 @@ std::vector<DocumentWorker*> addresses_of(std::vector<Worker>& workers) {
 }
 
 std::string describe_documents(int64_t count);  // "1 document", "1,000 documents"
+
+// After this, the first SIGINT, SIGTERM or SIGHUP makes `stop_if_interrupted` throw, so that
+// unfinished files are removed. The same signal again ends the process at once.
+void catch_interruptions();
+void stop_if_interrupted();
 
 // Makes a folder and those above it. At the end of the scope it removes those that are still empty.
 class OutputFolder {
