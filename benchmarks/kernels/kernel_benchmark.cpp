@@ -198,6 +198,31 @@ void add_streaming(const AddCase& add, const Shape& shape) {
   });
 }
 
+void add_llama_and_scoring(const AddCase& add, const Shape& shape) {
+  const int64_t h = shape.hidden;
+  const int64_t width = 8 * h / 3;
+  add("stream/rms_norm", [=](Inputs& in) {
+    return Norm{
+        in.values(tokens, h), in.values(1, h), {}, in.values(tokens, h), in.floats(tokens, 2)};
+  });
+  add("stream/swiglu", [=](Inputs& in) {
+    return SwiGlu{in.values(tokens, width), in.values(tokens, width), in.values(tokens, width)};
+  });
+  add("stream/swiglu_backward", [=](Inputs& in) {
+    return SwiGluBackward{in.values(tokens, width), in.values(tokens, width),
+                          in.values(tokens, width), in.values(tokens, width),
+                          in.values(tokens, width)};
+  });
+  const std::vector<double> frequencies(h / shape.heads / 2, 0.01);
+  add("stream/rotary", [=](Inputs& in) {
+    return Rotary{in.values(tokens, 3 * h).slice_cols(0, 2 * h), in.ids(tokens, shape.sequence),
+                  frequencies};
+  });
+  add("stream/arg_max", [=](Inputs& in) {
+    return ArgMax{in.floats(chunk, shape.vocabulary), in.zeros(DType::int32, 1, chunk)};
+  });
+}
+
 void measure(benchmark::State& state, Device& device, int threads, DType dtype,
              const MakeOperation& make) {
   const std::unique_ptr<Stream> stream = device.open_stream(threads);
@@ -222,6 +247,7 @@ void register_all(Device& device, int threads) {
       };
       add_products(add, shape);
       add_streaming(add, shape);
+      add_llama_and_scoring(add, shape);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -37,7 +38,17 @@ void Optimizer::initialise(uint64_t seed) {
   adopt_masters();
 }
 
-void Optimizer::restore(const std::function<void(std::span<const Piece>)>& fill) {
+void Optimizer::start_from(const Fill& fill) {
+  clear();
+  std::vector<Piece> pieces;
+  for (const Share& share : store_.shares()) {
+    std::ranges::move(share.pieces(share.master), std::back_inserter(pieces));
+  }
+  fill(pieces);
+  adopt_masters();
+}
+
+void Optimizer::restore(const Fill& fill) {
   clear();
   fill(state_pieces(false));
   adopt_masters();

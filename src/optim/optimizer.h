@@ -20,11 +20,14 @@ struct OptimizerConfig {
 
 class Optimizer {
  public:
+  using Fill = std::function<void(std::span<const Piece>)>;
+
   Optimizer(const OptimizerConfig& config, ZeroStore& store, const Context& context, Mesh& mesh);
 
   // Each sets the whole state. `fill` writes the pieces that it is given.
   void initialise(uint64_t seed);
-  void restore(const std::function<void(std::span<const Piece>)>& fill);
+  void start_from(const Fill& fill);  // weights alone, with moments of zero
+  void restore(const Fill& fill);
 
   // Master weights under the parameters' names, and moments under "moment1/" and "moment2/". Over
   // all ranks, each value appears once.

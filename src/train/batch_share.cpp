@@ -34,14 +34,14 @@ BatchShare::BatchShare(const RunConfig& config, const Context& context, int data
                               .ends_step = index == count - 1,
                               .first_token = first * length_});
   }
+  // With rotary positions, every stage reads them.
+  std::vector<int32_t> positions(positions_->size());
+  for (size_t i = 0; i < positions.size(); ++i) positions[i] = static_cast<int32_t>(i % length_);
+  stream_.upload(positions.data(), *positions_);
   if (read) upload(read, config.document_mask);
 }
 
 void BatchShare::upload(const ReadSample& read, bool document_mask) const {
-  std::vector<int32_t> positions(positions_->size());
-  for (size_t i = 0; i < positions.size(); ++i) positions[i] = static_cast<int32_t>(i % length_);
-  stream_.upload(positions.data(), *positions_);
-
   std::vector<int32_t> ids(ids_->size(), 0);
   std::vector<int32_t> targets(ids.size(), -1);
   std::vector<int32_t> first_key(document_mask ? ids.size() : 0, 0);

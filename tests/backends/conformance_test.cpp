@@ -100,17 +100,116 @@ TEST_P(Conformance, MatmulAcrossBlocks) {
 }
 
 TEST_P(Conformance, Norm) {
+  for (const auto make_forward : {make_norm, make_rms_norm}) {
+    for (const Size size : matrix_sizes) {
+      const auto forward = [&](Operands& make) { return make_forward(make, size.rows, size.cols); };
+      check(forward);
+      if (size.cols == 1) continue;  // its gradient is all rounding error
+      check([&](Operands& make) { return make_backward(make, forward(make)); });
+      check([&](Operands& make) {
+        NormBackward op = make_backward(make, forward(make));
+        op.d_residual = make.random(size.rows, size.cols);
+        op.d_in = size.rows % 2 == 0 ? op.d_residual : op.d_out;
+        return op;
+      });
+    }
+  }
+}
+
+SwiGlu make_swiglu(Operands& make, Size size, float range = 4) {
+  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
+          make.blank(size.rows, size.cols)};
+}
+
+SwiGluBackward make_swiglu_backward(Operands& make, Size size, float range = 4) {
+  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
+          make.random(size.rows, size.cols), make.blank(size.rows, size.cols),
+          make.blank(size.rows, size.cols)};
+}
+
+TEST_P(Conformance, SwiGlu) {
   for (const Size size : matrix_sizes) {
-    check([&](Operands& make) { return make_norm(make, size.rows, size.cols); });
-    if (size.cols == 1) continue;  // its gradient is all rounding error
-    check(
-        [&](Operands& make) { return make_backward(make, make_norm(make, size.rows, size.cols)); });
+    for (const float range : {4.0F, 300.0F}) {
+      check([&](Operands& make) { return make_swiglu(make, size, range); });
+      check([&](Operands& make) { return make_swiglu_backward(make, size, range); });
+    }
+    // As the model runs it: in place, on the halves of one matrix.
     check([&](Operands& make) {
-      NormBackward op = make_backward(make, make_norm(make, size.rows, size.cols));
-      op.d_residual = make.random(size.rows, size.cols);
-      op.d_in = size.rows % 2 == 0 ? op.d_residual : op.d_out;
-      return op;
+      const Tensor fused = make.random(size.rows, 2 * size.cols, 4);
+      const Tensor gate = fused.slice_cols(0, size.cols);
+      const Tensor up = fused.slice_cols(size.cols, size.cols);
+      return SwiGluBackward{gate, up, make.random(size.rows, size.cols), gate, up};
     });
+  }
+}
+
+// Three heads turn, and the columns after them must stay.
+Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies) {
+  const int64_t cols = 3 * 2 * std::ssize(frequencies);
+  return {make.random(rows, cols + 5).slice_cols(0, cols),
+          make.integers(rows, [](int64_t row) { return random_bits(9, row) % (1 << 20); }),
+          frequencies};
+}
+
+TEST_P(Conformance, Rotary) {
+  for (const Size size : {Size{0, 4}, {1, 1}, {3, 7}, {5, 32}, {171, 41}}) {
+    const std::vector<double> frequencies = frequencies_of(size.cols);
+    for (const bool backward : {false, true}) {
+      check([&](Operands& make) {
+        Rotary op = make_rotary(make, size.rows, frequencies);
+        op.backward = backward;
+        return op;
+      });
+    }
+  }
+}
+
+// bf16 cannot tell 257 from 256, and an fp32 product is off by up to 4e-3 at the last position.
+TEST_P(Conformance, RotaryAnglesAreThoseOfDoublePrecision) {
+  constexpr int32_t positions[] = {256, 257, 8191, 131071};
+  constexpr int64_t pairs = 64;
+  const std::vector<double> frequencies = frequencies_of(pairs);
+  const double allowed = GetParam() == DType::bf16 ? 0x1p-9 + 1e-6 : 1e-6;
+  for (const CpuPath& path : all_paths()) {
+    Operands make(GetParam());
+    const Rotary op{make.blank(4, 2 * pairs),
+                    make.integers(4, [&](int64_t row) { return positions[row]; }), frequencies};
+    for (int64_t i = 0; i < op.values.size(); ++i) {
+      set_value(op.values, i % 4, i / 4, i / 4 < pairs ? 1 : 0);
+    }
+    make_cpu_device(path)->open_stream(1)->run(op);
+    for (int64_t i = 0; i < 4 * pairs; ++i) {
+      const double angle = positions[i % 4] * frequencies[i / 4];
+      ASSERT_NEAR(value_at(op.values, i % 4, i / 4), std::cos(angle), allowed) << i;
+      ASSERT_NEAR(value_at(op.values, i % 4, pairs + i / 4), std::sin(angle), allowed) << i;
+    }
+  }
+}
+
+TEST_P(Conformance, ArgMax) {
+  for (const Size size : matrix_sizes) {
+    // With few levels there are ties, and all are below the zeros in a vector's spare lanes.
+    for (const float levels : {3.0F, 1e6F}) {
+      check([&](Operands& make) {
+        const Tensor in = make.random_fp32(size.rows, size.cols, levels);
+        for (int64_t row = 0; row < in.rows; ++row) {
+          for (float& value : std::span(in.row<float>(row), in.cols)) {
+            value = row == 1 ? -INFINITY : std::round(value) - 2 * levels;
+          }
+        }
+        if (in.rows > 2) set_value(in, 2, in.cols - 1, 0);
+        return ArgMax{in, make.blank(DType::int32, 1, in.rows)};
+      });
+    }
+  }
+}
+
+TEST(ArgMax, GivesSomeColumnDespiteNan) {
+  for (const CpuPath& path : all_paths()) {
+    Operands make;
+    const ArgMax op{make.blank(1, 37), make.blank(DType::int32, 1, 1)};
+    make_cpu_device(path)->open_stream(1)->run(op);
+    EXPECT_TRUE((Range{0, 37}).contains(op.out.row<int32_t>(0)[0]));
   }
 }
 
@@ -331,8 +430,11 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
       return ActivationBackward{make.random(3, 37), make.random(3, 37), make.blank(3, 37)};
     });
     check_poison(entry, [](Operands& make) { return make_adamw(make, 37); });
+    check_poison(entry, [](Operands& make) { return make_rms_norm(make, 3, 37); });
+    check_poison(entry, [](Operands& make) { return make_swiglu(make, {3, 37}); });
   }
   for (const size_t entry : {0, 1, 2}) {
+    check_poison(entry, [](Operands& make) { return make_swiglu_backward(make, {3, 37}); });
     for (const int64_t queries : {1, 20}) {
       check_poison(entry,
                    [&](Operands& make) { return make_attention(make, {1, queries, 20, 2, 2, 8}); });
@@ -340,6 +442,12 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
   }
   const size_t d_out = 5;  // after the five tensors of either forward pass
   check_poison(d_out, [](Operands& make) { return make_backward(make, make_norm(make, 3, 37)); });
+  check_poison(d_out,
+               [](Operands& make) { return make_backward(make, make_rms_norm(make, 3, 37)); });
+  const std::vector<double> frequencies = frequencies_of(19);
+  check_poison(0, [&](Operands& make) {
+    return Rotary{make.random(3, 38), make.integers(3, std::identity()), frequencies};
+  });
   check_poison(d_out, [](Operands& make) {
     const Attention forward = make_attention(make, {1, 20, 20, 2, 2, 8});
     run_on_reference(forward);

@@ -131,6 +131,12 @@ inline Norm make_norm(Operands& make, int64_t rows, int64_t cols) {
           make.blank(rows, cols), make.blank_fp32(rows, 2)};
 }
 
+inline Norm make_rms_norm(Operands& make, int64_t rows, int64_t cols) {
+  Norm op = make_norm(make, rows, cols);
+  op.bias = {};
+  return op;
+}
+
 // Runs the forward pass first.
 inline NormBackward make_backward(Operands& make, const Norm& forward) {
   run_on_reference(forward);
@@ -142,7 +148,14 @@ inline NormBackward make_backward(Operands& make, const Norm& forward) {
           .d_out = make.random(rows, cols),
           .d_in = make.blank(rows, cols),
           .d_gain = make.blank_fp32(1, cols),
-          .d_bias = make.blank_fp32(1, cols)};
+          .d_bias = forward.bias ? make.blank_fp32(1, cols) : Tensor()};
+}
+
+// Llama's, for heads of twice as many columns.
+inline std::vector<double> frequencies_of(int64_t pairs) {
+  std::vector<double> frequencies(pairs);
+  for (int64_t i = 0; i < pairs; ++i) frequencies[i] = std::pow(1e4, -1.0 * i / pairs);
+  return frequencies;
 }
 
 }  // namespace triax::testing

@@ -1,6 +1,7 @@
 // Holds the reference back end to the mathematics: values worked out from the definitions, and
 // finite differences for the gradients. Also the trace back end and the costs.
 #include <functional>
+#include <numbers>
 
 #include "backends/trace/trace.h"
 #include "base/error.h"
@@ -86,6 +87,73 @@ TEST(Reference, NormAndItsGradient) {
   expect_gradient(forward, norm.out, back.d_out, norm.in, back.d_in);
   expect_gradient(forward, norm.out, back.d_out, norm.gain, back.d_gain);
   expect_gradient(forward, norm.out, back.d_out, norm.bias, back.d_bias);
+}
+
+TEST(Reference, RmsNormAndItsGradient) {
+  Operands make;
+  const Norm simple{.in = matrix_of(make, 1, {1, 5}),
+                    .gain = matrix_of(make, 1, {10, 20}),
+                    .out = make.blank(1, 2),
+                    .statistics = make.blank(1, 2),
+                    .epsilon = 3};
+  run_on_reference(simple);
+  expect_values(simple.statistics, {0, 0.25});
+  expect_values(simple.out, {2.5, 25});
+
+  const Norm norm = make_rms_norm(make, 3, 7);
+  const NormBackward back = make_backward(make, norm);
+  run_on_reference(back);
+  const auto forward = [&] { run_on_reference(norm); };
+  expect_gradient(forward, norm.out, back.d_out, norm.in, back.d_in);
+  expect_gradient(forward, norm.out, back.d_out, norm.gain, back.d_gain);
+}
+
+TEST(Reference, SwiGluAndItsGradient) {
+  Operands make;
+  const float ln3 = std::log(3.0F);
+  const SwiGlu simple{matrix_of(make, 1, {-ln3, 0, ln3, 40}), matrix_of(make, 1, {4, 7, 4, 0.5}),
+                      make.blank(1, 4)};
+  run_on_reference(simple);
+  expect_values(simple.out, {-ln3, 0, 3 * ln3, 20});
+
+  const SwiGlu op{make.random(2, 20, 4), make.random(2, 20), make.blank(2, 20)};
+  const SwiGluBackward back{op.gate, op.up, make.random(2, 20), make.blank(2, 20),
+                            make.blank(2, 20)};
+  run_on_reference(back);
+  const auto forward = [&] { run_on_reference(op); };
+  expect_gradient(forward, op.out, back.d_out, op.gate, back.d_gate);
+  expect_gradient(forward, op.out, back.d_out, op.up, back.d_up);
+}
+
+TEST(Reference, RotaryAndItsGradient) {
+  Operands make;
+  const double turns[] = {std::numbers::pi / 2, std::numbers::pi};  // a quarter and a half
+  const Rotary simple{matrix_of(make, 2, {1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8}),
+                      make.integers(2, std::identity()), turns};
+  run_on_reference(simple);
+  expect_values(simple.values, {1, 2, 3, 4, 5, 6, 7, 8, -3, -2, 1, -4, -7, -6, 5, -8});
+
+  const std::vector<double> frequencies = frequencies_of(3);
+  const Tensor in = make.random(4, 12);
+  const Tensor d_out = make.random(4, 12);
+  const Rotary op{make.blank(4, 12), make.integers(4, [](int64_t row) { return 37 * row; }),
+                  frequencies};
+  const Rotary back{matrix_of(make, 4, values_of(d_out)), op.positions, frequencies, true};
+  run_on_reference(back);
+  const auto forward = [&] {
+    run_on_reference(Copy{in, op.values});
+    run_on_reference(op);
+  };
+  expect_gradient(forward, op.values, d_out, in, back.values);
+}
+
+TEST(Reference, ArgMaxTakesTheFirstOfEquals) {
+  Operands make;
+  const ArgMax op{matrix_of(make, 3, {-3, -2, -1, 1, 5, 5, -INFINITY, -INFINITY, -INFINITY}),
+                  make.blank(DType::int32, 1, 3)};
+  run_on_reference(op);
+  EXPECT_THAT(std::vector(op.out.row<int32_t>(0), op.out.row<int32_t>(0) + 3),
+              ElementsAre(2, 1, 0));
 }
 
 TEST(Reference, GeluAndItsGradient) {

@@ -44,14 +44,18 @@ TEST_P(EveryLayout, MatchesOneRankGradientByGradient) {
 INSTANTIATE_TEST_SUITE_P(Ranks, EveryLayout, ::testing::Range(1, 17));
 
 // A draw of the options: an index into each one's values.
-constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3};
+constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3, 2, 2};
 using Choice = std::array<int, option_sizes.size()>;
 
 Trial trial_of(const Choice& choice) {
   const auto [tensor, pipeline, data, schedule, sequence, zero, recompute, overlap, tied, mask,
-              micro_batch] = choice;
+              micro_batch, family, grouped] = choice;
   Trial trial;
+  trial.config.model.family = Family(family);
+  trial.config.model.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
+  // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
+  trial.config.optimizer.epsilon = 1e-5;
   trial.config.model.tie_embeddings = tied == 1;
   trial.config.document_mask = mask == 1;
   trial.config.train.micro_batch = 1 + micro_batch;
@@ -68,7 +72,7 @@ Trial trial_of(const Choice& choice) {
 
 // A pair of options counts only where both take effect: ZeRO needs data ranks, and so on.
 std::set<std::array<int, 4>> pairs_in(const Choice& choice) {
-  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1};
+  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1, -1, -1};
   const auto counts = [&](int option, int other) {
     const int axis = needs_ranks_of[option];
     return axis < 0 || axis == other || choice[axis] > 0;
@@ -120,8 +124,13 @@ INSTANTIATE_TEST_SUITE_P(Part, EveryPairOfOptions, ::testing::Range(0, pair_test
 class EqualBits : public ::testing::TestWithParam<int> {};
 
 TEST_P(EqualBits, AcrossRerunsDepthsSchedulesAndRecomputation) {
-  const int zero = GetParam() / 2;
+  const int zero = GetParam() / 2 % 4;
   Trial base;
+  if (GetParam() >= 8) {
+    base.config.model.family = Family::llama;
+    base.config.model.kv_heads = 2;
+    base.config.model.tie_embeddings = zero % 2 == 1;
+  }
   base.steps = 3;
   base.config.model.layers = 6;
   base.config.precision = GetParam() % 2 == 0 ? DType::fp32 : DType::bf16;
@@ -150,7 +159,7 @@ TEST_P(EqualBits, AcrossRerunsDepthsSchedulesAndRecomputation) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(ZeroStageAndPrecision, EqualBits, ::testing::Range(0, 8));
+INSTANTIATE_TEST_SUITE_P(FamilyZeroStageAndPrecision, EqualBits, ::testing::Range(0, 16));
 
 TEST(Layouts, TiedCopiesStayEqualForTwentySteps) {
   Trial trial;
@@ -167,6 +176,8 @@ TEST(Layouts, NormOfAllOnesIsTheRootOfTheParameterCount) {
       Trial trial;
       trial.steps = 1;
       trial.config.parallel = {.layout = layout, .zero = zero};
+      if (zero == 1) trial.config.model.heads = 8;
+      if (zero == 3) trial.config.model.family = Family::llama;
       trial.alter_gradients = [](Worker& worker, Stream& stream) {
         for (const Share& share : worker.store().shares()) {
           const Tensor live = share.gradient.slice_rows(0, share.rows.size());
@@ -279,12 +290,15 @@ TEST(Dropout, ChangesTrainingButNotScoring) {
 }
 
 TEST(Bf16, GradientsAreCloseToThoseOfFp32) {
-  Trial trial;
-  trial.config.parallel = {.layout = {2, 2, 2}};
-  const Matrices expected = run_trial(on_one_rank(trial)).gradients;
-  trial.config.precision = DType::bf16;
-  for (const auto& [name, values] : run_trial(trial).gradients) {
-    EXPECT_LE(distance(values, expected.at(name)), 0.05 * norm_of(expected.at(name))) << name;
+  for (const Family family : {Family::gpt2, Family::llama}) {
+    Trial trial;
+    trial.config.model.family = family;
+    trial.config.parallel = {.layout = {2, 2, 2}};
+    const Matrices expected = run_trial(on_one_rank(trial)).gradients;
+    trial.config.precision = DType::bf16;
+    for (const auto& [name, values] : run_trial(trial).gradients) {
+      EXPECT_LE(distance(values, expected.at(name)), 0.05 * norm_of(expected.at(name))) << name;
+    }
   }
 }
 

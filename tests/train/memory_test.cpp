@@ -46,25 +46,29 @@ double formula_bytes(const RunConfig& config) {
   const std::array per_parameter = bf16 ? std::array{18.0, 6 + 12 / d, 2 + 16 / d, 18 / d}
                                         : std::array{16.0, 8 + 8 / d, 4 + 12 / d, 16 / d};
   const double state = per_parameter[parallel.zero] * static_cast<double>(model.parameters()) / t +
-                       4 * table / (parallel.zero >= 2 ? d : 1);
+                       (model.tie_embeddings ? 4 * table / (parallel.zero >= 2 ? d : 1) : 0);
 
   const double r = parallel.sequence_parallel ? t : 1;
-  const double whole_block = 4 / r + 12 / t;
-  const double kept[] = {whole_block, 2 / r + 8 / t, 1 / r};
+  const double k = static_cast<double>(model.kv_heads) / static_cast<double>(model.heads);
+  const double f = static_cast<double>(model.mlp_hidden) / h;
+  const double e = 1 + 2 * k + (model.family == Family::llama ? 2 : 1) * f;
+  const double whole_block = 4 / r + (e + 1 + f) / t;
+  const double kept[] = {whole_block, 2 / r + (e + 1) / t, 1 / r};
   const double unit = value * h * static_cast<double>(config.train.micro_batch * 1024);
   const double saved =
       static_cast<double>(model.layers) * kept[static_cast<int>(parallel.recompute)];
-  const double block_work = (whole_block + 3 + 7 / t) * unit;
+  const double block_work = (whole_block + 3 + (1 + 2 * k + f) / t) * unit;
   const double output_work = 3 * unit + (bf16 ? 6 : 4) * 512 * table / h;
+  const double two_layers = table + (e + 1 + f) * h * h / t;
   const double zero_work =
-      (parallel.zero >= 2 ? 4 * table : 0) + (parallel.zero == 3 ? value * table : 0);
+      ((parallel.zero >= 2 ? 4 : 0) + (parallel.zero == 3 ? value : 0)) * two_layers;
   return state + saved * unit + std::max(block_work, output_work) + zero_work;
 }
 
-TEST(Memory, IsWithinATenthOfTheFormulas) {
+void expect_the_formulas_hold(const ModelConfig& model) {
   for (int option = 0; option < 4 * 3 * 3 * 2 * 2; ++option) {
     RunConfig config = gpt2_xl();
-    config.model.heads = config.model.kv_heads = 20;
+    config.model = model;
     config.train.micro_batch = option / 36 % 2 == 0 ? 1 : 8;
     config.precision = option / 72 == 0 ? DType::bf16 : DType::fp32;
     const int tensor_mode = option / 12 % 3;
@@ -76,6 +80,26 @@ TEST(Memory, IsWithinATenthOfTheFormulas) {
     EXPECT_NEAR(static_cast<double>(need_of(config).reserved), expected, 0.1 * expected)
         << describe(config);
   }
+}
+
+TEST(Memory, IsWithinATenthOfTheFormulas) {
+  ModelConfig model = gpt2_xl().model;
+  model.heads = model.kv_heads = 20;
+  expect_the_formulas_hold(model);
+}
+
+TEST(Memory, IsWithinATenthOfTheFormulasForLlama3) {
+  const ModelConfig model{.family = Family::llama,
+                          .layers = 32,
+                          .hidden = 4096,
+                          .heads = 32,
+                          .kv_heads = 8,
+                          .mlp_hidden = 14336,
+                          .vocab = 128256,
+                          .max_positions = 8192,
+                          .tie_embeddings = false};
+  EXPECT_EQ(model.parameters(), 8'030'261'248);  // the published count
+  expect_the_formulas_hold(model);
 }
 
 TEST(Memory, EarlierStagesHoldMoreMicroBatches) {

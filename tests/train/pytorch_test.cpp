@@ -1,4 +1,4 @@
-// The model and the optimizer against PyTorch. pytorch/make_fixture.py made the fixture.
+// The model and the optimizer against PyTorch. pytorch/make_fixture.py made the fixtures.
 #include <cstring>
 
 #include "checkpoint/safetensors.h"
@@ -8,8 +8,9 @@
 namespace triax::testing {
 namespace {
 
-Matrices read_fixture(const std::string& prefix) {
-  const std::string bytes = read_file(source_path("tests/train/pytorch/fixture.safetensors"));
+Matrices read_fixture(Family family, const std::string& prefix) {
+  const std::string file = family_names[static_cast<int>(family)] + ".safetensors";
+  const std::string bytes = read_file(source_path("tests/train/pytorch") / file);
   Matrices matrices;
   for (const auto& [name, tensor] : parse_safetensors_header(bytes, std::ssize(bytes))) {
     if (!name.starts_with(prefix)) continue;
@@ -20,7 +21,7 @@ Matrices read_fixture(const std::string& prefix) {
   return matrices;
 }
 
-Trial fixture_trial() {
+Trial fixture_trial(Family family) {
   constexpr int length = 10;
   constexpr int batch = 3;
   Trial trial;
@@ -32,12 +33,23 @@ Trial fixture_trial() {
                         .mlp_hidden = 24,
                         .vocab = 37,
                         .max_positions = length};
+  if (family == Family::llama) {
+    ModelConfig& model = trial.config.model;
+    model.family = family;
+    model.hidden = 24;
+    model.heads = 4;
+    model.mlp_hidden = 20;
+    model.tie_embeddings = false;
+    model.rope_theta = 100;
+    model.rope_scaling = {.factor = 8, .original_positions = 64};
+  }
   trial.config.train = {.sequence_length = length, .global_batch = batch, .micro_batch = 2};
   trial.config.optimizer = {};
-  trial.initial = [weights = read_fixture("initial/")](const std::string& name, int64_t index) {
+  trial.initial = [weights = read_fixture(family, "initial/")](const std::string& name,
+                                                               int64_t index) {
     return weights.at(name).at(index);
   };
-  trial.read = [all = read_fixture("")](int step, int64_t index, Sample& sample) {
+  trial.read = [all = read_fixture(family, "")](int step, int64_t index, Sample& sample) {
     const int64_t row = step * batch + index;
     const auto tokens = all.at("tokens").begin() + row * (length + 1);
     sample = {.tokens = std::vector<int32_t>(tokens, tokens + length + 1)};
@@ -50,37 +62,43 @@ Trial fixture_trial() {
 
 void expect_like_pytorch(const Trial& trial) {
   const TrialResult result = run_trial(trial);
-  const Matrices all = read_fixture("");
+  const Family family = trial.config.model.family;
+  const Matrices all = read_fixture(family, "");
   for (int step = 0; step < trial.steps; ++step) {
     EXPECT_NEAR(result.losses[step], all.at("losses")[step], 1e-5) << "step " << step;
     EXPECT_NEAR(result.norms[step], all.at("norms")[step], 1e-5 * result.norms[step]);
   }
   EXPECT_GT(result.norms[0], 1);  // so that clipping takes part
-  expect_close_gradients(result.gradients, read_fixture("gradient/"));
-  expect_close_weights(result.weights, read_fixture("final/"), trial.lr, 1e-3);
+  expect_close_gradients(result.gradients, read_fixture(family, "gradient/"));
+  expect_close_weights(result.weights, read_fixture(family, "final/"), trial.lr, 1e-3);
 }
 
-TEST(PyTorch, ReferenceBackEndMatches) {
-  Trial trial = fixture_trial();
+class PyTorch : public ::testing::TestWithParam<Family> {};
+
+INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::Values(Family::gpt2, Family::llama),
+                         [](const auto& family) { return family_names[family.index]; });
+
+TEST_P(PyTorch, ReferenceBackEndMatches) {
+  Trial trial = fixture_trial(GetParam());
   trial.reference_back_end = true;
   expect_like_pytorch(trial);
 }
 
-TEST(PyTorch, CpuBackEndMatches) { expect_like_pytorch(fixture_trial()); }
+TEST_P(PyTorch, CpuBackEndMatches) { expect_like_pytorch(fixture_trial(GetParam())); }
 
-TEST(PyTorch, EightRanksMatch) {
-  Trial trial = fixture_trial();
+TEST_P(PyTorch, EightRanksMatch) {
+  Trial trial = fixture_trial(GetParam());
   trial.config.parallel.layout = {2, 2, 2};
   expect_like_pytorch(trial);
 }
 
-TEST(PyTorch, WithoutDocumentMasksAttentionIsCausalOverTheWholeSequence) {
-  Trial masked = fixture_trial();
+TEST_P(PyTorch, WithoutDocumentMasksAttentionIsCausalOverTheWholeSequence) {
+  Trial masked = fixture_trial(GetParam());
   masked.read = [read = masked.read](int step, int64_t index, Sample& sample) {
     read(step, index, sample);
     sample.document_starts = {0};
   };
-  Trial unmasked = fixture_trial();
+  Trial unmasked = fixture_trial(GetParam());
   unmasked.config.document_mask = false;
   expect_close(run_trial(unmasked), run_trial(masked), masked.lr);
 }

@@ -88,9 +88,8 @@ void random_sample(const RunConfig& config, int step, int64_t index, Sample& sam
 
 void set_initial_weights(const Trial& trial, Worker& worker, Stream& stream) {
   if (!trial.initial) return worker.optimizer().initialise(trial.config.seed);
-  worker.optimizer().restore([&](std::span<const Piece> pieces) {
+  worker.optimizer().start_from([&](std::span<const Piece> pieces) {
     for (const Piece& piece : pieces) {
-      if (piece.name.starts_with("moment")) continue;
       std::vector<float> values;
       for (const int64_t place : places_of(piece))
         values.push_back(trial.initial(piece.name, place));
@@ -197,9 +196,9 @@ Trial on_one_rank(Trial trial) {
 std::string describe(const RunConfig& config) {
   const ParallelConfig& parallel = config.parallel;
   return fmt::format(
-      "tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel {}, zero {}, "
-      "recompute "
-      "{}, overlap {}, tied {}, batch {} in micro-batches of {}",
+      "{} with {} key heads, tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel "
+      "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}",
+      family_names[static_cast<int>(config.model.family)], config.model.kv_heads,
       parallel.layout.tensor, parallel.layout.pipeline, parallel.layout.data,
       schedule_names[static_cast<int>(parallel.schedule)], parallel.chunks,
       parallel.sequence_parallel, parallel.zero,
@@ -238,8 +237,10 @@ void expect_close_weights(const Matrices& actual, const Matrices& expected, doub
   for (const auto& [name, values] : expected) {
     std::vector<float> compared = actual.at(name);
     // The key bias has a true gradient of zero, which Adam turns into noise.
-    const int64_t third = std::ssize(values) / 3;
-    if (name.ends_with("qkv.bias")) std::copy_n(&values[third], third, &compared[third]);
+    if (name.ends_with("qkv.bias")) {
+      const size_t hidden = expected.at("output.norm.weight").size();
+      std::copy_n(&values[hidden], (values.size() - hidden) / 2, &compared[hidden]);
+    }
     EXPECT_LE(distance(compared, values), share * lr * std::sqrt(values.size())) << name;
   }
 }
