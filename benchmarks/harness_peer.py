@@ -1,0 +1,179 @@
+"""Runs lm-evaluation-harness's own tasks on local files, to compare `triax eval` with it.
+
+    python benchmarks/harness_peer.py MODEL --task piqa=piqa/valid.jsonl --limit 20 --output DIR
+
+Each --task is NAME=PATH, with a file as its authors publish it (for race, the folder test/high).
+The task's YAML and code are the installed harness's; only its download is replaced. `perplexity`
+takes JSON Lines or one plain-text document, and uses the harness's rolling windows.
+
+DIR gets results.json and NAME.examples.jsonl, in the form that `triax eval --output` writes, and
+--compare names such a folder of triax's. Each result has `seconds`: building, tokenizing and
+scoring the requests, without loading the model or the data. The model runs in fp32 on the CPU.
+"""
+
+import argparse
+import gzip
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import datasets
+import lm_eval.tasks
+from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
+from lm_eval.evaluator import evaluate
+from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks._yaml_loader import load_yaml
+
+Row = dict[str, Any]
+
+TASK_FILES = {
+    "anli_r1": "anli/anli_r1.yaml",
+    "anli_r2": "anli/anli_r2.yaml",
+    "anli_r3": "anli/anli_r3.yaml",
+    "boolq": "super_glue/boolq/default.yaml",
+    "hellaswag": "hellaswag/hellaswag.yaml",
+    "lambada_openai": "lambada/lambada_openai.yaml",
+    "piqa": "piqa/piqa.yaml",
+    "race": "race/race.yaml",
+    "wic": "super_glue/wic/default.yaml",
+    "winogrande": "winogrande/default.yaml",
+}
+
+
+def read_json_lines(path: Path) -> list[Row]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line) for line in file if line.strip()]
+
+
+def race_row(path: Path) -> Row:
+    passage = json.loads(path.read_text(encoding="utf-8"))
+    parts = zip(passage["questions"], passage["answers"], passage["options"], strict=True)
+    problems = [{"question": q, "answer": a, "options": o} for q, a, o in parts]
+    return {"article": passage["article"], "problems": str(problems)}
+
+
+def hub_rows(name: str, path: Path) -> list[Row]:
+    """The set with the fields that the harness's copy on the Hub has."""
+    if name == "race":
+        rows = [race_row(file) for file in sorted(path.glob("*.txt"))]
+        return [row for row in rows if row["problems"] != "[]"]
+    rows = read_json_lines(path)
+    if name == "piqa":
+        labels = path.with_name(f"{path.stem}-labels.lst").read_text().split()
+        return [row | {"label": int(label)} for row, label in zip(rows, labels, strict=True)]
+    if name.startswith("anli"):
+        return [
+            {
+                "premise": r["context"],
+                "hypothesis": r["hypothesis"],
+                "label": "enc".index(r["label"]),
+            }
+            for r in rows
+        ]
+    if name in ("boolq", "wic"):
+        return [row | {"label": int(row["label"])} for row in rows]
+    if name == "hellaswag":
+        fields = ("activity_label", "ctx_a", "ctx_b", "endings")
+        return [{key: row[key] for key in fields} | {"label": str(row["label"])} for row in rows]
+    return rows
+
+
+def harness_task(name: str, rows: list[Row]) -> ConfigurableTask:
+    config = load_yaml(Path(lm_eval.tasks.__file__).parent / TASK_FILES[name])
+    data = datasets.Dataset.from_list(rows)
+    splits = [config.get(f"{kind}_split") for kind in ("training", "validation", "test")]
+    config["custom_dataset"] = lambda **_: {split: data for split in splits if split}
+    config["num_fewshot"] = 0
+    return ConfigurableTask(config=config)
+
+
+def run_task(model: HFLM, name: str, path: Path, limit: int | None) -> tuple[Row, list[Row]]:
+    task = harness_task(name, hub_rows(name, path)[:limit])
+    start = time.perf_counter()
+    # With no iterations means get no errors; a few keep LAMBADA's bootstrap out of the time.
+    report = evaluate(model, {"tasks": {name: task}, "groups": {}}, bootstrap_iters=10)
+    result = {"task": name, "seconds": time.perf_counter() - start}
+    for key, value in report["results"][name].items():
+        if key.endswith(",none") and not key.startswith("perplexity_stderr"):
+            result[key.removesuffix(",none")] = value
+    examples = []
+    for sample in report["samples"][name]:
+        pairs = zip(sample["arguments"], sample["filtered_resps"], strict=True)
+        candidates = [
+            {"context": a[0], "continuation": a[1], "log_probability": r[0], "greedy": r[1]}
+            for a, r in pairs
+        ]
+        verdicts = {key: int(sample[key]) for key in ("acc", "acc_norm") if key in sample}
+        examples.append({"index": sample["doc_id"], **verdicts, "candidates": candidates})
+    return result | {"examples": len(examples)}, examples
+
+
+def run_perplexity(model: HFLM, path: Path, limit: int | None) -> tuple[Row, list[Row]]:
+    if path.suffix == ".txt":
+        texts = [path.read_text(encoding="utf-8")]
+    else:
+        texts = [row["text"] for row in read_json_lines(path) if row["text"]][:limit]
+    requests = [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts]
+    start = time.perf_counter()
+    scores = model.loglikelihood_rolling(requests)
+    result = {"task": "perplexity", "seconds": time.perf_counter() - start, "examples": len(texts)}
+    return result, [{"index": i, "log_probability": score} for i, score in enumerate(scores)]
+
+
+def compare(theirs: list[Row], ours: list[Row]) -> Row:
+    """How triax's examples differ from the harness's."""
+    largest, texts, verdicts = 0.0, 0, 0
+    for their, our in zip(theirs, ours, strict=True):
+        verdicts += any(their[key] != our[key] for key in ("acc", "acc_norm") if key in their)
+        pairs = zip(their.get("candidates", [their]), our.get("candidates", [our]), strict=True)
+        for a, b in pairs:
+            largest = max(largest, abs(a["log_probability"] - b["log_probability"]))
+            texts += any(a.get(key) != b.get(key) for key in ("context", "continuation"))
+    return {"largest_difference": largest, "other_texts": texts, "other_verdicts": verdicts}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model", help="a Hugging Face folder or a Hub name")
+    parser.add_argument("--task", action="append", required=True, metavar="NAME=PATH")
+    parser.add_argument("--limit", type=int, help="score only the first N examples of each")
+    parser.add_argument("--batch-size", type=int, default=1)
+    parser.add_argument("--max-length", type=int, help="default: the model's positions")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--compare", type=Path, metavar="DIR", help="what `triax eval` wrote")
+    flags = parser.parse_args()
+    tasks = [word.partition("=")[::2] for word in flags.task]
+    for name, path in tasks:
+        if name not in [*TASK_FILES, "perplexity"] or not path or not Path(path).exists():
+            parser.error(f"--task {name}={path}: give one of {[*TASK_FILES]} and an existing path")
+
+    model = HFLM(
+        flags.model,
+        device="cpu",
+        dtype="float32",
+        batch_size=flags.batch_size,
+        max_length=flags.max_length,
+    )
+    flags.output.mkdir(parents=True, exist_ok=True)
+    results = []
+    for name, path in tasks:
+        if name == "perplexity":
+            result, examples = run_perplexity(model, Path(path), flags.limit)
+        else:
+            result, examples = run_task(model, name, Path(path), flags.limit)
+        file = f"{name}.examples.jsonl"
+        (flags.output / file).write_text("".join(json.dumps(row) + "\n" for row in examples))
+        if flags.compare:
+            result |= compare(examples, read_json_lines(flags.compare / file))
+        results.append(result)
+    report = json.dumps({"model": flags.model, "results": results}, indent=2)
+    (flags.output / "results.json").write_text(report + "\n")
+    print(report)
+
+
+if __name__ == "__main__":
+    main()
