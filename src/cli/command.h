@@ -31,6 +31,7 @@ struct Command {
 Command tokenizer_train_command();
 Command tokenize_command();
 Command train_command();
+Command eval_command();
 Command generate_command();
 Command export_command();
 Command inspect_command();

@@ -99,6 +99,9 @@ bool finds_files(const Action& find) {
 }  // namespace
 
 EvalCorpus::EvalCorpus(EvalEntry entry) : entry_(std::move(entry)) {
+  if (entry_.separator.value_or("").find_first_of("\r\n") != std::string::npos) {
+    throw InputError("the separator is one line, without a line break; use \" \" for blank lines");
+  }
   for (const Path& data : entry_.data) add_files(data);
   int64_t documents = 0;
   int64_t bytes = 0;

@@ -53,6 +53,7 @@ class RollingWindows {
     slice_.requests.push_back({{tokens_.begin() + begin, tokens_.begin() + end}, scored});
     Slice::Item item{.example = {.place = place, .bytes = bytes_}, .ends_example = ends_document};
     item.example.answers.push_back({.tokens = scored});
+    item.windows = {1};
     slice_.items.push_back(std::move(item));
     scored_ += scored;
     size_ += end - begin + item_size;

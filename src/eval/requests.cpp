@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "tasks/text_tools.h"
 
@@ -40,20 +41,33 @@ size_t RequestBuilder::count_context_tokens(std::string_view context,
 }
 
 BuiltRequest RequestBuilder::build(std::string_view context, std::string_view continuation) {
+  BuiltWindows built = build_windows(context, continuation);
+  if (built.scored > max_length_) {
+    throw InputError("the answer has {} tokens, but the model is given at most {}; shorten it",
+                     built.scored, max_length_);
+  }
+  return {std::move(built.requests[0]), built.truncated};
+}
+
+BuiltWindows RequestBuilder::build_windows(std::string_view context,
+                                           std::string_view continuation) {
   std::vector<int32_t> tokens;
   encoder_.encode(std::string(context).append(continuation), tokens);
   const auto scored = static_cast<int64_t>(tokens.size() - count_context_tokens(context, tokens));
   if (continuation.empty() || scored == 0) throw InputError("the answer is empty; repair it");
-  if (scored > max_length_) {
-    throw InputError("the answer has {} tokens, but the model is given at most {}; shorten it",
-                     scored, max_length_);
-  }
   if (special_.start || scored == std::ssize(tokens)) {
     tokens.insert(tokens.begin(), opening_token(special_));
   }
-  // The last token is only predicted, so it needs no position.
-  const int64_t kept = std::min(std::ssize(tokens), max_length_ + 1);
-  return {{{tokens.end() - kept, tokens.end()}, scored}, kept < std::ssize(tokens)};
+  // A window's last token is only predicted, so it needs no position.
+  const int64_t size = std::ssize(tokens);
+  const int64_t stride = scored <= max_length_ ? scored : ceil_div(max_length_, 2);
+  BuiltWindows built{.scored = scored, .truncated = size > max_length_ + 1};
+  for (int64_t next = size - scored; next < size; next += stride) {
+    const int64_t end = std::min(next + stride, size);
+    const int64_t begin = std::max<int64_t>(0, end - max_length_ - 1);
+    built.requests.push_back({{tokens.begin() + begin, tokens.begin() + end}, end - next});
+  }
+  return built;
 }
 
 }  // namespace triax

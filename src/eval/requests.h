@@ -19,6 +19,12 @@ struct BuiltRequest {
   bool truncated = false;  // the start of the context did not fit
 };
 
+struct BuiltWindows {
+  std::vector<ScoreRequest> requests;  // their scores add up to the continuation's
+  int64_t scored = 0;                  // tokens, in all
+  bool truncated = false;
+};
+
 // For one thread.
 class RequestBuilder {
  public:
@@ -29,6 +35,9 @@ class RequestBuilder {
   // the whitespace that ends the context, is scored. Throws an InputError, without a place, if the
   // continuation is empty or longer than `max_length`.
   BuiltRequest build(std::string_view context, std::string_view continuation);
+
+  // The same, but a continuation that is too long is scored half a window at a time.
+  BuiltWindows build_windows(std::string_view context, std::string_view continuation);
 
  private:
   size_t count_context_tokens(std::string_view context, const std::vector<int32_t>& whole);

@@ -20,9 +20,10 @@ struct EvalSetting {
 };
 
 struct Slice {
-  // An example, with a request for each answer; or one window of a document.
+  // An example, or one window of a document.
   struct Item {
     ScoredExample example;            // without its scores
+    std::vector<int64_t> windows;     // the requests of each answer
     std::vector<int64_t> characters;  // of each answer, for acc_norm
     bool ends_example = true;
   };

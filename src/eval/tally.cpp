@@ -26,6 +26,15 @@ int64_t best_answer(const ScoredExample& example, const std::vector<int64_t>& ch
   return static_cast<int64_t>(best);
 }
 
+Score sum_of(std::span<const Score> windows) {
+  Score sum;
+  for (const Score& window : windows) {
+    sum.log_probability += window.log_probability;
+    sum.greedy &= window.greedy;
+  }
+  return sum;
+}
+
 void set_mean(const std::vector<double>& values, Metric& metric) {
   const auto count = static_cast<double>(values.size());
   metric.value = std::accumulate(values.begin(), values.end(), 0.0) / count;
@@ -42,9 +51,11 @@ std::span<const Score> Tally::add(std::span<const Slice::Item> items, std::span<
                                   const TakeExample& take) {
   for (const Slice::Item& item : items) {
     ScoredExample example = item.example;
-    ensure(scores.size() >= example.answers.size(), "each request has a score");
-    for (size_t i = 0; i < example.answers.size(); ++i) example.answers[i].score = scores[i];
-    scores = scores.subspan(example.answers.size());
+    for (size_t i = 0; i < example.answers.size(); ++i) {
+      ensure(std::ssize(scores) >= item.windows[i], "each request has a score");
+      example.answers[i].score = sum_of(scores.first(item.windows[i]));
+      scores = scores.subspan(item.windows[i]);
+    }
     if (!example.bytes) {
       judge(example, item.characters);
     } else if (!add_window(example, item.ends_example)) {

@@ -17,7 +17,7 @@ class Tally {
   // `blank` names the task and its metrics.
   explicit Tally(EvalResult blank);
 
-  // Uses a score for each of the items' answers, and gives those that are left. `take` may be
+  // Uses a score for each of the items' requests, and gives those that are left. `take` may be
   // empty.
   std::span<const Score> add(std::span<const Slice::Item> items, std::span<const Score> scores,
                              const TakeExample& take);

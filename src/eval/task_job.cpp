@@ -88,14 +88,18 @@ class TaskJob : public EvalJob {
     if (task_.has_choices()) item.example.label = example.label;
     int64_t size = 0;
     for (Candidate& text : build_candidates(task_, example, shots)) {
-      BuiltRequest built =
-          at_place(example.place, [&] { return builder.build(text.context, text.continuation); });
-      size += std::max(std::ssize(built.request.tokens), std::ssize(text.context) / 4);
+      BuiltWindows built = at_place(
+          example.place, [&] { return builder.build_windows(text.context, text.continuation); });
+      size += std::ssize(text.context) / 4;
+      for (ScoreRequest& request : built.requests) {
+        size += std::ssize(request.tokens);
+        slice.requests.push_back(std::move(request));
+      }
       item.example.truncated |= built.truncated;
+      item.windows.push_back(std::ssize(built.requests));
       item.characters.push_back(count_characters(text.continuation) -
                                 (task_.leading_space ? 1 : 0));
-      item.example.answers.push_back({std::move(text), built.request.scored});
-      slice.requests.push_back(std::move(built.request));
+      item.example.answers.push_back({std::move(text), built.scored});
     }
     slice.items.push_back(std::move(item));
     return size;
