@@ -124,7 +124,7 @@ void inspect_hugging_face(const Path& folder) {
 }
 
 void inspect_step(const Path& run, int64_t step, const std::vector<std::string>& overrides) {
-  const std::vector<ReplayedSample> samples = replay_step(run, step, overrides);
+  const std::vector<ReplayedSample> samples = replay_step(run, step, overrides, find_model_folder);
   int number = 0;
   for (const ReplayedSample& sample : samples) {
     fmt::print("--- step {}, sequence {} of {}: source {}, sample {}, epoch {}\n{}\n", step,

@@ -14,4 +14,10 @@ inline Path find_whole_model(const std::string& name, const Path& base = {}) {
   return find_model(name, base, ModelFiles::all, check_hugging_face_settings);
 }
 
+// What lets `train`, which knows nothing of the Hub, find a run file's models.
+inline Path find_model_folder(const std::string& name, const Path& base, bool with_weights) {
+  return with_weights ? find_whole_model(name, base)
+                      : find_model(name, base, ModelFiles::tokenizer);
+}
+
 }  // namespace triax

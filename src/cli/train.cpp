@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/launch.h"
+#include "cli/named_model.h"
+#include "cli/train_evaluation.h"
 
 namespace triax {
 namespace {
@@ -68,7 +70,8 @@ int run_train(const TrainFlags& flags) {
   std::optional<Job> job;
   const auto prepare = [&](std::optional<int> processes) {
     if (unreadable) std::rethrow_exception(unreadable);
-    job = open_job(*file, processes);
+    job = open_job(*file, {find_model_folder, processes, options.resume_from});
+    add_evaluation((*file)["evaluation"], *job);
     return job->config.parallel.layout.ranks();
   };
   std::atomic<bool> interrupted = false;

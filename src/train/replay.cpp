@@ -24,13 +24,15 @@ Segment segment_of(const Path& run, int64_t step) {
   return *found;
 }
 
-Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::string>& overrides) {
+Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::string>& overrides,
+               const FindModel& find_model) {
   const Config file = Config::parse(segment.config, run / "config.toml", overrides);
   const Config parallel = file["parallel"];
   const int64_t ranks =
       parallel["tensor"].integer(1) * parallel["pipeline"].integer(1) * parallel["data"].integer(1);
-  Job job = open_job(file, static_cast<int>(ranks));
-  const auto changes = changes_between(segment.state.recipe, recipe_of(job.config, *job.dataset));
+  Job job = open_job(file, {find_model, static_cast<int>(ranks)});
+  auto changes = changes_between(segment.state.recipe, recipe_of(job.config, *job.dataset));
+  std::erase_if(changes, [](const Change& change) { return change.key == source_key; });
   if (!changes.empty()) {
     throw InputError("{}: {} is no longer what the step trained on", run.string(), changes[0].key);
   }
@@ -40,9 +42,10 @@ Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::s
 }  // namespace
 
 std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
-                                        const std::vector<std::string>& overrides) {
+                                        const std::vector<std::string>& overrides,
+                                        const FindModel& find_model) {
   const Segment segment = segment_of(run, step);
-  const Job job = reopen_job(run, segment, overrides);
+  const Job job = reopen_job(run, segment, overrides, find_model);
   const Dataset& dataset = *job.dataset;
   const int64_t length = job.config.train.sequence_length;
   const Timeline timeline(job.config.train, job.config.lr, epoch_tokens(dataset, length),

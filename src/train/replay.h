@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "train/model_name.h"
 
 namespace triax {
 
@@ -18,6 +19,7 @@ struct ReplayedSample {
 
 // Throws InputError if the run has no such step, or its data has changed since.
 std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
-                                        const std::vector<std::string>& overrides);
+                                        const std::vector<std::string>& overrides,
+                                        const FindModel& find_model);
 
 }  // namespace triax

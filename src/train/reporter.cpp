@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/machine.h"
+#include "train/model_name.h"
 
 namespace triax {
 namespace {
@@ -37,7 +38,10 @@ void describe_job(const RunConfig& config, const Reservation& reservation, int t
 
 Reporter::Reporter(const RunConfig& config, const Reservation& reservation, int threads,
                    Progress end)
-    : output_(config.output), end_(end), log_(config.output, resolved_config(config), config.file) {
+    : output_(config.output),
+      from_(config.from),
+      end_(end),
+      log_(config.output, resolved_config(config), config.file) {
   describe_job(config, reservation, threads, end);
 }
 
@@ -52,7 +56,11 @@ void Reporter::started(const Start& start) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
   note_damage(start);
-  if (!start.checkpoint) return log_.add_event("start", step);
+  if (!start.checkpoint) {
+    if (!from_) return log_.add_event("start", step);
+    note("starting from the weights of " + from_->string());
+    return log_.add_event("start", step, {{"from", name_seen_from(output_, *from_)}});
+  }
 
   const std::string folder = start.checkpoint->folder().string();
   note(fmt::format("resuming after step {} from {}", format_count(step), folder));
@@ -107,6 +115,17 @@ void Reporter::validated(Progress progress, const ValidationLoss& loss) {
                    loss.by_set.size() > 1 ? " (" + sets + ")" : ""));
   log_.add_event("validation", progress.step,
                  {{"tokens", progress.tokens}, {"loss", loss.blended}, {"sources", loss.by_set}});
+}
+
+void Reporter::evaluating(int64_t step, double share_done) {
+  line_.show(fmt::format("step {}/{}  evaluating {:.0f}%", step, end_.step, 100 * share_done));
+}
+
+void Reporter::evaluated(Progress progress, const EvaluationReport& report, double seconds) {
+  note(fmt::format("step {}: evaluation: {}", progress.step, report.summary));
+  log_.add_event(
+      "evaluation", progress.step,
+      {{"tokens", progress.tokens}, {"seconds", seconds}, {"results", JsonText{report.results}}});
 }
 
 void Reporter::save_began(int64_t step, double pause_seconds) {

@@ -32,6 +32,8 @@ class Reporter {
   void stepped(const StepResult& step);
   void skipped(const StepResult& step);
   void validated(Progress progress, const ValidationLoss& loss);
+  void evaluating(int64_t step, double share_done);
+  void evaluated(Progress progress, const EvaluationReport& report, double seconds);
   void about_to_save() { log_.sync(); }
   void save_began(int64_t step, double pause_seconds);
   void saved(int64_t step);
@@ -43,6 +45,7 @@ class Reporter {
   void note_damage(const Start& start);
 
   Path output_;
+  std::optional<Path> from_;
   Progress end_;
   RunLog log_;
   LiveLine line_;

@@ -95,6 +95,7 @@ std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& nee
     if (parallel.layout.tensor > 1 && !parallel.sequence_parallel) {
       advice.emplace_back("parallel.sequence_parallel = true");
     }
+    if (config.evaluation) advice.emplace_back("a smaller max_length in the evaluation's tasks");
     if (config.precision == DType::fp32) advice.emplace_back(R"(precision = "bf16")");
   }
   if (parallel.layout.data > 1 && parallel.zero < 3) advice.emplace_back("parallel.zero = 3");
@@ -129,6 +130,9 @@ MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workl
   }
   worker.optimizer().gradient_norm();
   worker.score({workload.validation_sequences}, nullptr);
+  if (workload.evaluation != nullptr) {
+    worker.lend([&](const ForwardPass& pass) { workload.evaluation->rehearse(pass); });
+  }
 
   MemoryNeed need{.reserved = worker.arena().high_water(),
                   .weights = worker.store().weight_bytes(),

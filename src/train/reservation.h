@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/dry_run.h"
+#include "train/evaluation_hook.h"
 #include "train/run_config.h"
 
 namespace triax {
@@ -16,6 +17,7 @@ struct Workload {
   int64_t validation_sequences = 0;
   int64_t sequences_per_ramp_step = 0;  // the whole run's, over the steps of its ramp
   bool saves_midway = false;            // so that saving in the background is of use
+  const EvaluationHook* evaluation = nullptr;
 };
 
 // In bytes.

@@ -70,6 +70,12 @@ struct ValidationConfig {
   int64_t tokens = 0;  // over all sets
 };
 
+struct EvaluationConfig {
+  int64_t every = 0;
+  std::optional<Path> suite;
+  std::string tasks;  // else their TOML list, which the caller that adds the hook writes
+};
+
 struct SaveConfig {
   int64_t every = 1000;
   int64_t keep = 0;  // 0 keeps all
@@ -90,10 +96,13 @@ struct RunConfig {
   uint64_t seed = 1234;
   std::optional<DType> precision;  // absent for "auto", until the device decides
   ModelConfig model;
-  Path tokenizer;
+  // Exactly one of these two is set, as model_name.h says.
+  std::optional<Path> from;
+  std::optional<Path> tokenizer;
   DataSpec data;
   bool document_mask = false;
   ValidationConfig validation;
+  std::optional<EvaluationConfig> evaluation;
   TrainConfig train;
   OptimizerConfig optimizer;
   LrConfig lr;

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 
 #include "checkpoint/model_files.h"
 #include "train/layout_file.h"
+#include "train/model_source.h"
+#include "train/model_table.h"
 #include "train/run_keys.h"
 
 namespace triax {
@@ -18,20 +19,6 @@ namespace {
 constexpr int64_t most_steps = 1'000'000'000;
 constexpr int64_t most_step_tokens = int64_t{1} << 30;
 constexpr int64_t most_run_tokens = 1'000'000'000'000'000'000;
-constexpr int64_t most_width = 1 << 20;
-constexpr int64_t most_parameters = 10'000'000'000'000;
-
-double below_one(const Config& value) {
-  const double number = value.number(0);
-  if (number >= 1) value.refuse_value("must be below 1");
-  return number;
-}
-
-double above_zero(const Config& value) {
-  const double number = value.number(0);
-  if (number == 0) value.refuse_value("must be above 0");
-  return number;
-}
 
 // PREFIXsteps or PREFIXtokens.
 std::optional<Milestone> read_milestone(const Config& table, const std::string& prefix,
@@ -69,41 +56,6 @@ TrainConfig read_train(const Config& table) {
   if (const Config limit = table["time_limit"]) train.time_limit = limit.seconds();
   if (const Config steps = table["max_skipped_steps"]) train.max_skipped_steps = steps.integer(1);
   return train;
-}
-
-ModelConfig read_model(const Config& table, int64_t sequence_length, int64_t tokenizer_size) {
-  if (const Config family = table["family"]; family && family.choice({"gpt2", "llama"}) != 0) {
-    family.refuse_value("is not supported yet");
-  }
-  ModelConfig model{.layers = table["layers"].integer(1, 10'000),
-                    .hidden = table["hidden"].integer(1, most_width),
-                    .heads = table["heads"].integer(1, most_width),
-                    .vocab = tokenizer_size,
-                    .max_positions = sequence_length};
-  if (model.hidden % model.heads != 0) {
-    table["heads"].refuse_value(fmt::format("does not divide hidden = {}", model.hidden));
-  }
-  model.kv_heads = model.heads;
-  model.mlp_hidden = 4 * model.hidden;
-  model.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.hidden));
-  if (const Config width = table["mlp_hidden"]) model.mlp_hidden = width.integer(1, 4 * most_width);
-  if (const Config vocab = table["vocab"]) model.vocab = vocab.integer(1, 16 * most_width);
-  if (model.vocab < tokenizer_size) {
-    table["vocab"].refuse_value(fmt::format("is below the tokenizer's {} ids", tokenizer_size));
-  }
-  if (const Config most = table["max_positions"]) model.max_positions = most.integer(1, most_width);
-  if (model.max_positions < sequence_length) {
-    table["max_positions"].refuse_value(
-        fmt::format("is below train.sequence_length = {}", sequence_length));
-  }
-  if (const Config tie = table["tie_embeddings"]) model.tie_embeddings = tie.boolean();
-  if (const Config epsilon = table["norm_eps"]) model.norm_eps = above_zero(epsilon);
-  if (const Config dropout = table["dropout"]) model.dropout = below_one(dropout);
-  if (const Config deviation = table["init_std"]) model.init_std = deviation.number(0);
-  if (model.parameters() > most_parameters) {
-    table.refuse("the model has more than 10 trillion parameters, which is the limit");
-  }
-  return model;
 }
 
 std::vector<SourceSpec> read_sources(const Config& list) {
@@ -197,6 +149,17 @@ SpikeGuardConfig read_spike_guard(const Config& table) {
   return guard;
 }
 
+EvaluationConfig read_evaluation(const Config& table, const SaveConfig& save) {
+  EvaluationConfig evaluation{.every = table["every"] ? table["every"].integer(1) : save.every};
+  if (const Config suite = table["suite"]) {
+    if (table["tasks"]) suite.refuse_value("and evaluation.tasks are both set; keep one");
+    evaluation.suite = suite.path();
+  } else if (!table["tasks"]) {
+    table.refuse("one of evaluation.tasks and evaluation.suite is required");
+  }
+  return evaluation;
+}
+
 void read_top_level(const Config& file, RunConfig& config) {
   config.file = file.file();
   config.output = file["output"].path();
@@ -212,9 +175,43 @@ void read_top_level(const Config& file, RunConfig& config) {
   }
 }
 
+// Sets the model's shape, and the name of its source or its tokenizer.
+Tokenizer read_model(const Config& file, const JobOptions& options, RunConfig& config,
+                     std::optional<StoredModel>& source) {
+  const Config table = file["model"];
+  const Config named = file["data"]["tokenizer"];
+  const int64_t length = config.train.sequence_length;
+  if (!table["from"]) {
+    const FoundModel found = locate_model(named, false, options.find_model);
+    Tokenizer tokenizer = find_tokenizer(found.folder);
+    config.tokenizer = found.name;
+    config.model = read_new_model(table, length, tokenizer.vocab_size());
+    return tokenizer;
+  }
+  ModelSource opened =
+      open_source(table["from"], config.output, options.resume_from, options.find_model);
+  config.from = opened.name;
+  source = std::move(opened.model);
+  config.model = read_continued_model(table, length, source->config);
+  if (named && !names_model(named, opened.name)) {
+    const Path folder = locate_model(named, false, options.find_model).folder;
+    if (find_tokenizer(folder).hash() != source->tokenizer.hash()) {
+      named.refuse_value("is not the tokenizer of model.from; leave the key out");
+    }
+  }
+  return source->tokenizer;
+}
+
 }  // namespace
 
-Job open_job(const Config& file, std::optional<int> processes) {
+SpecialTokens Job::special_tokens() const {
+  SpecialTokens special =
+      source ? source->special : SpecialTokens{.end_of_document = tokenizer.end_of_document()};
+  if (const auto id = dataset->end_of_document()) special.end_of_document = id;
+  return special;
+}
+
+Job open_job(const Config& file, const JobOptions& options) {
   check_run_file_keys(file);
   RunConfig config;
   read_top_level(file, config);
@@ -223,14 +220,15 @@ Job open_job(const Config& file, std::optional<int> processes) {
   config.lr = read_lr(file);
   config.save = read_save(file["checkpoint"]);
   if (const Config guard = file["spike_guard"]) config.spike_guard = read_spike_guard(guard);
+  if (const Config table = file["evaluation"])
+    config.evaluation = read_evaluation(table, config.save);
 
-  config.tokenizer = file["data"]["tokenizer"].path();
-  Tokenizer tokenizer = find_tokenizer(config.tokenizer);
-  config.model = read_model(file["model"], config.train.sequence_length, tokenizer.vocab_size());
-  config.parallel = read_parallel(file, config, processes);
+  std::optional<StoredModel> source;
+  Tokenizer tokenizer = read_model(file, options, config, source);
+  config.parallel = read_parallel(file, config, options.processes);
   read_data(file, tokenizer, config);
   auto dataset = std::make_shared<const Dataset>(config.data);
-  return {std::move(config), std::move(tokenizer), std::move(dataset)};
+  return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source)};
 }
 
 }  // namespace triax

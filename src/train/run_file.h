@@ -5,8 +5,11 @@
 #include <optional>
 
 #include "base/config.h"
+#include "checkpoint/stored_model.h"
 #include "data/dataset.h"
 #include "text/tokenizer.h"
+#include "train/evaluation_hook.h"
+#include "train/model_name.h"
 #include "train/run_config.h"
 
 namespace triax {
@@ -16,9 +19,20 @@ struct Job {
   RunConfig config;
   Tokenizer tokenizer;
   std::shared_ptr<const Dataset> dataset;
+  std::optional<StoredModel> source;                 // see open_source
+  std::shared_ptr<const EvaluationHook> evaluation;  // the caller adds it, if `config` has one
+
+  // The start and end tokens that the run's checkpoints will have.
+  SpecialTokens special_tokens() const;
 };
 
-// `processes` is the number that a launcher started, if one did. Throws InputError.
-Job open_job(const Config& file, std::optional<int> processes);
+struct JobOptions {
+  FindModel find_model;
+  std::optional<int> processes;  // that a launcher started, if one did
+  std::optional<Path> resume_from;
+};
+
+// Throws InputError.
+Job open_job(const Config& file, const JobOptions& options);
 
 }  // namespace triax

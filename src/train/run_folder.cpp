@@ -23,9 +23,16 @@ constexpr const char* undone_file = "metrics-undone.jsonl";
 constexpr const char* events_file = "events.jsonl";
 constexpr const char* history_file = "history.jsonl";
 
+template <typename Value>
+JsonLine json_of(const Value& value) {
+  return value;
+}
+
+JsonLine json_of(const JsonText& value) { return JsonLine::parse(value.text); }
+
 std::string format_line(JsonLine line, const Fields& fields) {
   for (const auto& field : fields) {
-    std::visit([&](const auto& value) { line[field.first] = value; }, field.second);
+    std::visit([&](const auto& value) { line[field.first] = json_of(value); }, field.second);
   }
   return line.dump(-1, ' ', false, JsonLine::error_handler_t::replace);
 }
@@ -107,6 +114,18 @@ bool has_logged_a_save(const Path& folder) {
   const Path events = folder / events_file;
   return exists(events) &&
          MappedFile(events).bytes().find(R"({"event":"saved")") != std::string_view::npos;
+}
+
+bool has_logged_evaluation(const Path& folder, int64_t step) {
+  if (!exists(folder / events_file)) return false;
+  const MappedFile file(folder / events_file);
+  const std::string saving = fmt::format(R"({{"event":"save","step":{},)", step);
+  const std::string evaluating = fmt::format(R"({{"event":"evaluation","step":{},)", step);
+  bool logged = false;
+  for (const std::string_view line : finished_lines(file.bytes())) {
+    logged = line.starts_with(evaluating) || (logged && !line.starts_with(saving));
+  }
+  return logged;
 }
 
 RunLog::RunLog(const Path& folder, std::string config, Path run_file)

@@ -30,9 +30,17 @@ int64_t last_logged_step(const Path& folder);
 
 bool has_logged_a_save(const Path& folder);
 
+// Whether this step has been evaluated since it was last saved. An earlier evaluation was of steps
+// that the run then took again.
+bool has_logged_evaluation(const Path& folder, int64_t step);
+
+struct JsonText {
+  std::string text;
+};
+
 // The fields of a JSON line, in order. A number that is not finite is written as null.
 using FieldValue = std::variant<int64_t, double, std::string, std::vector<std::string>,
-                                std::map<std::string, double>>;
+                                std::map<std::string, double>, JsonText>;
 using Fields = std::vector<std::pair<std::string, FieldValue>>;
 
 class RunLog {

@@ -20,6 +20,21 @@ const std::vector<KeyAlias> peer_names = {
     {"hidden_dropout", "model.dropout"},
     {"init_method_std", "model.init_std"},
     {"tie_word_embeddings", "model.tie_embeddings"},
+    {"model_type", "model.family"},
+    {"num_key_value_heads", "model.kv_heads"},
+    {"num_query_groups", "model.kv_heads"},
+    {"n_kv_heads", "model.kv_heads"},
+    {"rms_norm_eps", "model.norm_eps"},
+    {"layer_norm_epsilon", "model.norm_eps"},
+    {"norm_epsilon", "model.norm_eps"},
+    {"rotary_base", "model.rope_theta"},
+    {"untie_embeddings_and_output_weights", "model.tie_embeddings"},
+    {"low_freq_factor", "model.rope_scaling.low_frequency"},
+    {"high_freq_factor", "model.rope_scaling.high_frequency"},
+    {"original_max_position_embeddings", "model.rope_scaling.original_positions"},
+    {"model_name_or_path", "model.from"},
+    {"pretrained_checkpoint", "model.from"},
+    {"init_from", "model.from"},
     {"data_path", "data.sources"},
     {"reset_attention_mask", "data.document_mask"},
     {"eval_interval", "validation.every"},
@@ -68,11 +83,14 @@ const std::vector<std::string_view>& run_file_keys() {
       "output", "seed", "device", "precision",
       "model.family", "model.layers", "model.hidden", "model.heads", "model.mlp_hidden",
       "model.vocab", "model.max_positions", "model.tie_embeddings", "model.norm_eps",
-      "model.dropout", "model.init_std",
+      "model.dropout", "model.init_std", "model.from", "model.kv_heads", "model.rope_theta",
+      "model.rope_scaling.factor", "model.rope_scaling.original_positions",
+      "model.rope_scaling.low_frequency", "model.rope_scaling.high_frequency",
       "data.tokenizer", "data.sources.name", "data.sources.paths", "data.sources.weight",
       "data.document_mask",
       "validation.fraction", "validation.sources.name", "validation.sources.paths",
       "validation.sources.weight", "validation.every", "validation.tokens",
+      "evaluation.every", "evaluation.tasks", "evaluation.suite",
       "train.steps", "train.tokens", "train.epochs", "train.sequence_length", "train.global_batch",
       "train.micro_batch", "train.batch_ramp.start", "train.batch_ramp.step",
       "train.batch_ramp.tokens", "train.stop_after", "train.time_limit", "train.max_skipped_steps",
@@ -92,11 +110,18 @@ const std::vector<std::string_view>& run_file_keys() {
   return keys;
 }
 
-void check_run_file_keys(const Config& file) {
-  for (const char* key : {"from", "kv_heads", "rope_theta"}) {
-    if (const Config value = file["model"][key]) value.refuse_value("is not supported yet");
-  }
-  file.allow_only(run_file_keys(), peer_names);
+void check_run_file_keys(const Config& file) { file.allow_only(run_file_keys(), peer_names); }
+
+double below_one(const Config& value) {
+  const double number = value.number(0);
+  if (number >= 1) value.refuse_value("must be below 1");
+  return number;
+}
+
+double above_zero(const Config& value) {
+  const double number = value.number(0);
+  if (number == 0) value.refuse_value("must be above 0");
+  return number;
 }
 
 }  // namespace triax

@@ -1,6 +1,7 @@
-// The keys of a run file.
+// The keys of a run file, and the limits that several share.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -10,7 +11,12 @@ namespace triax {
 
 const std::vector<std::string_view>& run_file_keys();
 
-// Refuses a key that is unknown, or whose feature is not built.
+// Refuses a key that is unknown. Those within evaluation.tasks are left to their reader.
 void check_run_file_keys(const Config& file);
+
+constexpr int64_t most_width = 1 << 20;
+
+double below_one(const Config& value);
+double above_zero(const Config& value);
 
 }  // namespace triax

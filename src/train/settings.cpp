@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/config.h"
+#include "train/model_name.h"
 
 namespace triax {
 namespace {
@@ -69,24 +70,42 @@ std::string source_list(const std::vector<SourceSpec>& sources, const Path& outp
   return text + "]";
 }
 
-void list_model(const ModelConfig& model, SettingList& list) {
-  list.open_table("model");
-  list.recipe("family", R"("gpt2")");
+void list_shape(const ModelConfig& model, SettingList& list) {
+  list.recipe("family", quoted_name(family_names, model.family));
   list.recipe("layers", model.layers);
   list.recipe("hidden", model.hidden);
   list.recipe("heads", model.heads);
+  list.recipe("kv_heads", model.kv_heads);
+  list.lines.back().in_recipe = model.kv_heads != model.heads;
   list.recipe("mlp_hidden", model.mlp_hidden);
   list.recipe("vocab", model.vocab);
   list.recipe("max_positions", model.max_positions);
   list.recipe("tie_embeddings", model.tie_embeddings);
   list.recipe("norm_eps", model.norm_eps);
-  list.recipe("dropout", model.dropout);
-  list.recipe("init_std", model.init_std);
+  if (model.rotates()) list.recipe("rope_theta", model.rope_theta);
+  if (const auto& scaling = model.rope_scaling) {
+    list.recipe(
+        "rope_scaling",
+        fmt::format(
+            "{{ factor = {}, original_positions = {}, low_frequency = {}, high_frequency = {} }}",
+            scaling->factor, scaling->original_positions, scaling->low_frequency,
+            scaling->high_frequency));
+  }
+}
+
+void list_model(const RunConfig& config, SettingList& list) {
+  list.open_table("model");
+  if (config.from) list.free("from", toml_string(name_seen_from(config.output, *config.from)));
+  list_shape(config.model, list);
+  list.recipe("dropout", config.model.dropout);
+  if (!config.from) list.recipe("init_std", config.model.init_std);
 }
 
 void list_data(const RunConfig& config, SettingList& list) {
   list.open_table("data");
-  list.free("tokenizer", quoted_path(config.tokenizer, config.output));
+  if (const auto& name = config.tokenizer) {
+    list.free("tokenizer", toml_string(name_seen_from(config.output, *name)));
+  }
   list.free("sources", source_list(config.data.sources, config.output));
   list.recipe("document_mask", config.document_mask);
   list.open_table("validation");
@@ -96,6 +115,13 @@ void list_data(const RunConfig& config, SettingList& list) {
   }
   list.recipe("every", config.validation.every);
   list.recipe("tokens", config.validation.tokens);
+}
+
+void list_evaluation(const EvaluationConfig& evaluation, const Path& output, SettingList& list) {
+  list.open_table("evaluation");
+  list.free("every", evaluation.every);
+  if (evaluation.suite) return list.free("suite", quoted_path(*evaluation.suite, output));
+  list.free("tasks", evaluation.tasks);
 }
 
 void list_train(const TrainConfig& train, SettingList& list) {
@@ -171,8 +197,9 @@ std::vector<SettingList::Line> list_settings(const RunConfig& config) {
   list.recipe("seed", config.seed);
   list.free("device", R"("cpu")");
   list.recipe("precision", toml_string(name_of(*config.precision)));
-  list_model(config.model, list);
+  list_model(config, list);
   list_data(config, list);
+  if (config.evaluation) list_evaluation(*config.evaluation, config.output, list);
   list_train(config.train, list);
   list_optimizer(config.optimizer, config.lr, list);
   list_parallel(config.parallel, list);
@@ -208,6 +235,7 @@ Recipe recipe_of(const RunConfig& config, const Dataset& dataset) {
     if (line.in_recipe)
       recipe[line.table.empty() ? line.key : line.table + "." + line.key] = line.value;
   }
+  if (config.from) recipe[source_key] = name_seen_from(config.output, *config.from);
   add_sources("data.sources", dataset.sources(), recipe);
   if (!config.data.validation_sources.empty()) {
     add_sources("validation.sources", dataset.validation_sets(), recipe);
@@ -215,8 +243,18 @@ Recipe recipe_of(const RunConfig& config, const Dataset& dataset) {
   return recipe;
 }
 
-bool Change::alters_shape() const {
-  const std::set<std::string> harmless = {"model.dropout", "model.init_std", "model.norm_eps"};
+Recipe shape_of(const ModelConfig& model) {
+  SettingList list;
+  list_shape(model, list);
+  Recipe shape;
+  for (const SettingList::Line& line : list.lines) shape[line.key] = line.value;
+  return shape;
+}
+
+bool Change::alters_shape(const Recipe& recipe) const {
+  std::set<std::string> harmless = {source_key,       "model.dropout",    "model.init_std",
+                                    "model.norm_eps", "model.rope_theta", "model.rope_scaling"};
+  if (recipe.contains("model.rope_theta")) harmless.insert("model.max_positions");
   return key == "data.tokenizer" || (key.starts_with("model.") && !harmless.contains(key));
 }
 

@@ -23,6 +23,12 @@ using Recipe = std::map<std::string, std::string>;
 // Files count by their content, not by their paths.
 Recipe recipe_of(const RunConfig& config, const Dataset& dataset);
 
+// In a recipe, the name of the model that the run began from, as seen from the run folder.
+inline constexpr const char* source_key = "model.from";
+
+// The keys of the [model] table that the stored model fixes.
+Recipe shape_of(const ModelConfig& model);
+
 struct Change {
   static constexpr const char* not_set = "not set";
 
@@ -30,8 +36,8 @@ struct Change {
   std::string before;
   std::string after;
 
-  // If so, the stored weights do not fit the new run.
-  bool alters_shape() const;
+  // If so, the stored weights do not fit the new run, which has this recipe.
+  bool alters_shape(const Recipe& recipe) const;
   bool alters_batches() const;
   // If so, a position in the blend means other samples than it did.
   bool alters_blend() const;

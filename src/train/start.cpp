@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "comm/host.h"
+#include "train/model_source.h"
 #include "train/run_folder.h"
 
 namespace triax {
@@ -24,9 +25,10 @@ void refuse_renamed_source(const Start& start) {
   }
 }
 
-void check_changes(const Start& start, const StartOptions& options) {
+void check_changes(const Start& start, const Recipe& recipe, const StartOptions& options) {
   refuse_renamed_source(start);
-  const bool alters_shape = std::ranges::any_of(start.changes, &Change::alters_shape);
+  const bool alters_shape = std::ranges::any_of(
+      start.changes, [&](const Change& change) { return change.alters_shape(recipe); });
   if (options.allow_changes && !alters_shape) return;
   std::string listing;
   for (const Change& change : start.changes) {
@@ -86,10 +88,12 @@ RunState with_latest_skips(const Start& start, const Path& output) {
 }  // namespace
 
 std::string describe(const Change& change) {
-  return fmt::format("{}: was {}, is now {}{}", change.key, change.before, change.after,
-                     change.reorders_samples()
-                         ? " (a new sample order: this epoch repeats some text and misses some)"
-                         : "");
+  std::string text = fmt::format("{}: was {}, is now {}", change.key, change.before, change.after);
+  if (change.reorders_samples()) {
+    text += " (a new sample order: this epoch repeats some text and misses some)";
+  }
+  if (change.key == source_key) text += " (the weights stay those of the checkpoint)";
+  return text;
 }
 
 Start find_start(const Path& output, const Recipe& recipe, const StartOptions& options,
@@ -116,8 +120,11 @@ Start find_start(const Path& output, const Recipe& recipe, const StartOptions& o
       throw InputError("{}: already holds another run; --resume-from needs a new output",
                        output.string());
     }
+    if (const auto name = branches ? source_name_of(*start.checkpoint) : std::nullopt) {
+      start.state.recipe[source_key] = name_seen_from(output, *name);
+    }
     start.changes = changes_between(start.state.recipe, recipe);
-    check_changes(start, options);
+    check_changes(start, recipe, options);
   });
   if (branches) start.state.origin = origin;
   apply_changes(start.changes, start.state);

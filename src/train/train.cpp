@@ -33,16 +33,17 @@ std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progr
                      config.output.string(), progress.step);
 }
 
-Workload workload_of(const RunConfig& config, const Dataset& dataset, const Timeline& timeline,
-                     Progress from) {
+Workload workload_of(const Job& job, const Timeline& timeline, Progress from) {
+  const RunConfig& config = job.config;
   const int64_t end = timeline.end().step;
   const int64_t last_step = std::min(end, config.train.stop_after.value_or(end));
   const int64_t ramp_steps = config.train.batch_ramp ? timeline.ramp_end().step : 0;
   const int64_t sequences = timeline.end().tokens / config.train.sequence_length;
   return {.batch_sizes = timeline.batch_sizes(from),
-          .validation_sequences = Validation(config, dataset).sequences(),
+          .validation_sequences = Validation(config, *job.dataset).sequences(),
           .sequences_per_ramp_step = ramp_steps > 0 ? sequences / ramp_steps : 0,
-          .saves_midway = round_up(from.step + 1, config.save.every) < last_step};
+          .saves_midway = round_up(from.step + 1, config.save.every) < last_step,
+          .evaluation = job.evaluation.get()};
 }
 
 void warn_about(const RunConfig& config, const Dataset& dataset, const Timeline& timeline,
@@ -69,7 +70,10 @@ void warn_about(const RunConfig& config, const Dataset& dataset, const Timeline&
 TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
                    const Runtime& runtime) {
   const Dataset& dataset = *job.dataset;
-  RunConfig config = job.config;
+  ensure(job.config.evaluation.has_value() == (job.evaluation != nullptr),
+         "an evaluation has its hook");
+  Job resolved = job;
+  RunConfig& config = resolved.config;
   if (!config.precision) config.precision = agree_on_precision(world, runtime.device);
 
   // A new folder is made only when nothing is left to refuse.
@@ -88,19 +92,21 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   const Progress progress = start.state.progress;
   const Timeline timeline(config.train, config.lr,
                           epoch_tokens(dataset, config.train.sequence_length), start.state.anchor);
-  if (const auto reason = nothing_to_do(config, progress, timeline.end())) {
+  const std::optional<std::string> reason = nothing_to_do(config, progress, timeline.end());
+  TrainOutcome idle{.summary = world.rank() == 0 ? reason.value_or("") : ""};
+  if (reason) {
     if (!exists(checkpoints_folder(config.output))) {
       throw InputError(
           "{}: the branch would have no step to take; lengthen the run, with --allow-changes",
           start.checkpoint->folder().string());
     }
-    return {.summary = world.rank() == 0 ? *reason : ""};
+    if (!owes_evaluation(config, progress.step, timeline.end().step, world)) return idle;
   }
 
   const auto profile = options.profile ? std::make_unique<Profile>() : nullptr;
   const std::unique_ptr<Group> timed_world = profile ? profile->wrap(world) : nullptr;
   Mesh mesh(profile ? *timed_world : world, config.parallel.layout);
-  const Workload workload = workload_of(config, dataset, timeline, progress);
+  const Workload workload = workload_of(job, timeline, progress);
   const Reservation reservation =
       plan_memory(config, workload, mesh, runtime.dry_run, available_memory());
   config.train.micro_batch = reservation.micro_batch;
@@ -112,9 +118,10 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   }
 
   take_lock(true);
-  const Job resolved{config, job.tokenizer, job.dataset};
-  return Trainer({resolved, start_options, timeline, reservation, runtime, mesh, profile.get()})
-      .run(start);
+  Trainer trainer({resolved, start_options, timeline, reservation, runtime, mesh, profile.get()});
+  if (!reason) return trainer.run(start);
+  trainer.catch_up(start);
+  return idle;
 }
 
 }  // namespace triax

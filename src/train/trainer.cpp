@@ -18,7 +18,17 @@ std::unique_ptr<Stream> open_compute_stream(const Runtime& runtime, Profile* pro
   return profile ? profile->wrap(std::move(stream)) : std::move(stream);
 }
 
+bool evaluation_is_due(const RunConfig& config, int64_t step, int64_t last_step) {
+  return config.evaluation && step > 0 &&
+         (step % config.evaluation->every == 0 || step >= last_step);
+}
+
 }  // namespace
+
+bool owes_evaluation(const RunConfig& config, int64_t step, int64_t last_step, Group& world) {
+  const auto look = [&] { return has_logged_evaluation(config.output, step) ? "" : "owed"; };
+  return evaluation_is_due(config, step, last_step) && !on_first_rank(world, look).empty();
+}
 
 Trainer::Trainer(const Setup& setup)
     : setup_(setup),
@@ -33,13 +43,8 @@ Trainer::Trainer(const Setup& setup)
                        config_.parallel.timeout}) {}
 
 TrainOutcome Trainer::run(const Start& start) {
-  restore(start);
+  begin(start);
   const Progress end = setup_.timeline.end();
-  if (world_.rank() == 0)
-    reporter_.emplace(config_, setup_.reservation, setup_.runtime.threads, end);
-  report([&](Reporter& reporter) { reporter.started(start); });
-  validate_if_due();
-
   StopWatcher watcher(config_.output, config_.train.time_limit, setup_.runtime.job_clock,
                       setup_.runtime.signal);
   StepResult last;
@@ -50,13 +55,16 @@ TrainOutcome Trainer::run(const Start& start) {
     last = *result;
     const int64_t step = last.progress.step;
     interruption = step == end.step ? std::nullopt : watcher.check(world_);
-    // A job that must stop leaves a validation that is due to the next one.
+    // A job that must stop leaves any validation or evaluation that is due to the next one.
     if (!interruption) validate_if_due();
     ends = interruption || step == end.step || step == config_.train.stop_after;
     // Saves of a model that has diverged would push the good ones out.
     const bool save_is_due = step % config_.save.every == 0 && state_.skipped_in_a_row == 0;
     if (ends || save_is_due) save(!ends && setup_.reservation.background_saves);
-    report_saved(ends ? writer_.finish() : writer_.poll());
+    const bool evaluates = !interruption && evaluation_is_due(config_, step, end.step);
+    // An evaluation can be long, so the step is safe on disk before it begins.
+    report_saved(ends || evaluates ? writer_.finish() : writer_.poll());
+    if (evaluates) evaluate();
   }
 
   const bool finished = last.progress.step == end.step;
@@ -71,12 +79,40 @@ TrainOutcome Trainer::run(const Start& start) {
   return {.interrupted = interruption.has_value(), .summary = summarise(last)};
 }
 
+void Trainer::catch_up(const Start& start) {
+  begin(start);
+  worker_.store().settle();
+  report([&](Reporter& reporter) {
+    if (state_.progress.step >= setup_.timeline.end().step)
+      return reporter.finished(state_.progress);
+    reporter.stopped(state_.progress.step, "train.stop_after");
+  });
+}
+
+void Trainer::begin(const Start& start) {
+  restore(start);
+  const Progress end = setup_.timeline.end();
+  if (world_.rank() == 0)
+    reporter_.emplace(config_, setup_.reservation, setup_.runtime.threads, end);
+  report([&](Reporter& reporter) { reporter.started(start); });
+  validate_if_due();
+  if (owes_evaluation(config_, state_.progress.step, end.step, world_)) evaluate();
+}
+
 void Trainer::restore(const Start& start) {
   state_ = start.state;
-  if (!start.checkpoint) return worker_.optimizer().initialise(config_.seed);
-  worker_.optimizer().restore([&](std::span<const Piece> pieces) {
-    start.checkpoint->load_together(world_, pieces, *stream_, config_.parallel.timeout);
-  });
+  Optimizer& optimizer = worker_.optimizer();
+  if (start.checkpoint) {
+    optimizer.restore([&](std::span<const Piece> pieces) {
+      start.checkpoint->load_together(world_, pieces, *stream_, config_.parallel.timeout);
+    });
+  } else if (const auto& source = setup_.job.source) {
+    optimizer.start_from([&](std::span<const Piece> pieces) {
+      source->load(world_, pieces, *stream_, config_.parallel.timeout);
+    });
+  } else {
+    optimizer.initialise(config_.seed);
+  }
 }
 
 std::optional<StepResult> Trainer::step() {
@@ -156,6 +192,16 @@ void Trainer::validate_if_due() {
   report([&](Reporter& reporter) { reporter.validated(state_.progress, loss); });
 }
 
+void Trainer::evaluate() {
+  const Stopwatch clock;
+  const auto show = [&](double done) {
+    report([&](Reporter& reporter) { reporter.evaluating(state_.progress.step, done); });
+  };
+  EvaluationReport result;
+  worker_.lend([&](const ForwardPass& pass) { result = setup_.job.evaluation->run(pass, show); });
+  report([&](Reporter& reporter) { reporter.evaluated(state_.progress, result, clock.seconds()); });
+}
+
 void Trainer::save(bool in_background) {
   const Stopwatch pause;
   report_saved(writer_.finish());
@@ -163,7 +209,9 @@ void Trainer::save(bool in_background) {
   report([&](Reporter& reporter) {
     reporter.about_to_save();
     snapshot.state = format_state(state_);
-    snapshot.files = model_files(config_.model, setup_.job.tokenizer, dataset_.end_of_document());
+    const Job& job = setup_.job;
+    snapshot.files = model_files(config_.model, job.tokenizer, job.special_tokens().end_of_document,
+                                 job.source ? job.source->companions : Companions());
   });
   writer_.save(std::move(snapshot), *stream_, in_background);
   report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });

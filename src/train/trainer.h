@@ -12,6 +12,10 @@
 
 namespace triax {
 
+// Collective: whether the step that a job starts from is due for an evaluation that no job has
+// logged.
+bool owes_evaluation(const RunConfig& config, int64_t step, int64_t last_step, Group& world);
+
 class Trainer {
  public:
   // All that was settled before the start. It outlives the trainer.
@@ -30,7 +34,11 @@ class Trainer {
 
   TrainOutcome run(const Start& start);
 
+  // In place of `run`, for a job that has no step to take but owes an evaluation.
+  void catch_up(const Start& start);
+
  private:
+  void begin(const Start& start);
   void restore(const Start& start);
   // Gives nothing if the step was a spike, and the run has gone back.
   std::optional<StepResult> step();
@@ -39,6 +47,7 @@ class Trainer {
   // Collective: throws, but only once rank 0 has logged everything and any save has ended.
   void fail(const std::string& message);
   void validate_if_due();
+  void evaluate();
   void save(bool in_background);
   void report_saved(std::optional<int64_t> step);
   std::string summarise(const StepResult& last);

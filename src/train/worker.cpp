@@ -78,6 +78,12 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
   return share_losses(sums);
 }
 
+void Worker::lend(const std::function<void(const ForwardPass&)>& work) {
+  context_.sequence_parallel = false;
+  work({context_, mesh_, engine_, store_});
+  context_.sequence_parallel = config_.parallel.sequence_parallel;
+}
+
 BatchShare Worker::load_share(Range sequences, const ReadSample& read) {
   const bool needs_tokens =
       engine_.has_input_layer() || engine_.has_output_layer() || config_.document_mask;

@@ -3,9 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/forward_pass.h"
 #include "optim/optimizer.h"
 #include "train/batch_share.h"
 #include "train/run_config.h"
@@ -27,6 +28,9 @@ class Worker {
 
   // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
   std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
+
+  // Lends the model, as it is now, to work that changes nothing in it.
+  void lend(const std::function<void(const ForwardPass&)>& work);
 
   ZeroStore& store() { return store_; }
   Optimizer& optimizer() { return optimizer_; }

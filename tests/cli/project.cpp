@@ -124,14 +124,10 @@ std::vector<double> Project::metric(const std::string& output, const std::string
   return values;
 }
 
-std::vector<std::map<std::string, std::string>> Project::events(const std::string& output,
-                                                                const std::string& kind) const {
-  std::vector<std::map<std::string, std::string>> found;
+std::vector<FlatJson> Project::events(const std::string& output, const std::string& kind) const {
+  std::vector<FlatJson> found;
   for (const nlohmann::json& line : json_lines(path() / output / "events.jsonl")) {
-    if (line.at("event") != kind) continue;
-    const nlohmann::json flat = line.flatten();
-    auto& fields = found.emplace_back();
-    for (const auto& field : flat.items()) fields[field.key()] = field.value().dump();
+    if (line.at("event") == kind) found.push_back(flatten_json(line.dump()));
   }
   return found;
 }
@@ -154,6 +150,30 @@ void Project::expect_same_run(const std::string& output, const std::string& expe
     EXPECT_EQ(metric(output, field), metric(expected, field)) << field;
   }
   EXPECT_TRUE(read_values(path() / output) == read_values(path() / expected));
+}
+
+void Project::expect_refusal(const Words& settings, const std::string& message,
+                             int processes) const {
+  const auto before = snapshot();
+  const Outcome outcome = try_train("run", settings, processes);
+  EXPECT_EQ(outcome.status, 2) << outcome.err;
+  EXPECT_EQ(count_of(outcome.err, message), 1) << message << " in: " << outcome.err;
+  EXPECT_EQ(count_of(outcome.err, "triax: "), 1) << outcome.err;
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_TRUE(snapshot() == before) << message;
+}
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+FlatJson flatten_json(const std::string& text) {
+  const nlohmann::json flat = nlohmann::json::parse(text).flatten();
+  FlatJson fields;
+  for (const auto& field : flat.items()) fields[field.key()] = field.value().dump();
+  return fields;
 }
 
 Values read_values(const Path& model) {

@@ -5,6 +5,7 @@
 
 #include "checkpoint/folder_lock.h"
 #include "cli/project.h"
+#include "train/trial.h"
 
 namespace triax::testing {
 namespace {
@@ -59,6 +60,35 @@ TEST(Resume, AnyLayoutGoesOnFromAnyOther) {
   project.train("parts", {"parallel.tensor=4", "parallel.pipeline=4", "parallel.zero=0"});
   EXPECT_THAT(project.metric("parts", "loss"),
               ::testing::Pointwise(::testing::DoubleNear(1e-4), project.metric("whole", "loss")));
+}
+
+TEST(Resume, GatedAndGroupedMatricesKeepTheirOrderAcrossLayouts) {
+  const Project project;
+  const auto train = [&](const std::string& output, Words settings) {
+    settings.insert(settings.end(), {"model.family=llama", "model.kv_heads=2"});
+    project.train(output, settings);
+  };
+  train("whole", {"checkpoint.every=2", "train.stop_after=6"});
+  train("parts", {"train.stop_after=2", "parallel.tensor=2", "parallel.pipeline=2"});
+  train("parts", {"train.stop_after=4"});
+  train("parts", {"train.stop_after=6", "parallel.pipeline=4"});
+  EXPECT_THAT(project.metric("parts", "loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-5), project.metric("whole", "loss")));
+  for (const char* step : {"step-2", "step-4", "step-6"}) {
+    const Values parts = read_values(project / "parts/checkpoints" / step);
+    for (const auto& [name, values] : read_values(project / "whole/checkpoints" / step)) {
+      EXPECT_LE(distance(parts.at(name), values), 1e-4 * norm_of(values)) << step << ": " << name;
+    }
+  }
+}
+
+TEST(Resume, OnlyRotaryPositionsCanGrow) {
+  const Words longer = {"train.sequence_length=32", "--allow-changes"};
+  const Project project;
+  project.train("run", {"train.stop_after=2"});
+  project.expect_refusal(longer, "shape and tokenizer cannot change");
+  project.train("llama", {"model.family=llama", "train.stop_after=2"});
+  project.train("llama", {"model.family=llama", "model.rope_theta=5e4", longer[0], longer[1]});
 }
 
 TEST(Resume, AStepAtRateZeroChangesNoMasterWeight) {

@@ -11,12 +11,6 @@
 namespace triax::testing {
 namespace {
 
-int count_of(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 TEST(Train, LearnsAndLogsEveryStep) {
   const Project project;
   const Outcome outcome = project.train("run", {"train.steps=60", "validation.every=25"});
@@ -47,11 +41,21 @@ TEST(Train, LearnsAndLogsEveryStep) {
 
 TEST(Train, TheResolvedConfigGivesTheSameRun) {
   const Project project;
-  project.train("run", {"lr_schedule.kind=wsd", "spike_guard.window=5", "checkpoint.keep=2"});
+  project.train("run", {"lr_schedule.kind=wsd", "spike_guard.window=5", "checkpoint.keep=2",
+                        "model.family=llama", "model.kv_heads=1", "model.rope_theta=50",
+                        "model.rope_scaling={factor=4, original_positions=24}"});
   const Outcome again = project.triax({"train", "run/config.toml", "--set", "output=again"});
   ASSERT_EQ(again.status, 0) << again.err;
   project.expect_same_run("again", "run");
   EXPECT_EQ(read_file(project / "again/config.toml"), read_file(project / "run/config.toml"));
+}
+
+TEST(Train, TheFamilySetsDefaults) {
+  const Project project;
+  project.train("run", {"model.family=llama", "train.steps=1"});
+  EXPECT_THAT(read_file(project / "run/config.toml"),
+              HasSubstr("kv_heads = 4\nmlp_hidden = 96\nvocab = 301\nmax_positions = 16\n"
+                        "tie_embeddings = false\nnorm_eps = 1e-05\nrope_theta = 10000\n"));
 }
 
 // A key that the resolved config lacked would also escape the comparison on a resume.
@@ -61,10 +65,15 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
   for (const std::string line : {"steps = 12\n", "warmup_steps = 6\n"})
     text.erase(text.find(line), line.size());
   project.write("run.toml", text);
-  project.train("a", {"train.steps=1", "lr_schedule={warmup_steps=1, decay_steps=1, kind='wsd'}",
+  project.write("suite.toml", "tasks = [{ task = 'perplexity', data = 'small.jsonl' }]");
+  project.train("a", {"model.family=llama", "model.rope_scaling={factor=2, original_positions=8}",
+                      "evaluation.suite=suite.toml", "train.steps=1",
+                      "lr_schedule={warmup_steps=1, decay_steps=1, kind='wsd'}",
                       "train.stop_after=1", "train.time_limit=99", "spike_guard.factor=2"});
-  project.train("b", {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
-                      "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]"});
+  project.train("b",
+                {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
+                 "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]", "model.from=a",
+                 "evaluation.tasks=[{task='perplexity', data='small.jsonl'}]"});
   project.train("c", {"train.epochs=0.001", "parallel.pipeline_schedule=interleaved",
                       "validation={sources=[{name='v', paths='tokens/small'}]}"});
   for (const std::string_view key : run_file_keys()) {
@@ -150,18 +159,6 @@ TEST(Train, ProcessesAndThreadsGiveEqualBits) {
   project.expect_same_run("mpi", "threads");
 }
 
-// One message, status 2, and no file made or changed.
-void expect_refusal(const Project& project, const Words& settings, const std::string& message,
-                    int processes = 0) {
-  const auto before = project.snapshot();
-  const Outcome outcome = project.try_train("run", settings, processes);
-  EXPECT_EQ(outcome.status, 2) << outcome.err;
-  EXPECT_EQ(count_of(outcome.err, message), 1) << message << " in: " << outcome.err;
-  EXPECT_EQ(count_of(outcome.err, "triax: "), 1) << outcome.err;
-  EXPECT_EQ(outcome.out, "");
-  EXPECT_TRUE(project.snapshot() == before) << message;
-}
-
 TEST(Train, RefusesABadRunFile) {
   const Project project;
   const std::pair<Words, std::string> cases[] = {
@@ -171,27 +168,33 @@ TEST(Train, RefusesABadRunFile) {
       {{"model.vocab=300"}, "is below the tokenizer's 301 ids"},
       {{"model.max_positions=8"}, "is below train.sequence_length = 16"},
       {{"model.dropout=1"}, "must be below 1"},
-      {{"model.family=llama"}, "is not supported yet"},
-      {{"model.from=gpt2"}, "is not supported yet"},
+      {{"model.family=t5"}, "must be gpt2 or llama"},
+      {{"model.num_key_value_heads=2"}, "did you mean model.kv_heads?"},
+      {{"model.kv_heads=3"}, "model.kv_heads = 3 does not divide heads = 4"},
+      {{"model.rope_theta=5e5"}, R"(applies only to family = "llama")"},
+      {{"model.family=llama", "model.hidden=28"}, "gives heads of 7 columns"},
+      {{"model.family=llama", "model.rope_scaling.factor=8"}, "original_positions is required"},
+      {{"model.family=llama",
+        "model.rope_scaling={factor=8, original_positions=8, low_frequency=4}"},
+       "below high_frequency = 4"},
       {{"device=cuda"}, "is not supported yet"},
       {{"precision=fp16"}, "must be auto, fp32 or bf16"},
       {{"train.tokens=1e6"}, "and steps are both set"},
       {{"optimizer.betas=[0.9]"}, "must be two numbers"},
       {{"data.sources.1.name=large"}, "is used twice"},
       {{"data.sources.1.paths=nowhere"}, "nowhere"},
-      {{"data.tokenizer=nowhere"}, "nowhere"},
+      {{"data.tokenizer=./nowhere"}, "nowhere"},
       {{"--resume-from", "nowhere"}, "nowhere"},
       {{"model.hidden=65536", "model.layers=64"}, "of memory on"},
   };
-  for (const auto& [settings, message] : cases) expect_refusal(project, settings, message);
+  for (const auto& [settings, message] : cases) project.expect_refusal(settings, message);
 }
 
 TEST(Train, RefusesALayoutThatDoesNotDivideTheModel) {
   const Project project;
   project.write("run.toml", read_file(project / "run.toml") + "tensor = 3\n");
-  expect_refusal(
-      project, {},
-      "run.toml:37: heads = 4 does not divide among tensor = 3 ranks; use tensor = 1, 2 or 4");
+  project.expect_refusal(
+      {}, "run.toml:37: heads = 4 does not divide among tensor = 3 ranks; use tensor = 1, 2 or 4");
   const std::pair<Words, std::string> cases[] = {
       {{"parallel.pipeline=5"}, "use pipeline = 4 or less"},
       {{"parallel.pipeline=2", "parallel.pipeline_schedule=interleaved", "parallel.chunks=3"},
@@ -203,27 +206,27 @@ TEST(Train, RefusesALayoutThatDoesNotDivideTheModel) {
   };
   for (auto [settings, message] : cases) {
     settings.emplace_back("parallel.tensor=4");
-    expect_refusal(project, settings, message);
+    project.expect_refusal(settings, message);
   }
-  expect_refusal(project, {"parallel.tensor=2"}, "need a multiple of 2 processes, but 3", 3);
-  expect_refusal(project, {"parallel.tensor=1", "parallel.data=4"}, "use data = 2", 2);
+  project.expect_refusal({"parallel.tensor=2"}, "need a multiple of 2 processes, but 3", 3);
+  project.expect_refusal({"parallel.tensor=1", "parallel.data=4"}, "use data = 2", 2);
 }
 
 TEST(Train, RefusesDamagedOrForeignTokens) {
   const Project project;
   const std::string ids = read_file(project / "tokens/small.bin");
   project.write("tokens/small.bin", ids.substr(0, ids.size() - 2));
-  expect_refusal(project, {}, "small.bin");
-  expect_refusal(project, {}, "small.bin", 2);
+  project.expect_refusal({}, "small.bin");
+  project.expect_refusal({}, "small.bin", 2);
 
   std::filesystem::remove(project / "tokens/small.json");
   project.write("tokens/small.bin", ids.substr(0, 100) + "\x2d\x01" + ids.substr(102));
-  expect_refusal(project, {}, "small.bin");
+  project.expect_refusal({}, "small.bin");
   project.write("tokens/small.bin", ids);
   EXPECT_THAT(project.train("megatron", {"train.steps=1"}).err, HasSubstr("note: "));
 
   project.triax({"tokenizer", "train", "large.jsonl", "--vocab-size", "300", "--output", "other"});
-  expect_refusal(project, {"data.tokenizer=other"}, "tokens/large");
+  project.expect_refusal({"data.tokenizer=other"}, "tokens/large");
 }
 
 TEST(Train, AGlobTakesPairsAndFoldersAlike) {
@@ -237,14 +240,14 @@ TEST(Train, AGlobTakesPairsAndFoldersAlike) {
   EXPECT_EQ(plan("glob", "'tokens/{more,small}'"), plan("list", "['tokens/more', 'tokens/small']"));
   EXPECT_EQ(plan("star", "'tokens/*'"),
             plan("all", "['tokens/large', 'tokens/more', 'tokens/small']"));
-  expect_refusal(project, {"data.sources.0.paths='tokens/{large,smal}'"}, "tokens/smal;");
+  project.expect_refusal({"data.sources.0.paths='tokens/{large,smal}'"}, "tokens/smal;");
 }
 
 TEST(Train, NeverWritesOverWhatIsNotARun) {
   for (const char* name : {"run", "run/config.toml", "run/metrics.jsonl"}) {
     const Project project;
     project.write(name, "mine\n");
-    expect_refusal(project, {}, "choose another output");
+    project.expect_refusal({}, "choose another output");
   }
 }
 

@@ -1,0 +1,29 @@
+// How the caller adds evaluation to training, which knows nothing of tasks.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "engine/forward_pass.h"
+
+namespace triax {
+
+struct EvaluationReport {
+  std::string results;  // JSON, for the event
+  std::string summary;  // one line, for people
+};
+
+// Immutable, so ranks that are threads share one.
+class EvaluationHook {
+ public:
+  virtual ~EvaluationHook() = default;
+
+  // In a dry run: takes the memory that `run` will.
+  virtual void rehearse(const ForwardPass& pass) const = 0;
+
+  // Collective. `show` takes the share that is done, and may be empty.
+  virtual EvaluationReport run(const ForwardPass& pass,
+                               const std::function<void(double)>& show) const = 0;
+};
+
+}  // namespace triax

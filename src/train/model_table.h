@@ -1,0 +1,17 @@
+// Reads the shape and the other settings in a run file's [model] table.
+#pragma once
+
+#include <cstdint>
+
+#include "base/config.h"
+#include "model/model_config.h"
+
+namespace triax {
+
+ModelConfig read_new_model(const Config& table, int64_t sequence_length, int64_t tokenizer_size);
+
+// For a table whose `from` gives the `stored` shape. Keys may repeat it, but not contradict it.
+ModelConfig read_continued_model(const Config& table, int64_t sequence_length,
+                                 const ModelConfig& stored);
+
+}  // namespace triax
