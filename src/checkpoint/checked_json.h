@@ -2,6 +2,7 @@
 // the cause alone, and its caller adds the file. For the module's .cpp files only.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -34,9 +35,14 @@ inline void check_nesting(std::string_view text, int limit) {
 
 inline Json parse(std::string_view text, int limit = nesting_limit) {
   check_nesting(text, limit);
-  Json value = Json::parse(text, nullptr, false);
-  if (value.is_discarded()) throw InputError("not valid JSON");
-  return value;
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    throw InputError("not valid JSON at line {}",
+                     1 + std::ranges::count(text.substr(0, error.byte - 1), '\n'));
+  } catch (const Json::out_of_range&) {
+    throw InputError("not valid JSON: a number is too large");
+  }
 }
 
 inline const Json& member(const Json& object, const char* key) {

@@ -352,6 +352,9 @@ Companions format_hf_settings(const StoredModel& model, DType dtype) {
   config["vocab_size"] = shape.vocab;
   config["tie_word_embeddings"] = shape.tie_embeddings;
   config["torch_dtype"] = dtype == DType::bf16 ? "bfloat16" : "float32";
+  // The first to read all of this form. Without a version, a large tokenizer is taken for a faulty
+  // one of Mistral's, with a warning.
+  config["transformers_version"] = "4.43.0";
   const Json ids = format_token_ids(model);
   config.update(ids);
 

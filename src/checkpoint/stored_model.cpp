@@ -41,6 +41,18 @@ StoredModel open_hugging_face(const Path& folder) {
   return model;
 }
 
+Path find_model_checkpoint(const Path& path) {
+  try {
+    return find_checkpoint(path);
+  } catch (const InputError& error) {
+    std::error_code ignored;
+    if (exists(path / hf_weights_file, ignored) || exists(path / hf_index_file, ignored)) {
+      throw InputError("{}: has weights but no {}; fetch that too", path.string(), hf_config_file);
+    }
+    throw InputError("{}, or a Hugging Face folder with a {}", error.what(), hf_config_file);
+  }
+}
+
 StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
   StoredModel model{
       .folder = checkpoint.folder(),
@@ -69,14 +81,9 @@ bool is_hugging_face_folder(const Path& path) {
 void check_hugging_face_settings(const Path& folder) { read_hugging_face_settings(folder); }
 
 StoredModel open_model(const Path& path) {
-  std::error_code ignored;
-  if (!is_hugging_face_folder(path) && !is_triax_model(path) &&
-      (exists(path / hf_weights_file, ignored) || exists(path / hf_index_file, ignored))) {
-    throw InputError("{}: has weights but no {}; fetch that too", path.string(), hf_config_file);
-  }
   StoredModel model = is_hugging_face_folder(path)
                           ? open_hugging_face(path)
-                          : open_checkpoint_model(Checkpoint::open(find_checkpoint(path)));
+                          : open_checkpoint_model(Checkpoint::open(find_model_checkpoint(path)));
   model.config.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.config.hidden));
 
   SpecialTokens& special = model.special;

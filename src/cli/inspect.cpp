@@ -107,14 +107,14 @@ std::string printable(const std::string& bytes) {
   return shown;
 }
 
-void inspect_hugging_face(const Path& folder) {
-  const StoredModel model = open_model(folder);
+void inspect_model(const StoredModel& model) {
+  if (model.step) return inspect_checkpoint(model.folder);
   const auto print_token = [&](std::string_view role, std::optional<int32_t> id) {
     if (!id) return;
     print_fact(role,
                fmt::format("{} {}", *id, printable(std::string(model.tokenizer.token_bytes(*id)))));
   };
-  print_fact("folder", folder.string());
+  print_fact("folder", model.folder.string());
   print_shape(model.config);
   print_fact("tokenizer", model.tokenizer.hash());
   print_token("start token", model.special.start);
@@ -139,10 +139,8 @@ int run_inspect(const InspectFlags& flags) {
     inspect_step(path, *flags.step, flags.overrides);
   } else if (const std::optional<Path> prefix = token_prefix_of(path)) {
     inspect_tokens(*prefix);
-  } else if (const Path model = find_whole_model(flags.path); is_hugging_face_folder(model)) {
-    inspect_hugging_face(model);
   } else {
-    inspect_checkpoint(find_checkpoint(model));
+    inspect_model(open_model(find_whole_model(flags.path)));
   }
   return 0;
 }

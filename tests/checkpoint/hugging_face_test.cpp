@@ -254,8 +254,8 @@ TEST(HuggingFace, ExplainsFilesThatItCannotRead) {
   EXPECT_THAT(folder.refused(), HasSubstr("a SentencePiece tokenizer"));
   rename(folder / "tokenizer.json", folder / "tokenizer.model");
   EXPECT_THAT(folder.refused(), HasSubstr("as SentencePiece writes"));
-  folder.write("config.json", "{");
-  EXPECT_THAT(folder.refused(), HasSubstr("config.json: not valid JSON"));
+  folder.write("config.json", "{\n\"a\": 1,\n}");
+  EXPECT_THAT(folder.refused(), HasSubstr("config.json: not valid JSON at line 3"));
   remove(folder / "config.json");
   EXPECT_THAT(folder.refused(), HasSubstr("no config.json"));
 }
