@@ -34,6 +34,8 @@ Command train_command();
 Command eval_command();
 Command generate_command();
 Command export_command();
+Command study_bias_command();
+Command study_hans_command();
 Command inspect_command();
 
 }  // namespace triax

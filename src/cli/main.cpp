@@ -29,11 +29,20 @@ void add_argument(CLI::App& parser, const Argument& argument) {
   if (argument.name.starts_with("--")) option->allow_extra_args(false);
 }
 
+// The first word of two. Commands may share it, and its summary is then all of theirs.
+CLI::App* add_parent(CLI::App& root, const std::string& word, const std::string& summary) {
+  for (CLI::App* known : root.get_subcommands({})) {
+    if (known->get_name() != word) continue;
+    return known->description(known->get_description() + ". " + summary);
+  }
+  return root.add_subcommand(word, summary)->require_subcommand(1);
+}
+
 CLI::App* add_command(CLI::App& root, const Command& command) {
   CLI::App* parent = &root;
   std::string name = command.name;
   if (const size_t space = name.find(' '); space != std::string::npos) {
-    parent = root.add_subcommand(name.substr(0, space), command.summary)->require_subcommand(1);
+    parent = add_parent(root, name.substr(0, space), command.summary);
     name.erase(0, space + 1);
   }
   CLI::App* parser = parent->add_subcommand(name, command.summary);
@@ -44,8 +53,9 @@ CLI::App* add_command(CLI::App& root, const Command& command) {
 
 int run_command_line(int argc, char** argv) {
   const std::vector<Command> commands = {
-      tokenizer_train_command(), tokenize_command(), train_command(),  eval_command(),
-      generate_command(),        export_command(),   inspect_command()};
+      tokenizer_train_command(), tokenize_command(),   train_command(),      eval_command(),
+      generate_command(),        study_bias_command(), study_hans_command(), export_command(),
+      inspect_command()};
   CLI::App root("From raw text to a trained language model.", "triax");
   root.set_version_flag("--version", "triax " TRIAX_VERSION);
   root.require_subcommand(0, 1);

@@ -1,0 +1,90 @@
+#include "cli/study_shared.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "cli/tokenize_shared.h"
+#include "comm/host.h"
+#include "study/word_files.h"
+
+namespace triax {
+namespace {
+
+void write_study_files(const StudyFlags& flags, const std::vector<std::string>& names,
+                       const std::vector<std::string>& contents) {
+  std::deque<AtomicFile> files;
+  for (size_t i = 0; i < names.size(); ++i) {
+    files.emplace_back(expand_home(*flags.output) / names[i]).write(contents[i]);
+    files.back().sync();
+  }
+  check_study_output(flags, names);  // another job may have been quicker
+  for (AtomicFile& file : files) file.commit();
+}
+
+}  // namespace
+
+std::vector<Argument> with_study_arguments(StudyFlags& flags, std::vector<Argument> arguments) {
+  arguments.insert(arguments.end(),
+                   {{"--output", &flags.output, "A folder for the results"},
+                    {"--overwrite", &flags.overwrite, "Replace this study's results in it"},
+                    {"--json", &flags.json, "Print JSON instead of tables"}});
+  return arguments;
+}
+
+std::vector<std::string> comma_separated(const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  for (const std::string& value : values) {
+    for (std::string_view item : split_at(value, ',')) {
+      while (item.starts_with(' ')) item.remove_prefix(1);
+      items.emplace_back(item);
+    }
+  }
+  return items;
+}
+
+void check_study_output(const StudyFlags& flags, const std::vector<std::string>& names) {
+  if (!flags.output) return;
+  for (const std::string& name : names) {
+    const Path file = expand_home(*flags.output) / name;
+    std::error_code ignored;
+    if (is_directory(file, ignored)) {
+      throw InputError("{}: is a folder; choose another --output", file.string());
+    }
+    if (flags.overwrite || !exists(file, ignored)) continue;
+    throw InputError(
+        "{}: already exists; choose another --output, or pass --overwrite to replace it",
+        file.string());
+  }
+}
+
+void run_study(const StudyFlags& flags, const std::vector<std::string>& names, Group& world,
+               const std::function<StudyReport(const ShowStage&)>& work) {
+  const bool first = world.rank() == 0;
+  std::optional<OutputFolder> folder;
+  together(world, [&] {
+    if (first && flags.output) folder.emplace(expand_home(*flags.output));
+  });
+  StudyReport report;
+  {
+    StageProgress progress;  // its line is gone before the results come
+    report = work([&](const std::string& stage, double share) {
+      if (first) progress.show(stage, share);
+    });
+  }
+  together(world, [&] {
+    if (!first) return;
+    // The files first, since a reader such as `head` may end the program. A full disk still leaves
+    // the printed result.
+    const auto print = [&] { fmt::print("{}", flags.json ? report.files[0] : report.tables); };
+    try {
+      if (flags.output) write_study_files(flags, names, report.files);
+    } catch (const Error&) {
+      print();
+      throw;
+    }
+    print();
+  });
+}
+
+}  // namespace triax
