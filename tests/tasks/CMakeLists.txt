@@ -1,0 +1,1 @@
+triax_tests(tasks USES tasks)
