@@ -269,9 +269,10 @@ Json format_tokenizer_config(const StoredModel& model) {
   config["model_max_length"] = model.config.max_positions;
   config["model_input_names"] = Json::array({"input_ids", "attention_mask"});
   config["clean_up_tokenization_spaces"] = false;
-  // Naming an ordinary token would make transformers look for it before splitting.
+  // An imported model keeps its own. Naming an ordinary token would make transformers look for it
+  // before splitting.
   const auto name_token = [&](const char* key, std::optional<int32_t> id) {
-    if (!id || !model.tokenizer.is_special(*id)) return;
+    if (!id || !model.tokenizer.is_special(*id) || !config.value(key, Json()).is_null()) return;
     config[key] = std::string(model.tokenizer.token_bytes(*id));
   };
   name_token("eos_token", model.special.end_of_document);

@@ -272,7 +272,7 @@ StoredModel saved_and_opened(const StoredModel& model, const Companions& compani
     CheckpointWriter(world, {checkpoints_folder(run)})
         .save({.step = 5,
                .pieces = held.pieces,
-               .files = model_files(model.config, model.tokenizer, {}, companions)},
+               .files = model_files(model.config, model.tokenizer, 259, companions)},
               stream);
   });
   return open_model(run);
@@ -285,6 +285,7 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
       "tokenizer.json", R"("post_processor": null)",
       R"("post_processor": {"type": "TemplateProcessing", "single": [{"ids": [259]}, {"seq": "A"}]})");
   source.set(R"("eos_token_id": [7, 259, 50256], "temperature": 0.6)", "generation_config.json");
+  source.set(R"-("eos_token": "(")-", "tokenizer_config.json");  // id 7
   source.write("chat_template.jinja", "{{ messages }}");
   const StoredModel imported = open_model(source.path());
 
@@ -300,6 +301,8 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
   }
   EXPECT_EQ(read_file(folder / "out/chat_template.jinja"), "{{ messages }}");
   EXPECT_THAT(read_file(folder / "out/generation_config.json"), HasSubstr("0.6"));
+  EXPECT_EQ(saved.special.end_of_document, 259);
+  EXPECT_EQ(open_model(folder / "out").special.end_of_document, 7);
 
   // Trained from the start with that tokenizer, a model has never seen a start token.
   export_model(saved_and_opened(imported, {}, folder / "fresh"), folder / "plain", {});
