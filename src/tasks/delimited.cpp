@@ -24,6 +24,18 @@ std::optional<size_t> quoted_cell_size(std::string_view text, char delimiter) {
   return size;
 }
 
+std::string_view first_line(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
+  return text.substr(0, text.find('\n'));
+}
+
+// Whether the first line is typed as in "a, b, c".
+bool has_spaces_after(char delimiter, std::string_view text) {
+  const std::string_view line = first_line(text);
+  const std::string unspaced = replace_all(line, std::string{delimiter, ' '}, "");
+  return delimiter != '\t' && unspaced != line && unspaced.find(delimiter) == std::string::npos;
+}
+
 }  // namespace
 
 std::string read_whole_text(const Path& file) {
@@ -55,14 +67,14 @@ std::string read_whole_text(const Path& file) {
 }
 
 char guess_delimiter(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
-  const std::string_view line = text.substr(0, text.find('\n'));
+  const std::string_view line = first_line(text);
   return std::ranges::max({'\t', ',', ';'}, {},
                           [&](char delimiter) { return std::ranges::count(line, delimiter); });
 }
 
 std::vector<DelimitedRow> parse_delimited(std::string_view text, char delimiter, const Path& file) {
   const std::string ends = {delimiter, '\n'};
+  const bool spaced = has_spaces_after(delimiter, text);
   std::vector<DelimitedRow> rows;
   for (int64_t line = 1; !text.empty(); ++line) {
     DelimitedRow row{.line = line};
@@ -80,6 +92,7 @@ std::vector<DelimitedRow> parse_delimited(std::string_view text, char delimiter,
       text.remove_prefix(cell.size());
       more = text.starts_with(delimiter);
       if (!text.empty()) text.remove_prefix(1);
+      if (more && spaced && text.starts_with(' ')) text.remove_prefix(1);
     }
     const auto has_text = [](const std::string& cell) { return !strip(cell).empty(); };
     if (std::ranges::any_of(row.cells, has_text)) rows.push_back(std::move(row));

@@ -87,11 +87,12 @@ class PrintedValueParser {
     }
     const size_t width = std::string_view("xuU").find(letter);
     if (width == std::string::npos || rest_.size() < size_t{2} << width) return false;
-    const char* end = rest_.data() + (2 << width);
+    const std::string digits(rest_.substr(0, size_t{2} << width));
+    const char* end = digits.data() + digits.size();
     int32_t code = 0;
-    if (std::from_chars(rest_.data(), end, code, 16).ptr != end) return false;
+    if (std::from_chars(digits.data(), end, code, 16).ptr != end) return false;
     append_character(code, text);
-    rest_.remove_prefix(2 << width);
+    rest_.remove_prefix(digits.size());
     return true;
   }
 

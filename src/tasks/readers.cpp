@@ -19,7 +19,7 @@ Value list_value(std::vector<Value> items) {
 // Adds context and word.
 void read_lambada(Value& record) {
   const std::string text(strip_end(record.text_at("text")));
-  if (text.empty()) throw InputError(std::string("the text is empty; remove the record"));
+  if (text.empty()) throw InputError("the text is empty; remove the record");
   const size_t space = text.rfind(' ');
   set_text(record, "context", space == std::string::npos ? "" : text.substr(0, space));
   set_text(record, "word", text.substr(space + 1));
@@ -59,7 +59,7 @@ void read_winogrande(Value& record) {
   const std::string sentence = record.text_at("sentence");
   const size_t blank = sentence.find('_');
   if (blank == std::string::npos) {
-    throw InputError(std::string("the sentence has no blank; mark it with _"));
+    throw InputError("the sentence has no blank; mark it with _");
   }
   set_text(record, "before", sentence.substr(0, blank));
   set_text(record, "after", strip(std::string_view(sentence).substr(blank + 1)));
@@ -85,7 +85,7 @@ void read_wic(Value& record) {
   const std::optional<int64_t> start = parse_whole_number(record.text_at("start1"));
   const std::optional<int64_t> end = parse_whole_number(record.text_at("end1"));
   if (!start || !end || *start < 0 || *end <= *start || *start >= count_characters(sentence)) {
-    throw InputError(std::string("start1 and end1 mark no part of sentence1; repair them"));
+    throw InputError("start1 and end1 mark no part of sentence1; repair them");
   }
   const size_t first = character_offset(sentence, *start);
   set_text(record, "word1", sentence.substr(first, character_offset(sentence, *end) - first));

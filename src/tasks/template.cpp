@@ -19,7 +19,7 @@ Template::Template(std::string_view text) {
       const size_t end = text.find_first_of("{}", 1);
       const std::string_view field = strip(text.substr(1, end - 1));
       if (text[0] != '{' || end == std::string_view::npos || text[end] != '}' || field.empty()) {
-        throw InputError(std::string("has a stray brace; write {field}, or {{ and }} for braces"));
+        throw InputError("has a stray brace; write {field}, or {{ and }} for braces");
       }
       fields_.emplace_back(field);
       literals_.emplace_back();

@@ -1,6 +1,7 @@
 #include "tasks/value.h"
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -28,18 +29,32 @@ Value value_from_json(const nlohmann::json& json, int depth) {
   return value;
 }
 
+// A key that is spelled the same, or else one that differs only as "Gold Label" and "gold_label"
+// do.
+size_t index_of_key(const std::vector<std::string>& keys, std::string_view key) {
+  const auto plain = [](char letter) {
+    return letter == ' ' || letter == '-' ? '_' : std::tolower(static_cast<unsigned char>(letter));
+  };
+  const auto alike = [&](const std::string& other) {
+    return std::ranges::equal(other, key, {}, plain, plain);
+  };
+  auto found = std::ranges::find(keys, key);
+  if (found == keys.end()) found = std::ranges::find_if(keys, alike);
+  return found - keys.begin();
+}
+
 }  // namespace
 
 Value Value::of(std::string text) { return {.kind = Kind::text, .text = std::move(text)}; }
 
 const Value* Value::find(std::string_view key) const {
-  const size_t index = std::ranges::find(keys, key) - keys.begin();
+  const size_t index = index_of_key(keys, key);
   return index == keys.size() || items[index].kind == Kind::null ? nullptr : &items[index];
 }
 
 const Value& Value::at(std::string_view key) const {
   if (const Value* value = find(key)) return *value;
-  if (std::ranges::find(keys, key) != keys.end()) {
+  if (index_of_key(keys, key) < keys.size()) {
     throw InputError("the field \"{}\" is null; repair or remove the record", key);
   }
   throw InputError("the record has no field \"{}\" (it has {}); check that the task suits the data",

@@ -178,7 +178,7 @@ TEST(Program, ScoresGpt2AsTheHarnessDoes) {
   Words peer = {torch_python(), source_path("benchmarks/harness_peer.py"), model};
   for (const auto& [task, data] : sets) {
     suite += fmt::format("[[tasks]]\ntask = '{}'\ndata = '{}'\n", task, data.string());
-    peer.insert(peer.end(), {"--task", task + "=" + data.string()});
+    peer.insert(peer.end(), {"--task", fmt::format("{}={}", task, data.string())});
   }
   const Outcome ours =
       run_triax(folder.path(), {"eval", model, "--suite", folder.write("suite.toml", suite),

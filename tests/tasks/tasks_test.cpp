@@ -1,5 +1,7 @@
 // Task files, data sets in their many forms, prompts and shots. The small examples are
 // model-written.
+#include <fmt/core.h>
+
 #include <map>
 #include <set>
 
@@ -21,8 +23,8 @@ Texts prompts_of(const std::string& name, const Path& data) {
   for (const Example& example : read_examples(task, data)) {
     int64_t choice = 0;
     for (const Candidate& candidate : build_candidates(task, example)) {
-      texts.push_back(candidate.context + "|" + candidate.continuation +
-                      (choice++ == example.label ? "*" : ""));
+      texts.push_back(fmt::format("{}|{}{}", candidate.context, candidate.continuation,
+                                  choice++ == example.label ? "*" : ""));
     }
   }
   return texts;
@@ -119,6 +121,7 @@ TEST(Sets, BoolQ) {
                 {"google.jsonl", start + R"("answer": true})"},
                 {"number.jsonl", "\xef\xbb\xbf\r\n" + start + "\"label\": 1}\r\n\r\n"},
                 {"array.json", "[\n  " + start + "\n  \"label\": \"true\"}\n]"},
+                {"typed.csv", "Question, Label, Passage\nq, TRUE, \"P\"\n"},
                 {"a.csv", "question,answer,passage\nq,True,P"}},
                {"P\nQuestion: q?\nAnswer:| no", "P\nQuestion: q?\nAnswer:| yes*"});
 }
