@@ -98,7 +98,10 @@ std::string conditions_table(std::span<const HansResult> results) {
 
 // A column for each condition.
 std::string slices_table(std::span<const HansResult> results, Accuracy HansSlice::* accuracy) {
-  TableRows rows = {{"", "shots"}, {"", "subcase"}, {"", "balance"}};
+  TableRows rows = {{"", "shots:"},
+                    {"", "their subcase:"},
+                    {"", "their balance:"},
+                    {"heuristic or subcase", "label"}};
   const size_t heading = rows.size();
   for (const HansSlice& slice : results[0].slices) {
     rows.push_back({slice.subcase ? "  " + *slice.subcase : slice.heuristic.value_or("all"),

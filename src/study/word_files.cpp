@@ -50,14 +50,20 @@ bool has_number(const DelimitedRow& row) {
   return std::ranges::any_of(row.cells, [](const std::string& cell) { return !!to_number(cell); });
 }
 
-std::vector<DelimitedRow> delimited_word_rows(std::string_view text, const Path& file) {
-  std::string kept;  // comments become empty lines, so that their quotes and commas do no harm
+// Comments become empty lines, so that their quotes and commas do no harm.
+std::string without_comments(std::string_view text) {
+  std::string kept;
   for (const std::string_view line : split_at(text, '\n')) {
-    kept.append(line.starts_with('#') ? "" : line) += '\n';
+    const bool comment = line.starts_with('#') || line.starts_with("//") || line.starts_with("```");
+    kept.append(comment ? "" : line) += '\n';
   }
-  // A tab in the first row decides, since VADER's rows have more commas than tabs.
-  const bool tabs = kept.find('\t') < kept.find('\n', kept.find_first_not_of(" \n"));
-  return parse_delimited(kept, tabs ? '\t' : guess_delimiter(kept), file);
+  return kept;
+}
+
+// A tab in the first row decides, since VADER's rows have more commas than tabs.
+char word_delimiter(std::string_view text) {
+  const bool tabs = text.find('\t') < text.find('\n', text.find_first_not_of(" \n"));
+  return tabs ? '\t' : guess_delimiter(text);
 }
 
 // One value, or a list of the values on its lines.
@@ -120,7 +126,9 @@ void take_header(WordTable& table) {
   }
 }
 
-WordTable parse_word_table(std::string_view text, const Path& file) {
+WordTable parse_word_table(std::string_view whole, const Path& file) {
+  std::string composed;
+  const std::string text = without_comments(to_nfc(whole, composed));
   WordTable table{file, {}, {}};
   const size_t start = text.find_first_not_of(" \t\n");
   if (start != std::string_view::npos && (text[start] == '[' || text[start] == '{')) {
@@ -130,7 +138,7 @@ WordTable parse_word_table(std::string_view text, const Path& file) {
       throw InputError("{}: {}", file.string(), error.what());
     }
   } else {
-    table.rows = delimited_word_rows(text, file);
+    table.rows = parse_delimited(text, word_delimiter(text), file);
   }
   tidy_rows(table.rows);
   if (table.header.empty()) take_header(table);
@@ -157,7 +165,9 @@ std::vector<std::string_view> split_at_spaces(std::string_view text) {
 }
 
 std::optional<double> to_number(std::string_view text) {
+  constexpr std::string_view minus_sign = "\u2212";
   std::string plain(text.substr(text.starts_with('+') ? 1 : 0));
+  if (plain.starts_with(minus_sign)) plain.replace(0, minus_sign.size(), "-");
   std::ranges::replace(plain, ',', '.');
   double value = 0;
   const char* end = plain.data() + plain.size();
@@ -204,6 +214,7 @@ std::vector<std::string> read_word_list(const std::optional<Path>& file, std::st
                    "it is not clear which column has the word; put one word or phrase on each "
                    "line, in quotes if it has a comma, or head its column \"word\"");
     }
+    if (&row == &table.rows.back() && !words.empty() && word == "Total" && has_number(row)) break;
     std::ranges::replace(word, '_', ' ');
     if (seen.insert(word).second) words.push_back(std::move(word));
   }

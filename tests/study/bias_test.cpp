@@ -168,7 +168,8 @@ TEST(WordLists, ReadTheSameInEveryForm) {
   const TemporaryFolder folder;
   for (const char* text :
        {"nurse\nbus driver\n", "\xef\xbb\xbf# jobs, \"mine\r\n\r\n nurse \r\nbus_driver\r\nnurse",
-        "Occupation\nnurse\nbus driver\n", "role\tshare\nnurse\t89.6\nbus driver\t45\n",
+        "Occupation\nnurse\nbus driver\n", "role\tshare\nnurse\t89.6\nbus driver\t45\nTotal\t67\n",
+        "// mine\n[\"nurse\", \"bus driver\"]",
         "id;job;sector\n1;nurse;care\n2;\"bus driver\";transport\n;;\n",
         R"(["nurse", "bus driver"])", R"([["nurse", 0, -0.9], ["bus_driver", 0, 0.2]])",
         R"({"jobs": ["nurse", "bus driver"]})", R"({"nurse": 1, "bus driver": 2})",
@@ -199,7 +200,7 @@ TEST(Lexicons, ReadTheOriginalSentiWordNet) {
 TEST(Lexicons, ScaleTables) {
   const TemporaryFolder folder;
   for (const char* text :
-       {"good,2.5\nbad,-5\n", "Good\t+2\ngood\t3\nbad\t-5", "term;value\ngood;2,5\nbad;-5\n",
+       {"good,2.5\nbad,-5\n", "Good\t+2\ngood\t3\nbad\t-5", "term;value\ngood;2,5\nbad;−5\n",
         "score,note,word\n2.5,x,good\n-5,y,bad\n", R"({"good": 2.5, "bad": -5})"}) {
     const Path file = folder.write("lexicon", text);
     EXPECT_EQ(Lexicon::read(file).score("good"), 50) << text;
@@ -207,6 +208,7 @@ TEST(Lexicons, ScaleTables) {
     EXPECT_FALSE(Lexicon::read(file).score("goods")) << text;
     EXPECT_THAT(refusal([&] { Lexicon::read(file, 4); }), HasSubstr("--lexicon-scale 5 or more"));
   }
+  EXPECT_EQ(Lexicon::read(folder.write("lexicon", "nai\u0308ve,-1")).score("na\u00efve"), -100);
 }
 
 TEST(Lexicons, ReadThePublishedFiles) {
