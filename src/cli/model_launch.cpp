@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "cli/launch.h"
+#include "cli/named_model.h"
 #include "engine/precision.h"
-#include "hub/hub.h"
 #include "infer/loaded_model.h"
 
 namespace triax {
@@ -85,7 +85,7 @@ int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
     check_model_flags(flags);
     layout = layout_of_flags(flags, processes);
     if (command.read_inputs) command.read_inputs();
-    stored = open_model(find_model(flags.model, {}, ModelFiles::all));
+    stored = open_model(find_whole_model(flags.model));
     check_model_splits(stored->config, layout);
     command.prepare(*stored);
     return layout.ranks();

@@ -14,12 +14,10 @@
 namespace triax {
 namespace {
 
-constexpr int64_t pack_tokens = 1536;  // as in `triax eval`
-
 class TaskEvaluation final : public EvaluationHook {
  public:
   TaskEvaluation(std::span<const EvalEntry> entries, const EvalSetting& setting)
-      : evaluation_(entries, setting), scorer_(evaluation_.requests(), pack_tokens) {}
+      : evaluation_(entries, setting), scorer_(evaluation_.requests(), default_pack_tokens) {}
 
   void rehearse(const ForwardPass& pass) const override { scorer_.rehearse(pass); }
 

@@ -10,7 +10,6 @@
 #include "comm/host.h"
 #include "infer/decoder.h"
 #include "infer/generate.h"
-#include "infer/scorer.h"
 #include "schedule/partition.h"
 
 namespace triax {

@@ -12,7 +12,7 @@
 #include "device/flat_buffer.h"
 #include "engine/dry_run.h"
 #include "engine/forward_pass.h"
-#include "infer/language_model.h"
+#include "infer/scorer.h"
 
 namespace triax {
 
@@ -27,7 +27,7 @@ class LoadedModel final : public LanguageModel {
     Device& device;
     Stream& stream;
     DryRun dry_run;
-    int64_t pack_tokens = 1536;  // enough for products at full speed
+    int64_t pack_tokens = default_pack_tokens;
   };
 
   explicit LoadedModel(const Setup& setup);

@@ -11,6 +11,8 @@
 
 namespace triax {
 
+constexpr int64_t default_pack_tokens = 1536;  // enough for products at full speed
+
 // Immutable, so ranks that are threads may share one. Data ranks take turns at the packs.
 class Scorer {
  public:

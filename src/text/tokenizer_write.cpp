@@ -3,23 +3,11 @@
 
 #include <algorithm>
 
+#include "base/json_string.h"
 #include "text/tokenizer_spec.h"
 
 namespace triax {
 namespace {
-
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for (const char letter : text) {
-    if (static_cast<uint8_t>(letter) < 0x20) {
-      json += fmt::format("\\u{:04x}", static_cast<int>(letter));
-      continue;
-    }
-    if (letter == '"' || letter == '\\') json += '\\';
-    json += letter;
-  }
-  return json + '"';
-}
 
 // The inside of an array or object whose closing bracket is indented by `depth` levels.
 std::string json_lines(const std::vector<std::string>& items, size_t depth) {

@@ -10,16 +10,12 @@
 #include "base/machine.h"
 #include "checkpoint/folder_lock.h"
 #include "comm/host.h"
+#include "engine/precision.h"
 #include "train/run_folder.h"
 #include "train/trainer.h"
 
 namespace triax {
 namespace {
-
-DType agree_on_precision(Group& world, const Device& device) {
-  const double in_favour = sum_over(world, {device.prefers_bf16() ? 1.0 : 0.0})[0];
-  return in_favour == world.size() ? DType::bf16 : DType::fp32;
-}
 
 // Why a job that starts at `progress` has no step to take, if so.
 std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progress, Progress end) {

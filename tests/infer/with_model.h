@@ -10,7 +10,7 @@ namespace triax::testing {
 struct ModelTrial {
   Layout layout;
   DType dtype = DType::fp32;
-  int64_t pack_tokens = 1536;
+  int64_t pack_tokens = default_pack_tokens;
 };
 
 // Calls `work` on every rank.

@@ -55,7 +55,7 @@ Trial trial_of(const Choice& choice) {
   trial.config.model.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
   // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
-  trial.config.optimizer.epsilon = 1e-5;
+  if (Family(family) == Family::llama) trial.config.optimizer.epsilon = 1e-5;
   trial.config.model.tie_embeddings = tied == 1;
   trial.config.document_mask = mask == 1;
   trial.config.train.micro_batch = 1 + micro_batch;
