@@ -6,6 +6,7 @@ scaling    two MPI ranks of one thread beside one rank of two, on gpt2
 save       the pause that a checkpoint causes, on gpt2
 precision  the loss after 300 steps in bf16 and in fp32
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
+eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
 generate   GPT-2's tokens/s beside transformers, and llama.cpp if llama-bench is on the PATH
 """
 
@@ -141,6 +142,21 @@ def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
     subprocess.run([sys.executable, script, *text, "--gpt2", options.gpt2], check=True)
 
 
+def bench_eval(workspace: Workspace, options: argparse.Namespace) -> None:
+    if options.sets is None:
+        sys.exit("eval needs --sets FOLDER, laid out as benchmarks/eval_speed.py lists")
+    import eval_speed  # the harness takes seconds to import
+
+    rows = list(eval_speed.measure(options.sets, workspace.folder, options.rounds))
+    print_header("Task", "Examples", "triax s", "lm-eval s", "Ratio", "Its batch", "Difference")
+    for row in rows:
+        print_row(
+            *(row.task, row.examples, f"{row.triax_seconds:.1f}", f"{row.harness_seconds:.1f}"),
+            f"{row.harness_seconds / row.triax_seconds:.2f}",
+            *(row.batch_size, f"{row.largest_difference:.1e}"),
+        )
+
+
 def bench_generate(workspace: Workspace, options: argparse.Namespace) -> None:
     import generate_speed  # transformers takes seconds to import
 
@@ -162,6 +178,7 @@ BENCHMARKS = {
     "save": bench_save,
     "precision": bench_precision,
     "tokenize": bench_tokenize,
+    "eval": bench_eval,
     "generate": bench_generate,
 }
 
@@ -180,6 +197,7 @@ def main() -> None:
     parser.add_argument(
         "--text", type=Path, nargs="+", help="files to tokenize; default: a dictionary"
     )
+    parser.add_argument("--sets", type=Path, help="a folder with the evaluation sets")
     options = parser.parse_args()
     if options.avx2:
         os.environ.update(AVX2_ONLY)
