@@ -143,6 +143,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, help="score only the first N examples of each")
     parser.add_argument("--batch-size", type=int, default=1)
     parser.add_argument("--max-length", type=int, help="default: the model's positions")
+    parser.add_argument("--fp64-softmax", action="store_true", help="slower, but nearer the truth")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--compare", type=Path, metavar="DIR", help="what `triax eval` wrote")
     flags = parser.parse_args()
@@ -157,6 +158,7 @@ def main() -> None:
         dtype="float32",
         batch_size=flags.batch_size,
         max_length=flags.max_length,
+        softmax_dtype="float64" if flags.fp64_softmax else None,
     )
     flags.output.mkdir(parents=True, exist_ok=True)
     results = []

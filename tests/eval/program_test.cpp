@@ -156,6 +156,7 @@ TEST(Program, RefusesBadInputBeforeItLooksForTheModel) {
 }
 
 // The short maximum length keeps this quick, and has both programs truncate and roll windows.
+// PyTorch's fp32 softmax is off by some 2e-5 a token, always the same way.
 TEST(Program, ScoresGpt2AsTheHarnessDoes) {
   SKIP_WITHOUT(shared_path("eval"));
   SKIP_WITHOUT(torch_python());
@@ -184,8 +185,8 @@ TEST(Program, ScoresGpt2AsTheHarnessDoes) {
       run_triax(folder.path(), {"eval", model, "--suite", folder.write("suite.toml", suite),
                                 "--limit", "2", "--max-length", "80", "--output", "ours"});
   ASSERT_EQ(ours.status, 0) << ours.err;
-  peer.insert(peer.end(),
-              {"--limit", "2", "--max-length", "80", "--output", "theirs", "--compare", "ours"});
+  peer.insert(peer.end(), {"--limit", "2", "--max-length", "80", "--output", "theirs", "--compare",
+                           "ours", "--fp64-softmax"});
   const Outcome theirs = run_program(peer, folder.path());
   ASSERT_EQ(theirs.status, 0) << theirs.err;
   const Json results = Json::parse(read_file(folder / "theirs/results.json"))["results"];
