@@ -176,9 +176,10 @@ class HuggingFace : public ::testing::Test {
     const Tokenizer tokenizer = load_json(json);
     for (const std::string& file : std::set{json, tokenizer.to_json()}) {
       folder_.write("ours.json", file);
-      const Outcome outcome = run_program(
-          {peer_python(), source_path("tests/text/peer.py"), "ours.json", "text", "theirs.json"},
-          folder_.path());
+      const Outcome outcome =
+          run_program({peer_python(), source_path("tests/text/tokenizers_peer.py"), "ours.json",
+                       "text", "theirs.json"},
+                      folder_.path());
       ASSERT_EQ(outcome.status, 0) << outcome.err;
       std::istringstream numbers(outcome.out);
       EXPECT_EQ(tokenizer.encode(text_), std::vector(std::istream_iterator<int32_t>(numbers), {}));
