@@ -11,6 +11,7 @@
 #include "cli/command.h"
 #include "cli/dialogue.h"
 #include "cli/model_launch.h"
+#include "comm/host.h"
 #include "infer/prompt.h"
 #include "text/text_stream.h"
 #include "text/unicode.h"
@@ -163,8 +164,11 @@ int run_generate(const GenerateFlags& flags) {
   };
   const auto run_rank = [&](LanguageModel& model, Group& world) {
     Writer writer(flags, *stored, model, world);
-    if (flags.interactive) return writer.converse(prompt);
-    writer.continue_text(*prompt);
+    // The file may be /dev/stdin, which a launcher gives to the first process alone.
+    std::optional<std::string> shared;
+    if (prompt) shared = on_first_rank(world, [&] { return *prompt; });
+    if (flags.interactive) return writer.converse(shared);
+    writer.continue_text(*shared);
   };
   return run_model_command(flags.model, {read_inputs, prepare, run_rank});
 }

@@ -79,13 +79,23 @@ class LoadedModel::Runner final : private ParameterStore {
   Engine engine_;
 };
 
+// A runner that only measures.
+struct LoadedModel::Rehearsal {
+  explicit Rehearsal(const Setup& setup)
+      : rank(setup.dry_run, setup.mesh.layout, setup.mesh.place),
+        runner(setup, rank.mesh, setup.dry_run.device, *rank.stream, Arena::unbounded) {}
+
+  DryRank rank;
+  Runner runner;
+};
+
 LoadedModel::LoadedModel(const Setup& setup) : setup_(setup) { load_weights(); }
 
 LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::load_weights() {
-  DryRank rank(setup_.dry_run, setup_.mesh.layout, setup_.mesh.place);
-  Runner dry(setup_, rank.mesh, setup_.dry_run.device, *rank.stream, Arena::unbounded);
+  Rehearsal rehearsal(setup_);
+  Runner& dry = rehearsal.runner;
   std::vector<const Parameter*> distinct;
   std::vector<FlatBuffer::Shape> shapes;
   for (const Parameter* parameter : dry.parameters()) {
@@ -110,8 +120,9 @@ void LoadedModel::load_weights() {
 }
 
 ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& rehearse) {
-  DryRank rank(setup_.dry_run, setup_.mesh.layout, setup_.mesh.place);
-  Runner dry(setup_, rank.mesh, setup_.dry_run.device, *rank.stream, Arena::unbounded);
+  // It remembers the most that any call needed, so a call that is refused takes it along.
+  auto rehearsal = rehearsal_ ? std::move(rehearsal_) : std::make_unique<Rehearsal>(setup_);
+  Runner& dry = rehearsal->runner;
   rehearse(dry.pass_over(weight_of_));
   const int64_t bytes = dry.arena().high_water();
   require_room(setup_.mesh, std::max<int64_t>(0, bytes - working_bytes_),
@@ -122,6 +133,7 @@ ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& 
     runner_ = std::make_unique<Runner>(setup_, setup_.mesh, setup_.device, setup_.stream, bytes);
     working_bytes_ = bytes;
   }
+  rehearsal_ = std::move(rehearsal);
   return runner_->pass_over(weight_of_);
 }
 

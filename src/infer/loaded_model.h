@@ -43,6 +43,7 @@ class LoadedModel final : public LanguageModel {
 
  private:
   class Runner;
+  struct Rehearsal;
 
   void load_weights();
   // A pass with room for what `rehearse` does.
@@ -52,6 +53,7 @@ class LoadedModel final : public LanguageModel {
   std::optional<Arena> weight_memory_;
   FlatBuffer weights_;
   std::map<std::string, Tensor> weight_of_;  // the two uses of a tied matrix have one name
+  std::unique_ptr<Rehearsal> rehearsal_;     // kept, since a dry run's addresses are never reused
   std::unique_ptr<Runner> runner_;
   int64_t working_bytes_ = 0;  // the runner's
 };

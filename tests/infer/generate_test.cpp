@@ -85,6 +85,11 @@ TEST(GenerateCommand, ConversesAloneAndAsMpiProcesses) {
   Flags split = flags;
   split.insert(split.end(), {"--pipeline", "2", "--tensor", "2"});
   EXPECT_EQ(rhyme.generate(split, input, 4).out, answers);
+  EXPECT_EQ(rhyme
+                .generate({"--prompt-file", "/dev/stdin", "--max-tokens", "3", "--tensor", "2"},
+                          "one t\n", 2)
+                .out,
+            "one twö\n");
 
   const Outcome too_long = rhyme.generate(flags, "one t\n" + std::string(33, 'o') + "\none t\n");
   EXPECT_EQ(too_long.status, 2);

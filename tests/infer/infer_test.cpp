@@ -306,5 +306,16 @@ TEST(Sampling, RefusesLogitsThatAreNotFinite) {
   EXPECT_THROW(sample_token(std::vector<float>{1, NAN}, {.temperature = 0}, 0), Error);
 }
 
+// A dry run's address space holds 7,168 unbounded arenas.
+TEST(LoadedModel, TakesAnyNumberOfCalls) {
+  StoredModel stored = random_model(Family::gpt2);
+  stored.config.layers = 1;
+  with_model(stored, {}, [](LoadedModel& model, Group&) {
+    const std::vector<float> first = model.next_logits(Ids{1});
+    model.next_logits(Ids(100, 2));
+    for (int call = 0; call < 7200; ++call) ASSERT_EQ(model.next_logits(Ids{1}), first);
+  });
+}
+
 }  // namespace
 }  // namespace triax::testing
