@@ -173,19 +173,27 @@ std::vector<int32_t> token_ids_of(const HfObject& file, const std::string& key, 
   return ids;
 }
 
-// tokenizer_config.json, with what older versions kept in special_tokens_map.json.
+// A token is given as its text, or as an object with that content.
+Json text_of_token(const Json& token) {
+  return token.is_object() ? token.value("content", token) : token;
+}
+
+// tokenizer_config.json. In folders from before added_tokens_decoder, special_tokens_map.json
+// overrules it. That file's objects become text, since transformers refuses them in this one.
 Json tokenizer_settings(const Companions& files, const Path& folder) {
   Json settings = HfObject(files, folder, hf_tokenizer_config_file).json();
+  if (settings.contains("added_tokens_decoder")) return settings;
   const HfObject older(files, folder, hf_special_tokens_file);
   for (const auto& [key, value] : older.json().items()) {
-    if (settings[key].is_null()) settings[key] = value;
+    Json& tokens = settings[key] = text_of_token(value);
+    if (!tokens.is_array()) continue;
+    for (Json& token : tokens) token = text_of_token(token);
   }
   return settings;
 }
 
-// A token is given as its text, or as an object with that content.
 std::optional<int32_t> find_named_token(const Json& token, const Tokenizer& tokenizer) {
-  const Json text = token.is_object() ? token.value("content", Json()) : token;
+  const Json text = text_of_token(token);
   return text.is_string() ? tokenizer.find_token(text.get<std::string>()) : std::nullopt;
 }
 

@@ -10,6 +10,7 @@
 #include "checkpoint/hf_settings.h"
 #include "checkpoint/hf_weights.h"
 #include "checkpoint/model_files.h"
+#include "comm/host.h"
 
 namespace triax {
 namespace {
@@ -71,6 +72,23 @@ StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
   return model;
 }
 
+// Each process finds the model by itself, and meanwhile a run may save, or a Hub branch may move.
+// A Hub model's folder is named by its commit.
+std::string version_of(const StoredModel& model) {
+  return model.step ? fmt::format("step {}", *model.step) : model.folder.filename().string();
+}
+
+void require_one_version(Group& world, const Path& path, const std::string& own) {
+  const std::string first = on_first_rank(world, [&] { return own; });
+  together(world, [&] {
+    if (own == first) return;
+    throw InputError(
+        "{}: changed while the job started, so that rank 0 found {} and rank {} found {}; try "
+        "again, or name one checkpoint or commit",
+        path.string(), first, world.rank(), own);
+  });
+}
+
 }  // namespace
 
 bool is_hugging_face_folder(const Path& path) {
@@ -91,8 +109,10 @@ StoredModel open_model(const Path& path) {
   if (special.end_of_document && std::ranges::count(special.stops, *special.end_of_document) == 0) {
     special.stops.push_back(*special.end_of_document);
   }
-  model.load = [load = model.load_alone](Group& world, std::span<const Piece> pieces,
-                                         Stream& stream, double stall_seconds) {
+  model.load = [load = model.load_alone, path, version = version_of(model)](
+                   Group& world, std::span<const Piece> pieces, Stream& stream,
+                   double stall_seconds) {
+    require_one_version(world, path, version);
     DiskJob(world, stall_seconds, [load, pieces, &stream](const Heartbeat& heartbeat) {
       load(pieces, stream, heartbeat);
       return std::string();

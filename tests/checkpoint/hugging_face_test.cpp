@@ -262,7 +262,7 @@ TEST(HuggingFace, ExplainsFilesThatItCannotRead) {
 
 // As a checkpoint of the model's made-up values.
 StoredModel saved_and_opened(const StoredModel& model, const Companions& companions,
-                             const Path& run) {
+                             const Path& run, int64_t step = 5) {
   std::vector<Piece> wholes;
   for (const Piece& piece : rectangles_of(model.config)) {
     if (wholes.empty() || wholes.back().name != piece.name) wholes.push_back(piece);
@@ -270,7 +270,7 @@ StoredModel saved_and_opened(const StoredModel& model, const Companions& compani
   const HeldPieces held(wholes, 0);
   on_ranks(1, [&](Group& world, Stream& stream) {
     CheckpointWriter(world, {checkpoints_folder(run)})
-        .save({.step = 5,
+        .save({.step = step,
                .pieces = held.pieces,
                .files = model_files(model.config, model.tokenizer, 259, companions)},
               stream);
@@ -307,6 +307,34 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
   // Trained from the start with that tokenizer, a model has never seen a start token.
   export_model(saved_and_opened(imported, {}, folder / "fresh"), folder / "plain", {});
   EXPECT_EQ(open_model(folder / "plain").special.start, std::nullopt);
+}
+
+TEST(HuggingFace, AnOldMapOfSpecialTokensCountsAsInTransformers) {
+  const ExportedModel source(Family::gpt2);
+  source.write("special_tokens_map.json", R"-({"eos_token": {"content": "(", "lstrip": false},
+      "pad_token": {"content": "(", "lstrip": false},
+      "additional_special_tokens": [{"content": ")", "lstrip": false}]})-");
+  const StoredModel model = open_model(source.path());
+  EXPECT_EQ(model.special.end_of_document, 7);
+  const TemporaryFolder out;
+  export_model(model, out.path(), {});
+  EXPECT_THAT(read_file(out / "tokenizer_config.json"),
+              AllOf(HasSubstr(R"-("pad_token": "(")-"), HasSubstr(R"-(")")-"),
+                    ::testing::Not(HasSubstr("lstrip"))));
+
+  source.set(R"("added_tokens_decoder": {})", "tokenizer_config.json");
+  EXPECT_EQ(open_model(source.path()).special.end_of_document, 259);
+}
+
+TEST(StoredModel, RanksNeverMixTheCheckpointsOfARunThatGoesOn) {
+  const TemporaryFolder run;
+  const StoredModel model = made_up_model(Family::gpt2);
+  const StoredModel found[] = {saved_and_opened(model, {}, run.path(), 5),
+                               saved_and_opened(model, {}, run.path(), 6)};
+  on_ranks(2, [&](Group& world, Stream& stream) {
+    EXPECT_THAT(refusal([&] { found[world.rank()].load(world, {}, stream, 60); }),
+                HasSubstr("rank 0 found step 5 and rank 1 found step 6"));
+  });
 }
 
 TEST(HuggingFace, AnExportIsWholeOrAbsentAndReplacesNothing) {
