@@ -12,7 +12,7 @@ CONFIG = Path(__file__).resolve().parent.parent / ".clang-tidy"
 
 
 def passes(build: Path, unit: str) -> bool:
-    command = ["clang-tidy-19", "--quiet", f"--config-file={CONFIG}", "-p", str(build), unit]
+    command = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", "-p", str(build), unit]
     # The compile commands are GCC's.
     command.append("--extra-arg=-Wno-unknown-warning-option")
     result = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -134,7 +134,7 @@ bool PartialBlob::is_right() const {
 
 void PartialBlob::publish(const Path& path) {
   if (fsync(descriptor_) != 0) fail();
-  if (rename(path_.c_str(), path.c_str()) != 0 && !(errno == ENOENT && exists(path))) fail();
+  if (rename(path_.c_str(), path.c_str()) != 0 && (errno != ENOENT || !exists(path))) fail();
 }
 
 void PartialBlob::fail() const {

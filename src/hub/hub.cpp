@@ -109,7 +109,7 @@ void fetch_weights(Repository& repository, const Listing& listing, const Path& s
 
 // Nothing if it is a Hub name.
 std::optional<Path> as_local_path(const std::string& name, const Path& base) {
-  const Path path = base / expand_home(name);
+  Path path = base / expand_home(name);
   std::error_code ignored;
   if (exists(symlink_status(path, ignored)) || !parse_hub_name(name)) return path;
   return std::nullopt;

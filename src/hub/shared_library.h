@@ -31,4 +31,5 @@ class SharedLibrary {
 }  // namespace triax
 
 // Declares a member that points to the function of this name in the member `library`.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TRIAX_LIBRARY_FUNCTION(name) decltype(&::name) name = library.find<decltype(::name)>(#name)

@@ -76,7 +76,8 @@ int32_t draw_in_order_of_ids(const Weights& weights, double uniform) {
   for (int32_t id = 0; id < std::ssize(weights); ++id) {
     if (weights[id] == 0) continue;
     chosen = id;
-    if ((left -= weights[id]) <= 0) break;
+    left -= weights[id];
+    if (left <= 0) break;
   }
   return chosen;
 }

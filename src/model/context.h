@@ -45,7 +45,7 @@ struct Context {
 };
 
 // The buffer's tensor, or `fallback` if it is empty.
-inline const Tensor& value_or(const Buffer& buffer, const Tensor& fallback) {
+inline Tensor value_or(const Buffer& buffer, const Tensor& fallback) {
   return buffer ? *buffer : fallback;
 }
 
