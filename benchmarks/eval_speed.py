@@ -15,7 +15,7 @@ from lm_eval.models.huggingface import HFLM
 from runs import TRIAX
 
 MODEL = "openai-community/gpt2"
-BATCH_SIZES = (2, 8, 32)
+BATCH_SIZES = (4, 16)
 
 # Each task's file, and a number of examples that has about 8,000 tokens.
 SAMPLES = {
