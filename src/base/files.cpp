@@ -13,6 +13,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
 
@@ -169,14 +170,8 @@ AtomicFile::~AtomicFile() {
 void AtomicFile::write(std::string_view bytes) { write_at(size_, bytes); }
 
 void AtomicFile::write_at(int64_t offset, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail();
-    bytes.remove_prefix(count);
-    offset += count;
-  }
-  size_ = std::max(size_, offset);
+  if (!write_all(descriptor_, bytes, offset)) fail();
+  size_ = std::max<int64_t>(size_, offset + std::ssize(bytes));
 }
 
 std::string AtomicFile::read_at(int64_t offset, int64_t count) const {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 
 namespace triax {
@@ -23,12 +24,7 @@ LineLog::~LineLog() { close(descriptor_); }
 
 void LineLog::append(std::string_view line) {
   const std::string whole = std::string(line) + '\n';
-  for (std::string_view rest = whole; !rest.empty();) {
-    const ssize_t count = write(descriptor_, rest.data(), rest.size());
-    if (count < 0 && errno == EINTR) continue;
-    check(count >= 0);
-    rest.remove_prefix(count);
-  }
+  check(write_all(descriptor_, whole));
 }
 
 void LineLog::truncate(int64_t bytes) { check(ftruncate(descriptor_, bytes) == 0); }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/hash.h"
@@ -65,12 +66,7 @@ SavedFile BlockWriter::finish() {
 void BlockWriter::write_block(std::string_view block) {
   saved_.checksums.push_back(hash_bytes(block));
   saved_.bytes += std::ssize(block);
-  while (!block.empty()) {
-    const ssize_t count = write(descriptor_, block.data(), block.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail();
-    block.remove_prefix(count);
-  }
+  if (!write_all(descriptor_, block)) fail();
   if (saved_.bytes % bytes_per_sync == 0 && fsync(descriptor_) != 0) fail();
   heartbeat_();
 }

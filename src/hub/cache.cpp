@@ -11,6 +11,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
@@ -115,13 +116,7 @@ PartialBlob::~PartialBlob() {
 int64_t PartialBlob::size() const { return lseek(descriptor_, 0, SEEK_END); }
 
 void PartialBlob::write_at(int64_t offset, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail();
-    bytes.remove_prefix(count);
-    offset += count;
-  }
+  if (!write_all(descriptor_, bytes, offset)) fail();
 }
 
 void PartialBlob::clear() {
