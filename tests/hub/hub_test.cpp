@@ -53,7 +53,10 @@ class Hub : public ::testing::Test, public MockHub {
                                     "HF_ENDPOINT=" + front.url() + "/"};
     all.insert(all.end(), variables.begin(), variables.end());
     all.insert(all.end(), words.begin(), words.end());
-    return run_program(all, folder.path());
+    synchronize();
+    Outcome outcome = run_program(all, folder.path());
+    synchronize();
+    return outcome;
   }
 
   // Replaces the model by one that triax can run.

@@ -71,6 +71,9 @@ class LoopbackServer {
 
   const std::string& url() const { return url_; }
 
+  // Orders the caller's work with the handler's. A client in another process gives no such order.
+  void synchronize() const { const std::lock_guard lock(mutex_); }
+
   // Those since the last call.
   std::vector<MockRequest> take_requests() {
     const std::lock_guard lock(mutex_);
@@ -99,7 +102,7 @@ class LoopbackServer {
   Handler handler_;
   int listener_;
   std::string url_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::vector<MockRequest> requests_;
   std::thread thread_;
 };
@@ -116,6 +119,11 @@ struct MockHub {
         folder.write("file", large ? bytes : fmt::format("blob {}{}{}", bytes.size(), '\0', bytes));
     const std::string line = run_program({large ? "sha256sum" : "sha1sum", hashed}).out;
     files[file] = {bytes, line.substr(0, line.find(' '))};
+  }
+
+  void synchronize() const {
+    front.synchronize();
+    storage.synchronize();
   }
 
   MockAnswer answer_as_hub(const MockRequest& request) const {
