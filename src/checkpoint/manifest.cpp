@@ -157,11 +157,6 @@ std::string SavedPiece::tensor_name() const {
                      region.cols.begin, region.cols.end);
 }
 
-bool is_plain_file_name(std::string_view name) {
-  return !name.empty() && name != "." && name != ".." && name != manifest_file_name &&
-         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
-}
-
 std::string format_manifest(const Manifest& manifest) {
   std::vector<std::string> matrices;
   matrices.reserve(manifest.matrices.size());

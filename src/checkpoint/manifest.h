@@ -52,7 +52,10 @@ struct Manifest {
 };
 
 // Whether a manifest may list a file of this name: it stays in the folder, and is not the manifest.
-bool is_plain_file_name(std::string_view name);
+inline bool is_plain_file_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." && name != manifest_file_name &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
+}
 
 // Throws Error if the state is not JSON.
 std::string format_manifest(const Manifest& manifest);

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "checkpoint/checked_json.h"
+#include "checkpoint/manifest.h"
 
 namespace triax {
 namespace {
@@ -125,8 +126,7 @@ std::set<std::string> parse_safetensors_index(std::string_view text) {
   const Json index = parse(text);
   std::set<std::string> files;
   for (const auto& [tensor, file] : member_as<Json::object_t>(index, "weight_map")) {
-    const std::string& name = *files.insert(as<std::string>(file, tensor)).first;
-    if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    if (!is_plain_file_name(*files.insert(as<std::string>(file, tensor)).first)) {
       throw InputError("{} is not a file in its folder", file.dump());
     }
   }

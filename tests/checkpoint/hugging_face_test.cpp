@@ -239,6 +239,8 @@ TEST(HuggingFace, ExplainsFilesThatItCannotRead) {
   EXPECT_THAT(folder.refused(), HasSubstr("only as pytorch_model.bin"));
   folder.write(hf_index_file, R"({"weight_map": {"a": "../a.safetensors"}})");
   EXPECT_THAT(folder.refused(), HasSubstr("is not a file in its folder"));
+  folder.write(hf_index_file, R"({"weight_map": {"a": ".."}})");
+  EXPECT_THAT(folder.refused(), HasSubstr("is not a file in its folder"));
   folder.write(hf_index_file, R"({"weight_map": {"a": "a.safetensors"}})");
   EXPECT_THAT(folder.refused(), HasSubstr("a.safetensors: cannot open"));
 
