@@ -11,7 +11,7 @@
 #include "base/progress.h"
 #include "cli/command.h"
 #include "cli/model_launch.h"
-#include "cli/tokenize_shared.h"
+#include "cli/output.h"
 #include "eval/job.h"
 #include "tasks/task.h"
 
@@ -90,10 +90,10 @@ Path examples_file(const EvalFlags& flags, const EvalJob& job) {
   return expand_home(*flags.output) / (job_label(job) + ".examples.jsonl");
 }
 
-void check_eval_output(const EvalFlags& flags, const EvalJobs& jobs) {
+std::vector<Path> eval_outputs(const EvalFlags& flags, const EvalJobs& jobs) {
   std::vector<Path> files = {results_file(flags)};
   for (const auto& job : jobs) files.push_back(examples_file(flags, *job));
-  check_outputs({.overwrite = flags.overwrite}, {}, files);
+  return files;
 }
 
 void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
@@ -101,7 +101,7 @@ void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
   work.jobs = flags.suite ? open_jobs(entries_of_suite(flags))
                           : open_jobs(std::vector{entry_of_flags(flags)}, flags.overrides);
   if (!flags.output) return;
-  check_eval_output(flags, work.jobs);
+  check_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
   work.folder.emplace(expand_home(*flags.output));
 }
 
@@ -137,9 +137,7 @@ void evaluate_and_report(const EvalFlags& flags, const EvalWork& work, LanguageM
   fmt::print("{}", flags.json ? report : results_table(results));
   if (!flags.output) return;
   files.emplace_back(results_file(flags)).write(report);
-  for (AtomicFile& file : files) file.sync();
-  check_eval_output(flags, work.jobs);  // another job may have been quicker
-  for (AtomicFile& file : files) file.commit();
+  commit_outputs(files, eval_outputs(flags, work.jobs), flags.overwrite);
 }
 
 int run_eval(const EvalFlags& flags) {

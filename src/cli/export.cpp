@@ -8,6 +8,7 @@
 #include "checkpoint/hf_export.h"
 #include "cli/command.h"
 #include "cli/named_model.h"
+#include "cli/output.h"
 #include "cli/tokenize_shared.h"
 
 namespace triax {

@@ -4,22 +4,26 @@
 
 #include <deque>
 
-#include "cli/tokenize_shared.h"
+#include "cli/output.h"
 #include "comm/host.h"
 #include "study/word_files.h"
 
 namespace triax {
 namespace {
 
+std::vector<Path> study_outputs(const StudyFlags& flags, const std::vector<std::string>& names) {
+  std::vector<Path> outputs;
+  outputs.reserve(names.size());
+  for (const std::string& name : names) outputs.push_back(expand_home(*flags.output) / name);
+  return outputs;
+}
+
 void write_study_files(const StudyFlags& flags, const std::vector<std::string>& names,
                        const std::vector<std::string>& contents) {
+  const std::vector<Path> outputs = study_outputs(flags, names);
   std::deque<AtomicFile> files;
-  for (size_t i = 0; i < names.size(); ++i) {
-    files.emplace_back(expand_home(*flags.output) / names[i]).write(contents[i]);
-    files.back().sync();
-  }
-  check_study_output(flags, names);  // another job may have been quicker
-  for (AtomicFile& file : files) file.commit();
+  for (size_t i = 0; i < outputs.size(); ++i) files.emplace_back(outputs[i]).write(contents[i]);
+  commit_outputs(files, outputs, flags.overwrite);
 }
 
 }  // namespace
@@ -44,18 +48,7 @@ std::vector<std::string> comma_separated(const std::vector<std::string>& values)
 }
 
 void check_study_output(const StudyFlags& flags, const std::vector<std::string>& names) {
-  if (!flags.output) return;
-  for (const std::string& name : names) {
-    const Path file = expand_home(*flags.output) / name;
-    std::error_code ignored;
-    if (is_directory(file, ignored)) {
-      throw InputError("{}: is a folder; choose another --output", file.string());
-    }
-    if (flags.overwrite || !exists(file, ignored)) continue;
-    throw InputError(
-        "{}: already exists; choose another --output, or pass --overwrite to replace it",
-        file.string());
-  }
+  if (flags.output) check_outputs(study_outputs(flags, names), flags.overwrite);
 }
 
 void run_study(const StudyFlags& flags, const std::vector<std::string>& names, Group& world,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "checkpoint/model_files.h"
+#include "cli/output.h"
 #include "cli/tokenize_shared.h"
 #include "data/token_file.h"
 #include "hub/hub.h"
@@ -92,7 +93,7 @@ int run_tokenize(const TokenizeFlags& flags) {
   const ReadCounts counts = read_corpus(
       flags.corpus, inputs, [&](std::string_view text) { return tokenizer.last_safe_cut(text); },
       addresses_of(workers), "tokenizing");
-  check_outputs(flags.corpus, inputs, outputs);
+  check_outputs(outputs, flags.corpus.overwrite, inputs.files);
   writer.commit();
 
   fmt::print("{}: {} tokens in {}, from {} of text\n", token_path(prefix, ".bin").string(),

@@ -1,41 +1,19 @@
 #include "cli/tokenize_shared.h"
 
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
 #include <csignal>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
+#include "cli/output.h"
 
 namespace triax {
 namespace {
 
 std::atomic<bool> was_interrupted = false;
 
-}  // namespace
-namespace {
-
 constexpr int64_t max_reading_threads = 1024;
-
-void check_output_file(const Path& output, const InputFiles& inputs, bool overwrite) {
-  std::error_code ignored;
-  if (!exists(output, ignored)) return;
-  if (is_directory(output, ignored)) {
-    throw InputError("{}: is a folder; choose another --output", output.string());
-  }
-  for (const Path& input : inputs.files) {
-    if (!equivalent(input, output, ignored)) continue;
-    throw InputError("{}: already exists and is one of the inputs; choose another --output",
-                     output.string());
-  }
-  if (overwrite) return;
-  throw InputError("{}: already exists; choose another --output, or pass --overwrite to replace it",
-                   output.string());
-}
 
 }  // namespace
 
@@ -61,13 +39,8 @@ InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& output
     throw InputError("--separator is one line, without a line break; use \"\" for blank lines");
   }
   InputFiles inputs = find_input_files(flags.inputs);
-  check_outputs(flags, inputs, outputs);
+  check_outputs(outputs, flags.overwrite, inputs.files);
   return inputs;
-}
-
-void check_outputs(const CorpusFlags& flags, const InputFiles& inputs,
-                   const std::vector<Path>& outputs) {
-  for (const Path& output : outputs) check_output_file(output, inputs, flags.overwrite);
 }
 
 ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,
@@ -100,24 +73,6 @@ void catch_interruptions() {
 
 void stop_if_interrupted() {
   if (was_interrupted) throw Error("interrupted; nothing was written");
-}
-
-OutputFolder::OutputFolder(const Path& folder) {
-  const Path place = folder.empty() ? "." : folder;
-  std::error_code error;
-  for (Path above = place; above.has_relative_path() && !exists(above, error);) {
-    made_.push_back(above);
-    above = above.parent_path();
-  }
-  create_directories(place, error);
-  if (error || access(place.c_str(), W_OK) != 0) {
-    throw InputError("{}: cannot write into it as a folder ({}); choose another --output",
-                     place.string(), error ? error.message() : std::strerror(errno));
-  }
-}
-
-OutputFolder::~OutputFolder() {
-  for (const Path& folder : made_) rmdir(folder.c_str());
 }
 
 }  // namespace triax

@@ -1,5 +1,5 @@
 // What `tokenize` and `tokenizer train` share: the flags that say how to read documents, and care
-// for their output, which `export` takes too.
+// for interruptions, which `export` takes too.
 #pragma once
 
 #include <cstdint>
@@ -27,10 +27,6 @@ std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vecto
 // without --overwrite.
 InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs);
 
-// The same check of `outputs`, for just before they are written: another job may have been quicker.
-void check_outputs(const CorpusFlags& flags, const InputFiles& inputs,
-                   const std::vector<Path>& outputs);
-
 // Runs the workers over the documents and says what was left out. Refuses input without any text.
 ReadCounts read_corpus(const CorpusFlags& flags, const InputFiles& inputs, const FindCut& find_cut,
                        const std::vector<DocumentWorker*>& workers, const std::string& label);
@@ -49,17 +45,5 @@ std::string describe_documents(int64_t count);  // "1 document", "1,000 document
 // unfinished files are removed. The same signal again ends the process at once.
 void catch_interruptions();
 void stop_if_interrupted();
-
-// Makes a folder and those above it. At the end of the scope it removes those that are still empty.
-class OutputFolder {
- public:
-  explicit OutputFolder(const Path& folder);
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-  ~OutputFolder();
-
- private:
-  std::vector<Path> made_;  // the innermost first
-};
 
 }  // namespace triax

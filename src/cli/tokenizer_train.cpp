@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
+#include "cli/output.h"
 #include "cli/tokenize_shared.h"
 #include "text/bpe_trainer.h"
 #include "text/vocabulary.h"
@@ -46,7 +47,7 @@ int run_tokenizer_train(const TokenizerTrainFlags& flags) {
   for (WordCountingWorker& worker : workers) words.absorb(std::move(worker.words));
 
   const Tokenizer tokenizer = train_bpe(words, flags.vocab_size);
-  check_outputs(flags.corpus, inputs, {output});
+  check_outputs({output}, flags.corpus.overwrite, inputs.files);
   write_file(output, tokenizer.to_json());
   if (tokenizer.vocab_size() < flags.vocab_size) {
     note(fmt::format(
