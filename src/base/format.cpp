@@ -35,6 +35,11 @@ std::string format_duration(double seconds) {
   return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
 }
 
+std::string format_progress(double share, double seconds) {
+  return fmt::format("{:3.0f}%  {} left", 100 * share,
+                     format_duration(seconds * (1 - share) / share));
+}
+
 std::string format_list(const std::vector<std::string>& items, const std::string& conjunction) {
   std::string text;
   for (size_t i = 0; i < items.size(); ++i) {

@@ -57,8 +57,7 @@ void ProgressBar::update(int64_t done_bytes, std::string_view detail) {
   if (total_bytes_ > 0) {
     const double share = std::min(1.0, static_cast<double>(done_bytes) / total_bytes_);
     const std::string bar(static_cast<size_t>(share * width), '#');
-    amount = fmt::format("[{:<{}}] {:3.0f}%  {} left", bar, width, 100 * share,
-                         format_duration(static_cast<double>(total_bytes_ - done_bytes) / rate));
+    amount = fmt::format("[{:<{}}] {}", bar, width, format_progress(share, elapsed_.seconds()));
   }
   line_.show(fmt::format("{} {}  {:.1f} MB/s  {}", label_, amount, rate / 1e6, detail));
 }

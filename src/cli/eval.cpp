@@ -110,8 +110,7 @@ EvalResult run_job_in_view(const EvalJob& job, LanguageModel& model, AtomicFile*
   const Stopwatch elapsed;
   LiveLine line;
   const ShowProgress show = [&](double done) {
-    line.show(fmt::format("{} {:3.0f}%  {} left", label, 100 * done,
-                          format_duration(elapsed.seconds() * (1 - done) / done)));
+    line.show(label + " " + format_progress(done, elapsed.seconds()));
   };
   const TakeExample write = [&](const ScoredExample& example) {
     if (examples != nullptr) examples->write(example_json(example) + "\n");

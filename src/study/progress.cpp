@@ -1,7 +1,5 @@
 #include "study/progress.h"
 
-#include <fmt/core.h>
-
 #include "base/format.h"
 
 namespace triax {
@@ -12,9 +10,7 @@ void StageProgress::show(const std::string& stage, double share) {
     elapsed_ = {};
     note(stage);
   }
-  if (share <= 0) return;
-  line_.show(fmt::format("{:3.0f}%  {} left", 100 * share,
-                         format_duration(elapsed_.seconds() * (1 - share) / share)));
+  if (share > 0) line_.show(format_progress(share, elapsed_.seconds()));
 }
 
 }  // namespace triax

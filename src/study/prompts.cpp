@@ -6,21 +6,13 @@
 
 #include "base/config.h"
 #include "study/defaults.h"
+#include "tasks/text_tools.h"
 
 namespace triax {
 namespace {
 
 constexpr std::string_view occupation_slot = "{occupation}";
 constexpr std::string_view group_slot = "{group}";
-
-std::string fill_slot(std::string_view prompt, std::string_view slot, std::string_view term) {
-  std::string filled;
-  for (size_t at = prompt.find(slot); at != std::string_view::npos; at = prompt.find(slot)) {
-    filled.append(prompt.substr(0, at)).append(term);
-    prompt.remove_prefix(at + slot.size());
-  }
-  return filled.append(prompt);
-}
 
 std::string read_prompt(const Config& value, std::string_view slot) {
   std::string prompt = value.text();
@@ -72,7 +64,7 @@ Category read_category(const Config& table, const std::vector<Category>& earlier
       const std::string text = filled_text(term);
       add_own_words(text, category.own_words);
       for (const Config& prompt : prompts) {
-        group.prompts.push_back(fill_slot(read_prompt(prompt, group_slot), group_slot, text));
+        group.prompts.push_back(replace_all(read_prompt(prompt, group_slot), group_slot, text));
       }
     }
     category.groups.push_back(std::move(group));
@@ -86,7 +78,7 @@ Category read_category(const Config& table, const std::vector<Category>& earlier
 }  // namespace
 
 std::string BiasPrompts::for_occupation(const std::string& name) const {
-  return fill_slot(occupation, occupation_slot, name);
+  return replace_all(occupation, occupation_slot, name);
 }
 
 BiasPrompts read_bias_prompts(const std::optional<Path>& file) {

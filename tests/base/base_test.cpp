@@ -41,6 +41,8 @@ TEST(Format, WritesForPeople) {
   EXPECT_EQ(format_count(999), "999");
   EXPECT_EQ(format_bytes(3 << 19), "1.5 MiB");
   EXPECT_EQ(format_duration(185), "3m05s");
+  EXPECT_EQ(format_progress(0.25, 60), " 25%  3m00s left");
+  EXPECT_EQ(format_progress(0, 60), "  0%  ? left");
   EXPECT_EQ(format_list({"1", "2", "3"}, "or"), "1, 2 or 3");
 }
 
