@@ -1,18 +1,60 @@
 #include "web/main_text.h"
 
-#include "web/html_lexer.h"
+#include <algorithm>
+#include <utility>
+
+#include "text/unicode.h"
+#include "web/main_region.h"
+#include "web/page_lines.h"
+#include "web/run_writer.h"
 
 namespace triax {
+namespace {
+
+constexpr size_t longest_page = size_t{1} << 29;  // offsets into its text fit in 32 bits
+
+// Removes the runs outside the region; their gaps pass to the runs that follow.
+void keep_region(Page& page, const MainRegion& region) {
+  Gap gap = Gap::line;
+  size_t kept = 0;
+  for (Run run : page.runs) {
+    gap = std::max(gap, run.gap);
+    if (!region.holds[run.element]) continue;
+    run.gap = std::exchange(gap, Gap::none);
+    page.runs[kept++] = run;
+  }
+  page.runs.resize(kept);
+}
+
+void append_line(const Page& page, const Line& line, std::string& text) {
+  const size_t start = text.size();
+  for (const Run& run : line.runs) {
+    if (run.gap != Gap::line) text += text_of_gap(run.gap);
+    text += page.text_of(run);
+  }
+  // Preformatted text loses the blank lines around it, but not its first line's indentation.
+  text.resize(std::max(start, text.find_last_not_of(" \t\n") + 1));
+  if (text.size() == start) return;
+  const size_t first_line_start = text.rfind('\n', text.find_first_not_of(" \t\n", start)) + 1;
+  text.erase(start, std::max(first_line_start, start) - start);
+  text += '\n';
+}
+
+}  // namespace
 
 std::string main_text(std::string_view utf8_html) {
+  std::string repaired;
+  utf8_html = utf8_html.substr(0, longest_page);
+  if (find_invalid_utf8(utf8_html)) utf8_html = repaired = Utf8Stream().push(utf8_html);
+  Page page = parse_page(utf8_html);
+  const MainRegion region = find_main_region(page);
+  keep_region(page, region);
+
   std::string text;
-  HtmlLexer lexer(utf8_html);
-  for (HtmlToken token; (token = lexer.next()).kind != HtmlToken::Kind::finished;) {
-    if (token.kind == HtmlToken::Kind::text) text += token.text;
-    if (token.kind != HtmlToken::Kind::start_tag) continue;
-    if (token.text == "script" || token.text == "style") lexer.raw_text(token.text);
-    if (token.text == "p") text += '\n';
-  }
+  for_each_line(page, [&](const Line& line) {
+    if (region.is_link_list || !line.is_navigation()) append_line(page, line, text);
+  });
+  if (!text.empty()) text.pop_back();
   return text;
 }
 
