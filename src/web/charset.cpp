@@ -82,7 +82,7 @@ std::string detection_sample(std::string_view bytes) {
     const size_t line = bytes.find_last_of(">\n", high) + 1;
     bytes.remove_prefix(std::max(line, high - std::min(high, context)));
     const size_t first = std::ranges::find_if(bytes, is_high_byte) - bytes.begin();
-    const size_t end = std::min({bytes.find_first_of("<\n", first), bytes.size()});
+    const size_t end = std::min(bytes.find_first_of("<\n", first), bytes.size());
     sample.append(bytes.substr(0, std::min(end, detection_sample_bytes))) += ' ';
     bytes.remove_prefix(end);
   }
@@ -96,7 +96,11 @@ std::string_view detect_encoding(std::string_view bytes) {
   uchardet_handle_data(detector.get(), sample.data(), sample.size());
   uchardet_data_end(detector.get());
   const std::string_view encoding = encoding_of_label(uchardet_get_charset(detector.get()));
-  return encoding.empty() || encoding.starts_with("UTF") ? western_encoding : encoding;
+  // The last three are hardly used on the web, and a few Spanish words pass for them.
+  const bool unlikely = encoding.empty() || encoding.starts_with("UTF") ||
+                        encoding == "ISO-8859-3" || encoding == "ISO-8859-4" ||
+                        encoding == "ISO-8859-10";
+  return unlikely ? western_encoding : encoding;
 }
 
 // Markup in UTF-16 has a zero byte in every ASCII character. Empty if the bytes do not look so.

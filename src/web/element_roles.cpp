@@ -15,29 +15,31 @@ constexpr std::pair<Cue, std::string_view> cue_words[] = {
     {Cue::furniture,
      "ad ads adsense advert advertisement advertising attribution author banner bio breadcrumb "
      "breadcrumbs btn button buttons byline caption captions carousel consent cookie cookies "
-     "copyright credit credits cta date dateline disclaimer disclosure dropdown editsection "
-     "footer gallery gdpr headerlink login menu meta metadata modal nav navbar navbox navfooter "
-     "navheader navigation newsletter nocontent noprint overlay pager pagination paywall popular "
-     "popup postinfo postprofile print promo promotion rail rating recirc recommendation "
-     "recommendations recommended related relatedposts reply-form respond share sharebar shares "
-     "sharing sidebar signature signin signup skip slideshow social sponsor sponsored subscribe "
-     "subscription tags teaser timestamp toc toolbar tooltip trending widget linenos lineno"},
+     "copyright credit credits cta date dateline disclaimer disclosure dropdown editsection foot "
+     "footer gallery gdpr headerlink lineno linenos login menu meta metadata modal nav navbar "
+     "navbox navfooter navheader navigation newsletter nocontent noprint overlay pager pagination "
+     "paywall popular popup print promo promotion rail rating recirc recommendation "
+     "recommendations recommended related relatedposts respond share sharebar shares sharing "
+     "sidebar signature signin signup skip slideshow social sponsor sponsored subscribe "
+     "subscription tags teaser timestamp toc toolbar tooltip topbar trending"},
     {Cue::comments, "comment commentlist comments"},
     // A subject followed by a body word, as in "post-content", names the text itself.
     {Cue::subject, "article blog entry news post story"},
     {Cue::body, "body content text"},
     {Cue::thread, "forum forums showthread viewthread viewtopic"},
-    {Cue::note, "admonition footnote footnotes"},
+    {Cue::note, "admonition footnote footnotes"},  // often in an aside, but part of the text
 };
 
 constexpr std::pair<Role, std::string_view> tag_roles[] = {
     {Role::header, "header"},
     {Role::furniture, "aside"},
+    {Role::content, "main"},
     {Role::landmark, "button dialog figcaption footer label nav select"},
     {Role::hidden, "audio canvas iframe noscript object template video"},
 };
 
 constexpr std::pair<Role, std::string_view> aria_roles[] = {
+    {Role::content, "main"},
     {Role::landmark,
      "alertdialog banner button complementary contentinfo dialog menu menubar navigation search "
      "toolbar tooltip"},

@@ -15,8 +15,7 @@ enum class TagKind : uint8_t {
   unread,   // ruby readings and the like, which no reader takes as part of the text
   empty,    // img, meta
   raw,      // script, style
-  title,
-  root,  // html, head, body
+  root,     // html, head, body
   line_break,
   // From here on, the element starts a line.
   container,  // div

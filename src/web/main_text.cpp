@@ -1,6 +1,7 @@
 #include "web/main_text.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "text/unicode.h"
@@ -13,13 +14,18 @@ namespace {
 
 constexpr size_t longest_page = size_t{1} << 29;  // offsets into its text fit in 32 bits
 
+bool is_permalink(const Page& page, const Run& run) {
+  const std::string_view text = page.text_of(run);
+  return run.is_link && (text == "#" || text == "¶" || text == "§");
+}
+
 // Removes the runs outside the region; their gaps pass to the runs that follow.
 void keep_region(Page& page, const MainRegion& region) {
   Gap gap = Gap::line;
   size_t kept = 0;
   for (Run run : page.runs) {
     gap = std::max(gap, run.gap);
-    if (!region.holds[run.element]) continue;
+    if (!region.holds[run.element] || is_permalink(page, run)) continue;
     run.gap = std::exchange(gap, Gap::none);
     page.runs[kept++] = run;
   }
@@ -40,6 +46,23 @@ void append_line(const Page& page, const Line& line, std::string& text) {
   text += '\n';
 }
 
+// Lines of links are left out, but for a title with text under it.
+std::string write_lines(const Page& page, bool keep_links) {
+  std::string text;
+  std::optional<Line> linked_title;
+  for_each_line(page, [&](const Line& line) {
+    if (keep_links || !line.is_navigation()) {
+      if (linked_title) append_line(page, *linked_title, text);
+      linked_title.reset();
+      append_line(page, line, text);
+    } else if (line.is_title()) {
+      linked_title = line;
+    }
+  });
+  if (!text.empty()) text.pop_back();
+  return text;
+}
+
 }  // namespace
 
 std::string main_text(std::string_view utf8_html) {
@@ -50,12 +73,7 @@ std::string main_text(std::string_view utf8_html) {
   const MainRegion region = find_main_region(page);
   keep_region(page, region);
 
-  std::string text;
-  for_each_line(page, [&](const Line& line) {
-    if (region.is_link_list || !line.is_navigation()) append_line(page, line, text);
-  });
-  if (!text.empty()) text.pop_back();
-  return text;
+  return write_lines(page, region.is_link_list);
 }
 
 }  // namespace triax

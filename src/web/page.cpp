@@ -3,7 +3,6 @@
 #include <array>
 #include <utility>
 
-#include "web/entities.h"
 #include "web/html_lexer.h"
 #include "web/run_writer.h"
 
@@ -17,8 +16,8 @@ constexpr size_t deepest_nesting = 4096;
 size_t structure_limit(std::string_view html) { return 50'000 + html.size() / 24; }
 
 // Follows HTML5's rules for implied and stray end tags, in constant time for each tag: every open
-// element knows the ones that would otherwise be searched for. Places in the stack count from 1,
-// since the root, at 0, is never closed.
+// element knows the ones that would otherwise be searched for. Place 0 in the stack is the root,
+// which is never closed, and so also stands for "none".
 class PageBuilder {
  public:
   explicit PageBuilder(std::string_view html)
@@ -59,14 +58,15 @@ class PageBuilder {
                          .is_preformatted = inside(TagKind::preformatted)});
   }
 
-  void start(const Tag& tag) {
+  void start(Tag tag) {
     const ElementHints hints = read_hints(tag, lexer_);
     page_.is_thread |= hints.marks_thread;
     if (tag.kind == TagKind::empty || tag.kind == TagKind::root) return;
     if (tag.kind == TagKind::line_break) return break_line();
     // Browsers ignore the slash on HTML's own tags, but XHTML pages mean it.
     if (lexer_.self_closing() && !is_block(tag.kind)) return;
-    if (tag.kind == TagKind::raw || tag.kind == TagKind::title) return read_raw(tag);
+    if (tag.kind == TagKind::raw) return static_cast<void>(lexer_.raw_text(tag.name));
+    if (starts_cell(tag)) tag.kind = TagKind::phrase;
     close_implied_by(tag.kind);
     if (tag.kind == TagKind::link) in_link_ = hints.has_target;
     separate_at(tag.kind);
@@ -75,7 +75,10 @@ class PageBuilder {
 
   void end(const Tag& tag) {
     if (tag.kind == TagKind::link) in_link_ = false;
-    if (tag.kind == TagKind::line_break || tag.kind == TagKind::paragraph) break_line();
+    if (tag.kind == TagKind::line_break) break_line();
+    if (tag.kind == TagKind::paragraph) {
+      writer_.separate(innermost_of_id_[tag.id] == 0 ? Gap::line : Gap::space);
+    }
     if (unopened_[tag.id] > 0) {
       --unopened_[tag.id];
       return separate_at(tag.kind);
@@ -86,11 +89,10 @@ class PageBuilder {
     close_within(place, is_formatting ? stack_.back().block : innermost(TagKind::table));
   }
 
-  void read_raw(const Tag& tag) {
-    const std::string_view text = lexer_.raw_text(tag.name);
-    if (tag.kind != TagKind::title || inside(TagKind::foreign) || !page_.title.empty()) return;
-    std::string storage;
-    page_.title = decode_entities(text.substr(0, 1024), storage);
+  // Such a paragraph is taken as inline, so that its row stays on one line.
+  bool starts_cell(const Tag& tag) const {
+    return tag.kind == TagKind::paragraph && stack_.back().tag.kind == TagKind::cell &&
+           stack_.back().runs_before == page_.runs.size();
   }
 
   void break_line() {
@@ -111,7 +113,8 @@ class PageBuilder {
     close_within(innermost(TagKind::foreign), table);
     close_within(innermost(TagKind::unread), table);
     // A hidden box inside a paragraph may hold blocks of its own.
-    if (page_.elements[stack_.back().element].role < Role::landmark) {
+    const Element& holder = page_.elements[stack_.back().element];
+    if (is_block(holder.kind) || holder.role < Role::landmark) {
       close_within(innermost(TagKind::paragraph), stack_.back().block);
     }
     if (kind == TagKind::item || kind == TagKind::definition) {

@@ -37,7 +37,6 @@ struct Run {
 };
 
 struct Page {
-  std::string title;
   std::string text;
   std::vector<Element> elements;  // in document order; the first is the root
   std::vector<Run> runs;

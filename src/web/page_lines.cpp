@@ -17,6 +17,11 @@ bool ends_with_stop(std::string_view text) {
   return std::ranges::any_of(stops, [&](std::string_view stop) { return text.ends_with(stop); });
 }
 
+// Authors spell out addresses; menus do not.
+bool is_address(std::string_view text) {
+  return text.starts_with("http://") || text.starts_with("https://") || text.starts_with("www.");
+}
+
 }  // namespace
 
 bool Line::is_navigation() const {
@@ -26,15 +31,10 @@ bool Line::is_navigation() const {
   return link_length > (kind == TagKind::cell ? 4 : 1.5) * plain;
 }
 
-bool Line::is_prose() const {
-  if (is_navigation() || kind == TagKind::heading) return false;
-  return length >= long_line || (ends_sentence && length >= shortest_sentence) ||
-         runs[0].is_preformatted;
-}
-
 float Line::worth() const {
   if (is_navigation()) return 0;
-  if (is_prose()) return 1;
+  const bool is_prose = length >= long_line || (ends_sentence && length >= shortest_sentence);
+  if (runs[0].is_preformatted || (is_prose && kind != TagKind::heading)) return 1;
   return kind == TagKind::container || kind == TagKind::heading ? 0.2F : 0.5F;
 }
 
@@ -44,7 +44,7 @@ Line first_line(const Page& page, std::span<const Run> runs) {
   Line line{.runs = runs.first(count)};
   for (const Run& run : line.runs) {
     line.length += run.length;
-    line.link_length += run.is_link ? run.length : 0;
+    if (run.is_link && !is_address(page.text_of(run))) line.link_length += run.length;
   }
   const Element& element = page.elements[runs[0].element];
   line.kind = is_block(element.kind) ? element.kind : page.elements[element.parent].kind;

@@ -18,8 +18,8 @@ struct Line {
   // Whether it is little but links.
   bool is_navigation() const;
 
-  // Whether it is long, a sentence, or code.
-  bool is_prose() const;
+  // Whether it names what follows: a heading, or a term that is then defined.
+  bool is_title() const { return kind == TagKind::heading || kind == TagKind::definition; }
 
   // From 0 to 1: how far its letters count as signs of the main text.
   float worth() const;

@@ -10,6 +10,7 @@ namespace {
 size_t blank_bytes(std::string_view text) {
   const auto first = static_cast<uint8_t>(text[0]);
   if (first <= ' ') return 1;
+  if (first == 0xe3) return text.starts_with("\u3000") ? 3 : 0;
   return first == 0xc2 && text.starts_with("\u00a0") ? 2 : 0;
 }
 

@@ -1,6 +1,7 @@
 // Adds text to a page as a browser shows it: references decoded and white space collapsed.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
