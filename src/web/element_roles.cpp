@@ -148,7 +148,9 @@ ElementHints read_hints(const Tag& tag, HtmlLexer& lexer) {
   }
   // Any page may have a box that links to a forum: only the body's own names count.
   hints.marks_thread = declares_thread || (hints.marks_thread && tag.kind == TagKind::root);
-  if (hints.role == Role::header && tag.kind >= TagKind::row_group) hints.role = Role::none;
+  // Headings and the first row of a table are called "header" in another sense.
+  const bool is_titling = tag.kind == TagKind::heading || tag.kind >= TagKind::row_group;
+  if (hints.role == Role::header && is_titling) hints.role = Role::none;
   return hints;
 }
 

@@ -238,11 +238,25 @@ class RegionFinder {
     return root;
   }
 
+  // A list is kept whole if it is mostly not links, or if it is much of what a marked root has.
+  bool keeps_links(size_t list, size_t root) const {
+    const Amount& amount = amounts_[list];
+    const bool is_marked =
+        elements_[root].role == Role::content || elements_[root].kind == TagKind::section;
+    return amount.prose >= amount.links || (is_marked && amount.links > amounts_[root].prose / 2);
+  }
+
   MainRegion region_under(size_t root) const {
-    MainRegion region{std::vector<bool>(elements_.size()), amounts_[root].is_link_list()};
-    region.holds[root] = true;
+    MainRegion region(elements_.size(), Keep::nothing);
+    region[root] = amounts_[root].is_link_list() ? Keep::everything : Keep::prose;
     for (size_t i = root + 1; i < elements_[root].end; ++i) {
-      region.holds[i] = region.holds[elements_[i].parent] && !aside_[i];
+      if (aside_[i]) continue;
+      region[i] = region[elements_[i].parent];
+      // A table with sentences in it may be the layout of the page, menu and all.
+      const bool is_data =
+          elements_[i].kind == TagKind::table && amounts_[i].sentences < amounts_[i].prose / 2;
+      const bool is_list = elements_[i].kind == TagKind::list || is_data;
+      if (is_list && region[i] == Keep::prose && keeps_links(i, root)) region[i] = Keep::everything;
     }
     return region;
   }

@@ -25,7 +25,7 @@ void keep_region(Page& page, const MainRegion& region) {
   size_t kept = 0;
   for (Run run : page.runs) {
     gap = std::max(gap, run.gap);
-    if (!region.holds[run.element] || is_permalink(page, run)) continue;
+    if (region[run.element] == Keep::nothing || is_permalink(page, run)) continue;
     run.gap = std::exchange(gap, Gap::none);
     page.runs[kept++] = run;
   }
@@ -47,15 +47,19 @@ void append_line(const Page& page, const Line& line, std::string& text) {
 }
 
 // Lines of links are left out, but for a title with text under it.
-std::string write_lines(const Page& page, bool keep_links) {
+std::string write_lines(const Page& page, const MainRegion& region) {
   std::string text;
   std::optional<Line> linked_title;
   for_each_line(page, [&](const Line& line) {
-    if (keep_links || !line.is_navigation()) {
+    if (region[line.runs[0].element] == Keep::everything || !line.is_navigation()) {
       if (linked_title) append_line(page, *linked_title, text);
       linked_title.reset();
       append_line(page, line, text);
     } else if (line.is_title()) {
+      // With words of its own it is no teaser, but something like a function's signature.
+      if (linked_title && linked_title->link_length < linked_title->length) {
+        append_line(page, *linked_title, text);
+      }
       linked_title = line;
     }
   });
@@ -73,7 +77,7 @@ std::string main_text(std::string_view utf8_html) {
   const MainRegion region = find_main_region(page);
   keep_region(page, region);
 
-  return write_lines(page, region.is_link_list);
+  return write_lines(page, region);
 }
 
 }  // namespace triax

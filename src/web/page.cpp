@@ -128,6 +128,15 @@ class PageBuilder {
     }
   }
 
+  Role role_here(const Tag& tag, Role hinted) {
+    // Highlighted code has classes such as "comment" and "meta".
+    const bool in_code = inside(TagKind::preformatted) || inside(TagKind::code);
+    if (in_code && hinted < Role::landmark) return Role::none;
+    // The title of a folding section.
+    const bool is_title = tag.name == "button" && stack_.back().tag.kind == TagKind::heading;
+    return is_title ? Role::none : hinted;
+  }
+
   void open(const Tag& tag, const ElementHints& hints) {
     if (stack_.size() > deepest_nesting) {
       ++unopened_[tag.id];
@@ -140,9 +149,7 @@ class PageBuilder {
                .outer_same_id = std::exchange(innermost_of_id_[tag.id], place),
                .outer_same_kind = std::exchange(innermost(tag.kind), place),
                .block = is_block(tag.kind) ? place : stack_.back().block};
-    // Highlighted code has classes such as "comment" and "meta".
-    const bool in_code = inside(TagKind::preformatted) || inside(TagKind::code);
-    const Role role = in_code && hints.role < Role::landmark ? Role::none : hints.role;
+    const Role role = role_here(tag, hints.role);
     if ((is_block(tag.kind) || role != Role::none) && page_.elements.size() < limit_) {
       page_.elements.push_back({entry.element, 0, hints.style, tag.id, tag.kind, role});
       entry.element = page_.elements.size() - 1;

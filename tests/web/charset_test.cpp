@@ -1,7 +1,6 @@
 #include "web/charset.h"
 
-#include <random>
-
+#include "base/random.h"
 #include "support/support.h"
 #include "text/unicode.h"
 #include "web/charset_labels.h"
@@ -121,12 +120,12 @@ TEST(Charset, LongTextsAreConvertedWhole) {
 }
 
 TEST(Charset, AnyBytesGiveValidUtf8) {
-  std::mt19937 random(1);
+  uint64_t draws = 0;
   for (const char* label :
        {"", "utf-8", "utf-16", "sjis", "gbk", "big5", "euc-kr", "iso-2022-jp"}) {
     for (int size = 0; size < 200; ++size) {
       std::string bytes(size, 0);
-      for (char& byte : bytes) byte = static_cast<char>(random());
+      for (char& byte : bytes) byte = static_cast<char>(random_bits(1, draws++));
       EXPECT_FALSE(find_invalid_utf8(to_utf8(bytes, label, size % 2 == 0))) << label << size;
     }
   }

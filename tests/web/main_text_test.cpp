@@ -1,7 +1,8 @@
 #include "web/main_text.h"
 
-#include <random>
+#include <fmt/format.h>
 
+#include "base/random.h"
 #include "support/support.h"
 #include "text/unicode.h"
 
@@ -100,6 +101,13 @@ TEST(MainText, AManualKeepsItsSectionsCodeAndTables) {
                                  "Cookies\nName | Size\njar | 4\nf(x)\nDoubles.");
 }
 
+TEST(MainText, HeadingsSurviveTheirDecoration) {
+  EXPECT_EQ(main_text("<h4 class=code-header>f(x)<div>for any x</div></h4>" + paragraph_on("f")),
+            "f(x)\nfor any x\n" + prose_on("f"));
+  EXPECT_EQ(main_text("<h3><button>Why?</button></h3>" + paragraph_on("f")),
+            "Why?\n" + prose_on("f"));
+}
+
 TEST(MainText, ListsKeepTheirEntries) {
   const std::string introduction = "<div>" + paragraph_on("lists", 2) + "</div>";
   const std::pair<std::string, std::string> entries[] = {
@@ -110,10 +118,18 @@ TEST(MainText, ListsKeepTheirEntries) {
   };
   for (const auto& [entry, text] : entries) {
     const std::string list = "<ul>" + copies_of(entry, 20) + "</ul>";
-    EXPECT_EQ(main_text(within_site("<main>" + introduction + list + "</main>")),
+    EXPECT_EQ(main_text(within_site(fmt::format("<main>{}{}</main>", introduction, list))),
               prose_on("lists", 2) + copies_of(text, 20));
     EXPECT_THAT("\n" + main_text(within_site(list)), HasSubstr(copies_of(text, 20)));
   }
+}
+
+TEST(MainText, AListWithAFewLinksIsKeptWhole) {
+  const std::string list = "<ul><li>Flour, two cups<li><a href=/y>Dry yeast</a><li>Salt</ul>";
+  const std::string links = "<ul><li><a href=/a>Another story</a><li><a href=/b>And one</a></ul>";
+  EXPECT_EQ(
+      main_text(within_site("<article>" + paragraph_on("bread") + list + links + "</article>")),
+      prose_on("bread") + "\nFlour, two cups\nDry yeast\nSalt");
 }
 
 TEST(MainText, AnyScriptIsProse) {
@@ -164,10 +180,9 @@ TEST(MainText, AnyMarkupGivesValidUtf8) {
       "div", "td", "a",    "pre", "table",   "svg",    " href=x",     "li",
       "&",   "#x", "d8",   ";",   "<!--",    "-->",    "\"",          "\xe2",
       "日",  " ",  "\r\n", "<p>", "<div>",   "</div>", prose_on("it")};
-  std::mt19937 random(1);
   for (int page = 0; page < 3000; ++page) {
     std::string html;
-    for (int i = 0; i < 150; ++i) html += pieces[random() % std::size(pieces)];
+    for (int i = 0; i < 150; ++i) html += pieces[random_bits(page, i) % std::size(pieces)];
     ASSERT_FALSE(find_invalid_utf8(main_text(html))) << html;
   }
 }
