@@ -116,12 +116,14 @@ std::string check_warc_block(WarcSegments& input, const WarcHeader& header, bool
   }
   const std::string_view after = bytes.substr(size, after_bytes);
   const size_t gap = std::min(after.find_first_not_of("\r\n"), after.size());
-  if (starts_with_warc_version(after.substr(gap))) return {};
-  if (gap < after.size() && !after.starts_with(header.closing)) {
+  const bool closed = after.starts_with(header.closing);
+  const bool followed = starts_with_warc_version(after.substr(gap));
+  if (closed && followed) return {};
+  if (!closed && !followed && gap < after.size()) {
     return fmt::format("the record does not end after its Content-Length of {}", size);
   }
   if (!opens_segment || input.is_verified(size)) return {};
-  // No other record follows it in its member, so the member's checksum speaks for it.
+  // No other record plainly follows it in its member, so the member's checksum speaks for it.
   input.peek(size + fault_horizon_bytes);
   return input.is_verified(size) ? std::string() : input.fault();
 }
@@ -150,6 +152,15 @@ void take_warc_record(WarcSegments& input, const WarcHeader& header, WarcRecord&
   input.skip(header.block_bytes);
 }
 
+// What a broken member gave after a bad record is dropped: it may be the stored bytes of the next
+// members, whose records would then come twice.
+void blame_broken_member(WarcSegments& input, WarcRecord& record) {
+  const size_t rest = input.peek(fault_horizon_bytes).size();
+  if (input.fault().empty() || input.is_verified(1)) return;
+  record.damage = input.fault();
+  input.skip(rest);
+}
+
 // Always moves on. Damage that follows reported damage, with no whole header between them, is
 // part of it: then `lost` stays set.
 WarcRecord read_warc_record(WarcSegments& input, bool& lost) {
@@ -165,10 +176,7 @@ WarcRecord read_warc_record(WarcSegments& input, bool& lost) {
     record.damage = "no WARC record starts here";
     input.skip(1);
   }
-  if (!record.damage.empty() && opens_segment) {
-    input.peek(fault_horizon_bytes);
-    if (!input.fault().empty()) record.damage = input.fault();
-  }
+  if (!record.damage.empty() && opens_segment) blame_broken_member(input, record);
   return record;
 }
 
