@@ -16,7 +16,9 @@ function(triax_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   list(TRANSFORM ARG_USES PREPEND triax_)
   add_executable(${name}_test ${sources})
-  target_link_libraries(${name}_test PRIVATE triax_test_support ${ARG_USES} ${ARG_LINKS})
+  # GoogleTest's main comes first, because Debian's libfasttext.so has a main too.
+  target_link_libraries(${name}_test PRIVATE GTest::gtest_main triax_test_support ${ARG_USES}
+                                             ${ARG_LINKS})
   target_compile_options(${name}_test PRIVATE -O1)
   set_target_properties(${name}_test PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -90,15 +90,21 @@ bool has_letters_for_tail(const Sequence& sequence) {
                              [](char32_t code) { return is_among(tail_letters, code); });
 }
 
-// "Â" and "Ã" lead most garbled text, and in writing they end few words: "IRMÃ", "MAÇÃ".
+// "Â" and "Ã" lead most garbled text. In writing they end a few words in capitals ("IRMÃ"), and
+// "Â" is a word in Welsh.
 Verdict judge_latin_1(const Sequence& sequence, int32_t before, int32_t after) {
   if (u_islower(before)) return Verdict::garbled;
   const char32_t tail = sequence.tail[0];
-  if (sequence.spaced) return u_isupper(before) ? Verdict::plausible : Verdict::unlikely;
   const bool ends_word =
-      is_among(U"\u00a0…–—", tail) || (is_among(U"‘’“”»", tail) && !u_isalpha(after));
+      is_among(U" \u00a0…–—", tail) || (is_among(U"‘’“”»", tail) && !u_isalpha(after));
   if (!ends_word) return Verdict::garbled;
-  return u_isupper(before) ? Verdict::plausible : Verdict::unlikely;
+  if (u_isupper(before)) return Verdict::plausible;
+  if (!sequence.spaced) {
+    const bool quoted = is_among(U"«“‘„", before);
+    return quoted ? Verdict::unlikely : Verdict::garbled;
+  }
+  if (is_among(U".,;:!?)", before) || u_isdigit(before)) return Verdict::garbled;
+  return sequence.lead == U'Â' && u_isalpha(after) ? Verdict::plausible : Verdict::unlikely;
 }
 
 Verdict judge_sequence(const Sequence& sequence, std::string_view text) {

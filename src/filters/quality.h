@@ -22,7 +22,7 @@ struct ClassifierSettings {
   int64_t dim = 16;
   int64_t buckets = 1 << 20;  // for the bigrams
   int64_t epochs = 5;         // a small set of examples gets more
-  double lr = 0.5;
+  double lr = 2;              // of AdaGrad, so not on the scale of fastText's own
   uint64_t seed = 0;
 };
 

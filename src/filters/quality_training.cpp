@@ -1,5 +1,6 @@
-// Training: train_classifier of quality.h. The library's model does the arithmetic, but the loop
-// is here, since FastText::train has no bound on its vocabulary and ignores a full disk.
+// Training: train_classifier of quality.h. The model is the library's, but the loop is here, since
+// FastText::train has no bound on its vocabulary, ignores a full disk, and needs its rate and
+// epochs tuned to the number and length of the examples.
 #include <fasttext/densematrix.h>
 #include <fasttext/dictionary.h>
 #include <fasttext/loss.h>
@@ -11,6 +12,7 @@
 #include <cstring>
 #include <sstream>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -154,8 +156,10 @@ class ClassifierTrainer {
         input_(std::make_shared<fasttext::DenseMatrix>(dictionary_->nwords() + arguments_->bucket,
                                                        arguments_->dim)),
         output_(first_output(arguments_->dim, seed)),
-        model_(input_, output_, std::make_shared<fasttext::SoftmaxLoss>(output_), true),
-        state_(arguments_->dim, 2, 0) {
+        loss_(std::make_shared<fasttext::SoftmaxLoss>(output_)),
+        model_(input_, output_, loss_, true),
+        state_(arguments_->dim, 2, 0),
+        squared_gradients_(input_->size(0), 1) {
     static_cast<fasttext::DenseMatrix&>(*input_).zero();
   }
 
@@ -163,6 +167,7 @@ class ClassifierTrainer {
     ExampleSpool examples(features_file);
     lines.for_each([&](bool positive, const std::string& line) {
       const std::vector<int32_t> features = fasttext_features(*dictionary_, line);
+      mean_features_ += static_cast<double>(features.size()) / lines.count();
       examples.add(positive, {reinterpret_cast<const char*>(features.data()),
                               features.size() * sizeof(int32_t)});
     });
@@ -173,8 +178,7 @@ class ClassifierTrainer {
       examples.for_each([&](bool positive, const std::string& bytes) {
         features.resize(bytes.size() / sizeof(int32_t));
         std::ranges::copy(bytes, reinterpret_cast<char*>(features.data()));
-        const double lr = arguments_->lr * (1 - step++ / steps);
-        model_.update(features, {positive ? 1 : 0}, 0, lr, state_);
+        learn(features, positive, arguments_->lr * (1 - step++ / steps));
       });
     }
   }
@@ -204,12 +208,28 @@ class ClassifierTrainer {
   }
 
  private:
+  // The input rows take AdaGrad's steps. Under fastText's own, which shrink with the text's length,
+  // long documents teach little but their commonest words.
+  void learn(const std::vector<int32_t>& features, bool positive, double lr) {
+    constexpr float output_lr = 0.001;  // the loss also scales the gradient by it
+    fasttext::Vector& gradient = state_.grad;
+    gradient.zero();
+    model_.computeHidden(features, state_);
+    loss_->forward({positive ? 1 : 0}, 0, state_, output_lr, true);
+    gradient.mul(mean_features_ / features.size() / output_lr);
+    const float square = gradient.norm() * gradient.norm();
+    for (const int32_t row : features) {
+      squared_gradients_[row] += square;
+      input_->addVectorToRow(gradient, row, lr / std::sqrt(squared_gradients_[row]));
+    }
+  }
+
   // fastText starts with random inputs and zero outputs. The mean of a long text's random rows is
   // nearly zero, so it learns nothing for thousands of steps. The other way round, it learns from
   // the first, and a bigram that it never saw adds no noise.
   static std::shared_ptr<fasttext::Matrix> first_output(int64_t dim, uint64_t seed) {
     const auto output = std::make_shared<fasttext::DenseMatrix>(2, dim);
-    const double size = 5 / std::sqrt(dim);
+    const double size = 0.5 / std::sqrt(dim);
     for (int64_t i = 0; i < dim; ++i) {
       output->at(1, i) = random_bits(seed, i) % 2 == 0 ? size : -size;
       output->at(0, i) = -output->at(1, i);
@@ -221,8 +241,11 @@ class ClassifierTrainer {
   std::shared_ptr<fasttext::Dictionary> dictionary_;
   std::shared_ptr<fasttext::Matrix> input_;
   std::shared_ptr<fasttext::Matrix> output_;
+  std::shared_ptr<fasttext::Loss> loss_;
   fasttext::Model model_;
   fasttext::Model::State state_;
+  double mean_features_ = 0;              // of an example
+  std::vector<float> squared_gradients_;  // their sum, for each input row
 };
 
 void check_classifier_settings(const ClassifierSettings& settings) {
@@ -249,6 +272,7 @@ std::shared_ptr<fasttext::Args> classifier_arguments(const ClassifierSettings& s
   arguments->dim = settings.dim;
   arguments->bucket = settings.buckets;
   arguments->lr = settings.lr;
+  // Too few steps leave every score near one half.
   const int64_t repeats = std::clamp<int64_t>(2000 / examples, 1, 10);
   arguments->epoch = settings.epochs * repeats;
   return arguments;
@@ -290,7 +314,7 @@ int64_t training_memory(const ClassifierSettings& settings) {
   check_classifier_settings(settings);
   const int64_t rows = settings.buckets + static_cast<int64_t>(max_vocabulary_words);
   constexpr int64_t vocabulary_bytes = int64_t{96} << 20;
-  return rows * settings.dim * static_cast<int64_t>(sizeof(float)) + vocabulary_bytes;
+  return rows * (settings.dim + 1) * static_cast<int64_t>(sizeof(float)) + vocabulary_bytes;
 }
 
 }  // namespace triax
