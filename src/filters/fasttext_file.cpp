@@ -56,7 +56,8 @@ class FastTextChecker {
   template <typename Number>
   Number take() {
     Number number;
-    std::memcpy(&number, take_bytes(sizeof number).data(), sizeof number);
+    const std::string_view bytes = take_bytes(sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

@@ -54,7 +54,6 @@ std::string_view iso_code(CLD2::Language language) {
   const std::string_view code = CLD2::LanguageCode(language);
   if (code == "iw") return "he";
   if (code == "jw") return "jv";
-  if (code == "sr-ME") return "sr";
   if (code == "zh-Hant") return "zh";
   // Left out: scripts without a language ("xx-Runr"), jokes ("zzp", Pig Latin) and placeholders.
   const bool real = !code.empty() && !code.starts_with("xx") && !code.starts_with("zz");
@@ -86,6 +85,10 @@ std::string_view detect_language(std::string_view utf8_text) {
 }
 
 bool is_language_code(std::string_view code) {
+  // CLD2 names these, but its tables have nothing on them.
+  constexpr std::string_view untrained[] = {"ee", "gaa", "kri", "loz",   "lua", "luo", "new",
+                                            "os", "pam", "raj", "sr-ME", "tum", "tw"};
+  if (std::ranges::count(untrained, code) > 0) return false;
   for (int language = 0; language < CLD2::NUM_LANGUAGES; ++language) {
     if (iso_code(static_cast<CLD2::Language>(language)) == code) return true;
   }

@@ -51,8 +51,8 @@ int32_t code_at(std::string_view text, size_t at) {
 
 int32_t code_before(std::string_view text, size_t at) {
   if (at == 0) return '\n';
-  while (--at > 0 && is_continuation_byte(text[at])) {
-  }
+  --at;
+  while (at > 0 && is_continuation_byte(text[at])) --at;
   return code_at(text, at);
 }
 

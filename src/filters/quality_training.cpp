@@ -313,6 +313,7 @@ ClassifierReport train_classifier(const std::function<std::optional<LabelledText
 int64_t training_memory(const ClassifierSettings& settings) {
   check_classifier_settings(settings);
   const int64_t rows = settings.buckets + static_cast<int64_t>(max_vocabulary_words);
+  // With every word distinct and as long as allowed, the whole process took 80 MiB besides.
   constexpr int64_t vocabulary_bytes = int64_t{96} << 20;
   return rows * (settings.dim + 1) * static_cast<int64_t>(sizeof(float)) + vocabulary_bytes;
 }

@@ -60,7 +60,7 @@ HeaderFields take_http_fields(std::string_view& block) {
   return fields;
 }
 
-// In the order in which the server applied them.
+// In the order in which to undo them.
 std::vector<std::string> http_codings(const HeaderFields& fields) {
   std::vector<std::string> codings;
   for (const std::string_view name : {"content-encoding", "transfer-encoding"}) {
@@ -74,16 +74,16 @@ std::vector<std::string> http_codings(const HeaderFields& fields) {
       }
     }
   }
+  std::ranges::reverse(codings);
   return codings;
 }
 
 std::optional<size_t> take_chunk_size(std::string_view& body) {
   std::string_view line = take_until(body, '\n');
   const std::string_view digits = trim_field(take_until(line, ';'));
-  const char* end = digits.data() + digits.size();
   size_t size = 0;
-  const auto parsed = std::from_chars(digits.data(), end, size, 16);
-  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), size, 16);
+  if (parsed.ec != std::errc() || parsed.ptr != digits.data() + digits.size()) return std::nullopt;
   return size;
 }
 
@@ -176,11 +176,10 @@ HttpResponse parse_http_response(std::string_view block, bool truncated) {
     if (!type.charset.empty()) response.charset = std::move(type.charset);
   }
   response.body = block;
-  const std::vector<std::string> codings = http_codings(fields);
-  for (auto name = codings.rbegin(); name != codings.rend(); ++name) {
-    std::optional<std::string> decoded = *name == "chunked"
+  for (const std::string& name : http_codings(fields)) {
+    std::optional<std::string> decoded = name == "chunked"
                                              ? join_chunks(response.body, truncated)
-                                             : decompress_body(response, *name, truncated);
+                                             : decompress_body(response, name, truncated);
     if (decoded) response.body = std::move(*decoded);
   }
   return response;

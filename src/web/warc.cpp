@@ -63,9 +63,9 @@ std::string check_warc_fields(WarcHeader& header) {
     }
   }
   const std::string_view length = header.fields.first("content-length");
-  const char* end = length.data() + length.size();
-  const auto parsed = std::from_chars(length.data(), end, header.block_bytes);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
+  const auto parsed =
+      std::from_chars(length.data(), length.data() + length.size(), header.block_bytes);
+  if (parsed.ec != std::errc() || parsed.ptr != length.data() + length.size()) {
     return "the record's Content-Length is not a number of bytes";
   }
   return {};

@@ -28,7 +28,7 @@ TEST(Language, GivesTheCodesThatUsersWrite) {
     EXPECT_EQ(detect_language(text), code) << text;
     EXPECT_TRUE(is_language_code(code));
   }
-  for (const char* code : {"", "EN", "eng", "iw", "jw", "zh-Hant", "xxx", "zzp", "xx-Runr"}) {
+  for (const char* code : {"", "EN", "eng", "iw", "jw", "zh-Hant", "xxx", "zzp", "os", "xx-Runr"}) {
     EXPECT_FALSE(is_language_code(code)) << code;
   }
 }
