@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -36,6 +38,8 @@ DISK_BYTES = 16 << 20
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # Where the other faults begin: with KEEP checkpoints, and steps still to take.
 MIDWAY = STEPS - 2 * SAVE_EVERY
+AIMS = ["start-up", "step", "step", "save"]
+STUCK = "times that mpirun got stuck after its last rank, and was killed"
 
 
 def is_training(job: Job) -> bool:
@@ -66,9 +70,8 @@ def time_start_up(project: Project) -> float:
     return seconds
 
 
-def kill_once(project: Project, run: Path, random: Random, start_up: float) -> list[str]:
+def kill_once(project: Project, run: Path, aim: str, random: Random, start_up: float) -> list[str]:
     """Starts a job and kills it. Says what was hit, or nothing if the job finished first."""
-    aim = random.choice(["start-up", "step", "step", "save"])
     everything, victim = random.random() < 0.5, random.random()
     old_saves = unfinished_saves(run)
     with project.start(run) as job:
@@ -87,9 +90,15 @@ def kill_once(project: Project, run: Path, random: Random, start_up: float) -> l
         hits.append("kills inside a save")
     else:
         hits.append("kills between saves" if training else "kills in start-up")
+    if job.was_stuck:
+        hits.append(STUCK)
+    # A rank that dies while it connects to mpirun can take mpirun with it, by SIGPIPE.
+    crashed = status < 0 and not (everything or job.was_stuck or training)
+    if crashed:
+        hits.append("times that mpirun crashed in start-up")
     # Only mpirun removes the files of Open MPI's own shared memory.
-    if everything and (left := list(project.shared_memory.iterdir())):
-        hits.append("kills of mpirun that left Open MPI's shared memory")
+    if (everything or job.was_stuck or crashed) and (left := list(project.shared_memory.iterdir())):
+        hits.append("deaths of mpirun that left Open MPI's shared memory")
         for path in left:
             path.unlink()
     if not training:  # the kill may have come while a window's file still had its name
@@ -99,13 +108,13 @@ def kill_once(project: Project, run: Path, random: Random, start_up: float) -> l
     return hits
 
 
-def kills(project: Project, random: Random, rounds: int) -> Counter[str]:
+def kills(project: Project, random: Random, rounds: int, aims: list[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     start_up = time_start_up(project)
     run = project.folder / "run"
     while counts["kills"] < rounds:
         while counts["kills"] < rounds and STEPS not in saved_steps(run):
-            if hits := kill_once(project, run, random, start_up):
+            if hits := kill_once(project, run, random.choice(aims), random, start_up):
                 counts.update(["kills", *hits])
         project.train(run)
         project.expect_unbroken(run)
@@ -150,6 +159,8 @@ def fill_and_resume(project: Project, random: Random, rounds: int, disk: Path) -
         filler = fill(disk, random.randrange(random.choice([6 * PAGE_BYTES, too_little])))
         with project.start(run) as job:
             expect(job.wait() != 0, "the job succeeded on a full disk")
+        if job.was_stuck:
+            counts[STUCK] += 1
         errors = job.errors()
         expect(len(errors) == 1, "there is not exactly one error message")
         expect(str(run) in errors[0], "the message names no file")
@@ -206,9 +217,9 @@ def enter_mount_namespace() -> None:
 
 
 def main() -> None:
-    faults = {"kill": kills, "disk": full_disks, "damage": damages}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fault", choices=faults)
+    parser.add_argument("fault", choices=["kill", "disk", "damage"])
+    parser.add_argument("--aim", choices=sorted(set(AIMS)), help="where all kills are to land")
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
@@ -216,6 +227,11 @@ def main() -> None:
         "--triax", type=Path, default=Path(__file__).resolve().parents[2] / "build/bin/triax"
     )
     flags = parser.parse_args()
+    faults: dict[str, Callable[[Project, Random, int], Counter[str]]] = {
+        "kill": partial(kills, aims=[flags.aim] if flags.aim else AIMS),
+        "disk": full_disks,
+        "damage": damages,
+    }
     if flags.fault == "disk":
         enter_mount_namespace()
     with (

@@ -14,6 +14,8 @@ STEPS = 24
 SAVE_EVERY = 3
 KEEP = 2
 DEADLINE_SECONDS = 120
+# How long mpirun may outlive its last rank. tests/support/stuck_mpirun.cpp has the same rule.
+STUCK_SECONDS = 10
 TEXT = "/usr/share/games/fortunes/science"
 
 RUN_FILE = f"""
@@ -66,6 +68,11 @@ def kill(processes: Iterable[int]) -> None:
             os.kill(process, signal.SIGKILL)
 
 
+def stat_fields(process: int) -> list[bytes]:
+    """Those after the name, so the state comes first."""
+    return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def logged_steps(run: Path) -> int:
     try:
         return (run / "metrics.jsonl").read_bytes().count(b"\n")
@@ -99,6 +106,7 @@ class Job:
 
     def __init__(self, words: list[str], log: Path, environment: dict[str, str]) -> None:
         self.log = log
+        self.was_stuck = False
         with log.open("w") as file:
             self.launcher = subprocess.Popen(
                 words,
@@ -125,23 +133,47 @@ class Job:
     def ended(self) -> bool:
         return self.launcher.poll() is not None
 
-    def processes(self) -> list[int]:
+    def processes(self, zombies: bool = False) -> list[int]:
         found = []
         for name in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
-                fields = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()
+                fields = stat_fields(int(name))
                 state, session, threads = fields[0], int(fields[3]), int(fields[17])
                 # A zombie keeps its files and locks until its last thread is gone.
-                if session == self.launcher.pid and (state != b"Z" or threads > 1):
+                if session == self.launcher.pid and (zombies or state != b"Z" or threads > 1):
                     found.append(int(name))
         return found
 
     def ranks(self) -> list[int]:
         return [process for process in self.processes() if process != self.launcher.pid]
 
+    def outlives_ranks(self) -> bool:
+        """Whether mpirun, which must not have been reaped, started ranks and all have ended."""
+        page_faults_of_reaped_children = int(stat_fields(self.launcher.pid)[8])
+        started = page_faults_of_reaped_children > 0 or len(self.processes(zombies=True)) > 1
+        return started and not self.ranks()
+
     def wait(self) -> int:
-        """Gives the exit status, once every process has ended without help."""
-        wait_until(self.ended, "mpirun to end")
+        """Gives mpirun's status, once every rank has ended without help.
+
+        Open MPI 4.1's mpirun can deadlock after that (docs/clusters.md). Only then is it killed.
+        """
+        seconds_alone = 0
+
+        def is_over() -> bool:
+            nonlocal seconds_alone
+            try:
+                self.launcher.wait(timeout=1)
+            except subprocess.TimeoutExpired:
+                seconds_alone = seconds_alone + 1 if self.outlives_ranks() else 0
+                return seconds_alone > STUCK_SECONDS
+            return True
+
+        wait_until(is_over, "the ranks and mpirun to end")
+        if not self.ended():
+            self.was_stuck = True
+            self.launcher.kill()
+            self.launcher.wait()
         wait_until(lambda: not self.processes(), "the ranks to end")
         return self.launcher.returncode
 
@@ -181,7 +213,9 @@ class Project:
 
     def train(self, run: Path, *settings: str) -> str:
         with self.start(run, *settings) as job:
-            expect(job.wait() == 0, "a job failed that nothing disturbed")
+            status = job.wait()
+        expect(not job.was_stuck, "mpirun got stuck in a job that nothing disturbed")
+        expect(status == 0, "a job failed that nothing disturbed")
         self.expect_no_shared_memory()
         return job.output()
 

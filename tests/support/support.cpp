@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "hub/hub.h"
+#include "support/stuck_mpirun.h"
 
 namespace triax::testing {
 namespace {
@@ -95,10 +96,13 @@ Outcome run_program(const std::vector<std::string>& words, const Path& folder) {
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw Error("cannot start {}", words[0]);
 
+  const std::string remark =
+      await_end(child) ? "mpirun got stuck after its last rank, and was killed\n" : "";
+  fmt::print(stderr, "{}", remark);
   int status = 0;
   waitpid(child, &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(out),
-          read_file(err)};
+          read_file(err) + remark};
 }
 
 std::vector<std::string> mpirun(int ranks) {

@@ -53,7 +53,8 @@ struct Outcome {
   std::string err;
 };
 
-// Runs a program, found on PATH, in `folder` and waits for it.
+// Runs a program, found on PATH, in `folder` and waits for it. An mpirun, be it the program or
+// started by it, that gets stuck after its last rank has ended is killed, and `err` says so.
 Outcome run_program(const std::vector<std::string>& words, const Path& folder = ".");
 
 // The words that start `ranks` MPI processes on this machine; append the program's.

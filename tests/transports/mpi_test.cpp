@@ -1,6 +1,8 @@
 // The MPI transport, under a real mpirun, and what it reads from a launcher.
 #include "transports/mpi/mpi.h"
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 
@@ -100,6 +102,18 @@ TEST(Mpi, AKilledRankEndsTheJob) {
   const TemporaryFolder marker;
   EXPECT_NE(launch(3, per_node(3), {"1e6", "freeze", "kill", marker.path()}).status, 0);
   EXPECT_TRUE(eventually([&] { return processes_with_argument(marker.path()) == 0; }));
+}
+
+TEST(Mpi, TestsKillAStuckMpirunOnlyAfterItsLastRank) {
+  // The rank stops mpirun, so that it never ends, and then works for longer than mpirun may idle.
+  std::vector<std::string> words = {"bash", "-c", R"("$@" & wait $!)", "bash"};
+  std::ranges::copy(mpirun(1), std::back_inserter(words));
+  words.insert(words.end(), {"sh", "-c", "kill -STOP $PPID; sleep 13; cat /proc/$PPID/comm >seen"});
+  const TemporaryFolder folder;
+  const Outcome outcome = run_program(words, folder.path());
+  EXPECT_EQ(outcome.status, 128 + SIGKILL);
+  EXPECT_THAT(outcome.err, HasSubstr("mpirun got stuck"));
+  EXPECT_EQ(read_file(folder / "seen"), "mpirun\n");
 }
 
 TEST(Mpi, BadSettingsAreRefused) {
