@@ -108,6 +108,20 @@ std::optional<double> parse_duration(std::string text) {
   return total;
 }
 
+// A lone letter is a binary unit, as for Slurm and Docker.
+std::optional<double> parse_size(std::string_view text) {
+  const std::optional<double> amount = take_number(text);
+  std::string unit;
+  for (const unsigned char letter : text) {
+    if (letter != ' ') unit += static_cast<char>(std::tolower(letter));
+  }
+  if (!amount || unit.empty() || unit == "b") return amount;
+  const size_t power = std::string_view("kmgt").find(unit[0]) + 1;
+  unit.erase(0, 1);
+  if (power == 0 || !(unit.empty() || unit == "ib" || unit == "b")) return std::nullopt;
+  return *amount * std::pow(unit == "b" ? 1000 : 1024, power);
+}
+
 }  // namespace
 
 Config Config::load(const Path& file, const std::vector<std::string>& overrides) {
@@ -169,11 +183,23 @@ bool Config::boolean() const {
 }
 
 std::string Config::text() const {
-  const auto* string = std::get_if<std::string>(&node_->value);
-  if (string == nullptr && node_->typed.empty()) refuse_type("text in quotes");
-  std::string result = string ? *string : node_->typed;
+  std::string result = text_or_empty();
   if (result.empty()) refuse_value("must not be empty");
   return result;
+}
+
+std::string Config::text_or_empty() const {
+  const auto* string = std::get_if<std::string>(&node_->value);
+  if (string == nullptr && node_->typed.empty()) refuse_type("text in quotes");
+  return string ? *string : node_->typed;
+}
+
+int64_t Config::bytes() const {
+  const auto* string = std::get_if<std::string>(&node_->value);
+  if (string == nullptr) return integer(0);
+  const std::optional<double> value = parse_size(*string);
+  if (!value || *value > 0x1p60) refuse_value(R"(must be a size such as "512 MiB" or "4 GB")");
+  return static_cast<int64_t>(*value);
 }
 
 Path Config::path() const {

@@ -120,6 +120,13 @@ std::vector<Path> expand_glob(const Path& pattern) {
   return paths;
 }
 
+bool lies_within(const Path& path, const Path& folder) {
+  std::error_code ignored;
+  const Path relative = weakly_canonical(absolute(path), ignored)
+                            .lexically_relative(weakly_canonical(absolute(folder), ignored));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
 void sync_folder(const Path& folder) {
   const ReadDescriptor handle(folder.empty() ? Path(".") : folder);
   // Some file systems cannot sync a folder, and say so with EINVAL.

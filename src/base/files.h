@@ -24,6 +24,9 @@ Path expand_home(const Path& path);
 // leading folders that exist are taken literally, whatever characters they have.
 std::vector<Path> expand_glob(const Path& pattern);
 
+// Whether `path` is `folder` or lies below it, with links followed. Neither need exist.
+bool lies_within(const Path& path, const Path& folder);
+
 // Makes the folder's entries (new names, renames) survive a power cut.
 void sync_folder(const Path& folder);
 

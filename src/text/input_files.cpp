@@ -60,9 +60,10 @@ bool is_binary_file(const Path& file) {
 }
 
 // The type under which a folder's file is counted, unless it is to be read.
-std::optional<std::string> skipped_type(const Path& file) {
+std::optional<std::string> skipped_type(const Path& file, const InputOptions& options) {
   std::string ending = type_ending(file);
-  if (!ending.empty() && !format_by_name(file)) return ending;
+  const bool is_known = format_by_name(file) || (options.takes_web && web_format_by_name(file));
+  if (!ending.empty() && !is_known) return ending;
   std::error_code ignored;
   if (!exists(file, ignored)) throw InputError("{}: is a broken link", file.string());
   if (!is_regular_file(file, ignored)) return "special";
@@ -71,19 +72,33 @@ std::optional<std::string> skipped_type(const Path& file) {
   return std::nullopt;
 }
 
+bool is_curation(const Path& folder) {
+  std::error_code ignored;
+  if (!exists(folder / curation_mark, ignored)) return false;
+  if (exists(folder / curation_stats, ignored)) return true;
+  throw InputError("{}: the curation is unfinished; run triax curate again to finish it",
+                   folder.string());
+}
+
 // `visited` keeps links from leading round in circles.
-void add_folder(const Path& folder, std::set<Path>& visited, InputFiles& found) {
+void add_folder(const Path& folder, const InputOptions& options, std::set<Path>& visited,
+                InputFiles& found) {
+  if (!options.output.empty() && lies_within(folder, options.output)) return;
   std::error_code error;
   if (!visited.insert(canonical(folder, error)).second) return;
   std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
   if (error) throw InputError("{}: cannot list: {}", folder.string(), error.message());
   std::ranges::sort(entries);
+  const bool only_sources = is_curation(folder);
   for (const Path& entry : entries) {
-    if (entry.filename().native().starts_with('.')) {
+    const bool is_hidden = entry.filename().native().starts_with('.');
+    if (!is_hidden && is_directory(entry, error)) {
+      add_folder(entry, options, visited, found);
+    } else if (only_sources) {
+      continue;
+    } else if (is_hidden) {
       ++found.skipped["hidden"];
-    } else if (is_directory(entry, error)) {
-      add_folder(entry, visited, found);
-    } else if (const auto type = skipped_type(entry)) {
+    } else if (const auto type = skipped_type(entry, options)) {
       ++found.skipped[*type];
     } else {
       found.files.push_back(entry);
@@ -92,8 +107,14 @@ void add_folder(const Path& folder, std::set<Path>& visited, InputFiles& found) 
 }
 
 // Read as prose, these would teach the model their markup.
-void refuse_structured(const Path& file) {
-  const std::set<std::string> endings = {".csv", ".tsv", ".html", ".htm", ".xml", ".warc", ".wet"};
+void refuse_structured(const Path& file, const InputOptions& options) {
+  if (web_format_by_name(file) && !options.takes_web) {
+    throw InputError(
+        "{}: {} files are not text yet; take their text out with triax curate, or name it .txt to "
+        "read it as it is",
+        file.string(), type_ending(file));
+  }
+  const std::set<std::string> endings = {".csv", ".tsv", ".xml"};
   if (!endings.contains(type_ending(file))) return;
   throw InputError(
       "{}: {} files are not supported yet; convert it to JSON Lines, or name it .txt "
@@ -132,7 +153,14 @@ std::optional<TextFormat> format_by_name(const Path& file) {
   return std::nullopt;
 }
 
-InputFiles find_input_files(const std::vector<std::string>& inputs) {
+std::optional<WebFormat> web_format_by_name(const Path& file) {
+  const std::string ending = type_ending(file);
+  if (ending == ".html" || ending == ".htm" || ending == ".xhtml") return WebFormat::html;
+  if (ending == ".warc" || ending == ".wet") return WebFormat::warc;
+  return std::nullopt;
+}
+
+InputFiles find_input_files(const std::vector<std::string>& inputs, const InputOptions& options) {
   InputFiles found;
   std::error_code ignored;
   for (const std::string& input : inputs) {
@@ -142,9 +170,9 @@ InputFiles find_input_files(const std::vector<std::string>& inputs) {
     std::set<Path> visited;
     for (const Path& path : paths) {
       if (is_directory(path, ignored)) {
-        add_folder(path, visited, found);
-      } else {
-        refuse_structured(path);
+        add_folder(path, options, visited, found);
+      } else if (options.output.empty() || !lies_within(path, options.output)) {
+        refuse_structured(path, options);
         found.files.push_back(path);
       }
     }

@@ -82,8 +82,8 @@ std::string describe_fields(simdjson::dom::object record) {
 
 struct JsonTextReader::Parser : simdjson::dom::parser {};
 
-JsonTextReader::JsonTextReader(std::string field)
-    : field_(std::move(field)), parser_(std::make_unique<Parser>()) {}
+JsonTextReader::JsonTextReader(std::string field, std::string setting)
+    : field_(std::move(field)), setting_(std::move(setting)), parser_(std::make_unique<Parser>()) {}
 
 JsonTextReader::~JsonTextReader() = default;
 
@@ -103,12 +103,12 @@ std::string_view JsonTextReader::text_of(std::string_view record) {
   }
   simdjson::dom::element value;
   if (object[field_].get(value) != simdjson::SUCCESS) {
-    throw DamageError("the record has no field \"{}\" (it has {}); name one with --text-field",
-                      field_, describe_fields(object));
+    throw DamageError("the record has no field \"{}\" (it has {}); name one with {}", field_,
+                      describe_fields(object), setting_);
   }
   if (!value.is_string()) {
-    throw DamageError("the field \"{}\" is {:.40}, not a string; repair it or use --text-field",
-                      field_, simdjson::minify(value));
+    throw DamageError("the field \"{}\" is {:.40}, not a string; repair it or use {}", field_,
+                      simdjson::minify(value), setting_);
   }
   return value.get_string().value_unsafe();
 }

@@ -14,7 +14,8 @@ constexpr size_t json_padding = 64;
 // For one thread.
 class JsonTextReader {
  public:
-  explicit JsonTextReader(std::string field);
+  // `setting` is how the user names the field, for messages.
+  explicit JsonTextReader(std::string field, std::string setting = "--text-field");
   ~JsonTextReader();
 
   // Valid UTF-8, which lasts until the next call. Throws DamageError.
@@ -23,6 +24,7 @@ class JsonTextReader {
  private:
   struct Parser;
   std::string field_;
+  std::string setting_;
   std::unique_ptr<Parser> parser_;
 };
 

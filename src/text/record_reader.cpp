@@ -147,7 +147,7 @@ RecordReader::Layout RecordReader::choose_layout() {
   }
   if (named ? named == TextFormat::plain : !looks_like_json(start)) {
     if (!separator_ && start.find("\n<|endoftext|>\n") != nowhere) {
-      note(fmt::format("{}: read as one document; to split it, pass --separator '<|endoftext|>'",
+      note(fmt::format("{}: read as one document; to split it, give the separator '<|endoftext|>'",
                        path_.string()));
     }
     return Layout::plain;

@@ -66,6 +66,13 @@ std::optional<size_t> find_invalid_utf8(std::string_view text) {
   return std::nullopt;
 }
 
+std::string to_valid_utf8(std::string_view bytes) {
+  if (simdjson::validate_utf8(bytes)) return std::string(bytes);
+  Utf8Stream stream;
+  const std::string text = stream.push(bytes);
+  return text + stream.finish();
+}
+
 std::string_view to_nfc(std::string_view text, std::string& storage) {
   const icu::StringPiece source(text.data(), static_cast<int32_t>(text.size()));
   UErrorCode status = U_ZERO_ERROR;

@@ -26,6 +26,9 @@ CharacterClass class_of(int32_t code);
 // The offset of the first byte that is not part of a valid character.
 std::optional<size_t> find_invalid_utf8(std::string_view text);
 
+// With U+FFFD for each invalid byte.
+std::string to_valid_utf8(std::string_view bytes);
+
 // Normalisation form C of valid UTF-8: `text` itself, or a view of `storage`. As in Hugging Face's
 // tokenizers before 1.0, characters newer than Unicode 9 are left alone.
 std::string_view to_nfc(std::string_view text, std::string& storage);

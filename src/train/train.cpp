@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/folder_lock.h"
 #include "base/format.h"
 #include "base/machine.h"
-#include "checkpoint/folder_lock.h"
 #include "comm/host.h"
 #include "engine/precision.h"
 #include "train/run_folder.h"

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <thread>
 
-#include "checkpoint/folder_lock.h"
+#include "base/folder_lock.h"
 #include "saving.h"
 
 namespace triax::testing {

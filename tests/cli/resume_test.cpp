@@ -3,7 +3,7 @@
 #include <cmath>
 #include <sstream>
 
-#include "checkpoint/folder_lock.h"
+#include "base/folder_lock.h"
 #include "cli/project.h"
 #include "train/trial.h"
 

@@ -56,7 +56,7 @@ TEST(GenerateCommand, StopsAndPrintsSeveralSamples) {
   EXPECT_EQ(rhyme.generate({"--prompt", "one t", "--samples", "2", "--data-parallel", "3"}).out,
             "--- sample 1 ---\n" + whole + "--- sample 2 ---\n" + whole);
   EXPECT_EQ(rhyme.generate({"--prompt", "twö\nbuckle my ", "--json", "--stop", "h"}).out,
-            R"({"prompt":"twö\u000abuckle my ","samples":[{"text":"\"s","tokens":[1,82,71],)"
+            R"({"prompt":"twö\nbuckle my ","samples":[{"text":"\"s","tokens":[1,82,71],)"
             R"("ending":"stop_string"}]})"
             "\n");
   rhyme.write("prompt.txt", "\xef\xbb\xbfone twö\r\nbuck\r\n");

@@ -95,7 +95,7 @@ TEST_F(TextCommands, JsonAsPythonAndPeopleWriteIt) {
 
   folder_.write("stories.txt", "One.\n<|endoftext|>\nTwo.\n");
   EXPECT_THAT(succeed({"tokenize", "stories.txt", "--tokenizer", "bpe", "--output", "s"}).err,
-              HasSubstr("pass --separator"));
+              HasSubstr("give the separator"));
 }
 
 TEST_F(TextCommands, OutputThatAppearsMeanwhileIsKept) {

@@ -1,4 +1,4 @@
-// Keeps a second job out of a run folder.
+// Keeps a second job out of an output folder.
 #pragma once
 
 #include "base/files.h"
