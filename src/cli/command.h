@@ -28,6 +28,7 @@ struct Command {
   std::function<int()> run;         // gives the exit status
 };
 
+Command curate_command();
 Command tokenizer_train_command();
 Command tokenize_command();
 Command train_command();

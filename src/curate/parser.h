@@ -1,0 +1,28 @@
+// Turns records into documents: parses JSON, decodes responses and extracts pages' main text.
+#pragma once
+
+#include <string_view>
+
+#include "curate/document.h"
+#include "curate/raw_records.h"
+#include "text/json_text.h"
+
+namespace triax::curate {
+
+// For one thread.
+class Parser {
+ public:
+  explicit Parser(const Source& source);
+
+  // Fills the document, whose id is always set, and gives the reason to drop it, if there is one.
+  // Throws DamageError, after moving the record's position to the damage if it can.
+  std::string_view parse(RawRecord& record, Document& document);
+
+ private:
+  std::string_view take_text(RawRecord& record, Document& document);
+
+  const Source& source_;
+  JsonTextReader json_;
+};
+
+}  // namespace triax::curate
