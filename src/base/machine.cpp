@@ -1,7 +1,6 @@
 #include "base/machine.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -64,10 +63,9 @@ int64_t available_memory() {
   return bytes;
 }
 
+// Not from getrusage, whose figure starts at that of the process that started this one.
 int64_t peak_resident_memory() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return int64_t{usage.ru_maxrss} * 1024;
+  return read_counter("/proc/self/status", "VmHWM:").value_or(0) * 1024;
 }
 
 }  // namespace triax

@@ -49,7 +49,7 @@ void share_memory(const Recipe& recipe, int threads, Preparation& prepared) {
   if (limit < least) {
     throw InputError(
         R"({}: memory is {}, too little for this recipe; set memory = "{} MiB" or more)",
-        recipe.file.string(), format_bytes(limit), least / mebibyte);
+        recipe.file.string(), format_bytes(limit), round_up(least / mebibyte + 1, 16));
   }
   prepared.threads = static_cast<int>(std::min<int64_t>(threads, (limit - fixed) / per_thread));
   prepared.batch_memory = limit - fixed - prepared.threads * lane_memory;

@@ -35,8 +35,6 @@ std::string_view take_warc_record(RawRecord& record, Document& document) {
   if (!header.id.empty()) document.id = json_string(header.id);
   add_field("url", header.url, document);
   add_field("date", header.date, document);
-  // Crawlers keep their own logs and name look-ups among the pages.
-  if (header.url.starts_with("dns:") || header.url.starts_with("metadata:")) return "not_text";
 
   ContentType type = parse_content_type(header.content_type);
   if (type.media_type == "application/http" || record.bytes.starts_with("HTTP/")) {

@@ -23,6 +23,12 @@ std::optional<WebFormat> web_format_of(const Path& file) {
   return std::nullopt;
 }
 
+bool is_capture(const WarcRecord& record) {
+  // Crawlers keep their own logs and name look-ups among the pages.
+  if (record.url.starts_with("dns:") || record.url.starts_with("metadata:")) return false;
+  return record.type == "response" || record.type == "resource" || record.type == "conversion";
+}
+
 RawRecord read_html_file(const InputFile& file) {
   RawRecord record{.kind = RawRecord::Kind::html, .file = &file, .position = "1"};
   try {
@@ -102,8 +108,7 @@ std::optional<RawRecord> RawReader::next_of_text() {
 std::optional<RawRecord> RawReader::next_of_warc() {
   while (std::optional<WarcRecord> record = warc_->next()) {
     const bool is_damaged = !record->damage.empty();
-    const std::string& type = record->type;
-    if (!is_damaged && type != "response" && type != "resource" && type != "conversion") continue;
+    if (!is_damaged && !is_capture(*record)) continue;
     RawRecord raw{.kind = is_damaged ? RawRecord::Kind::damage : RawRecord::Kind::warc,
                   .file = &group_.files[opened_ - 1],
                   .position = std::move(record->place),

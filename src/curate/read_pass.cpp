@@ -82,12 +82,7 @@ class GroupLane : public LaneOf<RecordBatch> {
     Accounts& accounts = batch.block.summary.accounts;
     for (RawRecord& record : batch.records) {
       Document document;
-      std::string_view reason = damaged_reason;
-      try {
-        reason = parser.parse(record, document);
-      } catch (const DamageError& damage) {
-        document.text = report(record, damage.what(), batch);
-      }
+      const std::string_view reason = parse_or_report(parser, record, document, batch);
       std::string().swap(record.bytes);
       if (!accounts.enter(Stage::read).settle(document, reason)) continue;
       if (!screen.passes_language(document, accounts)) continue;
@@ -99,14 +94,20 @@ class GroupLane : public LaneOf<RecordBatch> {
     }
   }
 
-  // Gives the message.
-  std::string report(const RawRecord& record, std::string_view cause, RecordBatch& batch) const {
-    batch.damage_log += fmt::format(
-        "{{\"source\":{},\"file\":{},\"position\":{},\"cause\":{}}}\n",
-        json_string(recipe_.sources[source_].name), json_string(to_valid_utf8(record.file->path)),
-        json_string(record.position), json_string(to_valid_utf8(cause)));
-    batch.damage.push_back(fmt::format("{}: {}", record.place(), cause));
-    return to_valid_utf8(cause);
+  // Gives the reason to drop the document. A damaged one gets the cause as its text.
+  std::string_view parse_or_report(Parser& parser, RawRecord& record, Document& document,
+                                   RecordBatch& batch) const {
+    try {
+      return parser.parse(record, document);
+    } catch (const DamageError& damage) {
+      document.text = to_valid_utf8(damage.what());
+    }
+    batch.damage_log += fmt::format("{{\"source\":{},\"file\":{},\"position\":{},\"cause\":{}}}\n",
+                                    json_string(recipe_.sources[source_].name),
+                                    json_string(to_valid_utf8(record.file->path)),
+                                    json_string(record.position), json_string(document.text));
+    batch.damage.push_back(fmt::format("{}: {}", record.place(), document.text));
+    return damaged_reason;
   }
 
   void deliver(RecordBatch& batch) override {

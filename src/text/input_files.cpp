@@ -171,7 +171,9 @@ InputFiles find_input_files(const std::vector<std::string>& inputs, const InputO
     for (const Path& path : paths) {
       if (is_directory(path, ignored)) {
         add_folder(path, options, visited, found);
-      } else if (options.output.empty() || !lies_within(path, options.output)) {
+      } else if (!options.output.empty() && lies_within(path, options.output)) {
+        ++found.skipped["in the output folder"];
+      } else {
         refuse_structured(path, options);
         found.files.push_back(path);
       }

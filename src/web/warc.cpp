@@ -128,13 +128,6 @@ std::string check_warc_block(WarcSegments& input, const WarcHeader& header, bool
   return input.is_verified(size) ? std::string() : input.fault();
 }
 
-std::string field_as_utf8(std::string_view bytes) {
-  if (!find_invalid_utf8(bytes)) return std::string(bytes);
-  Utf8Stream stream;
-  const std::string text = stream.push(bytes);
-  return text + stream.finish();
-}
-
 std::string_view without_angle_brackets(std::string_view text) {
   const bool wrapped = text.starts_with('<') && text.ends_with('>');
   return wrapped ? text.substr(1, text.size() - 2) : text;
@@ -142,11 +135,11 @@ std::string_view without_angle_brackets(std::string_view text) {
 
 void take_warc_record(WarcSegments& input, const WarcHeader& header, WarcRecord& record) {
   const HeaderFields& fields = header.fields;
-  record.type = field_as_utf8(fold_field(fields.first("warc-type")));
-  record.id = field_as_utf8(without_angle_brackets(fields.first("warc-record-id")));
-  record.url = field_as_utf8(without_angle_brackets(fields.first("warc-target-uri")));
-  record.date = field_as_utf8(fields.first("warc-date"));
-  record.content_type = field_as_utf8(fields.first("content-type"));
+  record.type = to_valid_utf8(fold_field(fields.first("warc-type")));
+  record.id = to_valid_utf8(without_angle_brackets(fields.first("warc-record-id")));
+  record.url = to_valid_utf8(without_angle_brackets(fields.first("warc-target-uri")));
+  record.date = to_valid_utf8(fields.first("warc-date"));
+  record.content_type = to_valid_utf8(fields.first("content-type"));
   record.truncated = !fields.all("warc-truncated").empty();
   record.block = input.peek(header.block_bytes).substr(0, header.block_bytes);
   input.skip(header.block_bytes);

@@ -82,6 +82,18 @@ TEST(Config, ReadsDurations) {
   }
 }
 
+TEST(Config, ReadsSizes) {
+  const auto bytes = [](const std::string& value) { return parse("b = " + value)["b"].bytes(); };
+  EXPECT_EQ(bytes("1e3"), 1000);
+  EXPECT_EQ(bytes("'4 GiB'"), int64_t{4} << 30);
+  EXPECT_EQ(bytes("'4G'"), int64_t{4} << 30);
+  EXPECT_EQ(bytes("'1.5 mb'"), 1'500'000);
+  EXPECT_EQ(bytes("'12 B'"), 12);
+  for (const char* bad : {"'GiB'", "''", "'4 gigs'", "'-1 MB'", "'1,5 GB'", "'9999999 TiB'"}) {
+    EXPECT_THAT(refusal([&] { bytes(bad); }), HasSubstr("must be a size"));
+  }
+}
+
 TEST(Config, ReadsFilesAsEditorsSaveThem) {
   const TemporaryFolder folder;
   using namespace std::string_view_literals;
