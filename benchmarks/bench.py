@@ -8,10 +8,12 @@ precision  the loss after 300 steps in bf16 and in fp32
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
 generate   GPT-2's tokens/s beside transformers, and llama.cpp if llama-bench is on the PATH
+extract    MB/s of HTML on one core beside trafilatura and resiliparse; needs --pages
+dedup      MB/s of text on one core beside datatrove's MinHash
+growth     a curation's time and memory from 200 MB to 2 GB, which takes 8 GB of disk
 """
 
 import argparse
-import gzip
 import json
 import os
 import shutil
@@ -22,11 +24,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import curate_speed
 import runs
 from runs import Settings, Workspace
-from torch_gpt import SHAPES
-
-DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")  # 40 MB of English, from dict-gcide
+from shapes import SHAPES
 
 # What keeps both programs to AVX2.
 AVX2_ONLY = {
@@ -136,8 +137,7 @@ def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
         sys.exit("tokenize needs --gpt2 FOLDER, with GPT-2's vocabulary and merges")
     text = options.text or [workspace.folder / "dictionary.txt"]
     if not options.text:
-        # A few of its bytes are not UTF-8.
-        text[0].write_text(gzip.decompress(DICTIONARY.read_bytes()).decode(errors="ignore"))
+        text[0].write_text(runs.dictionary_text())
     script = runs.ROOT / "benchmarks/tokenize_speed.py"
     subprocess.run([sys.executable, script, *text, "--gpt2", options.gpt2], check=True)
 
@@ -172,6 +172,31 @@ def bench_generate(workspace: Workspace, options: argparse.Namespace) -> None:
         )
 
 
+def print_speeds(seconds: dict[str, float], megabytes: float) -> None:
+    print_header("Program", "Seconds", "MB/s", "triax is faster by")
+    for name, value in seconds.items():
+        print_row(
+            name, f"{value:.2f}", f"{megabytes / value:.1f}", f"{value / seconds['triax']:.1f}"
+        )
+
+
+def bench_extract(workspace: Workspace, options: argparse.Namespace) -> None:
+    if options.pages is None:
+        sys.exit("extract needs --pages FOLDER, with .html or .html.gz files")
+    print_speeds(*curate_speed.time_extraction(workspace, options.pages, options.rounds))
+
+
+def bench_dedup(workspace: Workspace, options: argparse.Namespace) -> None:
+    print_speeds(*curate_speed.time_dedup(workspace, options.text, options.rounds))
+
+
+def bench_growth(workspace: Workspace, options: argparse.Namespace) -> None:
+    rows = list(curate_speed.time_growth(workspace, options.rounds))
+    print_header("Stages", "Input MB", "Seconds", "Growth", "Peak MiB", "Limit MiB")
+    for row in rows:
+        print_row(*row)
+
+
 BENCHMARKS = {
     "train": bench_train,
     "scaling": bench_scaling,
@@ -180,6 +205,9 @@ BENCHMARKS = {
     "tokenize": bench_tokenize,
     "eval": bench_eval,
     "generate": bench_generate,
+    "extract": bench_extract,
+    "dedup": bench_dedup,
+    "growth": bench_growth,
 }
 
 
@@ -195,9 +223,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3, help="timed steps in a turn")
     parser.add_argument("--gpt2", type=Path, help="a folder with GPT-2's vocabulary and merges")
     parser.add_argument(
-        "--text", type=Path, nargs="+", help="files to tokenize; default: a dictionary"
+        "--text",
+        type=Path,
+        nargs="+",
+        help="files to tokenize or de-duplicate; default: made from a dictionary",
     )
     parser.add_argument("--sets", type=Path, help="a folder with the evaluation sets")
+    parser.add_argument("--pages", type=Path, help="a folder of web pages")
     options = parser.parse_args()
     if options.avx2:
         os.environ.update(AVX2_ONLY)

@@ -1,5 +1,6 @@
 """Starts timed training runs of triax and of the PyTorch baseline."""
 
+import gzip
 import json
 import os
 import shutil
@@ -11,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch_gpt import SHAPES
+from shapes import SHAPES
 
 ROOT = Path(__file__).resolve().parent.parent
 TRIAX = ROOT / "build/bin/triax"
 FORTUNES = Path("/usr/share/games/fortunes")
+DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")  # 40 MB of English, from dict-gcide
 WARM_UP_STEPS = 1  # triax reserves and touches its memory before the first; PyTorch takes two
 
 RUN_FILE = """
@@ -40,6 +42,10 @@ class Measurement:
 
 def fortune_files() -> list[Path]:
     return sorted(path for path in FORTUNES.iterdir() if path.is_file() and not path.suffix)
+
+
+def dictionary_text() -> str:
+    return gzip.decompress(DICTIONARY.read_bytes()).decode(errors="ignore")  # a few bad bytes
 
 
 def flops_per_token(shape: str) -> int:
