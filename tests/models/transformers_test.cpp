@@ -125,15 +125,23 @@ TEST_F(Transformers, AgreesOnItsTinyModelsAndOnOurs) {
   EXPECT_TRUE(exists(folder / "llama-scaled/model.safetensors.index.json"));
 }
 
-TEST_F(Transformers, AgreesOnGpt2AndSmolLm2) {
+// Not every mirror of the Hub has SmolLM2. The tiny models above cover its family without it.
+Path second_published_model() {
+  Path smol = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct");
+  if (exists(smol)) return smol;
+  fmt::print("SmolLM2 cannot be fetched, so DistilGPT2 takes its place\n");
+  return hub_model("distilbert/distilgpt2");
+}
+
+TEST_F(Transformers, AgreesOnPublishedModels) {
   SKIP_WITHOUT(torch_python());
   const Path gpt2 = hub_model("openai-community/gpt2");
   SKIP_WITHOUT(gpt2);
-  const Path smol = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct");
-  SKIP_WITHOUT(smol);
-  run_peer({"gpt2=" + gpt2.string(), "smol=" + smol.string()});
+  const Path second = second_published_model();
+  SKIP_WITHOUT(second);
+  run_peer({"gpt2=" + gpt2.string(), "second=" + second.string()});
   expect_agreement(gpt2, {"gpt2.import", "gpt2.export"});
-  expect_agreement(smol, {"smol.import", "smol.export"});
+  expect_agreement(second, {"second.import", "second.export"});
 }
 
 }  // namespace
