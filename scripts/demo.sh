@@ -13,13 +13,14 @@ show() {
 mkdir -p runs
 folder=$(mktemp -d runs/demo-XXXX)
 cd "$folder"
-cp "$root/examples/demo.toml" .
+cp "$root"/examples/{recipe,demo}.toml .
 mkdir text
 # The fortunes package has an index beside each text, and some of its files are pictures.
 find /usr/share/games/fortunes -maxdepth 1 -type f ! -name '*.*' ! -name '*art' -exec cp -t text {} +
 
-show triax tokenizer train text --separator % --vocab-size 2048 --output tokenizer
-show triax tokenize text --separator % --tokenizer tokenizer --output tokens/fortunes
+show triax curate recipe.toml
+show triax tokenizer train corpus --vocab-size 2048 --output tokenizer
+show triax tokenize corpus --tokenizer tokenizer --output tokens/fortunes
 show triax train demo.toml "$@"
 for prompt in "The meaning of life is" "A computer" "Never"; do
   show triax generate run --prompt "$prompt" --max-tokens 40 --temperature 0.7 --top-k 40

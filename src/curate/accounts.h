@@ -15,8 +15,13 @@ namespace triax::curate {
 
 enum class Stage : uint8_t { read, language, quality, clean, dedup, decontaminate };
 
-constexpr std::array<std::string_view, 6> stage_names = {"read",  "language", "quality",
-                                                         "clean", "dedup",    "decontaminate"};
+constexpr std::array all_stages = {Stage::read,  Stage::language, Stage::quality,
+                                   Stage::clean, Stage::dedup,    Stage::decontaminate};
+
+constexpr const char* name_of(Stage stage) {
+  constexpr std::array names = {"read", "language", "quality", "clean", "dedup", "decontaminate"};
+  return names[static_cast<size_t>(stage)];
+}
 
 constexpr std::string_view damaged_reason = "damaged";
 
@@ -56,7 +61,7 @@ class Accounts {
   void add(const Accounts& later);
 
  private:
-  std::array<Account, stage_names.size()> stages_;
+  std::array<Account, all_stages.size()> stages_;
 };
 
 }  // namespace triax::curate

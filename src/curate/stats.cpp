@@ -45,9 +45,9 @@ Json account_json(const Account& account) {
 
 void check_balance(const Recipe& recipe, size_t source, const Summary& summary) {
   int64_t passed = summary.accounts[Stage::read].in;
-  for (uint8_t stage = 0; stage < stage_names.size(); ++stage) {
-    if (!runs_on(recipe, Stage{stage}, source)) continue;
-    const Account& account = summary.accounts[Stage{stage}];
+  for (const Stage stage : all_stages) {
+    if (!runs_on(recipe, stage, source)) continue;
+    const Account& account = summary.accounts[stage];
     ensure(account.in == passed, "a stage gets the documents that the one before it kept");
     ensure(account.in == account.kept + account.dropped(), "a stage keeps or drops each document");
     passed = account.kept;
@@ -110,11 +110,11 @@ std::string stats_json(const Recipe& recipe, const Totals& totals) {
   if (recipe.decontaminate) {
     stats["task_ngrams"] = {{"indexed", totals.task_ngrams}, {"common", totals.common_ngrams}};
   }
-  for (uint8_t stage = 0; stage < stage_names.size(); ++stage) {
+  for (const Stage stage : all_stages) {
     for (size_t source = 0; source < totals.sources.size(); ++source) {
-      if (!runs_on(recipe, Stage{stage}, source)) continue;
-      stats["stages"][std::string(stage_names[stage])][recipe.sources[source].name] =
-          account_json(totals.sources[source].accounts[Stage{stage}]);
+      if (!runs_on(recipe, stage, source)) continue;
+      stats["stages"][name_of(stage)][recipe.sources[source].name] =
+          account_json(totals.sources[source].accounts[stage]);
     }
   }
   return stats.dump(2) + "\n";

@@ -11,14 +11,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DroppedExample, id, excerpt)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, in, kept, reasons, tallies, examples)
 
 void to_json(nlohmann::json& json, const Accounts& accounts) {
-  for (uint8_t stage = 0; stage < stage_names.size(); ++stage) {
-    json[stage_names[stage]] = accounts[Stage{stage}];
+  for (const Stage stage : all_stages) {
+    json[name_of(stage)] = accounts[stage];
   }
 }
 
 void from_json(const nlohmann::json& json, Accounts& accounts) {
-  for (uint8_t stage = 0; stage < stage_names.size(); ++stage) {
-    json.at(stage_names[stage]).get_to(accounts[Stage{stage}]);
+  for (const Stage stage : all_stages) {
+    json.at(name_of(stage)).get_to(accounts[stage]);
   }
 }
 
