@@ -73,8 +73,10 @@ inline bool has_untouched_margins(const Operands::Entry& entry) {
 inline std::vector<CpuPath> all_paths() {
   std::vector<CpuPath> paths;
   for (const std::string& name : cpu_instruction_sets()) {
-    if (name == cpu_instruction_sets().front()) paths.push_back({name, true});
-    if (name != "amx" && name != "avx512_bf16") paths.push_back({name, false});
+    if (name == cpu_instruction_sets().front() || name == "avx512_bf16") {
+      paths.push_back({name, true});
+    }
+    paths.push_back({name, false});
   }
   return paths;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <optional>
 #include <vector>
 
 #include "backends/cpu/attention_tiles.h"
@@ -15,23 +14,6 @@ namespace {
 constexpr int64_t few_queries = 4;
 
 void zero(const Tensor& dense) { std::fill_n(dense.data, dense.bytes(), std::byte{0}); }
-
-// A task takes a sequence and one head of k and v, with the heads of q that share it.
-struct HeadGroup {
-  HeadGroup(const Attention& op, int64_t index)
-      : sequence(index / op.kv_heads()),
-        kv_head(index % op.kv_heads()),
-        heads(even_part(op.heads(), op.kv_heads(), kv_head)) {}
-
-  Tensor part_of(const Attention& op, const Tensor& like_k, Range keys) const {
-    return like_k.slice_rows(sequence * op.keys() + keys.begin, keys.size())
-        .slice_cols(kv_head * op.head_size, op.head_size);
-  }
-
-  int64_t sequence;
-  int64_t kv_head;
-  Range heads;
-};
 
 class ForwardPass {
  public:
@@ -45,10 +27,10 @@ class ForwardPass {
                  .factor = carver.take_floats(q_.rows),
                  .out = carver.take(DType::fp32, q_.cols, q_.rows)} {}
 
-  void run(const HeadGroup& group, Range blocks) {
+  void operator()(const HeadGroup& group, Range blocks) {
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-        run_block(tiles_.select(group.sequence, head, block));
+        run_block(tiles_.select(group, head, block));
       }
     }
   }
@@ -63,7 +45,7 @@ class ForwardPass {
     zero(running.out);
     float scale = 0;
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
-      if (tiles_.is_hidden(key)) continue;
+      if (tiles_.block().is_hidden({key, key + tiles_.shape().keys})) continue;
       const auto [k, v] = tiles_.key_tile(key);
       const ScoreTile tile = tiles_.scores(key, k, q_transposed);
       tiles_.kernels().softmax_tile(tile, running);
@@ -71,8 +53,8 @@ class ForwardPass {
           {.a = v, .b = tile.weights, .out = running.out, .transpose_a = true, .accumulate = true});
       scale = tile.scale;
     }
-    float* const log_sum = tiles_.log_sum();
-    for (int64_t i = 0; i < tiles_.queries(); ++i) {
+    float* const log_sum = tiles_.block().log_sum();
+    for (int64_t i = 0; i < tiles_.block().queries(); ++i) {
       log_sum[i] = running.largest[i] * scale + std::log(running.sum[i]);
       running.factor[i] = 1 / running.sum[i];
     }
@@ -85,14 +67,6 @@ class ForwardPass {
   Tensor q_;
   Tensor q_transposed_;
   RunningSoftmax running_;
-};
-
-// What a task of the backward pass computes, for its head group.
-struct Gradients {
-  Range blocks;  // of queries
-  Range keys;    // from the start of a tile
-  bool of_q;     // needs all keys
-  bool of_k_v;   // needs all blocks
 };
 
 class BackwardPass {
@@ -113,7 +87,7 @@ class BackwardPass {
         log_sum_(carver.take_floats(q_.rows)),
         mean_(carver.take_floats(q_.rows)) {}
 
-  void run(const HeadGroup& group, const Gradients& wanted) {
+  void operator()(const HeadGroup& group, const Gradients& wanted) {
     const Range keys = wanted.keys;
     if (wanted.of_k_v) {
       zero(d_k_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
@@ -121,7 +95,7 @@ class BackwardPass {
     }
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
       for (int64_t block = wanted.blocks.begin; block < wanted.blocks.end; ++block) {
-        const Range seen = intersect(tiles_.select(group.sequence, head, block), keys);
+        const Range seen = intersect(tiles_.select(group, head, block), keys);
         if (!seen.empty()) run_block(seen, wanted);
       }
     }
@@ -143,8 +117,8 @@ class BackwardPass {
     // A padding query has zeros for q and d_out, and so adds nothing to d_k and d_v.
     std::fill_n(log_sum_, q.rows, 0.0F);
     std::fill_n(mean_, q.rows, 0.0F);
-    std::copy_n(tiles_.log_sum(), tiles_.queries(), log_sum_);
-    tiles_.kernels().dot_rows(tiles_.block_of(op_.d_out), tiles_.block_of(op_.forward.out), mean_);
+    std::copy_n(tiles_.block().log_sum(), tiles_.block().queries(), log_sum_);
+    tiles_.kernels().dot_rows(tiles_.block().part_of(op_.d_out), tiles_.block().part_of(op_.forward.out), mean_);
 
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
       const auto [k, v] = tiles_.key_tile(key);
@@ -187,20 +161,35 @@ class BackwardPass {
   float* mean_;
 };
 
+bool takes_amx(const Method& method, const Attention& op) {
+  return method.amx != nullptr && op.q.dtype == DType::bf16;
+}
+
+ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker, Carver& carver) {
+  if (takes_amx(method, op)) return method.amx->forward_pass(op, carver);
+  return ForwardPass(method, op, worker, carver);
+}
+
+BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
+                       Carver& carver) {
+  if (takes_amx(method, op.forward)) return method.amx->backward_pass(op, *method.kernels, carver);
+  return BackwardPass(method, op, worker, carver);
+}
+
 // Calls task(index, pass) with each thread's own pass, which keeps its packed k and v between
 // tasks.
 template <typename Pass, typename Op, typename Task>
 void for_each_with_pass(Team& team, const Op& op, int threads, int64_t count, const Task& task) {
-  std::vector<std::optional<Pass>> passes(threads);
+  std::vector<Pass> passes(threads);
   team.for_each(threads, count, [&](int64_t index, Worker& worker) {
-    std::optional<Pass>& pass = passes[worker.index];
+    Pass& pass = passes[worker.index];
     if (!pass) {
       Carver measure;
-      pass.emplace(team.method(), op, worker, measure);
+      make_pass(team.method(), op, worker, measure);
       Carver carver(worker.tiles.reserve<std::byte>(measure.used()));
-      pass.emplace(team.method(), op, worker, carver);
+      pass = make_pass(team.method(), op, worker, carver);
     }
-    task(index, *pass);
+    task(index, pass);
   });
 }
 
@@ -239,16 +228,16 @@ void attend(Team& team, const Attention& op) {
     return;
   }
   const int threads = threads_for(team, op);
-  const int64_t blocks = ceil_div(op.queries(), TileShape(team.method(), op).queries);
+  const int64_t blocks = ceil_div(op.queries(), takes_amx(team.method(), op) ? amx::forward_block_queries : TileShape(team.method(), op).queries);
   const int64_t groups = op.sequences * op.kv_heads();
   const int64_t whole = groups - groups % threads;
   const int64_t count = whole + (groups - whole) * blocks;
-  for_each_with_pass<ForwardPass>(team, op, threads, count, [&](int64_t index, ForwardPass& pass) {
+  for_each_with_pass<ForwardTask>(team, op, threads, count, [&](int64_t index, ForwardTask& pass) {
     if (index < whole) {
-      pass.run({op, index}, {0, blocks});
+      pass({op, index}, {0, blocks});
     } else {
       const int64_t block = blocks - 1 - (index - whole) % blocks;
-      pass.run({op, whole + (index - whole) / blocks}, {block, block + 1});
+      pass({op, whole + (index - whole) / blocks}, {block, block + 1});
     }
   });
 }
@@ -266,7 +255,11 @@ void attend_backward(Team& team, const AttentionBackward& op) {
     return;
   }
   const int threads = threads_for(team, forward);
-  const TileShape shape(team.method(), forward);
+  TileShape shape(team.method(), forward);
+  if (takes_amx(team.method(), forward)) {
+    shape.queries = amx::backward_block_queries;
+    shape.keys = amx::backward_tile_keys;
+  }
   const Range blocks{0, ceil_div(forward.queries(), shape.queries)};
   const Range keys{0, forward.keys()};
   const int64_t tiles = ceil_div(keys.size(), shape.keys);
@@ -274,22 +267,22 @@ void attend_backward(Team& team, const AttentionBackward& op) {
   const int64_t cut_up = 2 * (groups % threads) <= threads ? groups % threads : 0;
   const int64_t whole = groups - cut_up;
   const int64_t pieces = tiles + blocks.size();
-  const auto task = [&](int64_t index, BackwardPass& pass) {
+  const auto task = [&](int64_t index, BackwardTask& pass) {
     if (index < whole) {
-      pass.run({forward, index}, {blocks, keys, true, true});
+      pass({forward, index}, {blocks, keys, true, true});
       return;
     }
     const HeadGroup group(forward, whole + (index - whole) / pieces);
     const int64_t piece = (index - whole) % pieces;
     if (piece < tiles) {
       const Range tile = intersect(keys, {piece * shape.keys, (piece + 1) * shape.keys});
-      pass.run(group, {blocks, tile, false, true});
+      pass(group, {blocks, tile, false, true});
     } else {
       const int64_t block = pieces - 1 - piece;
-      pass.run(group, {{block, block + 1}, keys, true, false});
+      pass(group, {{block, block + 1}, keys, true, false});
     }
   };
-  for_each_with_pass<BackwardPass>(team, op, threads, whole + cut_up * pieces, task);
+  for_each_with_pass<BackwardTask>(team, op, threads, whole + cut_up * pieces, task);
 }
 
 }  // namespace triax::cpu

@@ -22,6 +22,12 @@ struct InstructionSet {
   bool has_bf16;
 };
 
+#ifdef __x86_64__
+constexpr cpu::amx::TileKernels tile_kernels = {cpu::amx::multiply, cpu::amx::forward_pass, cpu::amx::backward_pass};
+#else
+constexpr cpu::amx::TileKernels tile_kernels = {};
+#endif
+
 // The name in TRIAX_MAX_ISA and all below it.
 std::vector<std::string> allowed_names() {
   std::vector<std::string> names = {"amx",  "avx512_bf16", "avx512",  "avx2",
@@ -42,10 +48,13 @@ std::vector<InstructionSet> find_instruction_sets() {
   std::vector<InstructionSet> sets;
   for (const auto& [name, kernels] : cpu::runnable_kernels()) {
     if (std::find(allowed.begin(), allowed.end(), name) == allowed.end()) continue;
-    if (name == "avx512" && !cpu::onednn_bf16_instructions().empty()) {
-      sets.push_back({std::string(cpu::onednn_bf16_instructions()), kernels, true});
+    const std::string_view bf16 = cpu::onednn_bf16_instructions();
+    if (name != "avx512_bf16") {
+      sets.push_back({std::string(name), kernels, false});
+    } else if (!bf16.empty()) {
+      if (bf16 == "amx") sets.push_back({"amx", kernels, true});
+      sets.push_back({"avx512_bf16", kernels, true});
     }
-    sets.push_back({std::string(name), kernels, false});
   }
   return sets;
 }
@@ -80,7 +89,7 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(method_, threads);
   }
 
-  bool prefers_bf16() const override { return method_.onednn_bf16; }
+  bool prefers_bf16() const override { return method_.onednn_bf16 || method_.amx != nullptr; }
 
  private:
   cpu::Method method_;
@@ -107,8 +116,10 @@ std::unique_ptr<Device> make_cpu_device() {
 std::unique_ptr<Device> make_cpu_device(const CpuPath& path) {
   for (const InstructionSet& set : instruction_sets()) {
     if (set.name != path.instruction_set) continue;
-    return std::make_unique<CpuDevice>(
-        cpu::Method{set.kernels, path.uses_onednn, path.uses_onednn && set.has_bf16});
+    return std::make_unique<CpuDevice>(cpu::Method{.kernels = set.kernels,
+                    .onednn_fp32 = path.uses_onednn,
+                    .onednn_bf16 = path.uses_onednn && set.has_bf16,
+                    .amx = set.name == "amx" ? &tile_kernels : nullptr});
   }
   throw Error("this processor cannot run the instruction set {}", path.instruction_set);
 }

@@ -6,7 +6,9 @@ namespace {
 
 template <typename In, typename Out>
 HWY_INLINE void copy_row(const In* from, int64_t count, Out* to) {
-  for_vectors({0, count}, [&](auto at) TRIAX_VECTOR_LAMBDA { at.store(at.load(from), to); });
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) store_as(floats, load_as(floats, from + i), to + i);
+  for (; i < count; ++i) put(widen(from[i]), to + i);
 }
 
 // The processor's own prefetcher does not follow rows that are short and far apart, as a head's

@@ -12,7 +12,9 @@
 
 // The other targets add compile time and little speed, or have vectors that arrays cannot hold.
 #define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+  (~(HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+// Highway 1.0 has no target with bf16 instructions, so this one stands for it.
+#define HWY_WANT_AVX3_DL
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -68,6 +70,13 @@ namespace triax::cpu {
 std::vector<std::pair<std::string_view, const Kernels*>> runnable_kernels() {
   std::vector<std::pair<std::string_view, const Kernels*>> result;
   const int64_t supported = hwy::SupportedTargets();
+#if HWY_TARGETS & HWY_AVX3_DL
+  if ((supported & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512bf16") != 0) {
+    // Cooper Lake has bf16 without the rest of that target.
+    const bool has_rest = (supported & HWY_AVX3_DL) != 0;
+    result.emplace_back("avx512_bf16", has_rest ? &N_AVX3_DL::table : &N_AVX3::table);
+  }
+#endif
 #if HWY_TARGETS & HWY_AVX3
   if ((supported & HWY_AVX3) != 0) result.emplace_back("avx512", &N_AVX3::table);
 #endif

@@ -25,6 +25,12 @@ struct Block {
   Range cols;
 };
 
+// The given rows and columns of a matrix after any transposition, as they are stored.
+inline Tensor stored_block(const Tensor& matrix, bool transposed, Range rows, Range cols) {
+  if (transposed) std::swap(rows, cols);
+  return matrix.slice_rows(rows.begin, rows.size()).slice_cols(cols.begin, cols.size());
+}
+
 // Attention's scores before scaling, with a key in each row and a query in each column, so that a
 // softmax runs down the lanes. Each pointer has a value for every column.
 struct ScoreTile {

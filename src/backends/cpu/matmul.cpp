@@ -15,6 +15,12 @@ bool suits_onednn(const Method& method, const Matmul& op) {
          op.out.size() * depth_of(op) >= (1 << 17);
 }
 
+// Few rows are bound by reading b, which the tiles would have to pack first.
+bool suits_amx(const Method& method, const Matmul& op) {
+  return method.amx != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
+         depth_of(op) > 0;
+}
+
 // The product that gives a block of the result.
 Matmul restricted(Matmul op, Block block) {
   const auto [first_row, rows] = std::pair(block.rows.begin, block.rows.size());
@@ -26,12 +32,16 @@ Matmul restricted(Matmul op, Block block) {
   return op;
 }
 
+constexpr int64_t vector_row_unit = 12;
+static_assert(vector_row_unit > few_rows);
+
 // Blocks of the result, whose edges fall between the kernels' patches. No block has few_rows or
 // fewer unless the result has, since those are summed in another order.
 class Grid {
  public:
-  Grid(const Tensor& out, int64_t down, int64_t across)
-      : rows_(out.rows),
+  Grid(const Tensor& out, int64_t down, int64_t across, int64_t row_unit = vector_row_unit)
+      : row_unit_(row_unit),
+        rows_(out.rows),
         cols_(out.cols),
         down_(std::clamp<int64_t>(rows_ / row_unit, 1, down)),
         across_(std::min(ceil_div(cols_, col_unit), across)) {}
@@ -39,18 +49,17 @@ class Grid {
   int64_t size() const { return down_ * across_; }
 
   Block block(int64_t index) const {
-    const Range down = even_part(rows_ / row_unit, down_, index / across_);
+    const Range down = even_part(rows_ / row_unit_, down_, index / across_);
     const Range across = even_part(ceil_div(cols_, col_unit), across_, index % across_);
     const bool is_lowest = index / across_ == down_ - 1;
-    return {{down.begin * row_unit, is_lowest ? rows_ : down.end * row_unit},
+    return {{down.begin * row_unit_, is_lowest ? rows_ : down.end * row_unit_},
             {across.begin * col_unit, std::min(cols_, across.end * col_unit)}};
   }
 
  private:
-  static constexpr int64_t row_unit = 12;
   static constexpr int64_t col_unit = 64;
-  static_assert(row_unit > few_rows);
 
+  int64_t row_unit_;
   int64_t rows_;
   int64_t cols_;
   int64_t down_;
@@ -59,15 +68,15 @@ class Grid {
 
 // The blocks that are done soonest. Each packs its own operands, which favours few; but threads
 // seldom run at one speed, and the others idle while the slowest ends its last, which favours many.
-Grid grid_for_threads(const Matmul& op, int threads) {
-  // Of an element, in multiplications. A plain fp32 `a` is not packed.
-  constexpr double b_cost = 16;
+Grid grid_for_threads(const Matmul& op, int threads, bool on_amx) {
+  // Of fetching and packing an element, in multiplications. A plain fp32 `a` is not packed.
+  const double b_cost = on_amx ? 96 : 16;
   const double a_cost = op.transpose_a || op.a.dtype == DType::bf16 ? b_cost : 1;
   Grid best(op.out, 1, 1);
   double least = std::numeric_limits<double>::max();
   for (int rounds = 1; rounds <= (threads > 1 ? 16 : 0); rounds *= 2) {
     for (int down = 1; down <= rounds * threads; ++down) {
-      const Grid grid(op.out, down, rounds * threads / down);
+      const Grid grid(op.out, down, rounds * threads / down, on_amx ? amx::side : vector_row_unit);
       const auto [rows, cols] = grid.block(0);
       const double cost = (static_cast<double>(ceil_div(grid.size(), threads)) + 0.25) *
                           (rows.size() + b_cost) * (cols.size() + a_cost);
@@ -102,13 +111,19 @@ void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
 void multiply(Team& team, const Matmul& op) {
   if (op.out.size() == 0) return;
   const int threads = team.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
-  if (suits_onednn(team.method(), op)) {
+  const bool on_amx = suits_amx(team.method(), op);
+  if (!on_amx && suits_onednn(team.method(), op)) {
     team.leader().onednn.multiply(op, threads);
     return;
   }
-  const Grid grid = grid_for_threads(op, threads);
+  const Grid grid = grid_for_threads(op, threads, on_amx);
   team.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
-    multiply_alone(team.kernels(), worker, restricted(op, grid.block(index)));
+    const Matmul part = restricted(op, grid.block(index));
+    if (on_amx) {
+      team.method().amx->multiply(part, worker.panels);
+    } else {
+      multiply_alone(team.kernels(), worker, part);
+    }
   });
 }
 

@@ -38,4 +38,11 @@ void Scratch::grow(int64_t bytes) {
   capacity_ = capacity;
 }
 
+Tensor Carver::take(DType dtype, int64_t rows, int64_t cols) {
+  const Tensor piece =
+      Tensor::dense(memory_ != nullptr ? memory_ + used_ : nullptr, dtype, rows, cols);
+  used_ += round_up(piece.bytes(), 64);
+  return piece;
+}
+
 }  // namespace triax::cpu

@@ -29,4 +29,18 @@ class Scratch {
   int64_t capacity_ = -1;
 };
 
+// Hands out pieces of scratch. Without memory it only measures them.
+class Carver {
+ public:
+  explicit Carver(std::byte* memory = nullptr) : memory_(memory) {}
+
+  Tensor take(DType dtype, int64_t rows, int64_t cols);
+  float* take_floats(int64_t count) { return take(DType::fp32, 1, count).row<float>(0); }
+  int64_t used() const { return used_; }
+
+ private:
+  std::byte* memory_;
+  int64_t used_ = 0;
+};
+
 }  // namespace triax::cpu

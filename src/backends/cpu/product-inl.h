@@ -9,7 +9,7 @@ namespace triax::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t patch_rows = 6;
-constexpr int64_t vector_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr int64_t vector_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL || HWY_ARCH_ARM_A64 ? 32 : 16;
 constexpr int64_t patch_vectors = vector_registers / 8;
 constexpr int64_t patch_cols = patch_vectors * lanes;
 constexpr int64_t most_depth = 384;
@@ -202,12 +202,6 @@ void pack_rows(const Tensor in, float* packed) {
       }
     }
   }
-}
-
-// The given rows and columns of a matrix after any transposition, as they are stored.
-Tensor stored_block(const Tensor& matrix, bool transposed, Range rows, Range cols) {
-  if (transposed) std::swap(rows, cols);
-  return matrix.slice_rows(rows.begin, rows.size()).slice_cols(cols.begin, cols.size());
 }
 
 void prepare_a(const Tensor& a, bool transposed, float* packed, Operands& at) {

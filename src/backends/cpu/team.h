@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "backends/cpu/amx/amx.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/onednn.h"
@@ -16,6 +17,7 @@ struct Method {
   const Kernels* kernels = nullptr;
   bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
   bool onednn_bf16 = false;
+  const amx::TileKernels* amx = nullptr;  // if it takes products and attention in bf16
 };
 
 struct Worker {

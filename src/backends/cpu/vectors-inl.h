@@ -54,6 +54,19 @@ HWY_INLINE void store_as(Tag tag, hn::Vec<Tag> values, Bf16* to) {
   hn::StoreU(hn::DemoteTo(halves, upper), halves, reinterpret_cast<int16_t*>(to));
 }
 
+// The result of arithmetic, which is never denormal. The instruction would make those zero.
+template <typename T>
+HWY_INLINE void store_result(Vector values, T* to) {
+#if HWY_TARGET == HWY_AVX3_DL
+  if constexpr (std::is_same_v<T, Bf16>) {
+    __m256i rounded;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(values.raw));
+    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), rounded);
+  }
+#endif
+  store_as(floats, values, to);
+}
+
 // A place in a row that holds a whole vector.
 struct Whole {
   int64_t index;
@@ -65,7 +78,7 @@ struct Whole {
 
   template <typename T>
   HWY_INLINE void store(Vector values, T* row) const {
-    store_as(floats, values, row + index);
+    store_result(values, row + index);
   }
 
   HWY_INLINE Vector keep(Vector values, Vector) const { return values; }
@@ -86,7 +99,7 @@ struct Partial {
   template <typename T>
   HWY_INLINE void store(Vector values, T* row) const {
     T padded[lanes];
-    store_as(floats, values, padded);
+    store_result(values, padded);
     std::memcpy(row + index, padded, count * sizeof(T));
   }
 
