@@ -81,9 +81,13 @@ TEST_P(Conformance, MatmulInEveryForm) {
 
 // Each size crosses the cache blocks along one or two of its sides.
 TEST_P(Conformance, MatmulAcrossBlocks) {
-  for (const ProductSize size :
-       {ProductSize{26, 70, 801}, {1171, 19, 30}, {14, 803, 390}, {3, 301, 200},
- {33, 650, 1000}, {550, 9, 1060}, {9, 550, 1060}}) {
+  for (const ProductSize size : {ProductSize{26, 70, 801},
+                                 {1171, 19, 30},
+                                 {14, 803, 390},
+                                 {3, 301, 200},
+                                 {33, 650, 1000},
+                                 {550, 9, 1060},
+                                 {9, 550, 1060}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}", size.m, size.n, size.k));
     check([&](Operands& make) {
       Matmul op = make_product(make, size, false, true);

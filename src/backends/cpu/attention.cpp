@@ -118,7 +118,8 @@ class BackwardPass {
     std::fill_n(log_sum_, q.rows, 0.0F);
     std::fill_n(mean_, q.rows, 0.0F);
     std::copy_n(tiles_.block().log_sum(), tiles_.block().queries(), log_sum_);
-    tiles_.kernels().dot_rows(tiles_.block().part_of(op_.d_out), tiles_.block().part_of(op_.forward.out), mean_);
+    tiles_.kernels().dot_rows(tiles_.block().part_of(op_.d_out),
+                              tiles_.block().part_of(op_.forward.out), mean_);
 
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
       const auto [k, v] = tiles_.key_tile(key);
@@ -228,7 +229,9 @@ void attend(Team& team, const Attention& op) {
     return;
   }
   const int threads = threads_for(team, op);
-  const int64_t blocks = ceil_div(op.queries(), takes_amx(team.method(), op) ? amx::forward_block_queries : TileShape(team.method(), op).queries);
+  const int64_t blocks =
+      ceil_div(op.queries(), takes_amx(team.method(), op) ? amx::forward_block_queries
+                                                          : TileShape(team.method(), op).queries);
   const int64_t groups = op.sequences * op.kv_heads();
   const int64_t whole = groups - groups % threads;
   const int64_t count = whole + (groups - whole) * blocks;

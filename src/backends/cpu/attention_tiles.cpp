@@ -64,7 +64,8 @@ Tensor AttentionTiles::transposed(const Tensor& tile, const Tensor& buffer) cons
 
 void AttentionTiles::unpack_block(const Tensor& tile, const Tensor& like_q) const {
   const Tensor rows = transposed(tile, untransposed_);
-  kernels().copy(rows.slice_rows(0, block_.queries()).slice_cols(0, op_.head_size), block_.part_of(like_q));
+  kernels().copy(rows.slice_rows(0, block_.queries()).slice_cols(0, op_.head_size),
+                 block_.part_of(like_q));
 }
 
 AttentionTiles::KeyTile AttentionTiles::key_tile(int64_t key) {

@@ -23,7 +23,8 @@ struct InstructionSet {
 };
 
 #ifdef __x86_64__
-constexpr cpu::amx::TileKernels tile_kernels = {cpu::amx::multiply, cpu::amx::forward_pass, cpu::amx::backward_pass};
+constexpr cpu::amx::TileKernels tile_kernels = {cpu::amx::multiply, cpu::amx::forward_pass,
+                                                cpu::amx::backward_pass};
 #else
 constexpr cpu::amx::TileKernels tile_kernels = {};
 #endif
@@ -116,7 +117,8 @@ std::unique_ptr<Device> make_cpu_device() {
 std::unique_ptr<Device> make_cpu_device(const CpuPath& path) {
   for (const InstructionSet& set : instruction_sets()) {
     if (set.name != path.instruction_set) continue;
-    return std::make_unique<CpuDevice>(cpu::Method{.kernels = set.kernels,
+    return std::make_unique<CpuDevice>(
+        cpu::Method{.kernels = set.kernels,
                     .onednn_fp32 = path.uses_onednn,
                     .onednn_bf16 = path.uses_onednn && set.has_bf16,
                     .amx = set.name == "amx" ? &tile_kernels : nullptr});

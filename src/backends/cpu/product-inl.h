@@ -9,7 +9,8 @@ namespace triax::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t patch_rows = 6;
-constexpr int64_t vector_registers = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr int64_t vector_registers =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL || HWY_ARCH_ARM_A64 ? 32 : 16;
 constexpr int64_t patch_vectors = vector_registers / 8;
 constexpr int64_t patch_cols = patch_vectors * lanes;
 constexpr int64_t most_depth = 384;

@@ -1,5 +1,5 @@
-// Products and attention in bf16 on Intel's tile registers. Each runs on the calling thread, and its
-// result for an element does not depend on how the caller cuts up the work.
+// Products and attention in bf16 on Intel's tile registers. Each runs on the calling thread, and
+// its result for an element does not depend on how the caller cuts up the work.
 #pragma once
 
 #include <cstdint>

@@ -100,7 +100,7 @@ class TileBackward {
     const int64_t first = block * block_panels;
     panel_count_ = std::min(block_panels, ceil_div(forward_.queries(), side) - first);
     Range seen{forward_.keys(), 0};
-    for (int64_t index = first; QueryPanel& panel : panels()) {
+    for (int64_t index = first; QueryPanel & panel : panels()) {
       panel.queries.select(sequence, head, index++);
       seen = {std::min(seen.begin, panel.strips().begin), std::max(seen.end, panel.strips().end)};
     }

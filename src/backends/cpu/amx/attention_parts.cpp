@@ -74,8 +74,8 @@ const Square* PackedKeys::panel(int64_t key, int64_t col) {
     pack_left(group_->part_of(op_, whole_, keys), transposed_, start);
   }
   const int64_t strip = (key - keys.begin) / side;
-  return start + (transposed_ ? col / side * ceil_div(keys.size(), side) + strip
-                              : strip * head_steps(op_));
+  return start +
+         (transposed_ ? col / side * ceil_div(keys.size(), side) + strip : strip * head_steps(op_));
 }
 
 void compute_scores(const QueryBlock& queries, int64_t key, const Square* k, const Square* q,

@@ -159,7 +159,9 @@ class BlockedProduct {
   }
 
  private:
-  static Range strip_from(int64_t first, Range all) { return intersect({first, first + side}, all); }
+  static Range strip_from(int64_t first, Range all) {
+    return intersect({first, first + side}, all);
+  }
 
   Tensor of_a(Range rows, Range depth) const {
     return stored_block(op_.a, op_.transpose_a, rows, depth);
