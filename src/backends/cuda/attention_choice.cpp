@@ -68,7 +68,8 @@ template <typename Pass>
 void AttentionChoice::enqueue_plain(const Pass& op, const Queue& queue) {
   if (!fused_) fused_ = cudnn_->open(gpu_, queue.stream);
   const std::optional<int64_t> bytes = fused_->workspace_bytes(op);
-  if (bytes && *bytes <= most_attention_workspace) return fused_->run(op, queue.scratch.take(*bytes));
+  if (bytes && *bytes <= most_attention_workspace)
+    return fused_->run(op, queue.scratch.take(*bytes));
   const Attention& forward = forward_of(op);
   if (!bytes || forward.sequences * forward.kv_heads() == 1) return cuda::enqueue(op, queue);
   for (const int index : {0, 1}) enqueue_plain(Half(forward, index).of(op), queue);

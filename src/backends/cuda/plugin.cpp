@@ -75,7 +75,7 @@ class GpuDevice final : public Device {
   const CudnnPlugin* cudnn_;
 };
 
-class Plugin final : public CudaPlugin {
+class Cuda final : public CudaPlugin {
  public:
   std::string version() const override {
     const size_t blas = cublasLtGetVersion();
@@ -128,4 +128,4 @@ class Plugin final : public CudaPlugin {
 }  // namespace
 }  // namespace triax::cuda
 
-TRIAX_EXPORT_PLUGIN(triax::cuda::Plugin)
+TRIAX_EXPORT_PLUGIN(triax::cuda::Cuda)

@@ -38,10 +38,10 @@ uint32_t alignment_of(const Tensor& matrix) {
 
 Layout layout_of(const Tensor& matrix) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check_blas(cublasLtMatrixLayoutCreate(&layout,
-                                        matrix.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F,
-                                        matrix.cols, matrix.rows, leading_dimension(matrix)),
-             "describing a matrix");
+  check_blas(
+      cublasLtMatrixLayoutCreate(&layout, matrix.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F,
+                                 matrix.cols, matrix.rows, leading_dimension(matrix)),
+      "describing a matrix");
   return Layout(layout);
 }
 

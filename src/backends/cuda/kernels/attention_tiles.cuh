@@ -37,7 +37,8 @@ struct AttentionShape {
 
   // One sequence's rows and one head's columns of a matrix like q, or like k.
   __device__ Tensor of_queries(const Tensor& all, int64_t sequence, int head) const {
-    return all.slice_rows(sequence * queries, queries).slice_cols(head * op.head_size, op.head_size);
+    return all.slice_rows(sequence * queries, queries)
+        .slice_cols(head * op.head_size, op.head_size);
   }
   __device__ Tensor of_keys(const Tensor& all, int64_t sequence, int kv_head) const {
     return all.slice_rows(sequence * keys, keys).slice_cols(kv_head * op.head_size, op.head_size);

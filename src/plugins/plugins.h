@@ -1,0 +1,24 @@
+// Loads the GPU plug-ins: from $TRIAX_PLUGINS, or else from ../lib/triax beside the program.
+#pragma once
+
+#include <string>
+
+#include "plugins/interfaces.h"
+
+namespace triax {
+
+template <typename Interface>
+struct Loaded {
+  const Interface* plugin = nullptr;
+  std::string fault;  // why it is null
+};
+
+// Each is tried once, and stays until the process ends.
+const Loaded<CudaPlugin>& cuda_plugin();
+const Loaded<CudnnPlugin>& cudnn_plugin();
+const Loaded<NcclPlugin>& nccl_plugin();
+
+// False where loading the plug-ins would only cost time, since the machine has no NVIDIA driver.
+bool may_have_gpus();
+
+}  // namespace triax
