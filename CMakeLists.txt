@@ -6,6 +6,7 @@ set(TRIAX_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or add
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Modules.cmake)
 

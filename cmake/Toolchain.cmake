@@ -8,8 +8,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Without contraction, a formula rounds the same way wherever the compiler inlines it.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare
-                    -ffp-contract=off)
+set(cxx_options -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare
+                -ffp-contract=off)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 warns falsely inside std::string (GCC bug 105329).
   set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -Wno-restrict")

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace triax {
+
+// As its maker calls it.
+std::string processor_name();
 
 // Cores that the affinity mask and any container quota allow.
 int usable_cores();

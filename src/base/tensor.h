@@ -8,7 +8,8 @@
 
 namespace triax {
 
-// A vector is one row. The default value stands for an optional operand that is absent.
+// A vector is one row. The default value stands for an optional operand that is absent. GPU kernels
+// may call the constexpr members.
 struct Tensor {
   std::byte* data = nullptr;
   DType dtype = DType::fp32;
@@ -20,7 +21,7 @@ struct Tensor {
     return {static_cast<std::byte*>(data), dtype, rows, cols, cols};
   }
 
-  explicit operator bool() const { return data != nullptr; }
+  constexpr explicit operator bool() const { return data != nullptr; }
   int64_t size() const { return rows * cols; }
   int64_t bytes() const { return size() * size_of(dtype); }
   bool is_dense() const { return stride == cols || rows <= 1; }
@@ -30,11 +31,11 @@ struct Tensor {
     return reinterpret_cast<T*>(data) + index * stride;
   }
 
-  Tensor slice_rows(int64_t first, int64_t count) const {
+  constexpr Tensor slice_rows(int64_t first, int64_t count) const {
     return {data + first * stride * size_of(dtype), dtype, count, cols, stride};
   }
 
-  Tensor slice_cols(int64_t first, int64_t count) const {
+  constexpr Tensor slice_cols(int64_t first, int64_t count) const {
     return {data + first * size_of(dtype), dtype, rows, count, stride};
   }
 

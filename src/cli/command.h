@@ -38,5 +38,6 @@ Command export_command();
 Command study_bias_command();
 Command study_hans_command();
 Command inspect_command();
+Command doctor_command();
 
 }  // namespace triax

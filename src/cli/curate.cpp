@@ -47,7 +47,7 @@ int run_curate(const CurateFlags& flags) {
       throw InputError("--threads is {}; use 1 to {}", *flags.threads, max_curating_threads);
     }
     recipe = curate::read_recipe(Config::load(expand_home(flags.recipe), flags.overrides));
-    return processes.value_or(1);
+    return Demand{processes.value_or(1), DeviceChoice::cpu};
   };
   const auto run_rank = [&](const RankResources& rank) {
     curate::curate_corpus(rank.world, recipe,

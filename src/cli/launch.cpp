@@ -10,7 +10,9 @@
 #include "backends/trace/trace.h"
 #include "base/machine.h"
 #include "base/progress.h"
+#include "cli/gpus.h"
 #include "comm/host.h"
+#include "plugins/plugins.h"
 #include "transports/mpi/mpi.h"
 #include "transports/threads/threads.h"
 #include "transports/trace/trace.h"
@@ -30,27 +32,60 @@ void note_idle_cores(int ranks, int cores) {
                   cores, machine_cores));
 }
 
+void run_on(const Launch& launch, Group& world, Device& device, int cores) {
+  TraceDevice trace(device.grain());
+  const DryRun dry_run{trace, [](int rank, int size) { return make_trace_group(rank, size); }};
+  launch.run_rank({world, device, dry_run, cores});
+}
+
+void note_missing_cudnn() {
+  if (cudnn_plugin().plugin != nullptr) return;
+  note(fmt::format("note: attention will be slow, since {}", cudnn_plugin().fault));
+}
+
+void run_as_process(const Launch& launch, Group& world, Device& cpu) {
+  DeviceChoice choice{};
+  together(world, [&] { choice = launch.prepare(world.size()).device; });
+  const int cores = cores_for_rank(world);
+  const std::optional<int> index = gpu_for_process(choice, world);
+  if (!index) {
+    if (world.rank() == 0) note_idle_cores(world.size(), cores);
+    return run_on(launch, world, cpu, cores);
+  }
+  if (world.rank() == 0) note_missing_cudnn();
+  const std::unique_ptr<Device> gpu = open_gpu(*index);
+  together(world, [&] { require_sound(*gpu, *index); });
+  if (world.size() == 1) return run_on(launch, world, *gpu, cores);
+  run_on(launch, *nccl_plugin().plugin->connect(world, *index, launch.timeout_seconds), *gpu,
+         cores);
+}
+
+void run_as_threads(const Launch& launch, Device& cpu) {
+  const Demand demand = launch.prepare(std::nullopt);
+  std::vector<std::unique_ptr<Device>> gpus(gpus_for_threads(demand.device, demand.ranks));
+  if (!gpus.empty()) note_missing_cudnn();
+  for (int index = 0; index < std::ssize(gpus); ++index) {
+    gpus[index] = open_gpu(index);
+    require_sound(*gpus[index], index);
+  }
+  std::vector<Device*> devices(demand.ranks, &cpu);
+  for (size_t rank = 0; rank < devices.size() && !gpus.empty(); ++rank) {
+    devices[rank] = gpus[rank % gpus.size()].get();
+  }
+  const int cores = std::max(1, usable_cores() / demand.ranks);
+  run_thread_ranks(devices, launch.timeout_seconds,
+                   [&](Group& world) { run_on(launch, world, *devices[world.rank()], cores); });
+}
+
 }  // namespace
 
 int launch_ranks(const Launch& launch) {
-  const std::unique_ptr<Device> device = make_cpu_device();
-  const auto run_rank = [&](Group& world, int cores) {
-    TraceDevice trace;
-    const DryRun dry_run{trace, [](int rank, int size) { return make_trace_group(rank, size); }};
-    launch.run_rank({world, *device, dry_run, cores});
-  };
+  const std::unique_ptr<Device> cpu = make_cpu_device();
   if (started_by_launcher()) {
-    return run_mpi_rank(*device, launch.timeout_seconds, [&](Group& world) {
-      together(world, [&] { launch.prepare(world.size()); });
-      const int cores = cores_for_rank(world);
-      if (world.rank() == 0) note_idle_cores(world.size(), cores);
-      run_rank(world, cores);
-    });
+    return run_mpi_rank(*cpu, launch.timeout_seconds,
+                        [&](Group& world) { run_as_process(launch, world, *cpu); });
   }
-  const int ranks = launch.prepare(std::nullopt);
-  const int cores = std::max(1, usable_cores() / ranks);
-  run_thread_ranks(ranks, *device, launch.timeout_seconds,
-                   [&](Group& world) { run_rank(world, cores); });
+  run_as_threads(launch, *cpu);
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "comm/group.h"
+#include "device/choice.h"
 #include "engine/dry_run.h"
 
 namespace triax {
@@ -16,11 +17,16 @@ struct RankResources {
   int cores;  // this rank's share
 };
 
+struct Demand {
+  int ranks;
+  DeviceChoice device;
+};
+
 struct Launch {
   double timeout_seconds;
-  // Runs once in each process, with the number of processes if a launcher started them, and gives
-  // the number of ranks. Its errors reach the user once.
-  std::function<int(std::optional<int> processes)> prepare;
+  // Runs once in each process, with the number of processes if a launcher started them. Its errors
+  // reach the user once.
+  std::function<Demand(std::optional<int> processes)> prepare;
   std::function<void(const RankResources&)> run_rank;
 };
 

@@ -17,12 +17,15 @@ constexpr double model_timeout_seconds = 600;
 constexpr int64_t most_model_ranks = 1 << 20;
 constexpr int64_t most_thread_ranks = 1024;
 
+DeviceChoice device_of_flags(const ModelFlags& flags) {
+  const auto found = std::ranges::find(device_names, flags.device);
+  if (found == device_names.end()) throw InputError("--device must be auto, cpu or cuda");
+  return static_cast<DeviceChoice>(found - device_names.begin());
+}
+
 void check_model_flags(const ModelFlags& flags) {
-  if (flags.device == "cuda") throw InputError("--device cuda is not supported yet; use cpu");
-  if (flags.device != "auto" && flags.device != "cpu") {
-    throw InputError("--device must be auto or cpu");
-  }
-  if (flags.precision != "fp32" && flags.precision != "bf16" && flags.precision != "auto") {
+  const std::string precision = flags.precision.value_or("auto");
+  if (precision != "fp32" && precision != "bf16" && precision != "auto") {
     throw InputError("--precision must be fp32, bf16 or auto");
   }
   for (const auto& [name, degree] : {std::pair("--tensor", flags.tensor),
@@ -56,6 +59,7 @@ void check_model_splits(const ModelConfig& model, const Layout& layout) {
 }
 
 DType precision_of_flags(const ModelFlags& flags, const RankResources& rank) {
+  if (!flags.precision) return rank.device.own_memory() ? DType::bf16 : DType::fp32;
   if (flags.precision == "auto") return agree_on_precision(rank.world, rank.device);
   return flags.precision == "bf16" ? DType::bf16 : DType::fp32;
 }
@@ -68,8 +72,9 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
                     "A run folder, a checkpoint, a Hugging Face folder or a Hub name", true});
   arguments.insert(arguments.end(),
                    {{"--seed", &flags.seed, "Of all random draws (default: 1234)"},
-                    {"--device", &flags.device, "auto or cpu"},
-                    {"--precision", &flags.precision, "fp32 (the default), bf16 or auto"},
+                    {"--device", &flags.device, "auto (the default), cpu or cuda"},
+                    {"--precision", &flags.precision,
+                     "fp32, bf16 or auto (default: fp32 on the CPU, bf16 on a GPU)"},
                     {"--tensor", &flags.tensor, "Tensor-parallel ranks (default: 1)"},
                     {"--pipeline", &flags.pipeline, "Pipeline stages (default: 1)"},
                     {"--data-parallel", &flags.data,
@@ -82,13 +87,14 @@ int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
   std::optional<StoredModel> stored;
   Layout layout;
   const auto prepare = [&](std::optional<int> processes) {
+    const DeviceChoice device = device_of_flags(flags);
     check_model_flags(flags);
     layout = layout_of_flags(flags, processes);
     if (command.read_inputs) command.read_inputs();
     stored = open_model(find_whole_model(flags.model));
     check_model_splits(stored->config, layout);
     command.prepare(*stored);
-    return layout.ranks();
+    return Demand{layout.ranks(), device};
   };
   const auto run_rank = [&](const RankResources& rank) {
     Mesh mesh(rank.world, layout);

@@ -17,7 +17,7 @@ struct ModelFlags {
   std::string model;
   int64_t seed = 1234;
   std::string device = "auto";
-  std::string precision = "fp32";
+  std::optional<std::string> precision;
   int64_t tensor = 1;
   int64_t pipeline = 1;
   std::optional<int64_t> data;  // --data-parallel; else 1, or the launcher's ranks that are left

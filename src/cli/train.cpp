@@ -72,7 +72,7 @@ int run_train(const TrainFlags& flags) {
     if (unreadable) std::rethrow_exception(unreadable);
     job = open_job(*file, {find_model_folder, processes, options.resume_from});
     add_evaluation((*file)["evaluation"], *job);
-    return job->config.parallel.layout.ranks();
+    return Demand{job->config.parallel.layout.ranks(), job->config.device};
   };
   std::atomic<bool> interrupted = false;
   const auto run_rank = [&](const RankResources& rank) {

@@ -33,8 +33,8 @@ class [[nodiscard]] Event {
 };
 
 // Works in place on each of several dense fp32 or bf16 tensors. A rank's part of a tensor is
-// `tensor.part(rank, size)`. Sums are taken in fp32 in rank order, so their bits do not depend on
-// the transport, the timing or the tensor's size.
+// `tensor.part(rank, size)`. Threads and MPI take sums in fp32 in rank order, so their bits do not
+// depend on the transport, the timing or the tensor's size. NCCL has an order of its own.
 struct Collective {
   enum class Kind {
     all_reduce,      // every rank gets the sum; any number of elements

@@ -14,7 +14,7 @@ constexpr std::string_view damage_log = "damage.log";
 constexpr std::string_view duplicates_log = "duplicates.log";
 constexpr std::string_view cuts_log = "cuts.log";
 
-constexpr std::array output_files = {curation_stats, report_file,    classifier_file,
-                                     damage_log,     duplicates_log, cuts_log};
+inline constexpr std::array output_files = {curation_stats, report_file,    classifier_file,
+                                            damage_log,     duplicates_log, cuts_log};
 
 }  // namespace triax::curate

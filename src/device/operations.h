@@ -117,10 +117,10 @@ struct Dropout {
   uint64_t key = 0;
   int64_t first_row = 0;  // the run-wide index of the token in row 0
 
-  uint64_t row_key(int64_t row) const { return random_bits(key, first_row + row); }
-  uint32_t threshold() const { return static_cast<uint32_t>(probability * 0x1p24F); }
+  constexpr uint64_t row_key(int64_t row) const { return random_bits(key, first_row + row); }
+  constexpr uint32_t threshold() const { return static_cast<uint32_t>(probability * 0x1p24F); }
 
-  bool keeps(int64_t row, int64_t col) const {
+  constexpr bool keeps(int64_t row, int64_t col) const {
     const uint64_t bits = row_key(row);
     const uint32_t counter = static_cast<uint32_t>(bits) + static_cast<uint32_t>(col);
     return mix32(mix32(counter) ^ static_cast<uint32_t>(bits >> 32)) >> 8 >= threshold();

@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/machine.h"
 #include "checkpoint/disk_job.h"
 #include "comm/host.h"
+#include "engine/room.h"
 #include "infer/decoder.h"
 #include "infer/generate.h"
 #include "schedule/partition.h"
@@ -15,22 +15,14 @@
 namespace triax {
 namespace {
 
-// Collective. Refuses unless every node has room for `bytes` more on each of its ranks.
-void require_room(Mesh& mesh, int64_t bytes, std::string_view purpose, std::string_view advice) {
-  const std::vector<double> reports = concatenate_over(
-      mesh.world, {static_cast<double>(bytes), static_cast<double>(available_memory())});
-  std::map<std::string, double> needs;
-  for (size_t rank = 0; rank < mesh.nodes.size(); ++rank) {
-    needs[mesh.nodes[rank]] += reports[2 * rank];
-  }
-  together(mesh.world, [&] {
-    const std::string& node = mesh.nodes[mesh.world.rank()];
-    const double free = reports[2 * mesh.world.rank() + 1];
-    if (needs[node] <= free) return;
-    throw InputError("{} {} of memory on {}, which has {} free; try {}", purpose,
-                     format_bytes(static_cast<int64_t>(needs[node])), node,
-                     format_bytes(static_cast<int64_t>(free)), advice);
-  });
+// Collective. Refuses unless there is room for `bytes` more on each rank's device.
+void require_room(const LoadedModel::Setup& setup, int64_t bytes, std::string_view purpose,
+                  std::string_view advice) {
+  Group& world = setup.mesh.world;
+  const Room room = tightest_room(world, pools_of(setup.device, world).device, bytes);
+  if (room.suffices()) return;
+  throw InputError("{} {} of memory on {}, which has {} free; try {}", purpose,
+                   format_bytes(room.need), room.name, format_bytes(room.free), advice);
 }
 
 }  // namespace
@@ -47,7 +39,8 @@ class LoadedModel::Runner final : private ParameterStore {
                  .recompute = Recompute::none,
                  .stream = stream,
                  .arena = arena_,
-                 .tensor_ranks = *mesh.tensor},
+                 .tensor_ranks = *mesh.tensor,
+                 .grain = device.grain()},
         engine_(context_, mesh,
                 partition_layers(static_cast<int>(context_.model.layers), mesh.layout.pipeline,
                                  context_.model.head_cost(0))) {}
@@ -104,7 +97,7 @@ void LoadedModel::load_weights() {
     shapes.push_back({parameter->rows, parameter->cols});
   }
   const FlatBuffer measured(dry.arena(), setup_.dtype, shapes);
-  require_room(setup_.mesh, dry.arena().high_water(), "the model's weights need",
+  require_room(setup_, dry.arena().high_water(), "the model's weights need",
                "--precision bf16, or more nodes with --pipeline");
   weight_memory_.emplace(setup_.device, dry.arena().high_water());
   weights_ = FlatBuffer(*weight_memory_, setup_.dtype, shapes);
@@ -125,7 +118,7 @@ ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& 
   Runner& dry = rehearsal->runner;
   rehearse(dry.pass_over(weight_of_));
   const int64_t bytes = dry.arena().high_water();
-  require_room(setup_.mesh, std::max<int64_t>(0, bytes - working_bytes_),
+  require_room(setup_, std::max<int64_t>(0, bytes - working_bytes_),
                "the activations and the cache need another",
                "shorter texts, --precision bf16, or more nodes with --tensor or --pipeline");
   if (!runner_ || bytes > working_bytes_) {

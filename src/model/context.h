@@ -28,6 +28,7 @@ struct Context {
   Stream& stream;
   Arena& arena;
   Group& tensor_ranks;
+  Grain grain;
 
   Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
 

@@ -33,7 +33,7 @@ Buffer OutputLayer::forward(Buffer input, const MicroBatch& batch) {
   if (batch.logits) project(*normed, batch.logits);
 
   Buffer d_normed = batch.training ? context_.take(normed->rows, normed->cols) : Buffer();
-  const int64_t chunks = std::max<int64_t>(1, normed->rows / chunk_tokens);
+  const int64_t chunks = std::max<int64_t>(1, normed->rows / context_.grain.logit_rows);
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range rows = even_part(normed->rows, chunks, chunk);
     if (batch.statistics) rank_chunk(*normed, rows, batch);
@@ -62,11 +62,19 @@ void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
   context_.stream.run(Matmul{.a = normed, .b = table_.weight, .out = logits, .transpose_b = true});
 }
 
+Buffer OutputLayer::take_logits(DType dtype, int64_t rows) const {
+  return context_.arena.take(dtype, rows, round_up(table_.rows, context_.grain.logit_stride_unit));
+}
+
+Tensor OutputLayer::unpadded(const Buffer& logits) const {
+  return logits->slice_cols(0, table_.rows);
+}
+
 Buffer OutputLayer::logits_and_statistics(const Tensor& normed, Range rows,
                                           const Tensor& statistics, const MicroBatch& batch) const {
-  Buffer logits = context_.arena.take(DType::fp32, rows.size(), table_.rows);
-  project(normed.slice_rows(rows.begin, rows.size()), *logits);
-  context_.stream.run(LossStatistics{.logits = *logits,
+  Buffer logits = take_logits(DType::fp32, rows.size());
+  project(normed.slice_rows(rows.begin, rows.size()), unpadded(logits));
+  context_.stream.run(LossStatistics{.logits = unpadded(logits),
                                      .targets = batch.targets.slice_cols(rows.begin, rows.size()),
                                      .statistics = statistics,
                                      .first_id = table_.first_row()});
@@ -77,7 +85,7 @@ void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch&
   const Buffer logits = logits_and_statistics(
       normed, rows, batch.statistics.slice_rows(rows.begin, rows.size()), batch);
   context_.stream.run(
-      ArgMax{.in = *logits, .out = batch.likeliest.slice_cols(rows.begin, rows.size())});
+      ArgMax{.in = unpadded(logits), .out = batch.likeliest.slice_cols(rows.begin, rows.size())});
 }
 
 void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
@@ -95,9 +103,9 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
 
   // In fp32 the gradient takes the logits' place.
   const bool rounds = d_normed && context_.dtype != DType::fp32;
-  const Buffer rounded = rounds ? context_.take(count, table_.rows) : Buffer();
-  const Tensor d_logits = d_normed ? value_or(rounded, *logits) : Tensor();
-  stream.run(Loss{.logits = *logits,
+  const Buffer rounded = rounds ? take_logits(context_.dtype, count) : Buffer();
+  const Tensor d_logits = d_normed ? unpadded(rounds ? rounded : logits) : Tensor();
+  stream.run(Loss{.logits = unpadded(logits),
                   .targets = targets,
                   .statistics = *statistics,
                   .losses = batch.losses.slice_cols(rows.begin, count),

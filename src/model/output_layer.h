@@ -14,9 +14,6 @@ namespace triax {
 
 class OutputLayer final : public Layer {
  public:
-  // At least this many rows, so that streaming the matrix for each chunk costs little.
-  static constexpr int64_t chunk_tokens = 512;
-
   explicit OutputLayer(const Context& context);
 
   // Fills in the micro-batch's results. It has no output, and is given no gradient.
@@ -29,6 +26,8 @@ class OutputLayer final : public Layer {
   }
 
  private:
+  Buffer take_logits(DType dtype, int64_t rows) const;
+  Tensor unpadded(const Buffer& logits) const;
   void project(const Tensor& normed, const Tensor& logits) const;
   Buffer logits_and_statistics(const Tensor& normed, Range rows, const Tensor& statistics,
                                const MicroBatch& batch) const;

@@ -59,7 +59,10 @@ const Loaded<NcclPlugin>& nccl_plugin() {
 }
 
 bool may_have_gpus() {
-  return named_folder() != nullptr || dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
+  if (named_folder() != nullptr) return true;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
+  return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
 }
 
 }  // namespace triax

@@ -18,7 +18,8 @@ const Loaded<CudaPlugin>& cuda_plugin();
 const Loaded<CudnnPlugin>& cudnn_plugin();
 const Loaded<NcclPlugin>& nccl_plugin();
 
-// False where loading the plug-ins would only cost time, since the machine has no NVIDIA driver.
+// False where loading the plug-ins would only cost time, since the machine has no NVIDIA driver
+// or the user has hidden all GPUs.
 bool may_have_gpus();
 
 }  // namespace triax

@@ -62,13 +62,17 @@ void BatchShare::upload(const ReadSample& read, bool document_mask) const {
   if (document_mask) stream_.upload(first_key.data(), *first_key_);
 }
 
-void BatchShare::collect_losses(std::vector<double>& by_sequence) const {
-  std::vector<float> losses(losses_->size());
-  stream_.download(*losses_, losses.data());
-  for (int64_t row = 0; row < losses_->rows; ++row) {
-    if (sequence_of_row_[row] < 0) continue;
-    const auto first = losses.begin() + row * length_;
-    by_sequence[sequence_of_row_[row]] += std::accumulate(first, first + length_, 0.0);
+TokenLosses BatchShare::request_losses() const {
+  const auto values = std::make_shared<float[]>(losses_->size());
+  stream_.download_later(*losses_, values);
+  return {sequence_of_row_, length_, values};
+}
+
+void TokenLosses::add_to(std::vector<double>& by_sequence) const {
+  for (int64_t row = 0; row < std::ssize(sequence_of_row); ++row) {
+    if (sequence_of_row[row] < 0) continue;
+    const float* first = values.get() + row * length;
+    by_sequence[sequence_of_row[row]] += std::accumulate(first, first + length, 0.0);
   }
 }
 

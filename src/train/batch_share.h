@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "data/dataset.h"
@@ -17,6 +18,16 @@ namespace triax {
 // Gives sequence `index` of a batch.
 using ReadSample = std::function<void(int64_t index, Sample& sample)>;
 
+// A rank's losses, on their way to the host.
+struct TokenLosses {
+  std::vector<int64_t> sequence_of_row;  // -1 for padding
+  int64_t length = 0;
+  std::shared_ptr<float[]> values;  // [rows, length]
+
+  // Once the stream has been waited for: adds each sequence's summed loss to its entry.
+  void add_to(std::vector<double>& by_sequence) const;
+};
+
 class BatchShare {
  public:
   // Of the batch's `sequences`. Without `read`, the tokens are left out.
@@ -25,8 +36,8 @@ class BatchShare {
 
   std::vector<MicroBatch>& micro_batches() { return micro_batches_; }
 
-  // After the output layer has run: adds each of this rank's sequences' summed loss to its entry.
-  void collect_losses(std::vector<double>& by_sequence) const;
+  // After the output layer has run.
+  TokenLosses request_losses() const;
 
  private:
   void upload(const ReadSample& read, bool document_mask) const;

@@ -25,7 +25,11 @@ class TimedStream final : public Stream {
   }
   void upload(const void* host, const Tensor& out) override { inner_->upload(host, out); }
   void download(const Tensor& in, void* host) override { inner_->download(in, host); }
+  void download_later(const Tensor& in, const std::shared_ptr<void>& host) override {
+    inner_->download_later(in, host);
+  }
   void synchronize() override { inner_->synchronize(); }
+  void* native_handle() override { return inner_->native_handle(); }
 
  private:
   std::unique_ptr<Stream> inner_;

@@ -1,8 +1,6 @@
 #include "train/reservation.h"
 
 #include <algorithm>
-#include <limits>
-#include <map>
 #include <string>
 #include <utility>
 
@@ -14,17 +12,17 @@
 namespace triax {
 namespace {
 
-// Past this many tokens a micro-batch is no faster; below the other, products lose speed.
-constexpr int64_t ample_tokens = 4096;
+// In a micro-batch of fewer tokens, products lose speed.
 constexpr int64_t scant_tokens = 256;
 
 // Sizes to try, best first. Each splits a data rank's share with little padding.
-std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload) {
+std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
+                                         Grain grain) {
   const TrainConfig& train = config.train;
   if (train.micro_batch > 0) return {train.micro_batch};
   const Layout& layout = config.parallel.layout;
   const int64_t share = ceil_div(train.global_batch, layout.data);
-  int64_t most = ample_tokens / train.sequence_length;
+  int64_t most = grain.ample_tokens / train.sequence_length;
   if (workload.sequences_per_ramp_step > 0) {
     // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
     const int64_t affordable = workload.sequences_per_ramp_step / 25;
@@ -41,45 +39,27 @@ std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload
   return choices;
 }
 
-// The needs of all ranks, and of the node that has the least room for them.
 struct Census {
-  MemoryNeed fullest;
-  std::string node;
-  int64_t need = 0;
-  int64_t free = std::numeric_limits<int64_t>::max();
-  bool staging_fits = true;
-
-  bool fits() const { return need <= free; }
+  MemoryNeed fullest;  // of any rank
+  Room tightest;
 };
 
-Census take_census(const MemoryNeed& own, int64_t free_bytes, Mesh& mesh) {
-  const std::vector<int64_t> report = {own.reserved,  own.weights, own.gradients,
-                                       own.optimizer, own.staging, free_bytes};
-  const std::vector<double> reports = concatenate_over(mesh.world, {report.begin(), report.end()});
-  struct Node {
-    int64_t reserved = 0;
-    int64_t staging = 0;
-    int64_t free = 0;
-  };
-  std::map<std::string, Node> nodes;
-  Census census;
-  for (size_t rank = 0; rank < mesh.nodes.size(); ++rank) {
-    const auto field = [&](size_t i) {
-      return static_cast<int64_t>(std::min(reports[rank * report.size() + i], 1e18));
-    };
+Census take_census(const MemoryNeed& own, const MemoryPool& pool, Group& world) {
+  const std::vector<int64_t> report = {own.reserved, own.weights, own.gradients, own.optimizer,
+                                       own.staging};
+  const std::vector<double> reports = concatenate_over(world, {report.begin(), report.end()});
+  Census census{.tightest = tightest_room(world, pool, own.reserved)};
+  for (size_t first = 0; first < reports.size(); first += report.size()) {
+    const auto field = [&](size_t i) { return static_cast<int64_t>(reports[first + i]); };
     const MemoryNeed need{field(0), field(1), field(2), field(3), field(4)};
     if (need.reserved > census.fullest.reserved) census.fullest = need;
-    Node& node = nodes[mesh.nodes[rank]];
-    node = {node.reserved + need.reserved, node.staging + need.staging, field(5)};
-  }
-  for (const auto& [name, node] : nodes) {
-    if (node.reserved + node.staging > node.free) census.staging_fits = false;
-    if (node.free - node.reserved >= census.free - census.need) continue;
-    census.node = name;
-    census.need = node.reserved;
-    census.free = node.free;
   }
   return census;
+}
+
+bool staging_fits(const MemoryNeed& own, const Pools& pools, Group& world) {
+  const int64_t block = pools.device.id == pools.host.id ? own.reserved : 0;
+  return tightest_room(world, pools.host, block + own.staging).suffices();
 }
 
 std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& need) {
@@ -110,9 +90,10 @@ std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& nee
       "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
       "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
       "activations. Try {}",
-      format_bytes(census.need), census.node, format_bytes(census.free), config.train.micro_batch,
-      format_bytes(rank.weights), format_bytes(rank.gradients), format_bytes(rank.optimizer),
-      format_bytes(rank.activations()), format_list(remedies(config, rank), "or"));
+      format_bytes(census.tightest.need), census.tightest.name, format_bytes(census.tightest.free),
+      config.train.micro_batch, format_bytes(rank.weights), format_bytes(rank.gradients),
+      format_bytes(rank.optimizer), format_bytes(rank.activations()),
+      format_list(remedies(config, rank), "or"));
 }
 
 }  // namespace
@@ -145,21 +126,21 @@ MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workl
 }
 
 Reservation plan_memory(const RunConfig& config, const Workload& workload, Mesh& mesh,
-                        const DryRun& dry_run, int64_t free_bytes) {
+                        const DryRun& dry_run, const Pools& pools) {
   RunConfig trial = config;
   MemoryNeed own;
   Census census;
   const auto fits = [&](const Workload& work) {
     together(mesh.world, [&] { own = measure_rank(trial, mesh.place, work, dry_run); });
-    census = take_census(own, free_bytes, mesh);
-    return census.fits();
+    census = take_census(own, pools.device, mesh.world);
+    return census.tightest.suffices();
   };
-  for (const int64_t size : micro_batch_choices(config, workload)) {
+  for (const int64_t size : micro_batch_choices(config, workload, dry_run.device.grain())) {
     trial.train.micro_batch = size;
     // One micro-batch is quick to trace, and already rules out a model that is far too large.
     if (fits({.batch_sizes = {1}}) && fits(workload)) {
       const bool background = config.save.background && workload.saves_midway;
-      return {size, background && census.staging_fits, own, census.fullest};
+      return {size, background && staging_fits(own, pools, mesh.world), own, census.fullest};
     }
   }
   refuse_to_start(trial, census);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/dry_run.h"
+#include "engine/room.h"
 #include "train/evaluation_hook.h"
 #include "train/run_config.h"
 
@@ -43,8 +44,8 @@ struct Reservation {
 };
 
 // Collective. Chooses the micro-batch unless `config` has one. Throws InputError, with the settings
-// that would help, if the ranks of some node need more than the `free_bytes` that they report.
+// that would help, if the ranks that share some pool need more than it has.
 Reservation plan_memory(const RunConfig& config, const Workload& workload, Mesh& mesh,
-                        const DryRun& dry_run, int64_t free_bytes);
+                        const DryRun& dry_run, const Pools& pools);
 
 }  // namespace triax

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "comm/mesh.h"
 #include "data/dataset.h"
+#include "device/choice.h"
 #include "model/context.h"
 #include "optim/optimizer.h"
 #include "schedule/schedule.h"
@@ -94,6 +95,7 @@ struct RunConfig {
   Path file;  // that it was read from
   Path output;
   uint64_t seed = 1234;
+  DeviceChoice device = DeviceChoice::automatic;
   std::optional<DType> precision;  // absent for "auto", until the device decides
   ModelConfig model;
   // Exactly one of these two is set, as model_name.h says.

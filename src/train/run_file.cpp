@@ -166,8 +166,8 @@ void read_top_level(const Config& file, RunConfig& config) {
   if (const Config seed = file["seed"]) {
     config.seed = seed.integer(0, std::numeric_limits<int64_t>::max());
   }
-  if (const Config device = file["device"]; device && device.choice({"auto", "cpu", "cuda"}) == 2) {
-    device.refuse_value(R"(is not supported yet; use "cpu")");
+  if (const Config device = file["device"]) {
+    config.device = static_cast<DeviceChoice>(device.choice(device_names));
   }
   if (const Config precision = file["precision"]) {
     const std::optional<DType> choices[] = {std::nullopt, DType::fp32, DType::bf16};

@@ -195,7 +195,7 @@ std::vector<SettingList::Line> list_settings(const RunConfig& config) {
   SettingList list;
   list.free("output", R"(".")");
   list.recipe("seed", config.seed);
-  list.free("device", R"("cpu")");
+  list.free("device", toml_string(device_names[static_cast<int>(config.device)]));
   list.recipe("precision", toml_string(name_of(*config.precision)));
   list_model(config, list);
   list_data(config, list);

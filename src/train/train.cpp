@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/folder_lock.h"
 #include "base/format.h"
-#include "base/machine.h"
 #include "comm/host.h"
 #include "engine/precision.h"
 #include "train/run_folder.h"
@@ -70,6 +69,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
          "an evaluation has its hook");
   Job resolved = job;
   RunConfig& config = resolved.config;
+  config.device = runtime.device.own_memory() ? DeviceChoice::cuda : DeviceChoice::cpu;
   if (!config.precision) config.precision = agree_on_precision(world, runtime.device);
 
   // A new folder is made only when nothing is left to refuse.
@@ -104,7 +104,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   Mesh mesh(profile ? *timed_world : world, config.parallel.layout);
   const Workload workload = workload_of(job, timeline, progress);
   const Reservation reservation =
-      plan_memory(config, workload, mesh, runtime.dry_run, available_memory());
+      plan_memory(config, workload, mesh, runtime.dry_run, pools_of(runtime.device, world));
   config.train.micro_batch = reservation.micro_batch;
   if (world.rank() == 0) {
     warn_about(config, dataset, timeline, mesh);

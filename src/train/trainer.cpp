@@ -128,16 +128,17 @@ std::optional<StepResult> Trainer::step() {
   state_.progress = {before.step + 1, before.tokens + tokens};
 
   StepResult result{.progress = state_.progress, .lr = setup_.timeline.lr(state_.progress.tokens)};
-  result.loss = worker_.compute_gradients(size, before.tokens, [&](int64_t index, Sample& sample) {
-    dataset_.read(draws[index].source, draws[index].index, sample);
-  });
-  result.gradient_norm = worker_.optimizer().gradient_norm();
+  const auto loss =
+      worker_.start_gradients(size, before.tokens, [&](int64_t index, Sample& sample) {
+        dataset_.read(draws[index].source, draws[index].index, sample);
+      });
+  result.gradient_norm = worker_.optimizer().gradient_norm();  // the step's one wait for the device
+  result.loss = loss();
   const bool finite = std::isfinite(result.loss) && std::isfinite(result.gradient_norm);
   if (finite) {
     worker_.optimizer().update(result.lr, result.gradient_norm, ++state_.updates);
     state_.skipped_in_a_row = 0;
   }
-  stream_->synchronize();
   result.tokens_per_second = static_cast<double>(tokens) / clock.seconds();
   if (setup_.profile) setup_.profile->end_step();
 

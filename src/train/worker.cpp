@@ -35,12 +35,20 @@ Worker::Worker(const RunConfig& config, Mesh& mesh, Device& device, Stream& stre
                .recompute = config.parallel.recompute,
                .stream = stream,
                .arena = arena_,
-               .tensor_ranks = *mesh.tensor},
+               .tensor_ranks = *mesh.tensor,
+               .grain = device.grain()},
       engine_(context_, mesh, stage_blocks(config)),
       store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
       optimizer_(config.optimizer, store_, context_, mesh) {}
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
+  const PendingLoss loss = start_gradients(sequences, tokens_before, read);
+  context_.stream.synchronize();
+  return loss();
+}
+
+Worker::PendingLoss Worker::start_gradients(int64_t sequences, int64_t tokens_before,
+                                            const ReadSample& read) {
   const auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
   BatchShare share = load_share({0, sequences}, read);
   for (MicroBatch& batch : share.micro_batches()) {
@@ -53,9 +61,12 @@ double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const
   engine_.run(config_.parallel.schedule, share.micro_batches(), store_);
   store_.finish_gradients();
 
-  std::vector<double> losses(sequences);
-  if (engine_.has_output_layer()) share.collect_losses(losses);
-  return share_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
+  const TokenLosses own = engine_.has_output_layer() ? share.request_losses() : TokenLosses();
+  return [this, own, sequences, tokens] {
+    std::vector<double> losses(sequences);
+    own.add_to(losses);
+    return share_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
+  };
 }
 
 std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSample& read) {
@@ -67,7 +78,10 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
   for (int64_t first = 0; first < sequences; first += pass) {
     BatchShare share = load_share({first, std::min(sequences, first + pass)}, read);
     engine_.run(ScheduleKind::forward_only, share.micro_batches(), store_);
-    if (engine_.has_output_layer()) share.collect_losses(losses);
+    if (!engine_.has_output_layer()) continue;
+    const TokenLosses own = share.request_losses();
+    context_.stream.synchronize();
+    own.add_to(losses);
   }
   std::vector<double> sums;
   int64_t first = 0;

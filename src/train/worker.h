@@ -26,6 +26,10 @@ class Worker {
   // `tokens_before` places the batch in the run, for dropout.
   double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
 
+  // The same, without waiting for the device. Call the result once the stream has been waited for.
+  using PendingLoss = std::function<double()>;
+  PendingLoss start_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
+
   // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
   std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
 

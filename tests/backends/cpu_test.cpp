@@ -8,8 +8,20 @@
 
 #include "base/error.h"
 #include "conformance.h"
+#include "cpu_paths.h"
 
 namespace triax::testing {
+
+std::vector<Target> all_targets() {
+  std::vector<Target> targets;
+  for (const CpuPath& path : all_paths()) {
+    targets.push_back(
+        {path.instruction_set + (path.uses_onednn ? " with oneDNN" : ""), make_cpu_device(path),
+         path.uses_onednn ? BitsDependOn::threads_and_strides : BitsDependOn::shapes});
+  }
+  return targets;
+}
+
 namespace {
 
 void run_on(const CpuPath& path, const Operation& operation) {

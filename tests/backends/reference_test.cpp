@@ -3,11 +3,12 @@
 #include <functional>
 #include <numbers>
 
+#include "backends/reference/reference.h"
 #include "backends/trace/trace.h"
 #include "base/error.h"
 #include "device/arena.h"
 #include "device/cost.h"
-#include "operands.h"
+#include "doctor/samples.h"
 #include "support/support.h"
 
 namespace triax::testing {

@@ -177,7 +177,7 @@ TEST(Train, RefusesABadRunFile) {
       {{"model.family=llama",
         "model.rope_scaling={factor=8, original_positions=8, low_frequency=4}"},
        "below high_frequency = 4"},
-      {{"device=cuda"}, "is not supported yet"},
+      {{"device=tpu"}, "must be auto, cpu or cuda"},
       {{"precision=fp16"}, "must be auto, fp32 or bf16"},
       {{"train.tokens=1e6"}, "and steps are both set"},
       {{"optimizer.betas=[0.9]"}, "must be two numbers"},

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "backends/reference/reference.h"
 #include "train/trial.h"
 
 namespace triax::testing {
@@ -252,7 +253,7 @@ TEST(Layouts, SeveralLogitChunksAndThreads) {
   trial.config.train.global_batch = trial.config.train.micro_batch = 3;
   trial.config.parallel = {.layout = {2, 1, 1}, .sequence_parallel = true, .threads = 2};
   Trial plain = on_one_rank(trial);
-  plain.reference_back_end = true;
+  plain.device = make_reference_device();
   plain.config.train.micro_batch = 1;
   expect_close(run_trial(trial), run_trial(plain), trial.lr);
 }

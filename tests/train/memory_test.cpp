@@ -171,7 +171,8 @@ Reservation plan_on_two_ranks(RunConfig config, int64_t free_bytes) {
   run_thread_ranks(2, trace, 60, [&](Group& world) {
     Mesh mesh(world, config.parallel.layout);
     const Workload workload{.batch_sizes = {config.train.global_batch}, .saves_midway = true};
-    const Reservation own = plan_memory(config, workload, mesh, dry_run_on(trace), free_bytes);
+    const MemoryPool node{"local", "local", free_bytes};
+    const Reservation own = plan_memory(config, workload, mesh, dry_run_on(trace), {node, node});
     if (world.rank() == 0) reservation = own;
   });
   return reservation;
@@ -189,6 +190,29 @@ TEST(Memory, TheMicroBatchIsChosenToFit) {
   EXPECT_EQ(exact.micro_batch, 4);
   EXPECT_FALSE(exact.background_saves);
   EXPECT_EQ(plan_on_two_ranks(config, 2 * roomy.own.reserved - 1).micro_batch, 2);
+}
+
+TEST(Memory, EachGpuHoldsItsOwnRanksAndTheHostStagesTheSaves) {
+  RunConfig config = gpt2_xl();
+  config.parallel.layout.data = 2;
+  config.train.micro_batch = 1;
+  const MemoryNeed need = plan_on_two_ranks(config, int64_t{1} << 40).fullest;
+  const auto plan = [&](int gpus, int64_t host_bytes) {
+    TraceDevice trace;
+    std::atomic<bool> in_background = false;
+    run_thread_ranks(2, trace, 60, [&](Group& world) {
+      Mesh mesh(world, config.parallel.layout);
+      const std::string gpu = "GPU " + std::to_string(world.rank() % gpus);
+      const Pools pools{{gpu, gpu, need.reserved}, {"local", "local", host_bytes}};
+      const Workload workload{.batch_sizes = {config.train.global_batch}, .saves_midway = true};
+      in_background =
+          plan_memory(config, workload, mesh, dry_run_on(trace), pools).background_saves;
+    });
+    return in_background.load();
+  };
+  EXPECT_TRUE(plan(2, 3 * need.staging));
+  EXPECT_FALSE(plan(2, need.staging));
+  EXPECT_THAT(refusal([&] { plan(1, int64_t{1} << 40); }), HasSubstr("of memory on GPU 0"));
 }
 
 TEST(Memory, AJobThatCannotFitSaysWhatWouldHelp) {

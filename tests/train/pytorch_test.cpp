@@ -1,6 +1,7 @@
 // The model and the optimizer against PyTorch. pytorch/make_fixture.py made the fixtures.
 #include <cstring>
 
+#include "backends/reference/reference.h"
 #include "checkpoint/safetensors.h"
 #include "support/support.h"
 #include "train/trial.h"
@@ -80,7 +81,7 @@ INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::Values(Family::gpt2, Family
 
 TEST_P(PyTorch, ReferenceBackEndMatches) {
   Trial trial = fixture_trial(GetParam());
-  trial.reference_back_end = true;
+  trial.device = make_reference_device();
   expect_like_pytorch(trial);
 }
 

@@ -9,7 +9,6 @@
 #include <mutex>
 
 #include "backends/cpu/cpu.h"
-#include "backends/reference/reference.h"
 #include "backends/trace/trace.h"
 #include "transports/checked_group.h"
 #include "transports/threads/threads.h"
@@ -108,7 +107,7 @@ TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly&
     };
   };
   Mesh mesh(world, config.parallel.layout);
-  TraceDevice trace;
+  TraceDevice trace(device.grain());
   const int64_t bytes =
       measure_rank(config, mesh.place, {{batch}, batch}, dry_run_on(trace)).reserved;
   const std::unique_ptr<Stream> stream = device.open_stream(std::max(1, config.parallel.threads));
@@ -166,8 +165,7 @@ Trial::Trial() {
 }
 
 TrialResult run_trial(const Trial& trial) {
-  const std::unique_ptr<Device> device =
-      trial.reference_back_end ? make_reference_device() : make_cpu_device();
+  const std::shared_ptr<Device> device = trial.device ? trial.device : make_cpu_device();
   const int ranks = trial.config.parallel.layout.ranks();
   Assembly gradients;
   Assembly weights;

@@ -20,7 +20,7 @@ struct Trial {
   RunConfig config;
   int steps = 2;
   double lr = 0.01;
-  bool reference_back_end = false;
+  std::shared_ptr<Device> device;  // null for the CPU
   bool validates_between_steps = false;
   // A weight's first value. The default has no zeros or ones; null gives the model's own.
   std::function<float(const std::string& name, int64_t index)> initial;

@@ -14,6 +14,8 @@ namespace triax {
 // it names. Throws InputError if it names none.
 const std::vector<std::string>& cpu_instruction_sets();
 
+std::string onednn_version();
+
 // Computes with the best instruction set.
 std::unique_ptr<Device> make_cpu_device();
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/onednn.h"
 
+#include <fmt/core.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <map>
 #include <vector>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/memory.h"
 
 namespace triax::cpu {
@@ -152,3 +154,8 @@ std::string_view onednn_bf16_instructions() {
 }
 
 }  // namespace triax::cpu
+
+std::string triax::onednn_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return fmt::format("{}.{}.{}", version.major, version.minor, version.patch);
+}

@@ -61,13 +61,13 @@ class GpuDevice final : public Device {
 
   Grain grain() const override { return gpu_grain; }
 
-  std::optional<OwnMemory> own_memory() const override {
+  std::optional<MemoryPool> own_memory() const override {
     select_gpu(index_);
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking about free memory");
-    return OwnMemory{fmt::format("GPU {}", index_), describe_gpu(index_).uuid,
-                     std::max<int64_t>(0, static_cast<int64_t>(free) - headroom)};
+    return MemoryPool{fmt::format("GPU {}", index_), describe_gpu(index_).uuid,
+                      std::max<int64_t>(0, static_cast<int64_t>(free) - headroom)};
   }
 
  private:

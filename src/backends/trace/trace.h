@@ -12,9 +12,13 @@ namespace triax {
 // Its addresses must never be dereferenced, and downloads give zeros. It outlives its streams.
 class TraceDevice final : public Device {
  public:
+  // With the grain of the device that it stands in for.
+  explicit TraceDevice(Grain grain = {}) : grain_(grain) {}
+
   Memory allocate(int64_t bytes) override;
   std::unique_ptr<Stream> open_stream(int threads) override;
   bool prefers_bf16() const override { return true; }
+  Grain grain() const override { return grain_; }
 
   // The sum of all allocations so far, freed or not, apart from those of Arena::unbounded.
   int64_t allocated_bytes() const { return allocated_bytes_; }
@@ -26,6 +30,7 @@ class TraceDevice final : public Device {
  private:
   class TraceStream;
 
+  Grain grain_;
   std::atomic<uint64_t> next_address_ = uint64_t{1} << 60;  // beyond any real mapping
   std::atomic<int64_t> allocated_bytes_ = 0;
   std::atomic<double> flops_ = 0;

@@ -67,6 +67,13 @@ int refuse_launch(const Launch& launch, int mpi_size) {
 }  // namespace
 }  // namespace mpi
 
+std::string mpi_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
+}
+
 int run_mpi_rank(Device& device, double timeout_seconds,
                  const std::function<void(Group& world)>& body) {
   const std::optional<mpi::Launch> launch = mpi::find_launch();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "comm/group.h"
 #include "device/device.h"
@@ -12,6 +13,9 @@ namespace triax {
 // Whether mpirun or srun started this process as a rank. It does not initialise MPI. A batch script
 // or an interactive shell within a Slurm allocation is not a launch.
 bool started_by_launcher();
+
+// The library's name and version. It does not initialise MPI.
+std::string mpi_version();
 
 // Runs `body` as this process's rank, once in a process, and gives the exit status, which is the
 // same on all ranks: 0, 2 after an InputError, or 1 after another error.

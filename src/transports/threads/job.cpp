@@ -36,9 +36,8 @@ bool is_real(const std::exception_ptr& error) {
 
 }  // namespace
 
-Job::Job(int ranks, Device& device, double timeout_seconds)
-    : device_(device),
-      timeout_seconds_(std::min(timeout_seconds, longest_timeout_seconds)),
+Job::Job(int ranks, double timeout_seconds)
+    : timeout_seconds_(std::min(timeout_seconds, longest_timeout_seconds)),
       spins_(ranks > 1 && ranks <= usable_cores()),
       ranks_(ranks),
       running_(ranks) {}

@@ -11,8 +11,6 @@
 #include <string>
 #include <vector>
 
-#include "device/device.h"
-
 namespace triax::threads {
 
 using Lock = std::unique_lock<std::mutex>;
@@ -21,9 +19,8 @@ using Lock = std::unique_lock<std::mutex>;
 // Methods without a Lock parameter take it themselves, unless a comment says otherwise.
 class Job {
  public:
-  Job(int ranks, Device& device, double timeout_seconds);
+  Job(int ranks, double timeout_seconds);
 
-  Device& device() const { return device_; }
   Lock lock() { return Lock(mutex_); }
 
   // Records a rank's call. Throws if the job has stopped.
@@ -64,7 +61,6 @@ class Job {
   void throw_if_stopped(Lock& lock);
   std::string describe_timeout(int rank) const;
 
-  Device& device_;
   double timeout_seconds_;
   bool spins_;
   std::mutex mutex_;

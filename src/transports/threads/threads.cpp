@@ -18,8 +18,8 @@ using threads::Lock;
 
 class ThreadGroup final : public Group {
  public:
-  ThreadGroup(std::shared_ptr<Channel> channel, int rank)
-      : channel_(std::move(channel)), job_(channel_->job()), rank_(rank) {}
+  ThreadGroup(std::shared_ptr<Channel> channel, int rank, Device& device)
+      : channel_(std::move(channel)), job_(channel_->job()), rank_(rank), device_(device) {}
 
   ~ThreadGroup() override {
     Lock lock = job_.lock();
@@ -94,12 +94,12 @@ class ThreadGroup final : public Group {
     auto channel = channel_->child(rank_, ranks, std::move(name));
     lock.unlock();
     return std::make_unique<ThreadGroup>(std::move(channel),
-                                         std::ranges::find(ranks, rank_) - ranks.begin());
+                                         std::ranges::find(ranks, rank_) - ranks.begin(), device_);
   }
 
  private:
   void start_helper() {
-    helper_stream_ = job_.device().open_stream(1);
+    helper_stream_ = device_.open_stream(1);
     helper_ = std::thread([this] {
       Lock lock = job_.lock();
       try {
@@ -113,6 +113,7 @@ class ThreadGroup final : public Group {
   std::shared_ptr<Channel> channel_;
   Job& job_;
   int rank_;
+  Device& device_;
   std::unique_ptr<Stream> helper_stream_;
   std::thread helper_;
 };
@@ -121,15 +122,21 @@ class ThreadGroup final : public Group {
 
 void run_thread_ranks(int ranks, Device& device, double timeout_seconds,
                       const std::function<void(Group& world)>& body) {
+  run_thread_ranks(std::vector<Device*>(ranks, &device), timeout_seconds, body);
+}
+
+void run_thread_ranks(const std::vector<Device*>& devices, double timeout_seconds,
+                      const std::function<void(Group& world)>& body) {
+  const auto ranks = static_cast<int>(devices.size());
   ensure(ranks >= 1 && timeout_seconds > 0, "a job has ranks and a timeout");
-  Job job(ranks, device, timeout_seconds);
+  Job job(ranks, timeout_seconds);
   std::vector<int> members(ranks);
   std::iota(members.begin(), members.end(), 0);
   const auto channel = std::make_shared<Channel>(job, std::move(members), "world");
   const auto run_rank = [&](int rank) {
     std::exception_ptr error;
     try {
-      ThreadGroup world(channel, rank);
+      ThreadGroup world(channel, rank, *devices[rank]);
       body(world);
     } catch (...) {
       error = std::current_exception();

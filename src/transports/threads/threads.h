@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "comm/group.h"
 #include "device/device.h"
@@ -18,6 +19,10 @@ namespace triax {
 // A thread cannot be cancelled. If one is still running long after the job has failed, this prints
 // the error and ends the process with status 1.
 void run_thread_ranks(int ranks, Device& device, double timeout_seconds,
+                      const std::function<void(Group& world)>& body);
+
+// The same, with a device for each rank. Each must be able to use the memory of the others.
+void run_thread_ranks(const std::vector<Device*>& devices, double timeout_seconds,
                       const std::function<void(Group& world)>& body);
 
 }  // namespace triax

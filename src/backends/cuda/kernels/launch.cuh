@@ -24,8 +24,10 @@ __device__ __forceinline__ T* shared() {
   return reinterpret_cast<T*>(shared_memory);
 }
 
+// Without the second bound, the compiler spills registers to fit more blocks on a multiprocessor.
 template <typename Kernel>
-__global__ void __launch_bounds__(most_threads) run_kernel(const __grid_constant__ Kernel kernel) {
+__global__ void __launch_bounds__(most_threads, 1)
+    run_kernel(const __grid_constant__ Kernel kernel) {
   kernel();
 }
 

@@ -1,16 +1,13 @@
-// Every operation of the CPU back end against the reference, in both types.
+// Every operation of a back end against the reference, in both types.
 #include "conformance.h"
 
 namespace triax::testing {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(Cpu, Conformance, ::testing::Values(DType::fp32, DType::bf16),
+INSTANTIATE_TEST_SUITE_P(Types, Conformance, ::testing::Values(DType::fp32, DType::bf16),
                          [](const auto& type) { return std::string(name_of(type.param)); });
 
-struct Size {
-  int64_t rows;
-  int64_t cols;
-};
+using Size = MatrixSize;
 
 // The last two are large enough for threads, which share out the rows or the columns.
 constexpr Size matrix_sizes[] = {{0, 8}, {1, 1}, {3, 7}, {5, 48}, {131, 257}, {2, 16411}};
@@ -37,20 +34,6 @@ TEST_P(Conformance, ZeroCopyAndSum) {
     return Copy{make.integers(9, std::identity()), make.blank(DType::int32, 1, 9)};
   });
   check([](Operands& make) { return SumRows{make.random(2500, 19), make.random_fp32(1, 19)}; });
-}
-
-struct ProductSize {
-  int64_t m;
-  int64_t n;
-  int64_t k;
-};
-
-Matmul make_product(Operands& make, ProductSize size, bool transpose_a, bool transpose_b) {
-  const auto [m, n, k] = size;
-  return {.a = transpose_a ? make.random(k, m) : make.random(m, k),
-          .b = transpose_b ? make.random(n, k) : make.random(k, n),
-          .transpose_a = transpose_a,
-          .transpose_b = transpose_b};
 }
 
 TEST_P(Conformance, MatmulInEveryForm) {
@@ -121,17 +104,6 @@ TEST_P(Conformance, Norm) {
   }
 }
 
-SwiGlu make_swiglu(Operands& make, Size size, float range = 4) {
-  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
-          make.blank(size.rows, size.cols)};
-}
-
-SwiGluBackward make_swiglu_backward(Operands& make, Size size, float range = 4) {
-  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
-          make.random(size.rows, size.cols), make.blank(size.rows, size.cols),
-          make.blank(size.rows, size.cols)};
-}
-
 TEST_P(Conformance, SwiGlu) {
   for (const Size size : matrix_sizes) {
     for (const float range : {4.0F, 300.0F}) {
@@ -146,14 +118,6 @@ TEST_P(Conformance, SwiGlu) {
       return SwiGluBackward{gate, up, make.random(size.rows, size.cols), gate, up};
     });
   }
-}
-
-// Three heads turn, and the columns after them must stay.
-Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies) {
-  const int64_t cols = 3 * 2 * std::ssize(frequencies);
-  return {make.random(rows, cols + 5).slice_cols(0, cols),
-          make.integers(rows, [](int64_t row) { return random_bits(9, row) % (1 << 20); }),
-          frequencies};
 }
 
 TEST_P(Conformance, Rotary) {
@@ -175,14 +139,14 @@ TEST_P(Conformance, RotaryAnglesAreThoseOfDoublePrecision) {
   constexpr int64_t pairs = 64;
   const std::vector<double> frequencies = frequencies_of(pairs);
   const double allowed = GetParam() == DType::bf16 ? 0x1p-9 + 1e-6 : 1e-6;
-  for (const CpuPath& path : all_paths()) {
+  for (const Target& target : all_targets()) {
     Operands make(GetParam());
     const Rotary op{make.blank(4, 2 * pairs),
                     make.integers(4, [&](int64_t row) { return positions[row]; }), frequencies};
     for (int64_t i = 0; i < op.values.size(); ++i) {
       set_value(op.values, i % 4, i / 4, i / 4 < pairs ? 1 : 0);
     }
-    make_cpu_device(path)->open_stream(1)->run(op);
+    target.run(op, make);
     for (int64_t i = 0; i < 4 * pairs; ++i) {
       const double angle = positions[i % 4] * frequencies[i / 4];
       ASSERT_NEAR(value_at(op.values, i % 4, i / 4), std::cos(angle), allowed) << i;
@@ -209,11 +173,11 @@ TEST_P(Conformance, ArgMax) {
   }
 }
 
-TEST(ArgMax, GivesSomeColumnDespiteNan) {
-  for (const CpuPath& path : all_paths()) {
+TEST_P(Conformance, ArgMaxGivesSomeColumnDespiteNan) {
+  for (const Target& target : all_targets()) {
     Operands make;
     const ArgMax op{make.blank(1, 37), make.blank(DType::int32, 1, 1)};
-    make_cpu_device(path)->open_stream(1)->run(op);
+    target.run(op, make);
     EXPECT_TRUE((Range{0, 37}).contains(op.out.row<int32_t>(0)[0]));
   }
 }
@@ -268,35 +232,6 @@ TEST_P(Conformance, EmbeddingOnEachShard) {
   }
 }
 
-// The statistics of one shard of `logits`. Every fifth row is padding.
-LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
-                               const Tensor& out) {
-  const Tensor targets = make.integers(logits.rows, [&](int64_t row) {
-    return row % 5 == 4 ? -1 : static_cast<int64_t>(random_bits(5, row) % logits.cols);
-  });
-  return {logits.slice_cols(shard.begin, shard.size()), targets, out, shard.begin};
-}
-
-// On one of three shards, of which the last is empty.
-Loss make_loss(Operands& make, Size size, int64_t shard) {
-  const Tensor logits = make.random_fp32(size.rows, size.cols, 12);
-  const Tensor statistics = make.blank_fp32(3 * size.rows, 3);
-  const Range shards[] = {{0, size.cols / 3}, {size.cols / 3, size.cols}, {size.cols, size.cols}};
-  Loss op{.statistics = statistics,
-          .losses = make.blank_fp32(1, size.rows),
-          .first_id = shards[shard].begin,
-          .scale = 0.25F};
-  for (int64_t i = 0; i < 3; ++i) {
-    const LossStatistics first =
-        make_statistics(make, logits, shards[i], statistics.slice_rows(i * size.rows, size.rows));
-    run_on_reference(first);
-    if (i == shard) op.logits = first.logits;
-    op.targets = first.targets;
-  }
-  op.d_logits = make.blank(size.rows, op.logits.cols);
-  return op;
-}
-
 TEST_P(Conformance, LossOnEachShard) {
   for (const Size size : {Size{0, 8}, {6, 7}, {11, 4801}}) {
     for (const Range shard : {Range{0, size.cols}, {3, size.cols - 1}, {2, 2}}) {
@@ -316,21 +251,6 @@ TEST_P(Conformance, LossOnEachShard) {
       });
     }
   }
-}
-
-AdamW make_adamw(Operands& make, int64_t count) {
-  AdamW op{.gradient = make.random_fp32(1, count),
-           .master = make.random_fp32(1, count),
-           .moment1 = make.random_fp32(1, count),
-           .moment2 = make.random_fp32(1, count),
-           .gradient_scale = 0.7F,
-           .lr = 0.05,
-           .weight_decay = 0.1,
-           .step = 3};
-  for (int64_t i = 0; i < count; ++i)
-    set_value(op.moment2, 0, i, std::abs(value_at(op.moment2, 0, i)));
-  if (make.dtype() == DType::bf16) op.rounded = make.blank(1, count);
-  return op;
 }
 
 TEST_P(Conformance, SumOfSquaresAndAdamW) {
@@ -361,7 +281,7 @@ class AttentionConformance : public Conformance {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Cpu, AttentionConformance, ::testing::Values(DType::fp32, DType::bf16),
+INSTANTIATE_TEST_SUITE_P(Types, AttentionConformance, ::testing::Values(DType::fp32, DType::bf16),
                          [](const auto& type) { return std::string(name_of(type.param)); });
 
 TEST_P(AttentionConformance, Causal) {

@@ -1,0 +1,52 @@
+# Finds what the GPU plug-ins need. Each is built only if its libraries are there.
+option(TRIAX_CUDA "Build the GPU plug-ins if CUDA is found" ON)
+set(TRIAX_CUDNN_FRONTEND ${PROJECT_SOURCE_DIR}/build/cudnn-frontend/include
+    CACHE PATH "The folder of cudnn_frontend.h, which ./run fetches")
+
+# Neither nvcc's code nor the emulator's fibers suit the sanitizers.
+if(TRIAX_CUDA AND NOT TRIAX_SANITIZE)
+  find_package(CUDAToolkit 12.4 QUIET)
+endif()
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "Building without CUDA")
+  return()
+endif()
+
+# The linter sees the kernels through the emulator.
+if(NOT CMAKE_UNITY_BUILD)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "Machine code, and PTX for the last")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+  enable_language(CUDA)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it from 3.25.2
+endif()
+
+find_path(TRIAX_CUDNN_HEADERS cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(TRIAX_CUDNN cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+find_path(TRIAX_NCCL_HEADERS nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(TRIAX_NCCL nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+
+# triax_plugin(TARGET FILE FOLDER library...) links libtriax_FILE.so, which exports one function.
+function(triax_plugin target file folder)
+  add_library(${target} MODULE)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined
+                      LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME triax_${file} LINKER_LANGUAGE CXX
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+# triax_plugin_code(NAME library...) compiles the current folder's C++ once, for a plug-in and for
+# its emulated twin.
+function(triax_plugin_code name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/runtime.cpp$")  # a library of its own
+  add_library(triax_${name}_code OBJECT ${sources})
+  target_link_libraries(triax_${name}_code PUBLIC ${ARGN})
+  set_target_properties(triax_${name}_code PROPERTIES POSITION_INDEPENDENT_CODE ON
+                        CXX_VISIBILITY_PRESET hidden)
+endfunction()
