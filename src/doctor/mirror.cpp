@@ -66,6 +66,17 @@ void move_to_device(Tensor& view, const std::vector<Mirrored>& copies) {
 
 }  // namespace
 
+std::vector<Tensor> tensors_of(Operation operation) {
+  std::vector<Tensor> tensors;
+  if (const Sum* sum = std::get_if<Sum>(&operation)) {
+    tensors.assign(sum->terms.begin(), sum->terms.end());
+  }
+  for (const Tensor* view : std::visit([](auto& op) { return views_of(op); }, operation)) {
+    tensors.push_back(*view);
+  }
+  return tensors;
+}
+
 void run_mirrored(const Operation& operation, Operands& operands, Device& device, Stream& stream) {
   std::vector<Mirrored> copies;
   for (Operands::Entry& entry : operands.entries()) {

@@ -1,10 +1,15 @@
 // Runs an operation that was made in host memory on any device.
 #pragma once
 
+#include <vector>
+
 #include "device/device.h"
 #include "doctor/operands.h"
 
 namespace triax {
+
+// Absent ones too.
+std::vector<Tensor> tensors_of(Operation operation);
 
 // Copies all of `operands`, margins included, to the device, runs the operation there, and copies
 // them back.

@@ -19,11 +19,13 @@ set(folder tests/emulated)
 triax_plugin(emulated_nccl nccl ${folder} triax_nccl_code triax_emulator)
 triax_plugin(emulated_cudnn cudnn ${folder} triax_interfaces triax_reference triax_emulator)
 target_sources(emulated_cudnn PRIVATE fused_attention.cpp)
-triax_plugin(emulated_cuda cuda ${folder} triax_cuda_code triax_emulator ${TRIAX_BOOST_CONTEXT})
+triax_plugin(emulated_cuda cuda ${folder} triax_cuda_code triax_doctor triax_emulator
+             ${TRIAX_BOOST_CONTEXT})
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-target_sources(emulated_cuda PRIVATE ${kernels} kernel_shim/blocks.cpp)
+target_sources(emulated_cuda PRIVATE ${kernels} kernel_shim/blocks.cpp
+                                     kernel_shim/operand_check.cpp)
 target_include_directories(emulated_cuda BEFORE PRIVATE kernel_shim)
 target_compile_options(emulated_cuda PRIVATE -O1 -Wno-unknown-pragmas -fno-strict-aliasing)
 set_target_properties(emulated_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden)

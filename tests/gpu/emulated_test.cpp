@@ -69,7 +69,7 @@ TEST_F(Emulated, EveryOverlapIsSafeWithNccl) {
                           "parallel.pipeline=2",
                           "parallel.zero=3",
                           "parallel.sequence_parallel=true",
-                          "parallel.schedule=zero_bubble"};
+                          "parallel.pipeline_schedule=zero-bubble"};
   project_.train("run", with(settings), 8);
   expect_losses_of_the_cpu("run");
 }
@@ -105,7 +105,7 @@ TEST_F(Emulated, EvaluationAndGenerationAgreeWithTheCpu) {
   };
   const Words generate = {"generate", "run", "--prompt", "LARGE 12", "--temperature", "0"};
   EXPECT_EQ(output_on("cuda", generate), output_on("cpu", generate));
-  const Words eval = {"eval", "run", "--perplexity", "small.jsonl"};
+  const Words eval = {"eval", "run", "--task", "perplexity", "--data", "small.jsonl"};
   EXPECT_EQ(output_on("cuda", eval), output_on("cpu", eval));
 }
 

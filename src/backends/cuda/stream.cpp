@@ -20,8 +20,8 @@ class GpuStream final : public Stream {
   }
 
   void run(const Operation& operation) override {
-    validate(operation);
     select_gpu(gpu_);
+    validate(operation);
     std::visit([&](const auto& op) { dispatch(op); }, operation);
   }
 

@@ -33,8 +33,10 @@ bool can_reach(int gpu, int owner);
 
 // memory.cpp. The addresses that callers hold cannot be dereferenced, so a host that reads a GPU's
 // memory crashes, as it would with a real one.
-bool is_gpu_address(const void* address);
-// Where the bytes really are. They must lie in one allocation that the selected GPU can reach.
+//
+// Where the bytes really are, if it is a GPU's address; any other stays as it is.
+void* translated(void* address);
+// The same, for bytes that must lie in one allocation that the selected GPU can reach.
 std::byte* reach(const void* address, size_t bytes);
 size_t allocated_bytes(int gpu);
 

@@ -89,8 +89,10 @@ std::byte* reach_pinned(const void* address, size_t bytes) {
 
 }  // namespace
 
-bool is_gpu_address(const void* address) {
-  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(heap().start) < space;
+void* translated(void* address) {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(heap().start);
+  return offset < space ? static_cast<std::byte*>(address) + space : address;
 }
 
 std::byte* reach(const void* address, size_t bytes) {

@@ -3,7 +3,6 @@
 // A warp runs as far as it can before the next begins, and the order of warps and lanes changes
 // from block to block. So a missing barrier gives a wrong result.
 #include <cuda_runtime.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -129,22 +128,11 @@ void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thr
   }
 }
 
-bool is_host_address(void* address) {
-  const size_t skew = reinterpret_cast<uintptr_t>(address) % 4096;
-  unsigned char is_resident = 0;
-  // Smaller numbers are sizes, and no allocator's addresses.
-  return reinterpret_cast<uintptr_t>(address) >> 44 != 0 &&
-         mincore(static_cast<std::byte*>(address) - skew, 1, &is_resident) == 0;
-}
-
+// Only high bits change, so it does no harm where padding happens to complete an address.
 void translate_addresses(std::span<std::byte> arguments) {
-  for (size_t at = 0; at + sizeof(void*) <= arguments.size(); at += sizeof(void*)) {
-    void*& word = *reinterpret_cast<void**>(&arguments[at]);
-    if (is_gpu_address(word)) {
-      word = reach(word, 0);
-    } else {
-      rule(!is_host_address(word), "a kernel is given no address of the host's");
-    }
+  for (void*& word :
+       std::span(reinterpret_cast<void**>(arguments.data()), arguments.size() / sizeof(void*))) {
+    word = translated(word);
   }
 }
 

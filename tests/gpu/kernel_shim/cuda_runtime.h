@@ -30,7 +30,7 @@ std::span<const uint64_t, 32> meet_warp(unsigned mask, uint64_t value);
 bool meet_block(bool vote);
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes);
-// `arguments` is what `thread` reads. Its addresses are checked, and made ones that can be used.
+// `arguments` is what `thread` reads. Its addresses are made ones that can be used.
 cudaError_t start_kernel(const cudaLaunchConfig_t& config, const void* kernel,
                          std::span<std::byte> arguments, std::function<void()> thread);
 
@@ -45,9 +45,6 @@ template <typename Argument>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Argument),
                                const Argument& argument) {
   const auto copy = std::make_shared<Argument>(argument);
-#if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(copy.get());  // where stale bytes could look like an address
-#endif
   return triax::emulator::start_kernel(*config, reinterpret_cast<const void*>(kernel),
                                        std::as_writable_bytes(std::span(copy.get(), 1)),
                                        [kernel, copy] { kernel(*copy); });
