@@ -231,6 +231,7 @@ def main() -> None:
     parser.add_argument("--sets", type=Path, help="a folder with the evaluation sets")
     parser.add_argument("--pages", type=Path, help="a folder of web pages")
     options = parser.parse_args()
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # gpu_speed.py is for GPUs
     if options.avx2:
         os.environ.update(AVX2_ONLY)
     with tempfile.TemporaryDirectory() as folder:

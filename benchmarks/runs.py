@@ -60,6 +60,12 @@ def shape_settings(shape: str) -> Settings:
     return dict(zip(keys, SHAPES[shape], strict=True))
 
 
+def environment_for_triax() -> dict[str, str]:
+    """A bundle brings libraries for triax, which Python and PyTorch must not load."""
+    folders = [os.environ.get(name) for name in ("TRIAX_LIBRARIES", "LD_LIBRARY_PATH")]
+    return os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+
+
 def read_lines(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
@@ -83,10 +89,10 @@ def alternate(rounds: int, runs: dict[str, Callable[[], Measurement]]) -> dict[s
 class Workspace:
     """A folder with real text as tokens, in which one run after another is trained."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, files: list[Path] | None = None) -> None:
         self.folder = folder
         (folder / "run.toml").write_text(RUN_FILE)
-        text = [*map(str, fortune_files()), "--separator", "%"]
+        text = [*map(str, files or fortune_files()), "--separator", "%"]
         self.call([TRIAX, "tokenizer", "train", *text, "--vocab-size=8192", "--output=tokenizer"])
         self.call([TRIAX, "tokenize", *text, "--tokenizer=tokenizer", "--output=tokens"])
 
@@ -94,7 +100,9 @@ class Workspace:
         """Runs a program to its end, and gives its peak resident memory in MiB."""
         log = self.folder / "log"
         with log.open("w") as file:
-            child = subprocess.Popen(words, cwd=self.folder, stdout=file, stderr=file)
+            child = subprocess.Popen(
+                words, cwd=self.folder, stdout=file, stderr=file, env=environment_for_triax()
+            )
             _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
             sys.exit(log.read_text())

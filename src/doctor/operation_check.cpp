@@ -1,5 +1,6 @@
 #include "doctor/operation_check.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "base/error.h"
@@ -92,7 +93,7 @@ class Examination {
     });
     check([&](Operands& make) { return make_swiglu(make, size); });
     check([&](Operands& make) { return make_swiglu_backward(make, size); });
-    const std::vector<double> frequencies = frequencies_of(cols / 8);
+    const std::vector<double> frequencies = frequencies_of(std::min<int64_t>(cols / 8, 61));
     check([&](Operands& make) { return make_rotary(make, rows, frequencies); });
   }
 
