@@ -6,6 +6,7 @@
 #include <bit>
 #include <thread>
 
+#include "backends/reference/reference.h"
 #include "base/error.h"
 #include "conformance.h"
 #include "cpu_paths.h"
