@@ -139,9 +139,8 @@ TEST_F(Emulated, AWrongKernelStopsTheRunBeforeItStarts) {
 
 TEST_F(Emulated, AStallOrANetworkErrorEndsTheJob) {
   emulate("GPUS", "90,90");
-  for (const auto& [fault, message] :
-       {std::pair("stall", "waited 3 s for an all-"),
-        {"network", "rank 1 lost the tensor group"}}) {
+  for (const auto& [fault, message] : {std::pair("stall", "waited 3 s for an all-"),
+                                       {"network", "rank 1 lost the tensor group"}}) {
     emulate("FAULT", fault);
     const Outcome outcome =
         project_.try_train(fault, {"parallel.tensor=2", "parallel.timeout=3"}, 2);
