@@ -162,18 +162,19 @@ class BackwardPass {
   float* mean_;
 };
 
-bool takes_amx(const Method& method, const Attention& op) {
-  return method.amx != nullptr && op.q.dtype == DType::bf16;
+bool takes_squares(const Method& method, const Attention& op) {
+  return method.squares != nullptr && op.q.dtype == DType::bf16;
 }
 
 ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker, Carver& carver) {
-  if (takes_amx(method, op)) return method.amx->forward_pass(op, carver);
+  if (takes_squares(method, op)) return method.squares->forward_pass(method.unit, op, carver);
   return ForwardPass(method, op, worker, carver);
 }
 
 BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
                        Carver& carver) {
-  if (takes_amx(method, op.forward)) return method.amx->backward_pass(op, *method.kernels, carver);
+  if (takes_squares(method, op.forward))
+    return method.squares->backward_pass(method.unit, op, *method.kernels, carver);
   return BackwardPass(method, op, worker, carver);
 }
 
@@ -229,9 +230,9 @@ void attend(Team& team, const Attention& op) {
     return;
   }
   const int threads = threads_for(team, op);
-  const int64_t blocks =
-      ceil_div(op.queries(), takes_amx(team.method(), op) ? amx::forward_block_queries
-                                                          : TileShape(team.method(), op).queries);
+  const int64_t blocks = ceil_div(op.queries(), takes_squares(team.method(), op)
+                                                    ? squares::forward_block_queries
+                                                    : TileShape(team.method(), op).queries);
   const int64_t groups = op.sequences * op.kv_heads();
   const int64_t whole = groups - groups % threads;
   const int64_t count = whole + (groups - whole) * blocks;
@@ -259,9 +260,9 @@ void attend_backward(Team& team, const AttentionBackward& op) {
   }
   const int threads = threads_for(team, forward);
   TileShape shape(team.method(), forward);
-  if (takes_amx(team.method(), forward)) {
-    shape.queries = amx::backward_block_queries;
-    shape.keys = amx::backward_tile_keys;
+  if (takes_squares(team.method(), forward)) {
+    shape.queries = squares::backward_block_queries;
+    shape.keys = squares::backward_tile_keys;
   }
   const Range blocks{0, ceil_div(forward.queries(), shape.queries)};
   const Range keys{0, forward.keys()};

@@ -23,10 +23,10 @@ struct InstructionSet {
 };
 
 #ifdef __x86_64__
-constexpr cpu::amx::TileKernels tile_kernels = {cpu::amx::multiply, cpu::amx::forward_pass,
-                                                cpu::amx::backward_pass};
+constexpr cpu::squares::SquareKernels square_kernels = {
+    cpu::squares::multiply, cpu::squares::forward_pass, cpu::squares::backward_pass};
 #else
-constexpr cpu::amx::TileKernels tile_kernels = {};
+constexpr cpu::squares::SquareKernels square_kernels = {};
 #endif
 
 // The name in TRIAX_MAX_ISA and all below it.
@@ -90,7 +90,7 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(method_, threads);
   }
 
-  bool prefers_bf16() const override { return method_.onednn_bf16 || method_.amx != nullptr; }
+  bool prefers_bf16() const override { return method_.squares != nullptr; }
 
  private:
   cpu::Method method_;
@@ -117,11 +117,11 @@ std::unique_ptr<Device> make_cpu_device() {
 std::unique_ptr<Device> make_cpu_device(const CpuPath& path) {
   for (const InstructionSet& set : instruction_sets()) {
     if (set.name != path.instruction_set) continue;
-    return std::make_unique<CpuDevice>(
-        cpu::Method{.kernels = set.kernels,
-                    .onednn_fp32 = path.uses_onednn,
-                    .onednn_bf16 = path.uses_onednn && set.has_bf16,
-                    .amx = set.name == "amx" ? &tile_kernels : nullptr});
+    return std::make_unique<CpuDevice>(cpu::Method{
+        .kernels = set.kernels,
+        .onednn_fp32 = path.uses_onednn,
+        .squares = set.has_bf16 ? &square_kernels : nullptr,
+        .unit = set.name == "amx" ? cpu::squares::Unit::tiles : cpu::squares::Unit::vectors});
   }
   throw Error("this processor cannot run the instruction set {}", path.instruction_set);
 }

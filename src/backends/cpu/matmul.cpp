@@ -10,14 +10,14 @@ int64_t depth_of(const Matmul& op) { return op.transpose_a ? op.a.rows : op.a.co
 
 // A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
 bool suits_onednn(const Method& method, const Matmul& op) {
-  if (!(op.a.dtype == DType::bf16 ? method.onednn_bf16 : method.onednn_fp32)) return false;
+  if (op.a.dtype != DType::fp32 || !method.onednn_fp32) return false;
   return op.out.rows > few_rows && std::min(op.out.cols, depth_of(op)) >= widest_vector &&
          op.out.size() * depth_of(op) >= (1 << 17);
 }
 
-// Few rows are bound by reading b, which the tiles would have to pack first.
-bool suits_amx(const Method& method, const Matmul& op) {
-  return method.amx != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
+// Few rows are bound by reading b, which would have to be packed first.
+bool suits_squares(const Method& method, const Matmul& op) {
+  return method.squares != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
          depth_of(op) > 0;
 }
 
@@ -68,15 +68,16 @@ class Grid {
 
 // The blocks that are done soonest. Each packs its own operands, which favours few; but threads
 // seldom run at one speed, and the others idle while the slowest ends its last, which favours many.
-Grid grid_for_threads(const Matmul& op, int threads, bool on_amx) {
+Grid grid_for_threads(const Matmul& op, int threads, bool on_squares) {
   // Of fetching and packing an element, in multiplications. A plain fp32 `a` is not packed.
-  const double b_cost = on_amx ? 96 : 16;
+  const double b_cost = on_squares ? 96 : 16;
   const double a_cost = op.transpose_a || op.a.dtype == DType::bf16 ? b_cost : 1;
   Grid best(op.out, 1, 1);
   double least = std::numeric_limits<double>::max();
   for (int rounds = 1; rounds <= (threads > 1 ? 16 : 0); rounds *= 2) {
     for (int down = 1; down <= rounds * threads; ++down) {
-      const Grid grid(op.out, down, rounds * threads / down, on_amx ? amx::side : vector_row_unit);
+      const Grid grid(op.out, down, rounds * threads / down,
+                      on_squares ? squares::side : vector_row_unit);
       const auto [rows, cols] = grid.block(0);
       const double cost = (static_cast<double>(ceil_div(grid.size(), threads)) + 0.25) *
                           (rows.size() + b_cost) * (cols.size() + a_cost);
@@ -111,16 +112,16 @@ void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
 void multiply(Team& team, const Matmul& op) {
   if (op.out.size() == 0) return;
   const int threads = team.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
-  const bool on_amx = suits_amx(team.method(), op);
-  if (!on_amx && suits_onednn(team.method(), op)) {
+  const bool on_squares = suits_squares(team.method(), op);
+  if (suits_onednn(team.method(), op)) {
     team.leader().onednn.multiply(op, threads);
     return;
   }
-  const Grid grid = grid_for_threads(op, threads, on_amx);
+  const Grid grid = grid_for_threads(op, threads, on_squares);
   team.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
     const Matmul part = restricted(op, grid.block(index));
-    if (on_amx) {
-      team.method().amx->multiply(part, worker.panels);
+    if (on_squares) {
+      team.method().squares->multiply(team.method().unit, part, worker.panels);
     } else {
       multiply_alone(team.kernels(), worker, part);
     }

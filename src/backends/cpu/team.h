@@ -5,10 +5,10 @@
 #include <functional>
 #include <vector>
 
-#include "backends/cpu/amx/amx.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/onednn.h"
+#include "backends/cpu/squares/squares.h"
 
 namespace triax::cpu {
 
@@ -16,8 +16,8 @@ namespace triax::cpu {
 struct Method {
   const Kernels* kernels = nullptr;
   bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
-  bool onednn_bf16 = false;
-  const amx::TileKernels* amx = nullptr;  // if it takes products and attention in bf16
+  const squares::SquareKernels* squares = nullptr;  // if they take products and attention in bf16
+  squares::Unit unit = squares::Unit::vectors;
 };
 
 struct Worker {

@@ -4,17 +4,23 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/amx/packing.h"
-#include "backends/cpu/amx/prefetcher.h"
+#include "backends/cpu/squares/packing.h"
+#include "backends/cpu/squares/patch.h"
+#include "backends/cpu/squares/prefetcher.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 namespace {
 
-// Sized for an L2 cache of 2 MiB, which every processor with AMX has.
-constexpr int64_t most_whole_depth = 1024;
-constexpr int64_t values_in_whole_block = 600 << 10;
-constexpr int64_t most_part_depth = 256;
-constexpr int64_t most_part_side = 512;
+struct Limits {
+  int64_t whole_depth;            // up to which the depth is one block
+  int64_t values_in_whole_block;  // of b
+  int64_t part_depth;
+  int64_t part_side;
+};
+
+// Every processor with AMX has an L2 cache of 2 MiB, and the others have 1 MiB.
+constexpr Limits tile_limits = {1024, 600 << 10, 256, 512};
+constexpr Limits vector_limits = {1024, 300 << 10, 256, 384};
 
 // The size of the fewest equal pieces of at most `most` that cover `total`, in whole squares.
 int64_t piece_length(int64_t total, int64_t most) {
@@ -30,12 +36,12 @@ struct Piece {
 // Cuts a product into pieces, and numbers them with the depth running fastest.
 class Blocking {
  public:
-  explicit Blocking(const Matmul& op)
+  Blocking(const Matmul& op, const Limits& most)
       : m_(op.out.rows), n_(op.out.cols), k_(op.transpose_a ? op.a.rows : op.a.cols) {
-    const bool is_whole = k_ <= most_whole_depth;
-    depth_ = piece_length(k_, is_whole ? most_whole_depth : most_part_depth);
-    height_ = is_whole ? m_ : piece_length(m_, most_part_side);
-    width_ = piece_length(n_, is_whole ? values_in_whole_block / depth_ : most_part_side);
+    const bool is_whole = k_ <= most.whole_depth;
+    depth_ = piece_length(k_, is_whole ? most.whole_depth : most.part_depth);
+    height_ = is_whole ? m_ : piece_length(m_, most.part_side);
+    width_ = piece_length(n_, is_whole ? most.values_in_whole_block / depth_ : most.part_side);
   }
 
   int64_t pieces() const {
@@ -70,10 +76,18 @@ class Blocking {
 // Moves a finished patch to the result a few rows at a time, while the next one is multiplied.
 class PatchWriter {
  public:
-  PatchWriter(const Matmul& op, const Patch& patch)
-      : out_(op.out), bias_(op.bias), accumulates_(op.accumulate), patch_(patch) {}
+  PatchWriter(const Matmul& op, Patch* two_patches)
+      : out_(op.out),
+        bias_(op.bias),
+        accumulates_(op.accumulate),
+        patch_(two_patches),
+        spare_(two_patches + 1) {}
 
-  TRIAX_AMX_INLINE void start(int64_t row, int64_t col) {
+  // Where the next one goes.
+  Patch& spare() const { return *spare_; }
+
+  TRIAX_BF16_INLINE void start(int64_t row, int64_t col) {
+    std::swap(patch_, spare_);
     next_ = 0;
     rows_ = std::min(side, out_.rows - row);
     cols_ = first_lanes(out_.cols - col);
@@ -85,15 +99,15 @@ class PatchWriter {
     high_ = widened(_mm512_extracti64x4_epi64(bias, 1));
   }
 
-  TRIAX_AMX_INLINE void write(int64_t rows) {
+  TRIAX_BF16_INLINE void write(int64_t rows) {
     const int64_t stride = out_.stride * size_of(out_.dtype);
     for (const int64_t end = std::min(rows_, next_ + rows); next_ < end; ++next_, to_ += stride) {
       if (accumulates_) {
         low_ = _mm512_maskz_loadu_ps(cols_, to_);
         high_ = _mm512_maskz_loadu_ps(cols_ >> half, to_ + sizeof low_);
       }
-      const __m512 low = _mm512_add_ps(_mm512_load_ps(patch_.rows[next_]), low_);
-      const __m512 high = _mm512_add_ps(_mm512_load_ps(patch_.rows[next_] + half), high_);
+      const __m512 low = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_]), low_);
+      const __m512 high = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_] + half), high_);
       if (out_.dtype == DType::bf16) {
         _mm512_mask_storeu_epi16(to_, cols_, narrow(low, high));
       } else {
@@ -104,7 +118,7 @@ class PatchWriter {
   }
 
  private:
-  TRIAX_AMX_INLINE static __m512 widened(__m256i values) {
+  TRIAX_BF16_INLINE static __m512 widened(__m256i values) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(values), 16));
   }
 
@@ -113,7 +127,8 @@ class PatchWriter {
   Tensor out_;
   Tensor bias_;
   bool accumulates_;
-  const Patch& patch_;
+  Patch* patch_;
+  Patch* spare_;
   std::byte* to_ = nullptr;
   int64_t next_ = 0;
   int64_t rows_ = 0;
@@ -122,7 +137,7 @@ class PatchWriter {
 
 // What goes on between the tiles' steps.
 struct Errands {
-  TRIAX_AMX_INLINE void operator()() {
+  TRIAX_BF16_INLINE void operator()() {
     next_a.advance();
     next_b.advance();
     out.advance();
@@ -138,19 +153,20 @@ struct Errands {
 
 class BlockedProduct {
  public:
-  BlockedProduct(const Matmul& op, Scratch& scratch) : op_(op), blocking_(op) {
+  BlockedProduct(Unit unit, const Matmul& op, Scratch& scratch)
+      : unit_(unit), op_(op), blocking_(op, unit == Unit::tiles ? tile_limits : vector_limits) {
     const int64_t squares = blocking_.strip_squares() + blocking_.block_squares();
-    const int64_t patches = 1 + blocking_.waiting_patches();
+    const int64_t patches = 2 + blocking_.waiting_patches();
     static_assert(sizeof(Patch) == 2 * sizeof(Square));
     strip_ = scratch.reserve<Square>(squares + 2 * patches);
     block_ = strip_ + blocking_.strip_squares();
     finished_ = reinterpret_cast<Patch*>(strip_ + squares);
-    waiting_ = finished_ + 1;
+    waiting_ = finished_ + 2;
   }
 
-  TRIAX_AMX void run() const {
-    const TileScope tiles;
-    Errands errands{.writer = {op_, *finished_}};
+  TRIAX_BF16 void run() const {
+    const TileScope tiles(unit_);
+    Errands errands{.writer = {op_, finished_}};
     for (int64_t index = 0; index < blocking_.pieces(); ++index) {
       const bool is_last = index + 1 == blocking_.pieces();
       run_piece(blocking_.piece(index), is_last ? Piece() : blocking_.piece(index + 1), errands);
@@ -171,7 +187,7 @@ class BlockedProduct {
     return stored_block(op_.b, op_.transpose_b, piece.depth, piece.cols);
   }
 
-  TRIAX_AMX_INLINE void run_piece(const Piece& piece, const Piece& next, Errands& errands) const {
+  TRIAX_BF16_INLINE void run_piece(const Piece& piece, const Piece& next, Errands& errands) const {
     const int64_t steps = ceil_div(piece.depth.size(), side);
     const int64_t pauses = std::max<int64_t>(1, steps - 1);
     const int64_t strip_pauses = pauses * ceil_div(piece.cols.size(), side);
@@ -196,14 +212,15 @@ class BlockedProduct {
           errands.out = {stored_block(op_.out, false, rows, strip_from(col, piece.cols)), pauses};
         }
         if (steps == 1) errands();
-        multiply_patch(strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
-                       finishes ? *finished_ : *sums, errands);
+        multiply_patch(unit_, strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
+                       finishes ? errands.writer.spare() : *sums, errands);
         if (finishes) errands.writer.start(row, col);
         if (blocking_.waiting_patches() > 0) ++sums;
       }
     }
   }
 
+  Unit unit_;
   const Matmul& op_;
   Blocking blocking_;
   Square* strip_;
@@ -214,6 +231,8 @@ class BlockedProduct {
 
 }  // namespace
 
-void multiply(const Matmul& op, Scratch& scratch) { BlockedProduct(op, scratch).run(); }
+void multiply(Unit unit, const Matmul& op, Scratch& scratch) {
+  BlockedProduct(unit, op, scratch).run();
+}
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

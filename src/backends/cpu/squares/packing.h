@@ -4,13 +4,13 @@
 // and each a run of squares along the depth. The edges are padded with zeros.
 #pragma once
 
-#include "backends/cpu/amx/tiles.h"
+#include "backends/cpu/squares/square.h"
 #include "base/tensor.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 
 // `stored` is the operand before any transposition.
 void pack_left(const Tensor& stored, bool transposed, Square* panels);
 void pack_right(const Tensor& stored, bool transposed, Square* panels);
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

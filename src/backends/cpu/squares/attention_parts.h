@@ -1,4 +1,4 @@
-// What both passes of attention share on the tile registers.
+// What both passes of attention share.
 //
 // A patch of scores has a key in each row and a query in each column, so a softmax runs down the
 // lanes. Its weights go straight into the squares that the next product reads.
@@ -6,9 +6,9 @@
 
 #include <optional>
 
-#include "backends/cpu/amx/tiles.h"
+#include "backends/cpu/squares/patch.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 
 template <typename T>
 T* take(Carver& carver, int64_t count) {
@@ -42,15 +42,15 @@ class PackedKeys {
 };
 
 // The scores, before scaling, of the 32 keys from `key`. Those that are not seen are -infinity.
-void compute_scores(const QueryBlock& queries, int64_t key, const Square* k, const Square* q,
-                    int64_t steps, Patch& scores);
+void compute_scores(Unit unit, const QueryBlock& queries, int64_t key, const Square* k,
+                    const Square* q, int64_t steps, Patch& scores);
 
 // Rounds patches of [32 of a head's columns, 32 queries] into `out`, [queries, head_size], each
 // query multiplied by its factor.
 void unpack_transposed(const Patch* patches, const float* factors, const Tensor& out);
 
 // 2^x within 4e-6 of its size. It is exactly 1 at 0 and 0 at -infinity, and keeps NaN.
-TRIAX_AMX_INLINE __m512 power_of_two(__m512 x) {
+TRIAX_BF16_INLINE __m512 power_of_two(__m512 x) {
   const __m512 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
   __m512 series = _mm512_set1_ps(0.013426684F);
   for (const float coefficient : {0.05224247F, 0.24128021F, 0.69304484F, 1.0F}) {
@@ -61,11 +61,11 @@ TRIAX_AMX_INLINE __m512 power_of_two(__m512 x) {
 
 // A line of a right operand from two of its rows. Ties round away from zero, which takes fewer
 // instructions.
-TRIAX_AMX_INLINE __m512i pair_up(__m512 even, __m512 odd) {
+TRIAX_BF16_INLINE __m512i pair_up(__m512 even, __m512 odd) {
   const __m512i rounding = _mm512_set1_epi32(0x8000);
   const __m512i low = _mm512_add_epi32(_mm512_castps_si512(even), rounding);
   const __m512i high = _mm512_add_epi32(_mm512_castps_si512(odd), rounding);
   return _mm512_mask_blend_epi16(0x55555555, high, _mm512_srli_epi32(low, 16));
 }
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

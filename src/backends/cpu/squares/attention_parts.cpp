@@ -1,15 +1,15 @@
-#include "backends/cpu/amx/attention_parts.h"
+#include "backends/cpu/squares/attention_parts.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "backends/cpu/amx/packing.h"
+#include "backends/cpu/squares/packing.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 namespace {
 
-TRIAX_AMX void mask_unseen(const QueryBlock& queries, int64_t key, Patch& scores) {
+TRIAX_BF16 void mask_unseen(const QueryBlock& queries, int64_t key, Patch& scores) {
   const __m512 unseen = _mm512_set1_ps(-std::numeric_limits<float>::infinity());
   for (int64_t col = 0; col < side; col += half) {
     const __m512i first = _mm512_loadu_si512(queries.first_keys() + col);
@@ -25,27 +25,28 @@ TRIAX_AMX void mask_unseen(const QueryBlock& queries, int64_t key, Patch& scores
 }
 
 // Of the 16 queries from `query`; `out` starts at the patch's first column.
-TRIAX_AMX void unpack_half(const Patch& patch, const float* factors, int64_t query,
-                           const Tensor& out) {
+TRIAX_BF16 void unpack_half(const Patch& patch, const float* factors, int64_t query,
+                            const Tensor& out) {
   const __m512 factor = _mm512_loadu_ps(factors + query);
   const __m512i alternate =
       _mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6,
                        21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
   __m512i pairs[half];
-  TRIAX_AMX_UNROLLED for (int i = 0; i < half; ++i) {
+  TRIAX_UNROLLED for (int i = 0; i < half; ++i) {
     const __m512 even = _mm512_mul_ps(_mm512_load_ps(patch.rows[2 * i] + query), factor);
     const __m512 odd = _mm512_mul_ps(_mm512_load_ps(patch.rows[2 * i + 1] + query), factor);
     pairs[i] = _mm512_permutexvar_epi16(alternate, narrow(even, odd));
   }
   transpose_words(pairs);
   const __mmask32 cols = first_lanes(out.cols);
-  TRIAX_AMX_UNROLLED for (int i = 0; i < half; ++i) {
+  TRIAX_UNROLLED for (int i = 0; i < half; ++i) {
     if (query + i < out.rows) _mm512_mask_storeu_epi16(out.row<Bf16>(query + i), cols, pairs[i]);
   }
 }
 
-TRIAX_AMX void multiply_scores(const Square* k, const Square* q, int64_t steps, Patch& scores) {
-  multiply_patch(k, q, steps, nullptr, scores);
+TRIAX_BF16 void multiply_scores(Unit unit, const Square* k, const Square* q, int64_t steps,
+                                Patch& scores) {
+  multiply_patch(unit, k, q, steps, nullptr, scores);
 }
 
 }  // namespace
@@ -78,9 +79,9 @@ const Square* PackedKeys::panel(int64_t key, int64_t col) {
          (transposed_ ? col / side * ceil_div(keys.size(), side) + strip : strip * head_steps(op_));
 }
 
-void compute_scores(const QueryBlock& queries, int64_t key, const Square* k, const Square* q,
-                    int64_t steps, Patch& scores) {
-  multiply_scores(k, q, steps, scores);
+void compute_scores(Unit unit, const QueryBlock& queries, int64_t key, const Square* k,
+                    const Square* q, int64_t steps, Patch& scores) {
+  multiply_scores(unit, k, q, steps, scores);
   if (!queries.sees_all({key, key + side})) mask_unseen(queries, key, scores);
   queries.hide_from_later_queries(key, Tensor::dense(scores.rows, DType::fp32, side, side));
 }
@@ -93,4 +94,4 @@ void unpack_transposed(const Patch* patches, const float* factors, const Tensor&
   }
 }
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/tensor.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 
 class Prefetcher {
  public:
@@ -43,4 +43,4 @@ class Prefetcher {
   int64_t offset_ = 0;
 };
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

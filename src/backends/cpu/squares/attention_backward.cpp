@@ -6,10 +6,10 @@
 #include <numbers>
 #include <vector>
 
-#include "backends/cpu/amx/attention_parts.h"
-#include "backends/cpu/amx/packing.h"
+#include "backends/cpu/squares/attention_parts.h"
+#include "backends/cpu/squares/packing.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 namespace {
 
 constexpr int64_t block_panels = backward_block_queries / side;
@@ -40,7 +40,7 @@ struct QueryPanel {
 };
 
 // Rounds patches of [32 keys, 32 of a head's columns], strip after strip, into `out`.
-TRIAX_AMX void unpack_strips(const Patch* patches, const Tensor out) {
+TRIAX_BF16 void unpack_strips(const Patch* patches, const Tensor out) {
   for (int64_t row = 0; row < out.rows; ++row) {
     const Patch* patch = patches + row / side * ceil_div(out.cols, side);
     for (int64_t col = 0; col < out.cols; col += side, ++patch) {
@@ -53,8 +53,9 @@ TRIAX_AMX void unpack_strips(const Patch* patches, const Tensor out) {
 
 class TileBackward {
  public:
-  TileBackward(const AttentionBackward& op, const Kernels& kernels, Carver& carver)
-      : op_(op),
+  TileBackward(Unit unit, const AttentionBackward& op, const Kernels& kernels, Carver& carver)
+      : unit_(unit),
+        op_(op),
         forward_(op.forward),
         kernels_(kernels),
         steps_(head_steps(forward_)),
@@ -73,7 +74,7 @@ class TileBackward {
   }
 
   void operator()(const HeadGroup& group, const Gradients& wanted) {
-    const TileScope tiles;
+    const TileScope tiles(unit_);
     for (PackedKeys* keys : {&k_, &v_, &k_transposed_}) keys->select(group);
     const Range strips{wanted.keys.begin / side, ceil_div(wanted.keys.end, side)};
     if (wanted.of_k_v) {
@@ -140,7 +141,7 @@ class TileBackward {
     }
   }
 
-  TRIAX_AMX void run_strip(int64_t strip, bool adds_to_k_v) {
+  TRIAX_BF16 void run_strip(int64_t strip, bool adds_to_k_v) {
     Range seen_by{0, panel_count_};
     while (!seen_by.empty() && !panels_[seen_by.begin].strips().contains(strip)) ++seen_by.begin;
     while (!seen_by.empty() && !panels_[seen_by.end - 1].strips().contains(strip)) --seen_by.end;
@@ -150,22 +151,22 @@ class TileBackward {
     const Square* const v = v_.panel(key);
     for (int64_t index = seen_by.begin; index < seen_by.end; ++index) {
       const QueryPanel& panel = panels_[index];
-      multiply_patch(v, panel.d_out_transposed, steps_, nullptr, *d_weights_);
-      compute_scores(panel.queries, key, k, panel.q_transposed, steps_, *scores_);
+      multiply_patch(unit_, v, panel.d_out_transposed, steps_, nullptr, *d_weights_);
+      compute_scores(unit_, panel.queries, key, k, panel.q_transposed, steps_, *scores_);
       differentiate(panel, weights_[index], d_scores_[index], panel.d_scores[strip % tile_strips]);
     }
     for (int64_t step = 0; adds_to_k_v && step < steps_; ++step) {
       const int64_t right = step * panel_count_ + seen_by.begin;
       Patch& d_v = d_v_[strip * steps_ + step];
       Patch& d_k = d_k_[strip * steps_ + step];
-      multiply_patch(weights_ + seen_by.begin, d_out_ + right, seen_by.size(), &d_v, d_v);
-      multiply_patch(d_scores_ + seen_by.begin, q_ + right, seen_by.size(), &d_k, d_k);
+      multiply_patch(unit_, weights_ + seen_by.begin, d_out_ + right, seen_by.size(), &d_v, d_v);
+      multiply_patch(unit_, d_scores_ + seen_by.begin, q_ + right, seen_by.size(), &d_k, d_k);
     }
   }
 
   // From scores_ and d_weights_: the weights as a left operand, and d_scores as both.
-  TRIAX_AMX_INLINE void differentiate(const QueryPanel& panel, Square& weights, Square& d_left,
-                                      Square& d_right) const {
+  TRIAX_BF16_INLINE void differentiate(const QueryPanel& panel, Square& weights, Square& d_left,
+                                       Square& d_right) const {
     const __m512 scale = _mm512_set1_ps(1 / std::sqrt(static_cast<float>(forward_.head_size)));
     const __m512 log2_e = _mm512_set1_ps(std::numbers::log2e_v<float>);
     const __m512 to_exponent = scale * log2_e;
@@ -177,10 +178,10 @@ class TileBackward {
     const Patch& d_weights = *d_weights_;
     for (int64_t pair = 0; pair < half; ++pair) {
       __m512 d_score[2][2];
-      TRIAX_AMX_UNROLLED for (int odd = 0; odd < 2; ++odd) {
+      TRIAX_UNROLLED for (int odd = 0; odd < 2; ++odd) {
         const int64_t row = 2 * pair + odd;
         __m512 weight[2];
-        TRIAX_AMX_UNROLLED for (int h = 0; h < 2; ++h) {
+        TRIAX_UNROLLED for (int h = 0; h < 2; ++h) {
           const __m512 score = _mm512_load_ps(scores.rows[row] + h * half);
           const __m512 d_weight = _mm512_load_ps(d_weights.rows[row] + h * half);
           weight[h] = power_of_two(_mm512_fmsub_ps(score, to_exponent, log_sum[h]));
@@ -194,18 +195,19 @@ class TileBackward {
     }
   }
 
-  TRIAX_AMX void add_to_d_q(Range tile) {
+  TRIAX_BF16 void add_to_d_q(Range tile) {
     for (const QueryPanel& panel : panels()) {
       const Range strips = intersect(tile, panel.strips());
       for (int64_t step = 0; !strips.empty() && step < steps_; ++step) {
         Patch& d_q = panel.d_q[step];
-        multiply_patch(k_transposed_.panel(strips.begin * side, step * side),
+        multiply_patch(unit_, k_transposed_.panel(strips.begin * side, step * side),
                        panel.d_scores + strips.begin % tile_strips, strips.size(),
                        strips.begin == panel.strips().begin ? nullptr : &d_q, d_q);
       }
     }
   }
 
+  Unit unit_;
   const AttentionBackward& op_;
   const Attention& forward_;
   const Kernels& kernels_;
@@ -227,8 +229,9 @@ class TileBackward {
 
 }  // namespace
 
-BackwardTask backward_pass(const AttentionBackward& op, const Kernels& kernels, Carver& carver) {
-  return TileBackward(op, kernels, carver);
+BackwardTask backward_pass(Unit unit, const AttentionBackward& op, const Kernels& kernels,
+                           Carver& carver) {
+  return TileBackward(unit, op, kernels, carver);
 }
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares

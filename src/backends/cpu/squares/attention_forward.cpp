@@ -4,16 +4,17 @@
 #include <limits>
 #include <numbers>
 
-#include "backends/cpu/amx/attention_parts.h"
-#include "backends/cpu/amx/packing.h"
+#include "backends/cpu/squares/attention_parts.h"
+#include "backends/cpu/squares/packing.h"
 
-namespace triax::cpu::amx {
+namespace triax::cpu::squares {
 namespace {
 
 class TileForward {
  public:
-  TileForward(const Attention& op, Carver& carver)
-      : op_(op),
+  TileForward(Unit unit, const Attention& op, Carver& carver)
+      : unit_(unit),
+        op_(op),
         steps_(head_steps(op)),
         scale_(1 / std::sqrt(static_cast<float>(op.head_size))),
         queries_(op, side, side, carver),
@@ -27,7 +28,7 @@ class TileForward {
         sum_(carver.take_floats(side)) {}
 
   void operator()(const HeadGroup& group, Range blocks) {
-    const TileScope tiles;
+    const TileScope tiles(unit_);
     k_.select(group);
     v_transposed_.select(group);
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
@@ -61,24 +62,24 @@ class TileForward {
     unpack_transposed(out_, sum_, queries_.part_of(op_.out));
   }
 
-  TRIAX_AMX void run_tile(Range keys, bool is_first) {
+  TRIAX_BF16 void run_tile(Range keys, bool is_first) {
     const int64_t strips = ceil_div(keys.size(), side);
     for (int64_t strip = 0; strip < strips; ++strip) {
       const int64_t key = keys.begin + strip * side;
-      compute_scores(queries_, key, k_.panel(key), q_, steps_, scores_[strip]);
+      compute_scores(unit_, queries_, key, k_.panel(key), q_, steps_, scores_[strip]);
     }
     for (int64_t col = 0; col < side; col += half) {
       const __m512 factor = weigh(strips, col);
       if (!is_first) rescale(factor, col);
     }
     for (int64_t step = 0; step < steps_; ++step) {
-      multiply_patch(v_transposed_.panel(keys.begin, step * side), weights_, strips,
+      multiply_patch(unit_, v_transposed_.panel(keys.begin, step * side), weights_, strips,
                      is_first ? nullptr : &out_[step], out_[step]);
     }
   }
 
   // It may miss a NaN, which the exponentials do not.
-  TRIAX_AMX_INLINE __m512 largest_score(int64_t strips, int64_t col, __m512 before) const {
+  TRIAX_BF16_INLINE __m512 largest_score(int64_t strips, int64_t col, __m512 before) const {
     __m512 chains[4] = {before, before, before, before};
     for (int64_t strip = 0; strip < strips; ++strip) {
       _Pragma("GCC unroll 32") for (int row = 0; row < side; ++row) {
@@ -90,7 +91,7 @@ class TileForward {
   }
 
   // Makes the weights of 16 queries. Gives the factor that brings the earlier tiles to their scale.
-  TRIAX_AMX_INLINE __m512 weigh(int64_t strips, int64_t col) {
+  TRIAX_BF16_INLINE __m512 weigh(int64_t strips, int64_t col) {
     const __m512 to_exponent = _mm512_set1_ps(scale_ * std::numbers::log2e_v<float>);
     const __m512 before = _mm512_load_ps(largest_ + col);
     const __m512 largest = largest_score(strips, col, before);
@@ -111,7 +112,7 @@ class TileForward {
     return factor;
   }
 
-  TRIAX_AMX_INLINE void rescale(__m512 factor, int64_t col) {
+  TRIAX_BF16_INLINE void rescale(__m512 factor, int64_t col) {
     for (int64_t step = 0; step < steps_; ++step) {
       for (auto& row : out_[step].rows) {
         _mm512_store_ps(row + col, _mm512_load_ps(row + col) * factor);
@@ -119,6 +120,7 @@ class TileForward {
     }
   }
 
+  Unit unit_;
   const Attention& op_;
   int64_t steps_;
   float scale_;
@@ -135,6 +137,8 @@ class TileForward {
 
 }  // namespace
 
-ForwardTask forward_pass(const Attention& op, Carver& carver) { return TileForward(op, carver); }
+ForwardTask forward_pass(Unit unit, const Attention& op, Carver& carver) {
+  return TileForward(unit, op, carver);
+}
 
-}  // namespace triax::cpu::amx
+}  // namespace triax::cpu::squares
