@@ -29,8 +29,8 @@ void scale_columns(const Tensor& tile, const float* factors) {
   }
 }
 
-template <typename T>
-void softmax_tile_as(const ScoreTile tile, const RunningSoftmax running) {
+void softmax_tile(const ScoreTile tile, const RunningSoftmax running) {
+  if (tile.masked) apply_mask(tile);
   const Vector to_exponent = splat(tile.scale * log2_e);
   for (Whole at{0}; at.index < tile.scores.cols; at.index += lanes) {
     const Vector before = at.load(running.largest);
@@ -44,40 +44,30 @@ void softmax_tile_as(const ScoreTile tile, const RunningSoftmax running) {
       const Vector score = at.load(tile.scores.row<float>(row));
       const Vector weight = power_of_two(hn::Mul(hn::Sub(score, largest), to_exponent));
       total = hn::Add(total, weight);
-      at.store(weight, tile.weights.row<T>(row));
+      at.store(weight, tile.scores.row<float>(row));
     }
     const Vector factor = power_of_two(hn::Mul(hn::Sub(before, largest), to_exponent));
     at.store(factor, running.factor);
     at.store(largest, running.largest);
     at.store(hn::MulAdd(at.load(running.sum), factor, total), running.sum);
   }
-}
-
-void softmax_tile(const ScoreTile& tile, const RunningSoftmax& running) {
-  if (tile.masked) apply_mask(tile);
-  with_type_of(tile.weights, [&]<typename T>(T) { softmax_tile_as<T>(tile, running); });
   scale_columns(running.out, running.factor);
 }
 
-template <typename T>
-void softmax_tile_backward_as(const ScoreTile tile, const SoftmaxGradient gradient) {
+void softmax_tile_backward(const ScoreTile tile, const SoftmaxGradient gradient) {
+  if (tile.masked) apply_mask(tile);
   const Vector scale = splat(tile.scale);
   for (int64_t row = 0; row < tile.scores.rows; ++row) {
-    const float* scores = tile.scores.row<float>(row);
-    const float* d_weights = gradient.d_weights.row<float>(row);
+    float* scores = tile.scores.row<float>(row);
+    float* d_weights = gradient.d_weights.row<float>(row);
     for (Whole at{0}; at.index < tile.scores.cols; at.index += lanes) {
       const Vector log_weight = hn::MulSub(at.load(scores), scale, at.load(gradient.log_sum));
       const Vector weight = power_of_two(hn::Mul(log_weight, splat(log2_e)));
       const Vector excess = hn::Mul(hn::Sub(at.load(d_weights), at.load(gradient.mean)), scale);
-      at.store(weight, tile.weights.row<T>(row));
-      at.store(hn::Mul(weight, excess), gradient.d_scores.row<T>(row));
+      at.store(weight, scores);
+      at.store(hn::Mul(weight, excess), d_weights);
     }
   }
-}
-
-void softmax_tile_backward(const ScoreTile& tile, const SoftmaxGradient& gradient) {
-  if (tile.masked) apply_mask(tile);
-  with_type_of(tile.weights, [&]<typename T>(T) { softmax_tile_backward_as<T>(tile, gradient); });
 }
 
 void dot_rows(const Tensor& a, const Tensor& b, float* out) {

@@ -20,8 +20,8 @@ class ForwardPass {
   ForwardPass(const Method& method, const Attention& op, Worker& worker, Carver& carver)
       : op_(op),
         tiles_(method, op, worker, carver),
-        q_(carver.take(tiles_.shape().dtype, tiles_.shape().queries, tiles_.shape().width)),
-        q_transposed_(carver.take(q_.dtype, q_.cols, q_.rows)),
+        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
         running_{.largest = carver.take_floats(q_.rows),
                  .sum = carver.take_floats(q_.rows),
                  .factor = carver.take_floats(q_.rows),
@@ -50,7 +50,7 @@ class ForwardPass {
       const ScoreTile tile = tiles_.scores(key, k, q_transposed);
       tiles_.kernels().softmax_tile(tile, running);
       tiles_.multiply(
-          {.a = v, .b = tile.weights, .out = running.out, .transpose_a = true, .accumulate = true});
+          {.a = v, .b = tile.scores, .out = running.out, .transpose_a = true, .accumulate = true});
       scale = tile.scale;
     }
     float* const log_sum = tiles_.block().log_sum();
@@ -74,14 +74,12 @@ class BackwardPass {
   BackwardPass(const Method& method, const AttentionBackward& op, Worker& worker, Carver& carver)
       : op_(op),
         tiles_(method, op.forward, worker, carver),
-        q_(carver.take(tiles_.shape().dtype, tiles_.shape().queries, tiles_.shape().width)),
-        q_transposed_(carver.take(q_.dtype, q_.cols, q_.rows)),
-        d_out_(carver.take(q_.dtype, q_.rows, q_.cols)),
-        d_out_transposed_(carver.take(q_.dtype, q_.cols, q_.rows)),
+        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
+        d_out_(carver.take(DType::fp32, q_.rows, q_.cols)),
+        d_out_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
         d_q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
         d_weights_(carver.take(DType::fp32, tiles_.shape().keys, q_.rows)),
-        d_scores_(q_.dtype == DType::fp32 ? d_weights_
-                                          : carver.take(q_.dtype, d_weights_.rows, q_.rows)),
         d_k_(carver.take(DType::fp32, round_up(op.forward.keys(), widest_vector), q_.cols)),
         d_v_(carver.take(DType::fp32, d_k_.rows, q_.cols)),
         log_sum_(carver.take_floats(q_.rows)),
@@ -125,11 +123,11 @@ class BackwardPass {
       const auto [k, v] = tiles_.key_tile(key);
       const ScoreTile tile = tiles_.scores(key, k, q_transposed);
       const Tensor d_weights = d_weights_.reshape(k.rows, q.rows);
-      const Tensor d_scores = d_scores_.reshape(k.rows, q.rows);
       tiles_.multiply({.a = v, .b = d_out_transposed, .out = d_weights});
-      tiles_.kernels().softmax_tile_backward(tile, {log_sum_, mean_, d_weights, d_scores});
+      tiles_.kernels().softmax_tile_backward(tile, {log_sum_, mean_, d_weights});
+      const Tensor& d_scores = d_weights;
       if (wanted.of_k_v) {
-        tiles_.multiply({.a = tile.weights,
+        tiles_.multiply({.a = tile.scores,
                          .b = d_out,
                          .out = d_v_.slice_rows(key, k.rows),
                          .accumulate = true});
@@ -155,7 +153,6 @@ class BackwardPass {
   Tensor d_out_transposed_;
   Tensor d_q_transposed_;
   Tensor d_weights_;
-  Tensor d_scores_;
   Tensor d_k_;  // [padded keys, width]
   Tensor d_v_;
   float* log_sum_;

@@ -7,11 +7,10 @@
 
 namespace triax::cpu {
 
-// oneDNN needs large tiles to repay each call, and takes bf16 as it is. Our own kernels compute in
-// fp32, and small tiles stay in their cache and waste less along the causal diagonal.
+// oneDNN needs large tiles to repay each call. With our own kernels, small tiles stay in the cache
+// and waste less along the causal diagonal.
 TileShape::TileShape(const Method& method, const Attention& op)
-    : dtype(method.onednn_fp32 ? op.q.dtype : DType::fp32),
-      queries(
+    : queries(
           std::min<int64_t>(method.onednn_fp32 ? 128 : 32, round_up(op.queries(), widest_vector))),
       keys(std::min<int64_t>(method.onednn_fp32 ? 256 : 96, round_up(op.keys(), widest_vector))),
       width(round_up(op.head_size, widest_vector)) {}
@@ -23,13 +22,10 @@ AttentionTiles::AttentionTiles(const Method& method, const Attention& op, Worker
       worker_(worker),
       shape_(method, op),
       block_(op, shape_.queries, widest_vector, carver),
-      k_(carver.take(shape_.dtype, round_up(op.keys(), widest_vector), shape_.width)),
-      v_(carver.take(shape_.dtype, k_.rows, shape_.width)),
+      k_(carver.take(DType::fp32, round_up(op.keys(), widest_vector), shape_.width)),
+      v_(carver.take(DType::fp32, k_.rows, shape_.width)),
       is_packed_(carver.take(DType::int32, 1, ceil_div(op.keys(), shape_.keys))),
       scores_(carver.take(DType::fp32, shape_.keys, shape_.queries)),
-      weights_(shape_.dtype == DType::fp32
-                   ? scores_
-                   : carver.take(shape_.dtype, shape_.keys, shape_.queries)),
       untransposed_(carver.take(DType::fp32, shape_.queries, shape_.width)) {}
 
 void AttentionTiles::multiply(const Matmul& op) const { multiply_tiles(method_, worker_, op); }
@@ -84,7 +80,6 @@ AttentionTiles::KeyTile AttentionTiles::key_tile(int64_t key) {
 
 ScoreTile AttentionTiles::scores(int64_t key, const Tensor& k, const Tensor& q_transposed) const {
   const ScoreTile tile{.scores = scores_.reshape(k.rows, block_.padded_queries()),
-                       .weights = weights_.reshape(k.rows, block_.padded_queries()),
                        .scale = 1 / std::sqrt(static_cast<float>(op_.head_size)),
                        .key = static_cast<int32_t>(key),
                        .masked = !block_.sees_all({key, key + k.rows}),

@@ -1,4 +1,5 @@
-// What both passes of attention share: one thread's dense copies of a head, and tiles of scores.
+// What both passes of attention share: one thread's dense fp32 copies of a head, and tiles of
+// scores.
 //
 // Scores are kept transposed, [keys, queries]. So k and v are used as they lie, only the few
 // queries of a block are transposed, and the softmax needs no sums across lanes. Every size is
@@ -17,7 +18,6 @@ namespace triax::cpu {
 struct TileShape {
   TileShape(const Method& method, const Attention& op);
 
-  DType dtype;      // of the products' operands
   int64_t queries;  // in a block
   int64_t keys;     // in a tile
   int64_t width;    // of a head
@@ -68,7 +68,6 @@ class AttentionTiles {
   Tensor v_;
   Tensor is_packed_;  // int32, for each tile
   Tensor scores_;
-  Tensor weights_;
   Tensor untransposed_;
 };
 

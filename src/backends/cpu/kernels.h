@@ -34,8 +34,7 @@ inline Tensor stored_block(const Tensor& matrix, bool transposed, Range rows, Ra
 // Attention's scores before scaling, with a key in each row and a query in each column, so that a
 // softmax runs down the lanes. Each pointer has a value for every column.
 struct ScoreTile {
-  Tensor scores;   // fp32; the columns are a multiple of widest_vector
-  Tensor weights;  // receives the exponentials; fp32 (it may be `scores`) or bf16
+  Tensor scores;  // fp32, replaced by the weights; the columns are a multiple of widest_vector
   float scale = 1;
   int32_t key = 0;      // the index of row 0
   bool masked = false;  // whether any query misses any of these keys
@@ -54,8 +53,7 @@ struct RunningSoftmax {
 struct SoftmaxGradient {
   const float* log_sum = nullptr;
   const float* mean = nullptr;  // of d_weights under the softmax, which is d_out · out
-  Tensor d_weights;             // fp32
-  Tensor d_scores;              // the type of the weights; it may be `d_weights`
+  Tensor d_weights;             // fp32, replaced by the gradient of the scores
 };
 
 struct Kernels {
@@ -87,8 +85,8 @@ struct Kernels {
   void (*multiply_tiles)(const Matmul&);
 
   // Makes the tile's weights, and rescales what came before to match them.
-  void (*softmax_tile)(const ScoreTile&, const RunningSoftmax&);
-  void (*softmax_tile_backward)(const ScoreTile&, const SoftmaxGradient&);
+  void (*softmax_tile)(ScoreTile, RunningSoftmax);
+  void (*softmax_tile_backward)(ScoreTile, SoftmaxGradient);
   // Multiplies each column of an fp32 tile by its factor.
   void (*scale_columns)(const Tensor& tile, const float* factors);
   // out[i] = row i of a · row i of b

@@ -131,10 +131,8 @@ void multiply(Team& team, const Matmul& op) {
 void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {
   if (suits_onednn(method, op)) {
     worker.onednn.multiply(op, 1);
-  } else if (op.a.dtype == DType::fp32) {
-    method.kernels->multiply_tiles(op);
   } else {
-    method.kernels->multiply(op, worker.panels);
+    method.kernels->multiply_tiles(op);
   }
 }
 
