@@ -18,10 +18,11 @@ namespace {
 using ValueSource = std::function<void(const std::vector<Piece>&, BlockWriter&)>;
 
 // Copies the values now, and gives them later. The memory is given back once they are written.
-ValueSource stage(const std::vector<Piece>& pieces, Stream& stream) {
+ValueSource stage(const std::vector<Piece>& pieces, Stream& stream,
+                  std::shared_ptr<std::byte> staging, int64_t staging_bytes) {
   int64_t bytes = 0;
   for (const Piece& piece : pieces) bytes += piece.values.bytes();
-  std::shared_ptr<std::byte> staging = map_huge_pages(bytes);
+  if (!staging || staging_bytes < bytes) staging = map_huge_pages(bytes);
   std::byte* next = staging.get();
   for (const Piece& piece : pieces) {
     stream.download(piece.values, next);
@@ -153,6 +154,17 @@ CheckpointWriter::CheckpointWriter(Group& world, WriterSettings settings)
   clean_folder();
 }
 
+void CheckpointWriter::prepare_staging(int64_t bytes) {
+  // The last save may still hold its own, and only one is reserved.
+  if (job_ || staging_.valid()) return;
+  staging_bytes_ = bytes;
+  staging_ = std::async(std::launch::async, [bytes] {
+    std::shared_ptr<std::byte> memory = map_huge_pages(bytes);
+    for (int64_t at = 0; at < bytes; at += 4096) memory.get()[at] = std::byte{0};
+    return memory;
+  });
+}
+
 void CheckpointWriter::save(Snapshot snapshot, Stream& stream, bool in_background) {
   advance(true);
   ensure(snapshot.step >= 0, "a checkpoint's step is not negative");
@@ -164,8 +176,10 @@ void CheckpointWriter::save(Snapshot snapshot, Stream& stream, bool in_backgroun
                piece.values.size() == piece.region.rows.size() * piece.region.cols.size(),
            "a saved piece's values are dense, fp32, and as many as its region's");
   }
-  ValueSource values =
-      in_background ? stage(snapshot.pieces, stream) : stream_through_buffer(stream);
+  std::shared_ptr<std::byte> prepared = staging_.valid() ? staging_.get() : nullptr;
+  ValueSource values = in_background
+                           ? stage(snapshot.pieces, stream, std::move(prepared), staging_bytes_)
+                           : stream_through_buffer(stream);
 
   step_ = snapshot.step;
   phase_ = Phase::writing;

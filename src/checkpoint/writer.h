@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -41,6 +42,10 @@ class CheckpointWriter {
   CheckpointWriter& operator=(const CheckpointWriter&) = delete;
   ~CheckpointWriter() = default;  // abandons a save that is under way
 
+  // Has the system supply the staging memory of the next background save while training goes on.
+  // That can take ten times as long as the copy.
+  void prepare_staging(int64_t bytes);
+
   // The pieces' values may change once this returns. In the background, it takes host memory for a
   // copy of them until they are written; otherwise the checkpoint is published on return. It first
   // waits for the save before: call `finish` first to be told of that one.
@@ -67,6 +72,8 @@ class CheckpointWriter {
   Phase phase_ = Phase::writing;
   int64_t step_ = 0;
   std::optional<int64_t> published_;
+  std::future<std::shared_ptr<std::byte>> staging_;
+  int64_t staging_bytes_ = 0;
 };
 
 }  // namespace triax
