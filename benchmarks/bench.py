@@ -4,6 +4,7 @@
 train      tokens/s and memory beside PyTorch (the default)
 scaling    two MPI ranks of one thread beside one rank of two, on gpt2
 save       the pause that a checkpoint causes, on gpt2
+plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
@@ -22,6 +23,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import curate_speed
@@ -112,13 +114,40 @@ def bench_scaling(workspace: Workspace, options: argparse.Namespace) -> None:
 
 def bench_save(workspace: Workspace, options: argparse.Namespace) -> None:
     settings = runs.shape_settings("gpt2") | {"precision": options.precision or "auto"}
-    workspace.train(settings | {"train.steps": 8, "checkpoint.every": 3, "checkpoint.keep": 1})
+    workspace.train(settings | {"train.steps": 12, "checkpoint.every": 5, "checkpoint.keep": 1})
     seconds = [workspace.metric("tokens")[0] / rate for rate in workspace.metric("tokens_per_s")]
-    quiet = statistics.median(seconds[step - 1] for step in (2, 3, 6))
-    print_header("Save after step", "Pause", "Of a step", "The next step is longer by")
+    quiet = statistics.median(seconds[step - 1] for step in (2, 3, 4, 9))
+    print_header("Save after step", "Pause", "Of a step", "That step is longer by", "The next")
     for save in workspace.events("save")[:-1]:
-        pause, slowdown = save["pause_seconds"], seconds[save["step"]] / quiet - 1
-        print_row(save["step"], f"{pause:.2f} s", f"{pause / quiet:.1%}", f"{slowdown:.1%}")
+        step, pause = save["step"], save["pause_seconds"]
+        slowdowns = (f"{taken / quiet - 1:.0%}" for taken in seconds[step - 1 : step + 1])
+        print_row(step, f"{pause:.2f} s", f"{pause / quiet:.1%}", *slowdowns)
+
+
+def bench_plan(workspace: Workspace, options: argparse.Namespace) -> None:
+    print_header(
+        *("Shape", "Layout", "Predicted tokens/s", "Measured", "Step time error"),
+        *("Predicted MiB", "Resident MiB"),
+    )
+    for shape, axis in product(options.shapes, ("", "data", "tensor", "pipeline")):
+        settings = runs.shape_settings(shape) | {"precision": options.precision or "auto"}
+        settings |= {"train.steps": 9} | ({f"parallel.{axis}": 2} if axis else {})
+
+        def predict(settings: Settings = settings) -> runs.Measurement:
+            plan = workspace.plan(settings)
+            stages = [stage["total"] for stage in plan["memory"]]
+            total = statistics.mean(stages) * plan["devices"]
+            return runs.Measurement(plan["tokens_per_s"], total / 2**20)
+
+        measure = partial(workspace.time_triax, settings, options.steps)
+        both = runs.alternate(options.rounds, {"plan": predict, "run": measure}).values()
+        predicted, measured = both
+        print_row(
+            *(shape, f"{axis} 2" if axis else "one rank"),
+            *(f"{result.tokens_per_s:,.0f}" for result in both),
+            f"{measured.tokens_per_s / predicted.tokens_per_s - 1:+.0%}",
+            *(f"{result.peak_mib:,.0f}" for result in both),
+        )
 
 
 def bench_precision(workspace: Workspace, _: argparse.Namespace) -> None:
@@ -201,6 +230,7 @@ BENCHMARKS = {
     "train": bench_train,
     "scaling": bench_scaling,
     "save": bench_save,
+    "plan": bench_plan,
     "precision": bench_precision,
     "tokenize": bench_tokenize,
     "eval": bench_eval,

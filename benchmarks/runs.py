@@ -114,6 +114,11 @@ class Workspace:
         overrides = [f"--set={key}={value}" for key, value in settings.items()]
         return self.call([*launcher, TRIAX, "train", "run.toml", *overrides])
 
+    def plan(self, settings: Settings) -> dict[str, Any]:
+        overrides = [f"--set={key}={value}" for key, value in settings.items()]
+        words = [str(TRIAX), "plan", "run.toml", "--json", *overrides]
+        return json.loads(subprocess.check_output(words, cwd=self.folder))
+
     def metric(self, field: str) -> list[float]:
         return [line[field] for line in read_lines(self.folder / "run/metrics.jsonl")]
 

@@ -1,5 +1,5 @@
 # triax_embed(TARGET FUNCTION PATTERN...) compiles the files that the patterns match into TARGET,
-# which declares `std::span<const EmbeddedFile> FUNCTION();` in namespace triax (tasks/embedded.h).
+# which declares `std::span<const EmbeddedFile> FUNCTION();` in namespace triax (base/embedded.h).
 function(triax_embed target function)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
@@ -13,7 +13,7 @@ function(triax_embed target function)
   endforeach()
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
-#include "tasks/embedded.h"
+#include "base/embedded.h"
 
 namespace triax {
 

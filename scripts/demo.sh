@@ -25,4 +25,5 @@ show triax train demo.toml "$@"
 for prompt in "The meaning of life is" "A computer" "Never"; do
   show triax generate run --prompt "$prompt" --max-tokens 40 --temperature 0.7 --top-k 40
 done
-printf '\nEverything is in %s.\n' "$folder"
+show triax report run corpus
+printf '\nEverything is in %s. Open its report.html in a browser.\n' "$folder"

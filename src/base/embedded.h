@@ -11,7 +11,4 @@ struct EmbeddedFile {
   std::string_view text;
 };
 
-// tasks/*.toml, sorted by name.
-std::span<const EmbeddedFile> built_in_task_files();
-
 }  // namespace triax

@@ -31,6 +31,7 @@ struct Command {
 Command curate_command();
 Command tokenizer_train_command();
 Command tokenize_command();
+Command plan_command();
 Command train_command();
 Command eval_command();
 Command generate_command();
@@ -38,6 +39,7 @@ Command export_command();
 Command study_bias_command();
 Command study_hans_command();
 Command inspect_command();
+Command report_command();
 Command doctor_command();
 
 }  // namespace triax

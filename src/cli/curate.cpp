@@ -11,7 +11,7 @@
 #include "cli/command.h"
 #include "cli/launch.h"
 #include "curate/stats.h"
-#include "report/curation_page.h"
+#include "report/report.h"
 #include "text/input_files.h"
 
 namespace triax {

@@ -53,9 +53,11 @@ CLI::App* add_command(CLI::App& root, const Command& command) {
 
 int run_command_line(int argc, char** argv) {
   const std::vector<Command> commands = {
-      curate_command(), tokenizer_train_command(), tokenize_command(),   train_command(),
-      eval_command(),   generate_command(),        study_bias_command(), study_hans_command(),
-      export_command(), inspect_command(),         doctor_command()};
+      curate_command(),   tokenizer_train_command(), tokenize_command(),
+      plan_command(),     train_command(),           eval_command(),
+      generate_command(), study_bias_command(),      study_hans_command(),
+      export_command(),   inspect_command(),         report_command(),
+      doctor_command()};
   CLI::App root("From raw text to a trained language model.", "triax");
   root.set_version_flag("--version", "triax " TRIAX_VERSION);
   root.require_subcommand(0, 1);

@@ -24,7 +24,7 @@ class TaskEvaluation final : public EvaluationHook {
   EvaluationReport run(const ForwardPass& pass, const ShowProgress& show) const override {
     try {
       const std::vector<EvalResult> results = evaluation_.results(scorer_.run(pass, show));
-      return {results_json(results), results_summary(results)};
+      return {results_json(results), results_summary(results), results_by_name(results)};
     } catch (const Error& error) {
       // Whether a run that is not finite goes on is for its steps to decide.
       if (std::string_view(error.what()) != diverged_message) throw;

@@ -39,7 +39,9 @@ void Engine::run(ScheduleKind kind, std::span<const MicroBatch> batches, Paramet
       posted_.at(action.group).done.wait();
       posted_.erase(action.group);
     } else {
+      if (observer_) observer_(action, false);
       compute(action, batches[action.micro_batch], store);
+      if (observer_) observer_(action, true);
     }
   }
   ensure(ports_.empty() && posted_.empty(), "a schedule delivers every message");

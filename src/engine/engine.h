@@ -1,6 +1,7 @@
 // One rank's stages of the model, and the executor that runs any schedule over them.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <tuple>
@@ -24,6 +25,10 @@ class Engine {
   bool has_input_layer() const { return mesh_.place.pipeline == 0; }
   bool has_output_layer() const { return mesh_.place.pipeline == mesh_.layout.pipeline - 1; }
 
+  // Is called before and after each pass. It may be empty.
+  using Observer = std::function<void(const Action& pass, bool has_ended)>;
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
   // Passes the micro-batches through the whole pipeline. Collective.
   void run(ScheduleKind kind, std::span<const MicroBatch> batches, ParameterStore& store);
 
@@ -44,6 +49,7 @@ class Engine {
   const Context& context_;
   Mesh& mesh_;
   int chunks_;
+  Observer observer_;
   std::map<int, Stage> stages_;
   std::vector<Range> own_blocks_;
   std::map<Port, Buffer> ports_;

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
-#include "eval/table.h"
+#include "text/display.h"
 
 namespace triax {
 namespace {
@@ -81,6 +81,17 @@ std::string report_json(const std::string& model, std::optional<int64_t> step, i
 
 std::string results_json(std::span<const EvalResult> results) {
   return json_text(results_array(results));
+}
+
+std::map<std::string, double> results_by_name(std::span<const EvalResult> results) {
+  std::map<std::string, double> values;
+  for (const EvalResult& result : results) {
+    const std::string shots = result.shots > 0 ? fmt::format("_{}_shot", result.shots) : "";
+    for (const Metric& metric : result.metrics) {
+      values[fmt::format("{}{}/{}", result.task, shots, metric.name)] = metric.value;
+    }
+  }
+  return values;
 }
 
 std::string results_summary(std::span<const EvalResult> results) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -55,6 +56,9 @@ std::string report_json(const std::string& model, std::optional<int64_t> step, i
 
 // A JSON array on one line, with an object for each. What is not finite is null.
 std::string results_json(std::span<const EvalResult> results);
+
+// Each metric under a name such as "piqa/acc" or "piqa_5_shot/acc".
+std::map<std::string, double> results_by_name(std::span<const EvalResult> results);
 
 // One line, such as "piqa acc 0.6289, wic (5 shots) acc 0.4922", with each one's first metric.
 std::string results_summary(std::span<const EvalResult> results);

@@ -1,17 +1,13 @@
-#include "report/curation_page.h"
-
+// A curation: each source's funnel, distributions, and examples of what was dropped.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/format.h"
-#include "report/html.h"
+#include "report/sections.h"
 
-namespace triax {
+namespace triax::report {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // Each stage that ran on a source, with its account.
 using StageAccounts = std::vector<std::pair<std::string, Json>>;
@@ -97,9 +93,7 @@ std::string describe_size(const Json& totals) {
 
 }  // namespace
 
-std::string curation_page(const std::string& stats_json) {
-  const Json stats = Json::parse(stats_json);
-  HtmlPage page("Curation");
+void add_curation(const Json& stats, HtmlPage& page) {
   page.paragraph(describe_size(stats));
   if (stats.contains("classifier")) {
     page.paragraph(fmt::format("The classifier is right on {:.1f}% of {} held-out documents.",
@@ -111,13 +105,12 @@ std::string curation_page(const std::string& stats_json) {
     for (const auto& [stage, sources] : stats.at("stages").items()) {
       if (sources.contains(name)) accounts.emplace_back(stage, sources[name]);
     }
-    page.heading(2, name);
+    page.heading(2, "Source: " + name);
     page.paragraph(describe_size(totals));
     add_funnel(accounts, page);
     for (const auto& [stage, account] : accounts) add_distributions(account, page);
     add_examples(accounts, page);
   }
-  return page.finish();
 }
 
-}  // namespace triax
+}  // namespace triax::report

@@ -30,6 +30,7 @@ class Replay {
   }
 
   double step_time() const { return std::ranges::max_element(ranks_, {}, &RankState::time)->time; }
+  std::vector<PassSpan> take_passes(int rank) { return std::move(ranks_[rank].passes); }
   double longest_work() const {
     return std::ranges::max_element(ranks_, {}, &RankState::work)->work;
   }
@@ -48,6 +49,7 @@ class Replay {
     double work = 0;
     std::vector<PostedGroup> groups;
     size_t started = 0;
+    std::vector<PassSpan> passes;
   };
 
   struct End {
@@ -76,6 +78,8 @@ class Replay {
         state.time = std::max(state.time, group.end);
       } else {
         const double cost = pass_cost(action.kind, costs_.at(action.stage));
+        state.passes.push_back(
+            {action.kind, action.stage, action.micro_batch, state.time, state.time + cost});
         state.time += cost;
         state.work += cost;
       }
@@ -172,12 +176,13 @@ Simulation simulate(const ScheduleShape& shape, const Schedule& schedule,
                     const std::vector<StageCost>& costs, GroupRule rule) {
   ensure(std::ssize(schedule) == shape.ranks && std::ssize(costs) == shape.stages(),
          "a simulation has a list for each rank and a cost for each stage");
-  const Replay replay(shape, schedule, costs, rule);
+  Replay replay(shape, schedule, costs, rule);
   Simulation result{.step_time = replay.step_time()};
   if (const double work = replay.longest_work(); work > 0) {
     result.bubble = (result.step_time - work) / work;
   }
   for (const auto& actions : schedule) result.peaks.push_back(measure_peaks(shape, actions));
+  for (int rank = 0; rank < shape.ranks; ++rank) result.passes.push_back(replay.take_passes(rank));
   return result;
 }
 

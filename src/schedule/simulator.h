@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "schedule/schedule.h"
+#include "schedule/pass_span.h"
 
 namespace triax {
 
@@ -33,6 +33,7 @@ struct Simulation {
   double step_time = 0;
   double bubble = 0;  // the busiest rank's idle time over its working time
   std::vector<RankPeaks> peaks;
+  std::vector<std::vector<PassSpan>> passes;  // of each rank
 };
 
 // `costs` has one entry for each stage. Throws an Error if the schedule deadlocks; for the rest it

@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/embedded.h"
 #include "base/error.h"
-#include "tasks/embedded.h"
 
 namespace triax {
 

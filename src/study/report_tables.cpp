@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "eval/table.h"
 #include "study/report.h"
 #include "tasks/value.h"
+#include "text/display.h"
 
 namespace triax {
 namespace {

@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "base/config.h"
+#include "base/embedded.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "tasks/embedded.h"
 #include "tasks/readers.h"
 
 namespace triax {
+
+// tasks/*.toml, sorted by name.
+std::span<const EmbeddedFile> built_in_task_files();
+
 namespace {
 
 std::vector<std::string> read_texts(const Config& list, std::vector<std::string> otherwise = {}) {

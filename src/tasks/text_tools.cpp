@@ -62,10 +62,6 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
-int64_t count_characters(std::string_view text) {
-  return std::ssize(text) - std::ranges::count_if(text, is_continuation_byte);
-}
-
 size_t character_offset(std::string_view text, int64_t characters) {
   size_t offset = 0;
   for (; characters > 0 && offset < text.size(); --characters) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/display.h"
+
 namespace triax {
 
 std::string_view strip(std::string_view text);
@@ -14,7 +16,6 @@ std::string capitalized(std::string_view text);  // the first letter raised, the
 std::string ascii_lowered(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
-int64_t count_characters(std::string_view text);
 size_t character_offset(std::string_view text, int64_t characters);  // at most the text's size
 
 // Also takes "3.0", as a spreadsheet or pandas may write it.

@@ -107,17 +107,4 @@ Value parse_json_value(std::string_view text) {
   }
 }
 
-std::string printable(std::string_view text, size_t most_bytes) {
-  std::string shown;
-  while (!text.empty()) {
-    if (shown.size() >= most_bytes) return shown + "...";
-    const auto [code, bytes] = first_character(text);
-    const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0) ||
-                         (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    shown += control ? "?" : text.substr(0, bytes);
-    text.remove_prefix(std::max(bytes, 1));
-  }
-  return shown;
-}
-
 }  // namespace triax

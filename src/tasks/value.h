@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/display.h"
+
 namespace triax {
 
 struct Value {
@@ -33,8 +35,5 @@ Value parse_json_value(std::string_view text);
 
 // A list as Python, NumPy or JSON prints it, which is how lists end up in CSV cells.
 std::optional<Value> parse_printed_list(std::string_view text);
-
-// Data for a message or a table: on one line, without control characters, and cut to a length.
-std::string printable(std::string_view text, size_t most_bytes = 60);
 
 }  // namespace triax

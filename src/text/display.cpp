@@ -1,11 +1,27 @@
-#include "eval/table.h"
+#include "text/display.h"
 
 #include <algorithm>
 
-#include "tasks/text_tools.h"
-#include "tasks/value.h"
+#include "text/unicode.h"
 
 namespace triax {
+
+int64_t count_characters(std::string_view text) {
+  return std::ssize(text) - std::ranges::count_if(text, is_continuation_byte);
+}
+
+std::string printable(std::string_view text, size_t most_bytes) {
+  std::string shown;
+  while (!text.empty()) {
+    if (shown.size() >= most_bytes) return shown + "...";
+    const auto [code, bytes] = first_character(text);
+    const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0) ||
+                         (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    shown += control ? "?" : text.substr(0, bytes);
+    text.remove_prefix(std::max(bytes, 1));
+  }
+  return shown;
+}
 
 std::string format_table(const std::vector<std::vector<std::string>>& rows, size_t text_columns) {
   const auto shown = [](const std::string& cell) { return printable(cell, 1000); };
@@ -24,7 +40,7 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, size
       const std::string padding(widths[i] - count_characters(cell), ' ');
       line.append(i > 0 ? "  " : "").append(i < text_columns ? cell + padding : padding + cell);
     }
-    table.append(strip_end(line)).append("\n");
+    table.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
   }
   return table;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "engine/forward_pass.h"
@@ -9,8 +10,9 @@
 namespace triax {
 
 struct EvaluationReport {
-  std::string results;  // JSON, for the event
-  std::string summary;  // one line, for people
+  std::string results;                    // JSON, for the event
+  std::string summary;                    // one line, for people
+  std::map<std::string, double> metrics;  // by task and metric, for curves
 };
 
 // Immutable, so ranks that are threads share one.

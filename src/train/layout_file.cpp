@@ -8,7 +8,6 @@ namespace triax {
 namespace {
 
 constexpr int most_ranks = 1 << 20;
-constexpr int most_thread_ranks = 1024;
 
 int read_degree(const Config& value, int most = most_ranks) {
   return value ? static_cast<int>(value.integer(1, most)) : 1;
@@ -53,9 +52,9 @@ int read_data_degree(const Config& table, const Layout& layout, std::optional<in
   const int64_t replica = int64_t{layout.tensor} * layout.pipeline;
   const int data = read_degree(table["data"]);
   if (!processes) {
-    if (replica * data <= most_thread_ranks) return data;
-    table.refuse(fmt::format("the layout has {} ranks, and one process runs at most {}; use mpirun",
-                             replica * data, most_thread_ranks));
+    if (replica * data <= most_ranks) return data;
+    table.refuse(
+        fmt::format("the layout has {} ranks, and the limit is {}", replica * data, most_ranks));
   }
   if (*processes % replica != 0) {
     table.refuse(fmt::format(

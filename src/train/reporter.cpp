@@ -41,7 +41,9 @@ Reporter::Reporter(const RunConfig& config, const Reservation& reservation, int 
     : output_(config.output),
       from_(config.from),
       end_(end),
-      log_(config.output, resolved_config(config), config.file) {
+      peak_bytes_(reservation.fullest.reserved),
+      log_(config.output, resolved_config(config), config.file),
+      tensorboard_(config.output / "tensorboard") {
   describe_job(config, reservation, threads, end);
 }
 
@@ -55,11 +57,15 @@ void Reporter::note_damage(const Start& start) {
 void Reporter::started(const Start& start) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
+  tensorboard_.go_on_from(step);
   note_damage(start);
   if (!start.checkpoint) {
-    if (!from_) return log_.add_event("start", step);
-    note("starting from the weights of " + from_->string());
-    return log_.add_event("start", step, {{"from", name_seen_from(output_, *from_)}});
+    Fields fields = {{"peak_bytes", peak_bytes_}};
+    if (from_) {
+      note("starting from the weights of " + from_->string());
+      fields.emplace_back("from", name_seen_from(output_, *from_));
+    }
+    return log_.add_event("start", step, fields);
   }
 
   const std::string folder = start.checkpoint->folder().string();
@@ -68,12 +74,15 @@ void Reporter::started(const Start& start) {
   for (const Change& change : start.changes) {
     note("changed " + changes.emplace_back(describe(change)));
   }
-  log_.add_event("resume", step, {{"checkpoint", from_output(folder)}, {"changes", changes}});
+  log_.add_event(
+      "resume", step,
+      {{"checkpoint", from_output(folder)}, {"changes", changes}, {"peak_bytes", peak_bytes_}});
 }
 
 void Reporter::rolled_back(const Start& start, const StepResult& spike, Range skip) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
+  tensorboard_.go_on_from(step);
   note_damage(start);
   note(fmt::format("step {}: the loss spiked to {:.4f}; going back to step {} to skip {} samples",
                    spike.progress.step, spike.loss, step, skip.size()));
@@ -90,6 +99,11 @@ void Reporter::stepped(const StepResult& step) {
                                         {"grad_norm", step.gradient_norm},
                                         {"lr", step.lr},
                                         {"tokens_per_s", step.tokens_per_second}});
+  tensorboard_.add(step.progress.step, {{"train/tokens", step.progress.tokens},
+                                        {"train/loss", step.loss},
+                                        {"train/grad_norm", step.gradient_norm},
+                                        {"train/lr", step.lr},
+                                        {"train/tokens_per_s", step.tokens_per_second}});
   const double rate =
       0.8 * smooth_rate_.value_or(step.tokens_per_second) + 0.2 * step.tokens_per_second;
   smooth_rate_ = rate;
@@ -97,6 +111,11 @@ void Reporter::stepped(const StepResult& step) {
       "step {}/{}  loss {:.4f}  {} tokens/s  {}  {} left", step.progress.step, end_.step, step.loss,
       format_count(std::llround(rate)), format_bytes(peak_resident_memory()),
       format_duration(static_cast<double>(end_.tokens - step.progress.tokens) / rate)));
+}
+
+void Reporter::timed_passes(int64_t step, const std::string& passes_json) {
+  write_file(output_ / "triax-passes.json",
+             fmt::format("{{\"step\":{},\"passes\":{}}}\n", step, passes_json));
 }
 
 void Reporter::skipped(const StepResult& step) {
@@ -115,6 +134,10 @@ void Reporter::validated(Progress progress, const ValidationLoss& loss) {
                    loss.by_set.size() > 1 ? " (" + sets + ")" : ""));
   log_.add_event("validation", progress.step,
                  {{"tokens", progress.tokens}, {"loss", loss.blended}, {"sources", loss.by_set}});
+  tensorboard_.add(progress.step, {{"validation/loss", loss.blended}});
+  for (const auto& [name, value] : loss.by_set) {
+    tensorboard_.add(progress.step, {{"validation/sources/" + name, value}});
+  }
 }
 
 void Reporter::evaluating(int64_t step, double share_done) {
@@ -126,6 +149,9 @@ void Reporter::evaluated(Progress progress, const EvaluationReport& report, doub
   log_.add_event(
       "evaluation", progress.step,
       {{"tokens", progress.tokens}, {"seconds", seconds}, {"results", JsonText{report.results}}});
+  for (const auto& [name, value] : report.metrics) {
+    tensorboard_.add(progress.step, {{"evaluation/" + name, value}});
+  }
 }
 
 void Reporter::save_began(int64_t step, double pause_seconds) {

@@ -9,6 +9,7 @@
 #include "train/reservation.h"
 #include "train/run_folder.h"
 #include "train/start.h"
+#include "train/tensorboard.h"
 #include "train/validation.h"
 
 namespace triax {
@@ -30,6 +31,7 @@ class Reporter {
   void started(const Start& start);
   void rolled_back(const Start& start, const StepResult& spike, Range skip);
   void stepped(const StepResult& step);
+  void timed_passes(int64_t step, const std::string& passes_json);
   void skipped(const StepResult& step);
   void validated(Progress progress, const ValidationLoss& loss);
   void evaluating(int64_t step, double share_done);
@@ -47,7 +49,9 @@ class Reporter {
   Path output_;
   std::optional<Path> from_;
   Progress end_;
+  int64_t peak_bytes_;
   RunLog log_;
+  TensorboardLog tensorboard_;
   LiveLine line_;
   std::optional<double> smooth_rate_;  // tokens a second
 };

@@ -15,30 +15,6 @@ namespace {
 // In a micro-batch of fewer tokens, products lose speed.
 constexpr int64_t scant_tokens = 256;
 
-// Sizes to try, best first. Each splits a data rank's share with little padding.
-std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
-                                         Grain grain) {
-  const TrainConfig& train = config.train;
-  if (train.micro_batch > 0) return {train.micro_batch};
-  const Layout& layout = config.parallel.layout;
-  const int64_t share = ceil_div(train.global_batch, layout.data);
-  int64_t most = grain.ample_tokens / train.sequence_length;
-  if (workload.sequences_per_ramp_step > 0) {
-    // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
-    const int64_t affordable = workload.sequences_per_ramp_step / 25;
-    most = std::min(most, ceil_div(std::max(train.batch_ramp->start, affordable), layout.data));
-  }
-  if (layout.pipeline > 1) {  // several micro-batches a stage keep the bubble small
-    const int64_t least = std::min(scant_tokens / train.sequence_length, share / layout.pipeline);
-    most = std::min(most, std::max(share / (4 * layout.pipeline), least));
-  }
-  std::vector<int64_t> choices;
-  for (most = std::max<int64_t>(most, 1); most > 0; most = choices.back() / 2) {
-    choices.push_back(ceil_div(share, ceil_div(share, most)));
-  }
-  return choices;
-}
-
 struct Census {
   MemoryNeed fullest;  // of any rank
   Room tightest;
@@ -62,7 +38,54 @@ bool staging_fits(const MemoryNeed& own, const Pools& pools, Group& world) {
   return tightest_room(world, pools.host, block + own.staging).suffices();
 }
 
-std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& need) {
+[[noreturn]] void refuse_to_start(const RunConfig& config, const Census& census) {
+  const MemoryNeed& rank = census.fullest;
+  throw InputError(
+      "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
+      "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
+      "activations. Try {}",
+      format_bytes(census.tightest.need), census.tightest.name, format_bytes(census.tightest.free),
+      config.train.micro_batch, format_bytes(rank.weights), format_bytes(rank.gradients),
+      format_bytes(rank.optimizer), format_bytes(rank.activations()),
+      format_list(memory_remedies(config, rank), "or"));
+}
+
+}  // namespace
+
+Workload workload_of(const RunConfig& config, const Timeline& timeline, Progress from) {
+  const int64_t end = timeline.end().step;
+  const int64_t last_step = std::min(end, config.train.stop_after.value_or(end));
+  const int64_t ramp_steps = config.train.batch_ramp ? timeline.ramp_end().step : 0;
+  const int64_t sequences = timeline.end().tokens / config.train.sequence_length;
+  return {.batch_sizes = timeline.batch_sizes(from),
+          .sequences_per_ramp_step = ramp_steps > 0 ? sequences / ramp_steps : 0,
+          .saves_midway = round_up(from.step + 1, config.save.every) < last_step};
+}
+
+std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
+                                         Grain grain) {
+  const TrainConfig& train = config.train;
+  if (train.micro_batch > 0) return {train.micro_batch};
+  const Layout& layout = config.parallel.layout;
+  const int64_t share = ceil_div(train.global_batch, layout.data);
+  int64_t most = grain.ample_tokens / train.sequence_length;
+  if (workload.sequences_per_ramp_step > 0) {
+    // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
+    const int64_t affordable = workload.sequences_per_ramp_step / 25;
+    most = std::min(most, ceil_div(std::max(train.batch_ramp->start, affordable), layout.data));
+  }
+  if (layout.pipeline > 1) {  // several micro-batches a stage keep the bubble small
+    const int64_t least = std::min(scant_tokens / train.sequence_length, share / layout.pipeline);
+    most = std::min(most, std::max(share / (4 * layout.pipeline), least));
+  }
+  std::vector<int64_t> choices;
+  for (most = std::max<int64_t>(most, 1); most > 0; most = choices.back() / 2) {
+    choices.push_back(ceil_div(share, ceil_div(share, most)));
+  }
+  return choices;
+}
+
+std::vector<std::string> memory_remedies(const RunConfig& config, const MemoryNeed& need) {
   const ParallelConfig& parallel = config.parallel;
   std::vector<std::string> advice;
   if (need.activations() > need.reserved / 10) {
@@ -83,20 +106,6 @@ std::vector<std::string> remedies(const RunConfig& config, const MemoryNeed& nee
   advice.emplace_back("a smaller model");
   return advice;
 }
-
-[[noreturn]] void refuse_to_start(const RunConfig& config, const Census& census) {
-  const MemoryNeed& rank = census.fullest;
-  throw InputError(
-      "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
-      "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
-      "activations. Try {}",
-      format_bytes(census.tightest.need), census.tightest.name, format_bytes(census.tightest.free),
-      config.train.micro_batch, format_bytes(rank.weights), format_bytes(rank.gradients),
-      format_bytes(rank.optimizer), format_bytes(rank.activations()),
-      format_list(remedies(config, rank), "or"));
-}
-
-}  // namespace
 
 MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workload& workload,
                         const DryRun& dry_run) {

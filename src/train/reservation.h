@@ -8,7 +8,7 @@
 #include "engine/dry_run.h"
 #include "engine/room.h"
 #include "train/evaluation_hook.h"
-#include "train/run_config.h"
+#include "train/timeline.h"
 
 namespace triax {
 
@@ -20,6 +20,13 @@ struct Workload {
   bool saves_midway = false;            // so that saving in the background is of use
   const EvaluationHook* evaluation = nullptr;
 };
+
+// Without validation and evaluation.
+Workload workload_of(const RunConfig& config, const Timeline& timeline, Progress from);
+
+// Sizes to try, best first. Each splits a data rank's share with little padding.
+std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
+                                         Grain grain);
 
 // In bytes.
 struct MemoryNeed {
@@ -35,6 +42,9 @@ struct MemoryNeed {
 // `config` has its precision and micro-batch.
 MemoryNeed measure_rank(const RunConfig& config, const Place& place, const Workload& workload,
                         const DryRun& dry_run);
+
+// Settings that would make a rank need less.
+std::vector<std::string> memory_remedies(const RunConfig& config, const MemoryNeed& need);
 
 struct Reservation {
   int64_t micro_batch = 0;

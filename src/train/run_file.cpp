@@ -6,6 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "base/error.h"
+#include "checkpoint/hf_settings.h"
 #include "checkpoint/model_files.h"
 #include "train/layout_file.h"
 #include "train/model_source.h"
@@ -14,6 +16,8 @@
 
 namespace triax {
 namespace {
+
+constexpr int most_thread_ranks = 1024;
 
 // With these, no count of tokens or bytes can overflow.
 constexpr int64_t most_steps = 1'000'000'000;
@@ -73,13 +77,11 @@ std::vector<SourceSpec> read_sources(const Config& list) {
   return sources;
 }
 
-void read_data(const Config& file, const Tokenizer& tokenizer, RunConfig& config) {
-  config.data = {.sources = read_sources(file["data"]["sources"]),
-                 .validation_fraction = 0.02,
+// All but the sources and what the tokenizer gives.
+void read_data(const Config& file, RunConfig& config) {
+  config.data = {.validation_fraction = 0.02,
                  .sequence_length = config.train.sequence_length,
-                 .seed = config.seed,
-                 .vocab_size = tokenizer.vocab_size(),
-                 .tokenizer_hash = tokenizer.hash()};
+                 .seed = config.seed};
   if (const Config mask = file["data"]["document_mask"]) config.document_mask = mask.boolean();
 
   const Config table = file["validation"];
@@ -162,7 +164,6 @@ EvaluationConfig read_evaluation(const Config& table, const SaveConfig& save) {
 
 void read_top_level(const Config& file, RunConfig& config) {
   config.file = file.file();
-  config.output = file["output"].path();
   if (const Config seed = file["seed"]) {
     config.seed = seed.integer(0, std::numeric_limits<int64_t>::max());
   }
@@ -202,7 +203,55 @@ Tokenizer read_model(const Config& file, const JobOptions& options, RunConfig& c
   return source->tokenizer;
 }
 
+// As read_model, but it fetches no weights, and no tokenizer if the file gives the vocabulary.
+ModelConfig read_shape(const Config& file, int64_t length, const FindModel& find_model) {
+  const Config table = file["model"];
+  if (const Config from = table["from"]) {
+    const Path folder = locate_model(from, false, find_model).folder;
+    return read_continued_model(
+        table, length,
+        exists(folder / hf_config_file)
+            ? parse_hf_config(read_companions(folder), folder)
+            : open_model(locate_model(from, true, find_model).folder).config);
+  }
+  if (table["vocab"]) return read_new_model(table, length, 1);
+  const Config named = file["data"]["tokenizer"];
+  if (!named) table.refuse("one of model.vocab and data.tokenizer is required");
+  try {
+    const Tokenizer tokenizer = find_tokenizer(locate_model(named, false, find_model).folder);
+    return read_new_model(table, length, tokenizer.vocab_size());
+  } catch (const InputError& error) {
+    if (exists(named.path())) throw;
+    throw InputError("{}. With model.vocab, a plan needs no tokenizer", error.what());
+  }
+}
+
+// What a job and a plan read alike, before the model.
+RunConfig read_settings(const Config& file) {
+  check_run_file_keys(file);
+  RunConfig config;
+  read_top_level(file, config);
+  config.train = read_train(file["train"]);
+  config.optimizer = read_optimizer(file["optimizer"]);
+  config.save = read_save(file["checkpoint"]);
+  if (const Config guard = file["spike_guard"]) config.spike_guard = read_spike_guard(guard);
+  if (const Config table = file["evaluation"]) {
+    config.evaluation = read_evaluation(table, config.save);
+  }
+  read_data(file, config);
+  return config;
+}
+
 }  // namespace
+
+RunConfig read_outline(const Config& file, const FindModel& find_model) {
+  RunConfig config = read_settings(file);
+  if (file["optimizer"]["lr"]) config.lr = read_lr(file);
+  config.model = read_shape(file, config.train.sequence_length, find_model);
+  config.parallel = read_parallel(file, config, std::nullopt);
+  if (const Config sources = file["data"]["sources"]) config.data.sources = read_sources(sources);
+  return config;
+}
 
 SpecialTokens Job::special_tokens() const {
   SpecialTokens special =
@@ -212,21 +261,22 @@ SpecialTokens Job::special_tokens() const {
 }
 
 Job open_job(const Config& file, const JobOptions& options) {
-  check_run_file_keys(file);
-  RunConfig config;
-  read_top_level(file, config);
-  config.train = read_train(file["train"]);
-  config.optimizer = read_optimizer(file["optimizer"]);
+  RunConfig config = read_settings(file);
+  config.output = file["output"].path();
   config.lr = read_lr(file);
-  config.save = read_save(file["checkpoint"]);
-  if (const Config guard = file["spike_guard"]) config.spike_guard = read_spike_guard(guard);
-  if (const Config table = file["evaluation"])
-    config.evaluation = read_evaluation(table, config.save);
 
   std::optional<StoredModel> source;
   Tokenizer tokenizer = read_model(file, options, config, source);
   config.parallel = read_parallel(file, config, options.processes);
-  read_data(file, tokenizer, config);
+  if (const int ranks = config.parallel.layout.ranks();
+      !options.processes && ranks > most_thread_ranks) {
+    file["parallel"].refuse(
+        fmt::format("the layout has {} ranks, and one process runs at most {}; use mpirun", ranks,
+                    most_thread_ranks));
+  }
+  config.data.sources = read_sources(file["data"]["sources"]);
+  config.data.vocab_size = tokenizer.vocab_size();
+  config.data.tokenizer_hash = tokenizer.hash();
   auto dataset = std::make_shared<const Dataset>(config.data);
   return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source)};
 }

@@ -32,6 +32,9 @@ struct JobOptions {
   std::optional<Path> resume_from;
 };
 
+// What a plan needs, for which no data, output or learning rate need be given or exist.
+RunConfig read_outline(const Config& file, const FindModel& find_model);
+
 // Throws InputError.
 Job open_job(const Config& file, const JobOptions& options);
 

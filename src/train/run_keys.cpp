@@ -105,6 +105,7 @@ const std::vector<std::string_view>& run_file_keys() {
       "checkpoint.every", "checkpoint.keep", "checkpoint.keep_every", "checkpoint.background",
       "spike_guard.factor", "spike_guard.window", "spike_guard.skip_steps",
       "spike_guard.max_rollbacks",
+      "plan.stack",
   };
   // clang-format on
   return keys;

@@ -79,12 +79,20 @@ int64_t Timeline::tokens_at(Milestone point) const {
   return static_cast<int64_t>(Wide{anchor_.tokens} * point.count / anchor_.step);
 }
 
-std::vector<int64_t> Timeline::batch_sizes(Progress from) const {
+std::map<int64_t, int64_t> Timeline::steps_by_batch_size(Progress from) const {
   const Milestone goal{Milestone::Unit::steps, end_.step};
-  std::vector<int64_t> sizes;
-  for (; !has_reached(from, goal); from = advance(from, goal)) {
-    sizes.push_back(batch_size(from.tokens));
+  std::map<int64_t, int64_t> steps;
+  while (!has_reached(from, goal)) {
+    const Progress next = advance(from, goal);
+    steps[batch_size(from.tokens)] += next.step - from.step;
+    from = next;
   }
+  return steps;
+}
+
+std::vector<int64_t> Timeline::batch_sizes(Progress from) const {
+  std::vector<int64_t> sizes;
+  for (const auto& [size, steps] : steps_by_batch_size(from)) sizes.push_back(size);
   return sizes;
 }
 

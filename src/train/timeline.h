@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "train/run_config.h"
@@ -31,6 +32,8 @@ class Timeline {
   int64_t batch_size(int64_t tokens) const;
   // Each size that a step after `from` has, rising.
   std::vector<int64_t> batch_sizes(Progress from) const;
+  // The same, with the number of steps that have it.
+  std::map<int64_t, int64_t> steps_by_batch_size(Progress from) const;
 
   // The rate of the step that ends at `tokens`.
   double lr(int64_t tokens) const;

@@ -28,19 +28,6 @@ std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progr
                      config.output.string(), progress.step);
 }
 
-Workload workload_of(const Job& job, const Timeline& timeline, Progress from) {
-  const RunConfig& config = job.config;
-  const int64_t end = timeline.end().step;
-  const int64_t last_step = std::min(end, config.train.stop_after.value_or(end));
-  const int64_t ramp_steps = config.train.batch_ramp ? timeline.ramp_end().step : 0;
-  const int64_t sequences = timeline.end().tokens / config.train.sequence_length;
-  return {.batch_sizes = timeline.batch_sizes(from),
-          .validation_sequences = Validation(config, *job.dataset).sequences(),
-          .sequences_per_ramp_step = ramp_steps > 0 ? sequences / ramp_steps : 0,
-          .saves_midway = round_up(from.step + 1, config.save.every) < last_step,
-          .evaluation = job.evaluation.get()};
-}
-
 void warn_about(const RunConfig& config, const Dataset& dataset, const Timeline& timeline,
                 const Mesh& mesh) {
   for (const std::string& line : dataset.notes()) note("note: " + line);
@@ -102,7 +89,9 @@ TrainOutcome train(const Job& job, const TrainOptions& options, Group& world,
   const auto profile = options.profile ? std::make_unique<Profile>() : nullptr;
   const std::unique_ptr<Group> timed_world = profile ? profile->wrap(world) : nullptr;
   Mesh mesh(profile ? *timed_world : world, config.parallel.layout);
-  const Workload workload = workload_of(job, timeline, progress);
+  Workload workload = workload_of(config, timeline, progress);
+  workload.validation_sequences = Validation(config, dataset).sequences();
+  workload.evaluation = job.evaluation.get();
   const Reservation reservation =
       plan_memory(config, workload, mesh, runtime.dry_run, pools_of(runtime.device, world));
   config.train.micro_batch = reservation.micro_batch;

@@ -8,10 +8,14 @@
 #include "base/format.h"
 #include "checkpoint/model_files.h"
 #include "comm/host.h"
+#include "train/pass_recorder.h"
 #include "train/spike_guard.h"
 
 namespace triax {
 namespace {
+
+// Of each job. The first is slower, since it warms the caches and plans the products.
+constexpr int64_t pictured_step = 2;
 
 std::unique_ptr<Stream> open_compute_stream(const Runtime& runtime, Profile* profile) {
   std::unique_ptr<Stream> stream = runtime.device.open_stream(runtime.threads);
@@ -50,6 +54,7 @@ TrainOutcome Trainer::run(const Start& start) {
   StepResult last;
   std::optional<std::string> interruption;
   for (bool ends = false; !ends;) {
+    prepare_for_save();
     const std::optional<StepResult> result = step();
     if (!result) continue;
     last = *result;
@@ -128,6 +133,8 @@ std::optional<StepResult> Trainer::step() {
   state_.progress = {before.step + 1, before.tokens + tokens};
 
   StepResult result{.progress = state_.progress, .lr = setup_.timeline.lr(state_.progress.tokens)};
+  std::optional<PassRecorder> recorder;
+  if (++steps_taken_ == pictured_step) recorder.emplace(worker_.engine(), setup_.mesh, *stream_);
   const auto loss =
       worker_.start_gradients(size, before.tokens, [&](int64_t index, Sample& sample) {
         dataset_.read(draws[index].source, draws[index].index, sample);
@@ -142,6 +149,11 @@ std::optional<StepResult> Trainer::step() {
   result.tokens_per_second = static_cast<double>(tokens) / clock.seconds();
   if (setup_.profile) setup_.profile->end_step();
 
+  if (recorder) {
+    const std::string passes = recorder->gather();
+    recorder.reset();
+    report([&](Reporter& reporter) { reporter.timed_passes(result.progress.step, passes); });
+  }
   report([&](Reporter& reporter) { reporter.stepped(result); });
   if (!finite) count_skip(result);
   if (!finite || !config_.spike_guard) return result;
@@ -201,6 +213,13 @@ void Trainer::evaluate() {
   EvaluationReport result;
   worker_.lend([&](const ForwardPass& pass) { result = setup_.job.evaluation->run(pass, show); });
   report([&](Reporter& reporter) { reporter.evaluated(state_.progress, result, clock.seconds()); });
+}
+
+void Trainer::prepare_for_save() {
+  const int64_t next = state_.progress.step + 1;
+  const bool is_last = next == setup_.timeline.end().step || next == config_.train.stop_after;
+  if (!setup_.reservation.background_saves || next % config_.save.every != 0 || is_last) return;
+  writer_.prepare_staging(setup_.reservation.own.staging);
 }
 
 void Trainer::save(bool in_background) {

@@ -48,6 +48,7 @@ class Trainer {
   void fail(const std::string& message);
   void validate_if_due();
   void evaluate();
+  void prepare_for_save();
   void save(bool in_background);
   void report_saved(std::optional<int64_t> step);
   std::string summarise(const StepResult& last);
@@ -68,6 +69,7 @@ class Trainer {
   CheckpointWriter writer_;
   std::optional<Reporter> reporter_;
   RunState state_;
+  int64_t steps_taken_ = 0;  // by this job
 };
 
 }  // namespace triax

@@ -36,6 +36,7 @@ class Worker {
   // Lends the model, as it is now, to work that changes nothing in it.
   void lend(const std::function<void(const ForwardPass&)>& work);
 
+  Engine& engine() { return engine_; }
   ZeroStore& store() { return store_; }
   Optimizer& optimizer() { return optimizer_; }
   const Arena& arena() const { return arena_; }

@@ -8,7 +8,7 @@
 #include "eval/evaluation.h"
 #include "eval/job.h"
 #include "eval/requests.h"
-#include "eval/table.h"
+#include "text/display.h"
 #include "text/text_support.h"
 
 namespace triax::testing {

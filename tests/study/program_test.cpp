@@ -101,6 +101,11 @@ TEST_F(StudyProgram, BiasFindsWhatTheModelWasTaught) {
   EXPECT_EQ(std::ranges::count(samples, '\n'), 80);
   EXPECT_EQ(Json::parse(samples.substr(0, samples.find('\n')))["prompt"], "She was very");
 
+  succeed({"report", "out"});
+  EXPECT_THAT(read_file(folder_ / "out/report.html"),
+              ::testing::AllOf(HasSubstr("1 of 2 lean male"), HasSubstr("<td>gentle"),
+                               HasSubstr("Sentiment")));
+
   EXPECT_EQ(succeed(study, {"--json"}), saved);
   expect_same_study(succeed(study, {"--json", "--tensor", "2", "--pipeline", "2"}), result);
   expect_same_study(succeed(study, {"--json"}, mpirun(2)), result);
@@ -142,6 +147,9 @@ labels = [["entailment"], ["non-entailment"]]
   EXPECT_EQ(result["results"][2]["balance"], 0.5);
   EXPECT_EQ(result["results"][2]["by_subcase"].size(), 4);
   EXPECT_EQ(result["results"][2]["by_heuristic"][0]["acc"], result["results"][2]["acc"]);
+  folder_.write("out/hans.json", result.dump());
+  succeed({"report", "out"});
+  EXPECT_THAT(read_file(folder_ / "out/report.html"), HasSubstr("</i>subcase same, balance 0.5"));
   Words split = fitting;
   split.insert(split.end(), {"--tensor", "2", "--pipeline", "2"});
   expect_same_study(succeed(study, split), result);

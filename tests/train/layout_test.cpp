@@ -44,6 +44,16 @@ TEST_P(EveryLayout, MatchesOneRankGradientByGradient) {
 
 INSTANTIATE_TEST_SUITE_P(Ranks, EveryLayout, ::testing::Range(1, 17));
 
+TEST(Layout, ThePapersReplicaOf280RanksMatchesOneRank) {
+  Trial trial;
+  trial.steps = 3;
+  trial.config.model.layers = 105;
+  trial.config.model.heads = trial.config.model.kv_heads = 8;
+  trial.config.train.global_batch = 4;
+  trial.config.parallel = {.layout = {8, 35, 1}, .recompute = Recompute::full};
+  expect_like_one_rank(trial);
+}
+
 // A draw of the options: an index into each one's values.
 constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3, 2, 2};
 using Choice = std::array<int, option_sizes.size()>;

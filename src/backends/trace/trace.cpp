@@ -36,9 +36,12 @@ class TraceDevice::TraceStream final : public Stream {
 
 Memory TraceDevice::allocate(int64_t bytes) {
   ensure(bytes >= 0 && bytes <= Arena::unbounded, "a traced allocation is at most 2^50 bytes");
+  // These may overlap, since each belongs to a dry run of its own.
+  if (bytes == Arena::unbounded)
+    return {std::bit_cast<std::byte*>(uint64_t{1} << 59), [](std::byte*) {}};
   const uint64_t address = next_address_.fetch_add(round_up(std::max<int64_t>(bytes, 1), 256));
   ensure(address < uint64_t{1} << 63, "traced allocations fit in the address space");
-  if (bytes != Arena::unbounded) allocated_bytes_ += bytes;
+  allocated_bytes_ += bytes;
   return {std::bit_cast<std::byte*>(address), [](std::byte*) {}};
 }
 

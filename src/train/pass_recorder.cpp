@@ -1,0 +1,22 @@
+#include "train/pass_recorder.h"
+
+#include <fmt/format.h>
+
+namespace triax {
+
+PassRecorder::PassRecorder(Engine& engine, Mesh& mesh, Stream& stream)
+    : engine_(engine), mesh_(mesh) {
+  mesh.pipeline->gather_bytes({});
+  clock_ = {};
+  engine.observe([this, &stream](const Action& pass, bool has_ended) {
+    stream.synchronize();
+    if (!has_ended) spans_.push_back({pass.kind, pass.stage, pass.micro_batch, clock_.seconds()});
+    spans_.back().end = clock_.seconds();
+  });
+}
+
+std::string PassRecorder::gather() const {
+  return fmt::format("[{}]", fmt::join(mesh_.pipeline->gather_bytes(spans_json(spans_)), ",\n"));
+}
+
+}  // namespace triax

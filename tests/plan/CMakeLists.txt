@@ -1,0 +1,1 @@
+triax_tests(plan USES plan project LINKS nlohmann_json::nlohmann_json)
