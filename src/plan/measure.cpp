@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <functional>
+#include <map>
 
 #include "base/progress.h"
 #include "base/random.h"
@@ -15,8 +17,17 @@
 namespace triax {
 namespace {
 
-constexpr double seconds_per_figure = 0.4;
-constexpr int64_t beyond_caches = 64 << 20;  // bytes
+constexpr int timing_rounds = 15;
+constexpr double least_trial_seconds = 0.03;
+constexpr int64_t beyond_caches = 32 << 20;  // bytes
+
+struct Trial {
+  std::function<void()> work;
+  Cost cost;
+  double seconds = 0;  // of one call on the slowest rank
+
+  double flops_per_second() const { return cost.flops / seconds; }
+};
 
 // Times operations on operands of its own.
 class Workbench {
@@ -43,10 +54,11 @@ class Workbench {
         rows, cols);
   }
 
-  // Of the operations that `make` gives, which is called until their operands outgrow the caches.
-  Cost rates(const std::function<std::vector<Operation>()>& make) {
+  // `make` is called until the operands of its operations outgrow the caches.
+  const Trial& add_operations(const std::function<std::vector<Operation>()>& make) {
     std::vector<Operation> all;
     Cost total;
+    held_bytes_ = 0;
     for (int copies = 0; copies < 8 && held_bytes_ < beyond_caches; ++copies) {
       for (const Operation& operation : make()) {
         all.push_back(operation);
@@ -54,45 +66,53 @@ class Workbench {
         total.bytes += cost_of(operation).bytes;
       }
     }
-    const double time = seconds([&] {
+    const auto run_all = [this, all] {
       for (const Operation& operation : all) stream_->run(operation);
-    });
-    memory_.clear();
-    held_bytes_ = 0;
-    return {.flops = total.flops / time, .bytes = total.bytes / time};
+    };
+    return trials_.emplace_back(Trial{run_all, total});
   }
 
-  double all_reduce_seconds(int64_t bytes) {
+  const Trial& add_all_reduce(int64_t bytes) {
     const Collective sum{Collective::Kind::all_reduce, {zeros(DType::fp32, 1, bytes / 4)}};
-    return seconds([&] { setup_.world.run(sum, *stream_); });
+    return trials_.emplace_back(Trial{[this, sum] { setup_.world.run(sum, *stream_); }});
   }
 
-  double launch_seconds() {
+  const Trial& add_tiny_operation() {
     const Tensor tiny = zeros(DType::fp32, 1, 16);
-    return seconds([&] { add_to(tiny, tiny, *stream_); });
+    return trials_.emplace_back(Trial{[this, tiny] { add_to(tiny, tiny, *stream_); }});
+  }
+
+  // The trials take turns and each keeps its median, so that a slow spell spoils none.
+  void time_all() {
+    std::vector<int64_t> calls;
+    for (const Trial& trial : trials_) {
+      time(trial, 1);
+      calls.push_back(
+          static_cast<int64_t>(std::clamp(least_trial_seconds / time(trial, 1), 1.0, 200.0)));
+    }
+    std::vector<std::vector<double>> times(trials_.size());
+    for (int round = 0; round < timing_rounds; ++round) {
+      for (size_t i = 0; i < trials_.size(); ++i) times[i].push_back(time(trials_[i], calls[i]));
+    }
+    for (size_t i = 0; i < trials_.size(); ++i) {
+      std::ranges::sort(times[i]);
+      trials_[i].seconds = times[i][timing_rounds / 2];
+    }
   }
 
  private:
-  // Of one call on the slowest rank: the median of five rounds.
-  double seconds(const std::function<void()>& work) {
-    const auto time = [&](int64_t calls) {
-      setup_.world.gather_bytes({});
-      const Stopwatch clock;
-      for (int64_t call = 0; call < calls; ++call) work();
-      stream_->synchronize();
-      return std::ranges::max(concatenate_over(setup_.world, {clock.seconds()})) / calls;
-    };
-    time(1);
-    std::vector<double> rounds(5);
-    const double calls = std::clamp(seconds_per_figure / rounds.size() / time(1), 1.0, 200.0);
-    for (double& round : rounds) round = time(static_cast<int64_t>(calls));
-    std::ranges::sort(rounds);
-    return rounds[rounds.size() / 2];
+  double time(const Trial& trial, int64_t calls) {
+    setup_.world.gather_bytes({});
+    const Stopwatch clock;
+    for (int64_t call = 0; call < calls; ++call) trial.work();
+    stream_->synchronize();
+    return std::ranges::max(concatenate_over(setup_.world, {clock.seconds()})) / calls;
   }
 
   const Measuring& setup_;
   std::vector<Memory> memory_;
   int64_t held_bytes_ = 0;
+  std::deque<Trial> trials_;
   std::unique_ptr<Stream> stream_;
 };
 
@@ -136,15 +156,46 @@ std::vector<Operation> streaming_operations(Workbench& make, int64_t tokens) {
           AdamW{make.values(DType::fp32, 1, in.size() / 4), state(), state(), state()}};
 }
 
-// From two all-reduces, by solving collective_seconds.
-Link measure_link(Workbench& bench, int ranks) {
-  if (ranks == 1) return {1e9, 0};
-  constexpr int64_t large = 16 << 20;
-  const auto unit_seconds = [&](Link link, double bytes) {
-    return collective_seconds(link, Collective::Kind::all_reduce, bytes, ranks);
+// Of one rank.
+struct Rates {
+  std::map<double, double> products;  // FLOP/s by size
+  double attention = 0;               // FLOP/s
+  double streaming = 0;               // bytes a second
+  double launch = 0;                  // seconds
+  Link link{1e9, 0};
+};
+
+Rates measure_rates(const Measuring& setup, bool on_gpu) {
+  constexpr int64_t large_message = 16 << 20;
+  const int64_t tokens = on_gpu ? 16384 : 2048;
+  Workbench bench(setup);
+  std::map<double, const Trial*> products;
+  for (int64_t width = 16; width <= (on_gpu ? 4096 : 1024); width *= 4) {
+    const int64_t rows = std::min(tokens, 8 * width);
+    products[product_size(rows, width, 2 * width)] =
+        &bench.add_operations([&] { return layer_products(bench, rows, width); });
+  }
+  const Trial& attention =
+      bench.add_operations([&] { return both_attention_passes(bench, setup.config, tokens); });
+  const Trial& streaming =
+      bench.add_operations([&] { return streaming_operations(bench, tokens); });
+  const Trial& tiny = bench.add_tiny_operation();
+  const Trial& small_sum = bench.add_all_reduce(1024);
+  const Trial& large_sum = bench.add_all_reduce(large_message);
+  bench.time_all();
+
+  Rates rates{.attention = attention.flops_per_second(),
+              .streaming = streaming.cost.bytes / streaming.seconds,
+              .launch = tiny.seconds};
+  for (const auto& [size, trial] : products) rates.products[size] = trial->flops_per_second();
+  if (setup.world.size() == 1) return rates;
+  // The link is what makes collective_seconds give these times.
+  const auto priced = [&](Link link, double bytes) {
+    return collective_seconds(link, Collective::Kind::all_reduce, bytes, setup.world.size());
   };
-  const double latency = bench.all_reduce_seconds(1024) / unit_seconds({1, 1}, 0);
-  return {unit_seconds({1, 0}, large) / bench.all_reduce_seconds(large), latency};
+  rates.link = {priced({1, 0}, large_message) / large_sum.seconds,
+                small_sum.seconds / priced({1, 1}, 0)};
+  return rates;
 }
 
 }  // namespace
@@ -155,24 +206,10 @@ std::string measure_cluster(const Measuring& setup) {
   const Room room = tightest_room(setup.world, pools.device, 1);  // its need counts its ranks
   // Ranks beyond those that were timed take turns with them.
   const double crowding = static_cast<double>(setup.ranks) / setup.world.size();
-  const int64_t tokens = on_gpu ? 16384 : 2048;
+  const auto [products, attention, streaming, launch, link] = measure_rates(setup, on_gpu);
 
-  Workbench bench(setup);
-  std::vector<std::pair<double, double>> products;  // size and FLOP/s
-  double peak = 0;
-  for (int64_t width = 16; width <= (on_gpu ? 4096 : 1024); width *= 4) {
-    const int64_t rows = std::min(tokens, 8 * width);
-    const double flops = bench.rates([&] { return layer_products(bench, rows, width); }).flops;
-    products.emplace_back(product_size(rows, width, 2 * width), flops);
-    peak = std::max(peak, flops);
-  }
-  const double attention =
-      bench.rates([&] { return both_attention_passes(bench, setup.config, tokens); }).flops;
-  peak = std::max(peak, attention);
-  const double streaming = bench.rates([&] { return streaming_operations(bench, tokens); }).bytes;
-  const double launch = bench.launch_seconds();
-  const Link link = measure_link(bench, setup.world.size());
-
+  double peak = attention;
+  for (const auto& [size, flops] : products) peak = std::max(peak, flops);
   std::string points;
   for (const auto& [size, flops] : products) {
     points += fmt::format("  {{ size = {:.0f}, share = {:.3g} }},\n", size, flops / peak);
