@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(triax VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS src/base/version.h version_line REGEX TRIAX_VERSION)
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(triax VERSION ${version} LANGUAGES C CXX)
 
 option(TRIAX_TESTS "Build the tests and the kernel benchmarks" ON)
 set(TRIAX_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
@@ -7,10 +9,12 @@ set(TRIAX_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or add
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Arrow.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Modules.cmake)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
 if(TRIAX_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -30,16 +30,6 @@ find_library(TRIAX_CUDNN cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
 find_path(TRIAX_NCCL_HEADERS nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(TRIAX_NCCL nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
 
-# triax_plugin(TARGET FILE FOLDER library...) links libtriax_FILE.so, which exports one function.
-function(triax_plugin target file folder)
-  add_library(${target} MODULE)
-  target_link_libraries(${target} PRIVATE ${ARGN})
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined
-                      LINKER:--as-needed)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME triax_${file} LINKER_LANGUAGE CXX
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
-endfunction()
-
 # triax_plugin_code(NAME library...) compiles the current folder's C++ once, for a plug-in and for
 # its emulated twin.
 function(triax_plugin_code name)

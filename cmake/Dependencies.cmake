@@ -11,9 +11,13 @@ find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(ZLIB REQUIRED)
-find_library(TRIAX_CLD2 cld2 REQUIRED)
-find_library(TRIAX_CLD2_FULL cld2_full REQUIRED)
-find_library(TRIAX_FASTTEXT fasttext REQUIRED)
+
+# conda-forge has neither of these. Without one, a recipe that needs it is refused.
+find_path(TRIAX_CLD2_HEADERS cld2/public/compact_lang_det.h)
+find_library(TRIAX_CLD2 cld2)
+find_library(TRIAX_CLD2_FULL cld2_full)
+find_path(TRIAX_FASTTEXT_HEADERS fasttext/fasttext.h)
+find_library(TRIAX_FASTTEXT fasttext)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(brotli REQUIRED IMPORTED_TARGET libbrotlidec)

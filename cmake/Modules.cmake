@@ -27,6 +27,16 @@ function(triax_tests name)
                        PROPERTIES TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
+# triax_plugin(TARGET FILE FOLDER library...) links libtriax_FILE.so, which exports one function.
+function(triax_plugin target file folder)
+  add_library(${target} MODULE)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined
+                      LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME triax_${file} LINKER_LANGUAGE CXX
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
 # Adds each folder below the current one that has a CMakeLists.txt.
 function(triax_add_folders)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)

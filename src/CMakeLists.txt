@@ -1,4 +1,4 @@
-add_custom_target(gpu_plugins)
+add_custom_target(plugins)
 triax_add_folders()
 
 # The plug-ins, or their emulated twins, hold copies of these.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "base/format.h"
@@ -17,7 +18,13 @@ constexpr const char* erase_line = "\r\033[K";
 constexpr double terminal_interval = 0.1;  // seconds between lines
 constexpr double log_interval = 10;
 
-bool on_terminal() { return isatty(STDERR_FILENO) != 0; }
+// triax uses no colours. Who sets NO_COLOR gets no other escape codes either.
+bool on_terminal() {
+  const char* no_color = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (no_color == nullptr || *no_color == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
 
 size_t terminal_width() {
   winsize size{};

@@ -4,4 +4,4 @@ target_link_libraries(triax PRIVATE triax_plan triax_eval triax_cpu triax_trace 
                                     triax_hub triax_study triax_mpi triax_trace_transport
                                     triax_curate triax_report triax_plugins triax_doctor
                                     CLI11::CLI11)
-add_dependencies(triax gpu_plugins)
+add_dependencies(triax plugins)

@@ -41,5 +41,8 @@ Command study_hans_command();
 Command inspect_command();
 Command report_command();
 Command doctor_command();
+Command completion_command();
+
+std::vector<Command> all_commands();
 
 }  // namespace triax

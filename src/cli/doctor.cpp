@@ -12,6 +12,7 @@
 #include "comm/host.h"
 #include "doctor/findings.h"
 #include "plugins/plugins.h"
+#include "text/table_records.h"
 #include "transports/mpi/mpi.h"
 #include "transports/threads/threads.h"
 
@@ -34,6 +35,7 @@ Findings::Machine describe_machine(const std::string& node) {
                             .free_bytes = available_memory(),
                             .libraries = {{"oneDNN", onednn_version()},
                                           {"MPI", mpi_version()},
+                                          describe_library("Arrow", arrow_plugin()),
                                           describe_library("CUDA", cuda_plugin()),
                                           describe_library("cuDNN", cudnn_plugin()),
                                           describe_library("NCCL", nccl_plugin())},

@@ -1,5 +1,9 @@
 // Parses the command line, runs one command and turns failures into exit statuses.
+#include <poll.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -8,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/version.h"
 #include "cli/command.h"
 
 namespace triax {
@@ -51,13 +56,14 @@ CLI::App* add_command(CLI::App& root, const Command& command) {
   return parser;
 }
 
+// Training ignores SIGPIPE, so it finds out only afterwards.
+bool reader_has_left() {
+  pollfd output{.fd = STDOUT_FILENO};
+  return poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0;
+}
+
 int run_command_line(int argc, char** argv) {
-  const std::vector<Command> commands = {
-      curate_command(),   tokenizer_train_command(), tokenize_command(),
-      plan_command(),     train_command(),           eval_command(),
-      generate_command(), study_bias_command(),      study_hans_command(),
-      export_command(),   inspect_command(),         report_command(),
-      doctor_command()};
+  const std::vector<Command> commands = all_commands();
   CLI::App root("From raw text to a trained language model.", "triax");
   root.set_version_flag("--version", "triax " TRIAX_VERSION);
   root.require_subcommand(0, 1);
@@ -78,12 +84,23 @@ int run_command_line(int argc, char** argv) {
 }
 
 }  // namespace
+
+std::vector<Command> all_commands() {
+  return {curate_command(),   tokenizer_train_command(), tokenize_command(),
+          plan_command(),     train_command(),           eval_command(),
+          generate_command(), study_bias_command(),      study_hans_command(),
+          export_command(),   inspect_command(),         report_command(),
+          doctor_command(),   completion_command()};
+}
+
 }  // namespace triax
 
 int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_DFL);  // a reader that has had enough ends a command quietly
   try {
     const int status = triax::run_command_line(argc, argv);
-    if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) &&
+        !triax::reader_has_left()) {
       throw triax::Error("cannot write the result to standard output");
     }
     return status;

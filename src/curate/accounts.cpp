@@ -1,6 +1,6 @@
 #include "curate/accounts.h"
 
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 #include "text/unicode.h"
 
 namespace triax::curate {

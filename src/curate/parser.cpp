@@ -4,7 +4,7 @@
 
 #include "base/json_string.h"
 #include "curate/json_members.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 #include "text/unicode.h"
 #include "web/charset.h"
 #include "web/http.h"

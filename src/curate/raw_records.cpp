@@ -1,9 +1,9 @@
 #include "curate/raw_records.h"
 
 #include "base/format.h"
-#include "tasks/text_tools.h"
 #include "text/input_files.h"
 #include "text/json_text.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {
@@ -99,7 +99,7 @@ std::optional<RawRecord> RawReader::next_of_text() {
     raw.bytes.append(json_padding, ' ');
   } else if (record->kind == Record::Kind::damage) {
     raw.bytes += " (the rest of the file is lost)";
-  } else {
+  } else if (record->kind != Record::Kind::bad_row) {
     raw.kind = RawRecord::Kind::text;
   }
   return raw;

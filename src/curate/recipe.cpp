@@ -8,8 +8,9 @@
 #include "base/format.h"
 #include "curate/output_names.h"
 #include "filters/language.h"
+#include "filters/quality.h"
 #include "tasks/task.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {
@@ -19,20 +20,6 @@ constexpr int64_t most_bands = 256;
 constexpr int64_t most_rows = 32;
 
 // clang-format off
-const std::vector<std::string_view> recipe_keys = {
-    "output", "seed", "memory", "part_size", "compress", "strict",
-    "sources.name", "sources.paths", "sources.text_field", "sources.separator",
-    "language.apply_to", "language.keep",
-    "quality.apply_to", "quality.alpha", "quality.model", "quality.label", "quality.positives",
-    "quality.negatives", "quality.examples",
-    "clean.apply_to", "clean.repair", "clean.min_length", "clean.min_foreign_length",
-    "clean.min_javascript_length",
-    "dedup.apply_to", "dedup.fuzzy", "dedup.threshold", "dedup.ngram", "dedup.bands", "dedup.rows",
-    "decontaminate.apply_to", "decontaminate.tasks.task", "decontaminate.tasks.data",
-    "decontaminate.tasks.name", "decontaminate.ngram", "decontaminate.min_ngram",
-    "decontaminate.common", "decontaminate.margin", "decontaminate.min_piece",
-    "decontaminate.max_pieces"};
-
 // Of datatrove and Megatron's tools.
 const std::vector<KeyAlias> recipe_aliases = {
     {"text_key", "sources.text_field"}, {"languages", "language.keep"}, {"n_grams", "dedup.ngram"},
@@ -85,7 +72,15 @@ SourceSet read_source_set(const Config& value, const std::vector<Source>& source
   return set;
 }
 
+void require_library(bool is_there, const char* library, const Config& table, const char* remedy) {
+  if (is_there) return;
+  table.refuse(
+      fmt::format("this needs {}, and triax was built without it; see docs/install.md, or {}",
+                  library, remedy));
+}
+
 LanguageStage read_language(const Config& table, const std::vector<Source>& sources) {
+  require_library(has_cld2(), "CLD2", table, "leave out [language]");
   LanguageStage stage{.apply_to = read_source_set(table["apply_to"], sources)};
   if (!table["keep"]) return stage;
   stage.keep.clear();
@@ -123,6 +118,7 @@ void read_classes(const Config& table, const std::vector<Source>& sources, Quali
 }
 
 QualityStage read_quality(const Config& table, const std::vector<Source>& sources) {
+  require_library(has_fasttext(), "fastText", table, "leave out [quality]");
   QualityStage stage{.apply_to = read_source_set(table["apply_to"], sources)};
   if (table["alpha"]) stage.alpha = table["alpha"].number(0);
   if (table["model"]) {
@@ -142,6 +138,8 @@ CleanStage read_clean(const Config& table, const std::vector<Source>& sources) {
   read_count(table["min_length"], stage.min_length, 0);
   read_count(table["min_foreign_length"], stage.min_foreign_length, 0);
   read_count(table["min_javascript_length"], stage.min_javascript_length, 0);
+  require_library(has_cld2() || stage.min_foreign_length == 0, "CLD2", table,
+                  "set clean.min_foreign_length = 0");
   return stage;
 }
 
@@ -209,8 +207,27 @@ double chance_of_candidate(double similarity, int64_t bands, int64_t rows) {
   return 1 - std::pow(1 - std::pow(similarity, rows), bands);
 }
 
+const std::vector<std::string_view>& recipe_keys() {
+  // clang-format off
+  static const std::vector<std::string_view> keys = {
+      "output", "seed", "memory", "part_size", "compress", "strict",
+      "sources.name", "sources.paths", "sources.text_field", "sources.separator",
+      "language.apply_to", "language.keep",
+      "quality.apply_to", "quality.alpha", "quality.model", "quality.label", "quality.positives",
+      "quality.negatives", "quality.examples",
+      "clean.apply_to", "clean.repair", "clean.min_length", "clean.min_foreign_length",
+      "clean.min_javascript_length",
+      "dedup.apply_to", "dedup.fuzzy", "dedup.threshold", "dedup.ngram", "dedup.bands", "dedup.rows",
+      "decontaminate.apply_to", "decontaminate.tasks.task", "decontaminate.tasks.data",
+      "decontaminate.tasks.name", "decontaminate.ngram", "decontaminate.min_ngram",
+      "decontaminate.common", "decontaminate.margin", "decontaminate.min_piece",
+      "decontaminate.max_pieces"};
+  // clang-format on
+  return keys;
+}
+
 Recipe read_recipe(const Config& file) {
-  file.allow_only(recipe_keys, recipe_aliases);
+  file.allow_only(recipe_keys(), recipe_aliases);
   Recipe recipe{.file = file.file(), .output = file["output"].path()};
   read_count(file["seed"], recipe.seed, 0, std::numeric_limits<int64_t>::max());
   if (file["memory"]) recipe.memory = file["memory"].bytes();

@@ -94,6 +94,8 @@ bool applies(const std::optional<Stage>& stage, size_t source) {
   return stage && stage->apply_to[source];
 }
 
+const std::vector<std::string_view>& recipe_keys();
+
 Recipe read_recipe(const Config& file);
 
 // The chance that LSH offers a pair of this similarity as a candidate.

@@ -9,7 +9,7 @@
 #include "base/random.h"
 #include "filters/language.h"
 #include "filters/repair.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {

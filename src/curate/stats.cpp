@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "curate/output_names.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {

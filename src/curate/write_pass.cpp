@@ -12,7 +12,7 @@
 #include "curate/dedup.h"
 #include "curate/marks.h"
 #include "curate/output_names.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax::curate {
 namespace {

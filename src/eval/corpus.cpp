@@ -120,7 +120,6 @@ EvalCorpus::EvalCorpus(EvalEntry entry) : entry_(std::move(entry)) {
 }
 
 void EvalCorpus::add_files(const Path& data) {
-  refuse_columnar_file(data);
   std::error_code ignored;
   if (finds_files([&] { find_token_files({data}, "perplexity"); })) {
     if (is_directory(data, ignored) && finds_files([&] { find_input_files({data}); })) {

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax {
 

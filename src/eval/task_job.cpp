@@ -10,7 +10,7 @@
 #include "eval/requests.h"
 #include "tasks/prompts.h"
 #include "tasks/records.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {

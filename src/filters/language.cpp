@@ -75,6 +75,8 @@ std::string_view ask_cld2(std::string_view sample, int flags) {
 
 }  // namespace
 
+bool has_cld2() { return true; }
+
 std::string_view detect_language(std::string_view utf8_text) {
   std::string padded = language_sample(utf8_text);
   const size_t size = padded.size();

@@ -17,6 +17,9 @@ class FastText;
 
 namespace triax {
 
+// Whether triax was built with it. If not, nothing else here works.
+bool has_fasttext();
+
 // The features are words and word bigrams.
 struct ClassifierSettings {
   int64_t dim = 16;

@@ -54,6 +54,8 @@ std::string list_labels(const std::vector<std::string>& labels) {
 
 }  // namespace
 
+bool has_fasttext() { return true; }
+
 QualityModel::QualityModel(const Path& file, const std::optional<std::string>& positive_label)
     : file_(file) {
   check_fasttext_file(file);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/plugin.h"
 #include "comm/group.h"
 #include "device/device.h"
 
@@ -34,14 +35,6 @@ class FusedAttention {
 
   virtual void run(const Attention& op, void* workspace) = 0;
   virtual void run(const AttentionBackward& op, void* workspace) = 0;
-};
-
-class Plugin {
- public:
-  virtual ~Plugin() = default;
-
-  // Of the libraries that it uses.
-  virtual std::string version() const = 0;
 };
 
 class CudnnPlugin : public Plugin {
@@ -76,15 +69,4 @@ class NcclPlugin : public Plugin {
   virtual std::unique_ptr<Group> connect(Group& host, int gpu, double timeout_seconds) const = 0;
 };
 
-// Plug-ins share C++ types with the program, so they must come from the same build.
-constexpr const char* plugin_stamp = TRIAX_VERSION " " __VERSION__;
-
 }  // namespace triax
-
-// Gives null to a program of another build.
-#define TRIAX_EXPORT_PLUGIN(Type)                                                      \
-  extern "C" __attribute__((visibility("default"))) const triax::Plugin* triax_plugin( \
-      const char* stamp) {                                                             \
-    static const Type plugin;                                                          \
-    return std::string_view(stamp) == triax::plugin_stamp ? &plugin : nullptr;         \
-  }

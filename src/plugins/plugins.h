@@ -1,17 +1,9 @@
-// Loads the GPU plug-ins: from $TRIAX_PLUGINS, or else from ../lib/triax beside the program.
+// Loads the GPU plug-ins.
 #pragma once
-
-#include <string>
 
 #include "plugins/interfaces.h"
 
 namespace triax {
-
-template <typename Interface>
-struct Loaded {
-  const Interface* plugin = nullptr;
-  std::string fault;  // why it is null
-};
 
 // Each is tried once, and stays until the process ends.
 const Loaded<CudaPlugin>& cuda_plugin();

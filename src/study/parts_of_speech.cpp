@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "study/word_files.h"
-#include "tasks/delimited.h"
+#include "text/delimited.h"
 
 namespace triax {
 namespace {

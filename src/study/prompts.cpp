@@ -6,7 +6,7 @@
 
 #include "base/config.h"
 #include "study/defaults.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "tasks/delimited.h"
+#include "text/delimited.h"
 
 namespace triax {
 

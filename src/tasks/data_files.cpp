@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "tasks/records.h"
-#include "tasks/text_tools.h"
+#include "text/input_files.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {
@@ -43,6 +43,8 @@ Path plain_name(const Path& file) {
   return ending == ".gz" || ending == ".zst" || ending == ".zstd" ? name.stem() : name;
 }
 
+bool has_columnar_name(const Path& file) { return format_by_name(file) == TextFormat::columnar; }
+
 bool is_label_file(const Path& file) {
   const Path name = plain_name(file);
   return (name.extension() == ".lst" || name.extension() == ".txt") &&
@@ -56,7 +58,7 @@ bool is_data_file(const Path& file) {
                                                    "dataset_info", "dataset_infos", "dataset_dict",
                                                    "state",        "results"};
   const Path name = plain_name(file);
-  return (endings.contains(name.extension()) || is_columnar_file(file)) &&
+  return (endings.contains(name.extension()) || has_columnar_name(file)) &&
          !companions.contains(name.stem()) && name.stem().extension() != ".examples" &&
          !is_label_file(file);
 }
@@ -115,8 +117,9 @@ std::vector<std::string> rivals_among(const std::vector<Path>& files) {
 std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split split) {
   const std::vector<Path> files = list_data_files(folder);
   if (files.empty()) {
-    throw InputError("{}: has no JSON, CSV or TSV files; name the data set's file or folder",
-                     folder.string());
+    throw InputError(
+        "{}: has no JSON, CSV, TSV or Parquet files; name the data set's file or folder",
+        folder.string());
   }
   const std::vector<std::string>& phrases = split == Split::shots ? task.shots_split : task.split;
   std::vector<Path> found = files_of_split(task, files, phrases);
@@ -134,7 +137,7 @@ std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split s
                      folder.string(), phrases[0], task.name,
                      format_list(rivals_among(files), "and"));
   }
-  if (!std::ranges::all_of(found, is_columnar_file)) std::erase_if(found, is_columnar_file);
+  if (!std::ranges::all_of(found, has_columnar_name)) std::erase_if(found, has_columnar_name);
   if (const std::vector<std::string> rivals = rivals_among(found); rivals.size() > 1) {
     throw InputError("{}: the {} of {} could be {}; name the file to use", folder.string(),
                      split == Split::shots ? "shots" : "examples", task.name,

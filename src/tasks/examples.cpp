@@ -6,11 +6,11 @@
 #include "base/format.h"
 #include "base/hash.h"
 #include "base/random.h"
-#include "tasks/delimited.h"
 #include "tasks/prompts.h"
 #include "tasks/readers.h"
 #include "tasks/records.h"
-#include "tasks/text_tools.h"
+#include "text/delimited.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {

@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "tasks/text_tools.h"
 #include "tasks/value.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {

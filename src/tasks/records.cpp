@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <span>
 
-#include "tasks/delimited.h"
-#include "tasks/text_tools.h"
+#include "base/format.h"
+#include "text/delimited.h"
+#include "text/table_records.h"
 #include "text/text_stream.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {
@@ -57,29 +59,20 @@ std::vector<DataRecord> parse_table_records(std::string_view text, const Path& f
   std::vector<DelimitedRow> table = parse_delimited(text, guess_delimiter(text), file);
   std::span<DelimitedRow> rows = table;
   if (rows.empty()) return {};
-  std::vector<std::string> names;
-  names.reserve(rows[0].cells.size());
-  for (const std::string& cell : rows[0].cells) names.push_back(printable(strip(cell), 100));
+  std::vector<std::string> names = column_names(rows[0].cells);
   // A cell of data may happen to equal one name, so the last one decides.
   if (names.size() == columns.size() && std::ranges::count(names, columns.back()) == 0) {
     names = columns;
   } else {
     rows = rows.subspan(1);
   }
-  while (!names.empty() && names.back().empty()) names.pop_back();
 
   std::vector<DataRecord> records;
   records.reserve(rows.size());
   for (DelimitedRow& row : rows) {
     DataRecord record{fmt::format("{}:{}", file.string(), row.line),
                       {.kind = Value::Kind::table, .keys = names}};
-    while (row.cells.size() > names.size() && strip(row.cells.back()).empty()) row.cells.pop_back();
-    if (row.cells.size() != names.size()) {
-      throw InputError(
-          "{}: the row has {} cells, but line {} has {}; start with a header that names each "
-          "column, and quote cells that hold the delimiter",
-          record.place, row.cells.size(), table[0].line, names.size());
-    }
+    at_place(record.place, [&] { fit_to_columns(row.cells, names.size(), table[0].line); });
     record.fields.items.reserve(names.size());
     for (std::string& cell : row.cells) record.fields.items.push_back(Value::of(std::move(cell)));
     records.push_back(std::move(record));
@@ -87,24 +80,27 @@ std::vector<DataRecord> parse_table_records(std::string_view text, const Path& f
   return records;
 }
 
+std::vector<DataRecord> read_columnar_records(const Path& file) {
+  const std::unique_ptr<TableRecords> table = open_columnar(file);
+  std::vector<DataRecord> records;
+  int64_t bytes = 0;
+  for (TableRecord row; table->next(row);) {
+    const std::string place = fmt::format("{}:{}", file.string(), row.line);
+    if (row.kind != TableRecord::Kind::row) throw InputError("{}: {}", place, row.text);
+    bytes += std::ssize(row.text);
+    if (bytes > max_whole_text_bytes) {
+      throw InputError("{}: passes the limit of {}; use a part of it", file.string(),
+                       format_bytes(max_whole_text_bytes));
+    }
+    records.push_back({place, at_place(place, [&] { return parse_json_value(row.text); })});
+  }
+  return records;
+}
+
 }  // namespace
 
-bool is_columnar_file(const Path& file) {
-  const std::string ending = ascii_lowered(file.extension().native());
-  return ending == ".parquet" || ending == ".arrow";
-}
-
-void refuse_columnar_file(const Path& file) {
-  if (!is_columnar_file(file)) return;
-  const std::string format = ascii_lowered(file.extension().native()).substr(1);
-  throw InputError(
-      "{0}: {1} files are not supported yet; convert it to JSON Lines, in Python with "
-      "datasets.load_dataset(\"{2}\", data_files=\"{0}\")[\"train\"].to_json(\"{3}\")",
-      file.string(), capitalized(format), format, Path(file).replace_extension(".jsonl").string());
-}
-
 std::vector<DataRecord> read_records(const Path& file, const std::vector<std::string>& columns) {
-  refuse_columnar_file(file);
+  if (is_columnar_file(file)) return read_columnar_records(file);
   const std::string ending = ascii_lowered(file.extension().native());
   if (ending == ".zip" || ending == ".tgz" || file.stem().extension() == ".tar") {
     throw InputError("{}: is an archive; unpack it and name the folder", file.string());

@@ -1,4 +1,4 @@
-// Reads the records of one file of a data set: JSON values or a delimited table, known by content.
+// Reads the records of one file of a data set: JSON values or a table, known by content.
 #pragma once
 
 #include <string>
@@ -25,10 +25,6 @@ decltype(auto) at_place(const std::string& place, const Action& action) {
     throw InputError("{}: {}", place, error.what());
   }
 }
-
-// Whether the name says Parquet or Arrow, which are refused with a way to convert them.
-bool is_columnar_file(const Path& file);
-void refuse_columnar_file(const Path& file);
 
 // `columns` names the cells of a table whose first row has as many cells and none of these names.
 std::vector<DataRecord> read_records(const Path& file, const std::vector<std::string>& columns);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 namespace triax {
 

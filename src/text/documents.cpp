@@ -111,6 +111,7 @@ class BatchParser {
     if (entry.kind == Record::Kind::damage) {
       return report(entry, entry.line, text, "the rest of the file");
     }
+    if (entry.kind == Record::Kind::bad_row) return report(entry, entry.line, text, "it");
     if (entry.kind != Record::Kind::json) text = valid_lines(entry, text);
     try {
       if (entry.kind == Record::Kind::json) text = json_.text_of(text);

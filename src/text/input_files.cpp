@@ -44,6 +44,10 @@ std::optional<std::string> companion_type(const Path& file) {
   if (name.extension() == ".json" && has_sibling(file.filename().replace_extension(".idx"))) {
     return "token description";
   }
+  if (name == "dataset_info.json" || name == "dataset_infos.json" || name == "dataset_dict.json" ||
+      (name == "state.json" && has_sibling("dataset_info.json"))) {
+    return "data set description";
+  }
   if (name.stem() == "readme") return "README";
   if (name.stem() == "license" || name.stem() == "licence") return "LICENSE";
   return std::nullopt;
@@ -114,10 +118,9 @@ void refuse_structured(const Path& file, const InputOptions& options) {
         "read it as it is",
         file.string(), type_ending(file));
   }
-  const std::set<std::string> endings = {".csv", ".tsv", ".xml"};
-  if (!endings.contains(type_ending(file))) return;
+  if (type_ending(file) != ".xml") return;
   throw InputError(
-      "{}: {} files are not supported yet; convert it to JSON Lines, or name it .txt "
+      "{}: {} files are not supported; convert it to JSON Lines, or name it .txt "
       "to read it as it is",
       file.string(), type_ending(file));
 }
@@ -134,12 +137,18 @@ void drop_repeated_files(InputFiles& found) {
       ++found.skipped["repeated"];
     }
   }
+  // a.jsonl beside a.jsonl.gz or a.parquet
+  std::map<Path, Path> forms;
   for (const Path& file : kept) {
-    const Path plain = Path(file).replace_extension();
-    if (!has_compressor_ending(file) || !seen.contains(canonical(plain, ignored))) continue;
+    if (!is_regular_file(file, ignored)) continue;
+    Path name = has_compressor_ending(file) ? file.stem() : file.filename();
+    if (format_by_name(file).value_or(TextFormat::plain) != TextFormat::plain)
+      name.replace_extension(".records");
+    const auto [twin, is_new] = forms.emplace(canonical(absolute(file).parent_path()) / name, file);
+    if (is_new) continue;
     throw InputError(
         "{}: is among the inputs, and so is {}; leave one out, or their text counts twice",
-        file.string(), plain.string());
+        file.string(), twin->second.string());
   }
   found.files = std::move(kept);
 }
@@ -149,6 +158,9 @@ void drop_repeated_files(InputFiles& found) {
 std::optional<TextFormat> format_by_name(const Path& file) {
   const std::string ending = type_ending(file);
   if (ending == ".jsonl" || ending == ".ndjson" || ending == ".json") return TextFormat::json;
+  if (ending == ".csv" || ending == ".tsv") return TextFormat::delimited;
+  if (ending == ".parquet" || ending == ".arrow" || ending == ".feather")
+    return TextFormat::columnar;
   if (ending == ".txt" || ending == ".text" || ending == ".md") return TextFormat::plain;
   return std::nullopt;
 }
@@ -180,7 +192,8 @@ InputFiles find_input_files(const std::vector<std::string>& inputs, const InputO
     }
     if (found.files.size() > before) continue;
     throw InputError(
-        "{}: has no JSON Lines or text files{}; name text files of other types directly or by a "
+        "{}: has no JSON Lines, table or text files{}; name text files of other types directly or "
+        "by a "
         "glob",
         input, found.skipped.empty() ? "" : " (skipped " + describe_skipped(found.skipped) + ")");
   }

@@ -12,7 +12,7 @@
 
 namespace triax {
 
-enum class TextFormat : uint8_t { json, plain };
+enum class TextFormat : uint8_t { json, plain, delimited, columnar };
 
 // What the name's ending says, before any .gz or .zst.
 std::optional<TextFormat> format_by_name(const Path& file);

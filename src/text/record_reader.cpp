@@ -68,14 +68,19 @@ class JsonValueScanner {
 }  // namespace
 
 RecordReader::RecordReader(Path path, std::optional<std::string> separator, FindCut find_cut)
-    : path_(std::move(path)),
-      separator_(std::move(separator)),
-      find_cut_(std::move(find_cut)),
-      stream_(path_) {
+    : path_(std::move(path)), separator_(std::move(separator)), find_cut_(std::move(find_cut)) {
+  if (is_columnar_file(path_)) {
+    table_ = open_columnar(path_);
+  } else if (format_by_name(path_) == TextFormat::delimited) {
+    table_ = open_delimited(path_);
+  } else {
+    stream_.emplace(path_);
+  }
   if (separator_) separator_->resize(without_trailing_blanks(*separator_).size());
 }
 
 std::optional<Record> RecordReader::next() {
+  if (table_) return next_row();
   if (layout_ == Layout::unknown) layout_ = choose_layout();
   if (layout_ == Layout::finished) return std::nullopt;
   if (const auto record = layout_ == Layout::plain        ? next_plain()
@@ -86,6 +91,13 @@ std::optional<Record> RecordReader::next() {
   layout_ = Layout::finished;
   if (damage_.empty()) return std::nullopt;
   return Record{Record::Kind::damage, line_, damage_};
+}
+
+std::optional<Record> RecordReader::next_row() {
+  if (!table_->next(row_)) return std::nullopt;
+  constexpr Record::Kind kinds[] = {Record::Kind::json, Record::Kind::bad_row,
+                                    Record::Kind::damage};
+  return Record{kinds[static_cast<int>(row_.kind)], row_.line, row_.text};
 }
 
 // False at the end of the file, and at damage.
@@ -100,7 +112,7 @@ bool RecordReader::read_more() {
       throw DamageError("{} passes the limit of {}; split it into documents",
                         plain ? "text with no place to cut it" : "the record", format_bytes(limit));
     }
-    ended_ = !stream_.append_to(buffer_);
+    ended_ = !stream_->append_to(buffer_);
   } catch (const DamageError& error) {
     damage_ = error.what();
     ended_ = true;

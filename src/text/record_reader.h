@@ -1,5 +1,6 @@
-// Finds where the records of one file begin and end: lines of JSON, elements of a JSON array, or
-// stretches of plain text. This is the only part of reading that cannot run in parallel.
+// Finds where the records of one file begin and end: lines of JSON, elements of a JSON array, rows
+// of a table, or stretches of plain text. This is the only part of reading that cannot run in
+// parallel.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "text/table_records.h"
 #include "text/text_stream.h"
 
 namespace triax {
@@ -23,6 +25,7 @@ struct Record {
     json,       // one document
     text_part,  // of a document that goes on in the next record
     text_end,   // a whole document, or its last part
+    bad_row,    // the text is the cause
     damage,     // the text is the cause; nothing more of the file can be read
   };
 
@@ -39,7 +42,9 @@ class RecordReader {
   // The record's text is valid until the next call.
   std::optional<Record> next();
 
-  int64_t stored_bytes_read() const { return stream_.stored_bytes_read(); }
+  int64_t stored_bytes_read() const {
+    return table_ ? table_->stored_bytes_read() : stream_->stored_bytes_read();
+  }
   bool found_separator() const { return found_separator_; }
 
  private:
@@ -51,6 +56,7 @@ class RecordReader {
   void skip(size_t size);
   bool skip_any_of(std::string_view bytes);
 
+  std::optional<Record> next_row();
   Layout choose_layout();
   std::optional<Record> next_json_line();
   std::optional<Record> next_json_value();
@@ -62,7 +68,9 @@ class RecordReader {
   Path path_;
   std::optional<std::string> separator_;
   FindCut find_cut_;
-  TextStream stream_;
+  std::unique_ptr<TableRecords> table_;  // or else the stream
+  TableRecord row_;
+  std::optional<TextStream> stream_;
   Layout layout_ = Layout::unknown;
   std::string buffer_;
   size_t taken_ = 0;    // bytes of the buffer

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/line_log.h"
 #include "base/random.h"
-#include "tasks/delimited.h"
+#include "text/delimited.h"
 
 namespace triax::testing {
 

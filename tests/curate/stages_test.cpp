@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "curation.h"
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 #include "web/compressing.h"
 
 namespace triax::testing {

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "filters/mojibake.h"
 #include "support/support.h"
-#include "tasks/delimited.h"
+#include "text/delimited.h"
 
 namespace triax::testing {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "filters/mojibake.h"
 #include "support/support.h"
-#include "tasks/delimited.h"
+#include "text/delimited.h"
 #include "text/unicode.h"
 
 namespace triax::testing {

@@ -17,7 +17,7 @@ target_link_libraries(triax_emulator PRIVATE Threads::Threads)
 # The plug-ins' own code, with the emulator in the place of NVIDIA's libraries.
 set(folder tests/emulated)
 triax_plugin(emulated_nccl nccl ${folder} triax_nccl_code triax_emulator)
-triax_plugin(emulated_cudnn cudnn ${folder} triax_interfaces triax_reference triax_emulator)
+triax_plugin(emulated_cudnn cudnn ${folder} triax_comm triax_reference triax_emulator)
 target_sources(emulated_cudnn PRIVATE fused_attention.cpp)
 triax_plugin(emulated_cuda cuda ${folder} triax_cuda_code triax_doctor triax_emulator
              ${TRIAX_BOOST_CONTEXT})

@@ -226,8 +226,6 @@ TEST(Data, FaultsAreRefusedWithTheirPlace) {
   EXPECT_THAT(fault("a.csv", "goal,sol1,sol2,label\n\"x\ny\",a,b,0\nx, y,a,b,0\n"),
               HasSubstr("a.csv:4: the row has 5 cells"));
   EXPECT_THAT(fault("a.csv", "goal,label\n\"x,0\n"), HasSubstr("a.csv:2: a quoted cell"));
-  EXPECT_THAT(fault("a.parquet", "PAR1"),
-              AllOf(HasSubstr("not supported yet"), HasSubstr("to_json")));
 }
 
 TEST(TaskFiles, AUsersOwnTakesLabelsAsIndexesLettersOrTexts) {

@@ -211,7 +211,7 @@ TEST(PlainDocuments, DamageIsReportedByLine) {
   EXPECT_TRUE(collect("a.txt", file, {.skip_damaged = true}).documents == Documents{lines + "end"});
   const std::u16string lone = {u'a', u'\n', 0xd800, u'b'};
   EXPECT_THAT(refusal([&] { collect("a.txt", utf16(lone, true)); }), HasSubstr("a.txt:2: "));
-  EXPECT_THAT(refusal([] { collect("a.parquet", std::string("PAR1\0\0", 6)); }),
+  EXPECT_THAT(refusal([] { collect("a.bin", std::string("\177ELF\0\0", 6)); }),
               HasSubstr("not text"));
 
   const std::string packed = gzip(lines);
@@ -224,6 +224,40 @@ TEST(PlainDocuments, DamageIsReportedByLine) {
 TEST(PlainDocuments, TextWithNoPlaceToCutIsRefusedAtTheLimit) {
   const std::string endless = repeated(zstd(std::string(1 << 20, '^')), 10'000);
   EXPECT_THAT(refusal([&] { collect("a.txt", endless); }), HasSubstr("limit of 64"));
+}
+
+TEST(TableDocuments, EveryDialectGivesTheSameText) {
+  const Documents wanted = {"one, \"two\"\nthree", "é"};
+  const std::string csv = "id,text\n1,\"one, \"\"two\"\"\nthree\"\n2,é\n";
+  for (const std::string& form :
+       {csv, gzip(csv), "\xef\xbb\xbf" + csv, "sep=,\n" + csv, "\n\n" + csv + ",\n\n",
+        std::string("id;text;\r\n1;\"one, \"\"two\"\"\r\nthree\";\r\n2;é;"),
+        std::string("\"id\", \"text\"\n1, \"one, \"\"two\"\"\nthree\"\n2, é\n"),
+        utf16(u"text\tid\n\"one, \"\"two\"\"\nthree\"\t1\né\t2\n", true)}) {
+    EXPECT_EQ(collect("a.csv", form).documents, wanted) << form;
+  }
+  EXPECT_EQ(collect("a.tsv", "text\n\"Hi,\" I said\n").documents, Documents{"\"Hi,\" I said"});
+  EXPECT_EQ(collect("a.csv", "").documents, Documents{});
+}
+
+TEST(TableDocuments, RowsMayCrossBlocksAnywhere) {
+  Documents wanted;
+  std::string csv = "text,id\n";
+  for (int i = 0; i < 3000; ++i) {
+    const int pairs = static_cast<int>(random_bits(2, i) % (i == 77 ? 300'000 : 200));
+    wanted.push_back("a" + repeated("\"\n", pairs));
+    csv += "\"a" + repeated("\"\"\n", pairs) + "\",7\n";
+  }
+  EXPECT_TRUE(collect("a.csv", csv, {}, 3).documents == wanted);
+}
+
+TEST(TableDocuments, DamageIsReportedByLine) {
+  const std::string csv = "id,text\n1,\"a\nb\"\n2,c,d\n3,caf\xe9\n4,e\n5,\"f\n";
+  EXPECT_THAT(refusal([&] { collect("a.csv", csv); }),
+              HasSubstr("a.csv:4: the row has 3 cells, but line 1 has 2"));
+  const Collected kept = collect("a.csv", csv, {.skip_damaged = true});
+  EXPECT_EQ(kept.documents, (Documents{"a\nb", "e"}));
+  EXPECT_EQ(kept.counts.damaged, 3);
 }
 
 TEST(InputFiles, AFolderIsSortedAndItsOtherFilesAreCounted) {
@@ -242,8 +276,8 @@ TEST(InputFiles, AFolderIsSortedAndItsOtherFilesAreCounted) {
             "2 .dat, 1 .html, 1 binary, 1 hidden and 1 stats.json");
 
   EXPECT_THAT(refusal([&] { find_input_files({folder / "*.csv"}); }), HasSubstr("no such file"));
-  folder.write("other/a.parquet", "");
-  EXPECT_THAT(refusal([&] { find_input_files({folder / "other"}); }), HasSubstr("1 .parquet"));
+  folder.write("other/a.xlsx", "");
+  EXPECT_THAT(refusal([&] { find_input_files({folder / "other"}); }), HasSubstr("1 .xlsx"));
 }
 
 }  // namespace

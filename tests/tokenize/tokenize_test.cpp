@@ -75,7 +75,7 @@ TEST_F(TextCommands, ADownloadedFolderGivesEachDocumentOnce) {
   EXPECT_THAT(refuse(words), HasSubstr("counts twice"));
   folder_.write("table.csv", "id,body\n1,one\n");
   EXPECT_THAT(refuse({"tokenize", "table.csv", "--tokenizer", "bpe", "--output", "table"}),
-              HasSubstr(".csv files are not supported"));
+              HasSubstr(R"(table.csv:2: the record has no field "text" (it has "id" and "body"))"));
 }
 
 TEST_F(TextCommands, JsonAsPythonAndPeopleWriteIt) {

@@ -3,7 +3,7 @@ if(NOT CUDAToolkit_FOUND)
 endif()
 
 add_library(triax_cuda_runtime STATIC runtime.cpp)
-target_link_libraries(triax_cuda_runtime PUBLIC triax_interfaces)
+target_link_libraries(triax_cuda_runtime PUBLIC triax_comm triax_validate)
 target_include_directories(triax_cuda_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(triax_cuda_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
@@ -21,4 +21,4 @@ target_compile_options(triax_kernels PRIVATE --expt-relaxed-constexpr
                        -Xptxas=--warn-on-spills,--warning-as-error)
 
 triax_plugin(triax_cuda cuda lib/triax triax_cuda_code triax_kernels CUDA::cublasLt CUDA::cudart)
-add_dependencies(gpu_plugins triax_cuda)
+add_dependencies(plugins triax_cuda)

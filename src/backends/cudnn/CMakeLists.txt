@@ -10,4 +10,4 @@ target_compile_definitions(triax_cudnn_code PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB
 target_compile_options(triax_cudnn_code PRIVATE -O0)
 
 triax_plugin(triax_cudnn cudnn lib/triax triax_cudnn_code ${TRIAX_CUDNN} CUDA::nvrtc CUDA::cudart)
-add_dependencies(gpu_plugins triax_cudnn)
+add_dependencies(plugins triax_cudnn)

@@ -6,4 +6,4 @@ triax_plugin_code(nccl triax_cuda_runtime)
 target_include_directories(triax_nccl_code SYSTEM PUBLIC ${TRIAX_NCCL_HEADERS})
 
 triax_plugin(triax_nccl nccl lib/triax triax_nccl_code ${TRIAX_NCCL} CUDA::cudart)
-add_dependencies(gpu_plugins triax_nccl)
+add_dependencies(plugins triax_nccl)

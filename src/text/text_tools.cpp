@@ -1,4 +1,4 @@
-#include "tasks/text_tools.h"
+#include "text/text_tools.h"
 
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>

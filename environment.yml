@@ -1,0 +1,28 @@
+# All that builds and runs triax without root. docs/install.md has the commands.
+name: triax
+channels: [conda-forge]
+dependencies:
+  - gcc=14
+  - gxx=14
+  - cmake
+  - ninja
+  - pkg-config
+  - onednn=*=omp*
+  - libhwy
+  - openmpi
+  - cli11
+  - tomlplusplus
+  - fmt
+  - simdjson
+  - nlohmann_json
+  - icu
+  - pcre2
+  - zlib
+  - zstd
+  - xxhash
+  - libbrotlidec
+  - brotli
+  - uchardet
+  - libcurl
+  - openssl
+  - libparquet

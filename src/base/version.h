@@ -1,0 +1,4 @@
+// CMake reads the version from here.
+#pragma once
+
+#define TRIAX_VERSION "0.1.0"
