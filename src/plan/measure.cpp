@@ -241,7 +241,7 @@ launch_microseconds = {launch:.3g}
 overlap = {overlap}
 )",
       fmt::arg("ranks", setup.ranks), fmt::arg("kind", on_gpu ? "cuda" : "cpu"),
-      fmt::arg("memory", static_cast<int64_t>(room.free / room.need / crowding)),
+      fmt::arg("memory", static_cast<int64_t>(room.free / crowding / room.need)),
       fmt::arg("streaming", streaming / crowding / 1e9),
       fmt::arg("dtype", name_of(*setup.config.precision)), fmt::arg("peak", peak / crowding / 1e12),
       fmt::arg("link", link.bytes_per_second / crowding / 1e9),

@@ -25,7 +25,8 @@ bool fits_in_memory(const std::vector<MemoryNeed>& memory, const Layout& layout,
   for (int first = 0; first < layout.ranks(); first += sharing) {
     double need = 0;
     for (int rank = first; rank < std::min(first + sharing, layout.ranks()); ++rank) {
-      need += static_cast<double>(memory[rank / per_stage].reserved);
+      const MemoryNeed& own = memory[rank / per_stage];
+      need += static_cast<double>(own.reserved);
     }
     if (need > static_cast<double>(cluster.memory) * sharing) return false;
   }

@@ -32,7 +32,8 @@ double running_seconds(const Cluster& cluster, const Operation& operation) {
   const Cost cost = cost_of(operation);
   if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second;
   if (const auto* op = std::get_if<Matmul>(&operation)) {
-    const double size = product_size(op->out.rows, op->out.cols, op->a.size() / op->out.rows);
+    const double size =
+        product_size(op->out.rows, op->out.cols, op->transpose_a ? op->a.rows : op->a.cols);
     return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
   }
   const auto* backward = std::get_if<AttentionBackward>(&operation);

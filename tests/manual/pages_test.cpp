@@ -147,7 +147,8 @@ TEST(Manual, LinksLeadSomewhereAndTheReadmeListsEveryPage) {
       const Path target = mark == 0 ? file : file.parent_path() / link.substr(0, mark);
       ASSERT_TRUE(exists(target)) << file << " links to " << link;
       if (mark == std::string::npos) continue;
-      const std::string headings = replace_all(ascii_lowered(read_file(target)), " ", "-");
+      const std::string headings =
+          replace_all(replace_all(ascii_lowered(read_file(target)), "`", ""), " ", "-");
       EXPECT_NE(headings.find("#-" + link.substr(mark + 1) + "\n"), std::string::npos) << link;
     }
   }

@@ -27,8 +27,8 @@ bool is_plain(const AttentionBackward& op) {
   return is_plain(op.forward) && suits_cudnn({op.d_out, op.d_q, op.d_k, op.d_v});
 }
 
-const Attention& forward_of(const Attention& op) { return op; }
-const Attention& forward_of(const AttentionBackward& op) { return op.forward; }
+Attention forward_of(const Attention& op) { return op; }
+Attention forward_of(const AttentionBackward& op) { return op.forward; }
 
 // Half of an operation's sequences or, if it has only one, of its key heads.
 struct Half {
@@ -70,7 +70,7 @@ void AttentionChoice::enqueue_plain(const Pass& op, const Queue& queue) {
   const std::optional<int64_t> bytes = fused_->workspace_bytes(op);
   if (bytes && *bytes <= most_attention_workspace)
     return fused_->run(op, queue.scratch.take(*bytes));
-  const Attention& forward = forward_of(op);
+  const Attention forward = forward_of(op);
   if (!bytes || forward.sequences * forward.kv_heads() == 1) return cuda::enqueue(op, queue);
   for (const int index : {0, 1}) enqueue_plain(Half(forward, index).of(op), queue);
 }
