@@ -25,10 +25,16 @@ pkg_check_modules(crypto REQUIRED libcrypto>=3)
 pkg_check_modules(curl REQUIRED libcurl)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+# Debian's is compiled, and conda-forge's is only headers.
+pkg_check_modules(toml IMPORTED_TARGET tomlplusplus)
+if(NOT toml_FOUND)
+  find_package(tomlplusplus REQUIRED)
+  add_library(PkgConfig::toml ALIAS tomlplusplus::tomlplusplus)
+endif()
 
 if(TRIAX_TESTS)
   find_package(GTest REQUIRED)
