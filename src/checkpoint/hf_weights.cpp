@@ -1,6 +1,6 @@
 #include "checkpoint/hf_weights.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
 // triax completion: scripts with which shells complete the commands and their flags.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <memory>

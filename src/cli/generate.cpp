@@ -1,5 +1,5 @@
 // triax generate: continues a prompt with a model.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

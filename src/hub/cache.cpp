@@ -1,7 +1,7 @@
 #include "hub/cache.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 #include <sys/file.h>
 #include <unistd.h>

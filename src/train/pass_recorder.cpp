@@ -1,6 +1,6 @@
 #include "train/pass_recorder.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace triax {
 

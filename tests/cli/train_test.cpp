@@ -77,6 +77,7 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
   project.train("c", {"train.epochs=0.001", "parallel.pipeline_schedule=interleaved",
                       "validation={sources=[{name='v', paths='tokens/small'}]}"});
   for (const std::string_view key : run_file_keys()) {
+    if (key == "plan.stack") continue;  // training does not read it
     const size_t dot = key.find('.');
     const auto has_key = [&](const char* run) {
       const Config table = Config::load(project / run / "config.toml")[key.substr(0, dot)];

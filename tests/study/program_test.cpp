@@ -147,9 +147,10 @@ labels = [["entailment"], ["non-entailment"]]
   EXPECT_EQ(result["results"][2]["balance"], 0.5);
   EXPECT_EQ(result["results"][2]["by_subcase"].size(), 4);
   EXPECT_EQ(result["results"][2]["by_heuristic"][0]["acc"], result["results"][2]["acc"]);
-  folder_.write("out/hans.json", result.dump());
-  succeed({"report", "out"});
-  EXPECT_THAT(read_file(folder_ / "out/report.html"), HasSubstr("</i>subcase same, balance 0.5"));
+  folder_.write("shown/hans.json", result.dump());
+  succeed({"report", "shown"});
+  EXPECT_THAT(read_file(folder_ / "shown/report.html"),
+              HasSubstr("</i>subcase other, balance 0.5"));
   Words split = fitting;
   split.insert(split.end(), {"--tensor", "2", "--pipeline", "2"});
   expect_same_study(succeed(study, split), result);

@@ -4,7 +4,7 @@
 // Several communicators on one GPU can deadlock unless their kernels start in the order of the
 // calls, which NCCL_LAUNCH_ORDER_IMPLICIT ensures. triax's own order is safe even if every call
 // waits for the one before it.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nccl.h>
 
 #include <algorithm>
