@@ -1,5 +1,6 @@
 # Finds what the GPU plug-ins need. Each is built only if its libraries are there.
 option(TRIAX_CUDA "Build the GPU plug-ins if CUDA is found" ON)
+option(TRIAX_NVCC "Compile the kernels for GPUs; the linter sees them through the emulator" ON)
 set(TRIAX_CUDNN_FRONTEND ${PROJECT_SOURCE_DIR}/build/cudnn-frontend/include
     CACHE PATH "The folder of cudnn_frontend.h, which ./run fetches")
 
@@ -12,8 +13,7 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-# The linter sees the kernels through the emulator.
-if(NOT CMAKE_UNITY_BUILD)
+if(TRIAX_NVCC)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "Machine code, and PTX for the last")
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})

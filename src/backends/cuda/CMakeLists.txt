@@ -15,7 +15,7 @@ endif()
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
 add_library(triax_kernels OBJECT ${kernels})
 target_link_libraries(triax_kernels PUBLIC triax_cuda_runtime)
-set_target_properties(triax_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(triax_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
 # A kernel that spills registers does not compile.
 target_compile_options(triax_kernels PRIVATE --expt-relaxed-constexpr
                        -Xptxas=--warn-on-spills,--warning-as-error)
