@@ -4,6 +4,7 @@ channels: [conda-forge]
 dependencies:
   - gcc=14
   - gxx=14
+  - binutils
   - cmake
   - ninja
   - pkg-config
@@ -20,7 +21,6 @@ dependencies:
   - zlib
   - zstd
   - xxhash
-  - libbrotlidec
   - brotli
   - uchardet
   - libcurl
