@@ -63,8 +63,7 @@ void take_plain_text(RawRecord& record, Document& document) {
 
 }  // namespace
 
-Parser::Parser(const Source& source)
-    : source_(source), json_(source.text_field, "the source's text_field") {}
+Parser::Parser(const Source& source) : json_(source.text_field, "the source's text_field") {}
 
 std::string_view Parser::parse(RawRecord& record, Document& document) {
   document.id = made_up_id(record);
@@ -77,7 +76,7 @@ std::string_view Parser::take_text(RawRecord& record, Document& document) {
     case RawRecord::Kind::json: {
       const std::string_view json(record.bytes.data(), record.bytes.size() - json_padding);
       document.text = json_.text_of(json);
-      take_members(json, source_.text_field, document);
+      take_members(json, json_.field_used(), document);
       return {};
     }
     case RawRecord::Kind::text:

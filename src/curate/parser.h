@@ -21,7 +21,6 @@ class Parser {
  private:
   std::string_view take_text(RawRecord& record, Document& document);
 
-  const Source& source_;
   JsonTextReader json_;
 };
 

@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "text/byte_source.h"
 #include "text/text_stream.h"
+#include "text/text_tools.h"
 
 namespace triax {
 namespace {
@@ -78,6 +79,13 @@ std::string describe_fields(simdjson::dom::object record) {
   return names.empty() ? "none" : format_list(names, "and");
 }
 
+std::string_view in_its_own_case(const std::string& name, simdjson::dom::object record) {
+  for (const auto field : record) {
+    if (ascii_lowered(field.key) == ascii_lowered(name)) return field.key;
+  }
+  return name;
+}
+
 }  // namespace
 
 struct JsonTextReader::Parser : simdjson::dom::parser {};
@@ -102,7 +110,9 @@ std::string_view JsonTextReader::text_of(std::string_view record) {
     throw DamageError("the record is not a JSON object; write it as {{\"{}\": \"...\"}}", field_);
   }
   simdjson::dom::element value;
-  if (object[field_].get(value) != simdjson::SUCCESS) {
+  field_used_ = field_;
+  if (object[field_].error() != simdjson::SUCCESS) field_used_ = in_its_own_case(field_, object);
+  if (object[field_used_].get(value) != simdjson::SUCCESS) {
     throw DamageError("the record has no field \"{}\" (it has {}); name one with {}", field_,
                       describe_fields(object), setting_);
   }

@@ -21,9 +21,13 @@ class JsonTextReader {
   // Valid UTF-8, which lasts until the next call. Throws DamageError.
   std::string_view text_of(std::string_view record);
 
+  // As that record spelled it. If none is spelled as asked, the case of its letters may differ.
+  std::string_view field_used() const { return field_used_; }
+
  private:
   struct Parser;
   std::string field_;
+  std::string_view field_used_;
   std::string setting_;
   std::unique_ptr<Parser> parser_;
 };

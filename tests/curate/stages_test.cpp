@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "curation.h"
+#include "support/compressing.h"
 #include "text/text_tools.h"
-#include "web/compressing.h"
 
 namespace triax::testing {
 namespace {

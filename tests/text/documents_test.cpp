@@ -2,10 +2,9 @@
 #include "text/documents.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
-#include <zstd.h>
 
 #include "base/random.h"
+#include "support/compressing.h"
 #include "text/text_support.h"
 
 namespace triax::testing {
@@ -56,26 +55,6 @@ Collected collect(const Path& name, std::string_view bytes, const ReadOptions& o
   return all;
 }
 
-std::string gzip(std::string bytes) {
-  z_stream stream{};
-  deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
-  std::string packed(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
-  stream.avail_in = bytes.size();
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = packed.size();
-  deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
-}
-
-std::string zstd(std::string_view bytes) {
-  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
-  packed.resize(ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1));
-  return packed;
-}
-
 std::string utf16(std::u16string_view text, bool big_endian) {
   std::string bytes;
   for (const char16_t unit : u"\ufeff" + std::u16string(text)) {
@@ -109,9 +88,10 @@ TEST(JsonDocuments, EveryFormGivesTheSameDocuments) {
       replaced(clean, "1", "[NaN, -Infinity, 123456789012345678901234567890]"),
       clean + R"({"text": ""})",
       utf16(wide, false),
-      gzip(utf16(wide, true)),
-      gzip(clean.substr(0, 9)) + gzip("") + gzip(clean.substr(9)) + std::string(9, '\0'),
-      zstd(clean.substr(0, 9)) + zstd(clean.substr(9))};
+      gzip_member(utf16(wide, true)),
+      gzip_member(clean.substr(0, 9)) + gzip_member("") + gzip_member(clean.substr(9)) +
+          std::string(9, '\0'),
+      zstd_frame(clean.substr(0, 9)) + zstd_frame(clean.substr(9))};
   for (const char* name : {"a b.jsonl", "a.JSON.gz", "no-ending"}) {
     for (const std::string& form : forms) {
       EXPECT_EQ(collect(name, form).documents, (Documents{"é \"]}😀", "b\r\n😀"})) << form;
@@ -148,7 +128,7 @@ TEST(JsonDocuments, DamageIsFatalWithItsLineOrSkippedAndCounted) {
 TEST(JsonDocuments, DamagedCompressionKeepsOnlyWholeRecords) {
   const std::string lines = numbered_records(30'000);
   const Documents all = collect("a.jsonl", lines).documents;
-  for (const std::string& packed : {gzip(lines), zstd(lines)}) {
+  for (const std::string& packed : {gzip_member(lines), zstd_frame(lines)}) {
     EXPECT_EQ(collect("a.jsonl", packed).documents, all);
     const std::string cut = packed.substr(0, packed.size() / 2);
     EXPECT_THAT(refusal([&] { collect("a.jsonl", cut); }), HasSubstr("data is cut off"));
@@ -214,7 +194,7 @@ TEST(PlainDocuments, DamageIsReportedByLine) {
   EXPECT_THAT(refusal([] { collect("a.bin", std::string("\177ELF\0\0", 6)); }),
               HasSubstr("not text"));
 
-  const std::string packed = gzip(lines);
+  const std::string packed = gzip_member(lines);
   const std::string cut = packed.substr(0, packed.size() - 100);
   const Documents kept = collect("a.txt.gz", cut, {.skip_damaged = true}).documents;
   ASSERT_EQ(kept.size(), 1);
@@ -222,7 +202,7 @@ TEST(PlainDocuments, DamageIsReportedByLine) {
 }
 
 TEST(PlainDocuments, TextWithNoPlaceToCutIsRefusedAtTheLimit) {
-  const std::string endless = repeated(zstd(std::string(1 << 20, '^')), 10'000);
+  const std::string endless = repeated(zstd_frame(std::string(1 << 20, '^')), 10'000);
   EXPECT_THAT(refusal([&] { collect("a.txt", endless); }), HasSubstr("limit of 64"));
 }
 
@@ -230,8 +210,8 @@ TEST(TableDocuments, EveryDialectGivesTheSameText) {
   const Documents wanted = {"one, \"two\"\nthree", "é"};
   const std::string csv = "id,text\n1,\"one, \"\"two\"\"\nthree\"\n2,é\n";
   for (const std::string& form :
-       {csv, gzip(csv), "\xef\xbb\xbf" + csv, "sep=,\n" + csv, "\n\n" + csv + ",\n\n",
-        std::string("id;text;\r\n1;\"one, \"\"two\"\"\r\nthree\";\r\n2;é;"),
+       {csv, gzip_member(csv), "\xef\xbb\xbf" + csv, "sep=,\n" + csv, "\n\n" + csv + ",\n\n",
+        std::string("ID;Text;\r\n1;\"one, \"\"two\"\"\r\nthree\";\r\n2;é;"),
         std::string("\"id\", \"text\"\n1, \"one, \"\"two\"\"\nthree\"\n2, é\n"),
         utf16(u"text\tid\n\"one, \"\"two\"\"\nthree\"\t1\né\t2\n", true)}) {
     EXPECT_EQ(collect("a.csv", form).documents, wanted) << form;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "compressing.h"
+#include "support/compressing.h"
 #include "support/support.h"
 
 namespace triax::testing {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "compressing.h"
+#include "support/compressing.h"
 #include "support/support.h"
 #include "web/http.h"
 

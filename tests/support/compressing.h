@@ -1,4 +1,4 @@
-// Makes the compressed data that the tests of WARC files and HTTP bodies read.
+// Makes the compressed data for tests of readers.
 #pragma once
 
 #include <zlib.h>
