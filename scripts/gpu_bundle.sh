@@ -13,7 +13,9 @@ if [[ ! -e build/lib/triax/libtriax_cuda.so ]]; then
   exit 1
 fi
 ninja -C build -j "$(nproc)" gpu_test
-programs+=(build/lib/triax/*.so)
+for plugin in build/lib/triax/libtriax_{cuda,cudnn,nccl}.so; do
+  [[ ! -e $plugin ]] || programs+=("$plugin")
+done
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
