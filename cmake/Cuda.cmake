@@ -18,11 +18,12 @@ if(TRIAX_NVCC)
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "Machine code, and PTX for the last")
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+  enable_language(CUDA)
+  # CMake knows nvcc's C++20 flag only from 3.25.2, so its check of the compiler must come first.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
   set(CMAKE_CUDA_EXTENSIONS OFF)
-  enable_language(CUDA)
-  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it from 3.25.2
 endif()
 
 find_path(TRIAX_CUDNN_HEADERS cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
