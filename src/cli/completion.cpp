@@ -65,16 +65,19 @@ if [[ $funcstack[1] == _triax ]]; then _triax; else compdef _triax triax; fi
 }
 
 std::string fish_script() {
-  std::string script;
+  std::string script = R"sh(function __triax_line_is
+  set -l words (commandline -opc)[2..-1]
+  string match -q -- $argv[1] "$(string join '' -- $words' ')"
+end
+)sh";
   for (const auto& [start, words] : next_words()) {
     for (const std::string& word : words) {
       const bool is_flag = word.starts_with("--");
+      // Each word of the line ends in a space, so that "tokenize " does not match "tokenizer ".
       const std::string pattern =
-          "triax" + (start.empty() ? "" : " " + start) + (is_flag && !start.empty() ? "*" : "");
-      script += fmt::format(
-          "complete -c triax -n 'string match -q \"*{}\" -- \"$(commandline -opc | string join \" "
-          "\")\"' {}\n",
-          pattern, is_flag ? "-l " + word.substr(2) : "-f -a " + word);
+          (start.empty() ? "" : start + " ") + (is_flag && !start.empty() ? "*" : "");
+      script += fmt::format("complete -c triax -n '__triax_line_is \"{}\"' {}\n", pattern,
+                            is_flag ? "-l " + word.substr(2) : "-f -a " + word);
     }
   }
   return script;

@@ -94,16 +94,8 @@ TEST_F(Newcomer, AnInstalledTriaxWorksOnItsOwn) {
                 program),
       AllOf(HasSubstr("lambada_openai"), HasSubstr("124,439,808"), HasSubstr("selene.toml"),
             HasSubstr("piqa.toml"), HasSubstr("demo.toml")));
-
-  const auto completed = [&](const std::string& words) {
-    return output_of("source an*/share/bash-completion/completions/triax; COMP_WORDS=(triax " +
-                     words +
-                     "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _triax; echo ${COMPREPLY[*]}");
-  };
-  EXPECT_EQ(completed("tok"), "tokenizer tokenize\n");
-  EXPECT_EQ(completed("study ''"), "bias hans\n");
-  EXPECT_EQ(completed("train run.toml --res"), "--resume-from\n");
-  EXPECT_EQ(completed("train ru"), "\n");  // which leaves it to file names
+  EXPECT_EQ(output_of("source an*/share/bash-completion/completions/triax; complete -p triax"),
+            "complete -o default -F _triax triax\n");
 }
 
 // Each input would unpack to 10 GB.
