@@ -65,7 +65,12 @@ std::string read_whole_text(const Path& file) {
   return text;
 }
 
+size_t sep_line_size(std::string_view text) {
+  return text.starts_with("sep=") && text.find('\n') == 5 ? 6 : 0;
+}
+
 char guess_delimiter(std::string_view text) {
+  if (const size_t size = sep_line_size(text)) return text[size - 2];
   const std::string_view line = first_line(text);
   return std::ranges::max({'\t', ',', ';'}, {},
                           [&](char delimiter) { return std::ranges::count(line, delimiter); });
@@ -123,9 +128,11 @@ void fit_to_columns(std::vector<std::string>& cells, size_t columns, int64_t hea
 }
 
 std::vector<DelimitedRow> parse_delimited(std::string_view text, char delimiter, const Path& file) {
+  const size_t skipped = sep_line_size(text);
+  text.remove_prefix(skipped);
   const RowParser parser(text, delimiter);
   std::vector<DelimitedRow> rows;
-  for (int64_t line = 1; !text.empty();) {
+  for (int64_t line = skipped > 0 ? 2 : 1; !text.empty();) {
     DelimitedRow row{.line = line};
     try {
       const size_t size = *parser.parse(text, true, row.cells);

@@ -23,7 +23,11 @@ struct DelimitedRow {
   std::vector<std::string> cells;
 };
 
-// Tab, comma or semicolon: the one that the first line has most of, in that order among equals.
+// The size of the line with which Excel states a delimiter, such as "sep=;", if it starts `text`.
+size_t sep_line_size(std::string_view text);
+
+// The one stated in that line. Else tab, comma or semicolon: the one that the first line has most
+// of, in that order among equals.
 char guess_delimiter(std::string_view text);
 
 // Takes rows off a table's text, which may come piece by piece. A cell in double quotes may hold

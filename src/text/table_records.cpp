@@ -88,13 +88,9 @@ class DelimitedRecords final : public TableRecords {
           "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as CSV in "
           "UTF-8");
     }
-    char delimiter = guess_delimiter(buffer_);
-    if (buffer_.starts_with("sep=") && buffer_.find('\n') == 5) {  // Excel's way to say it
-      delimiter = buffer_[4];
-      taken_ = 6;
-      ++line_;
-    }
-    parser_.emplace(rest(), delimiter);
+    taken_ = sep_line_size(buffer_);
+    if (taken_ > 0) ++line_;
+    parser_.emplace(rest(), guess_delimiter(buffer_));
     if (!read_row()) return;
     header_line_ = row_line_;
     for (const std::string& name : column_names(cells_)) {

@@ -201,7 +201,8 @@ TEST(Lexicons, ScaleTables) {
   const TemporaryFolder folder;
   for (const char* text :
        {"good,2.5\nbad,-5\n", "Good\t+2\ngood\t3\nbad\t-5", "term;value\ngood;2,5\nbad;−5\n",
-        "score,note,word\n2.5,x,good\n-5,y,bad\n", R"({"good": 2.5, "bad": -5})"}) {
+        "score,note,word\n2.5,x,good\n-5,y,bad\n", "sep=;\ngood;2,5\nbad;-5\n",
+        R"({"good": 2.5, "bad": -5})"}) {
     const Path file = folder.write("lexicon", text);
     EXPECT_EQ(Lexicon::read(file).score("good"), 50) << text;
     EXPECT_EQ(Lexicon::read(file, 10).score("bad"), -50) << text;

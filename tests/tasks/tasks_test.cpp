@@ -122,6 +122,7 @@ TEST(Sets, BoolQ) {
                 {"number.jsonl", "\xef\xbb\xbf\r\n" + start + "\"label\": 1}\r\n\r\n"},
                 {"array.json", "[\n  " + start + "\n  \"label\": \"true\"}\n]"},
                 {"typed.csv", "Question, Label, Passage\nq, TRUE, \"P\"\n"},
+                {"excel.csv", "sep=|\r\nquestion|label|passage\r\nq|TRUE|P\r\n"},
                 {"a.csv", "question,answer,passage\nq,True,P"}},
                {"P\nQuestion: q?\nAnswer:| no", "P\nQuestion: q?\nAnswer:| yes*"});
 }
@@ -226,6 +227,7 @@ TEST(Data, FaultsAreRefusedWithTheirPlace) {
   EXPECT_THAT(fault("a.csv", "goal,sol1,sol2,label\n\"x\ny\",a,b,0\nx, y,a,b,0\n"),
               HasSubstr("a.csv:4: the row has 5 cells"));
   EXPECT_THAT(fault("a.csv", "goal,label\n\"x,0\n"), HasSubstr("a.csv:2: a quoted cell"));
+  EXPECT_THAT(fault("a.csv", "sep=,\ngoal,label\n\"x,0\n"), HasSubstr("a.csv:3: a quoted cell"));
 }
 
 TEST(TaskFiles, AUsersOwnTakesLabelsAsIndexesLettersOrTexts) {
