@@ -22,9 +22,13 @@ function(triax_tests name)
   target_compile_options(${name}_test PRIVATE -O1)
   set_target_properties(${name}_test PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  set(seconds_until_hung 600)
+  if(TRIAX_SANITIZE)
+    set(seconds_until_hung 3600)  # sanitized kernels are about 75 times as slow
+  endif()
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
                        DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
+                       PROPERTIES TIMEOUT ${seconds_until_hung} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 # triax_plugin(TARGET FILE FOLDER library...) links libtriax_FILE.so, which exports one function.
