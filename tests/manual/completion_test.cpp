@@ -1,5 +1,5 @@
 // The completion scripts, each in its own shell.
-#include "cli/project.h"
+#include "support/support.h"
 
 namespace triax::testing {
 namespace {

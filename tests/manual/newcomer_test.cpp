@@ -96,6 +96,10 @@ TEST_F(Newcomer, AnInstalledTriaxWorksOnItsOwn) {
             HasSubstr("piqa.toml"), HasSubstr("demo.toml")));
   EXPECT_EQ(output_of("source an*/share/bash-completion/completions/triax; complete -p triax"),
             "complete -o default -F _triax triax\n");
+  output_of(
+      "cd an*/share; triax completion bash | cmp - bash-completion/completions/triax; "
+      "triax completion zsh | cmp - zsh/site-functions/_triax; "
+      "triax completion fish | cmp - fish/vendor_completions.d/triax.fish");
 }
 
 // Each input would unpack to 10 GB.
