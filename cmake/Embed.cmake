@@ -1,6 +1,6 @@
-# triax_embed(TARGET FUNCTION PATTERN...) compiles the files that the patterns match into TARGET,
-# which declares `std::span<const EmbeddedFile> FUNCTION();` in namespace triax (base/embedded.h).
-function(triax_embed target function)
+# triax_embed(TARGET GROUP FUNCTION PATTERN...) compiles the files that the patterns match into
+# TARGET, which declares `std::span<const EmbeddedFile> FUNCTION();` in namespace triax::GROUP.
+function(triax_embed target group function)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(rows "")
@@ -15,7 +15,7 @@ function(triax_embed target function)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
 #include "base/embedded.h"
 
-namespace triax {
+namespace triax::@group@ {
 
 std::span<const EmbeddedFile> @function@() {
   static constexpr EmbeddedFile files[] = {
@@ -23,7 +23,7 @@ std::span<const EmbeddedFile> @function@() {
   return files;
 }
 
-}  // namespace triax
+}  // namespace triax::@group@
 ]])
   target_sources(${target} PRIVATE ${source})
 endfunction()

@@ -43,7 +43,7 @@ endfunction()
 
 # Adds each folder below the current one that has a CMakeLists.txt.
 function(triax_add_folders)
-  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt */*/*/CMakeLists.txt)
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH folder)
     add_subdirectory(${folder})

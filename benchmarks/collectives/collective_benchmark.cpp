@@ -6,15 +6,17 @@
 #include <functional>
 #include <vector>
 
-#include "backends/cpu/cpu.h"
 #include "base/arithmetic.h"
 #include "base/progress.h"
-#include "comm/host.h"
-#include "transports/mpi/mpi.h"
-#include "transports/threads/threads.h"
+#include "runtime/backends/cpu/cpu.h"
+#include "runtime/comm/host.h"
+#include "runtime/transports/mpi/mpi.h"
+#include "runtime/transports/threads/threads.h"
 
 namespace triax {
 namespace {
+
+using namespace runtime;
 
 constexpr int64_t hidden = 768;
 constexpr int64_t layers = 12;

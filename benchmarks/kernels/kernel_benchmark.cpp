@@ -11,13 +11,15 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/cpu/cpu.h"
 #include "base/error.h"
 #include "base/random.h"
-#include "device/cost.h"
+#include "runtime/backends/cpu/cpu.h"
+#include "runtime/device/cost.h"
 
 namespace triax {
 namespace {
+
+using namespace runtime;
 
 struct Shape {
   const char* name;

@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/cpu.h"
 #include "base/machine.h"
 #include "base/progress.h"
+#include "runtime/backends/cpu/cpu.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -137,7 +137,7 @@ double peak_gflops(Loop loop) {
 
 int main() {
   try {
-    const triax::Loops loops = triax::loops_for(triax::cpu_instruction_sets().front());
+    const triax::Loops loops = triax::loops_for(triax::runtime::cpu_instruction_sets().front());
     const double fp32 = triax::peak_gflops(loops.fp32);
     const std::string bf16 =
         loops.bf16 != nullptr ? fmt::format("{:.1f}", triax::peak_gflops(loops.bf16)) : "null";

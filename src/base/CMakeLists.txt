@@ -1,2 +1,3 @@
-triax_module(base LINKS PkgConfig::toml PkgConfig::xxhash ICU::uc ${CMAKE_DL_LIBS})
+triax_module(base LINKS PkgConfig::toml PkgConfig::xxhash ICU::uc simdjson::simdjson
+                         ${CMAKE_DL_LIBS})
 target_link_libraries(triax_base PUBLIC fmt::fmt Threads::Threads)

@@ -14,7 +14,7 @@ struct Region {
   Range cols;
 };
 
-struct Piece {
+struct TensorSlice {
   std::string name;
   int64_t rows = 0;  // of the whole matrix; a vector has one column
   int64_t cols = 0;

@@ -3,15 +3,17 @@
 
 #include <cmath>
 
-#include "backends/reference/reference.h"
 #include "base/format.h"
 #include "base/line_log.h"
 #include "base/random.h"
-#include "device/arena.h"
+#include "runtime/backends/reference/reference.h"
+#include "runtime/device/arena.h"
 #include "support/support.h"
 
 namespace triax::testing {
 namespace {
+
+using namespace runtime;
 
 TEST(Bf16Rounding, IsToNearestEvenAndKeepsNan) {
   EXPECT_EQ(to_float(to_bf16(1 + 0x1p-8F)), 1);

@@ -3,11 +3,13 @@
 #include <string>
 
 #include "base/hash.h"
-#include "checkpoint/manifest.h"
 #include "fuzzing.h"
+#include "model/checkpoint/manifest.h"
 
 namespace triax {
 namespace {
+
+using namespace model;
 
 void read_manifest(std::string_view bytes) {
   const std::string rest(bytes.substr(bytes.find('\n') + 1));
@@ -17,7 +19,7 @@ void read_manifest(std::string_view bytes) {
 
   std::map<std::string, int64_t> elements;
   for (const SavedFile& file : manifest.files) {
-    for (const auto& [matrix, region] : file.pieces) {
+    for (const auto& [matrix, region] : file.slices) {
       elements[matrix] += region.rows.size() * region.cols.size();
     }
   }

@@ -1,9 +1,11 @@
 // Fuzzes the parser of safetensors headers.
-#include "checkpoint/safetensors.h"
 #include "fuzzing.h"
+#include "model/checkpoint/safetensors.h"
 
 namespace triax {
 namespace {
+
+using namespace model;
 
 void read_safetensors(std::string_view bytes) {
   const int64_t size = std::ssize(bytes);

@@ -1,9 +1,11 @@
 // Fuzzes the parser of a token file's .idx.
-#include "data/token_index.h"
+#include "corpus/tokens/token_index.h"
 #include "fuzzing.h"
 
 namespace triax {
 namespace {
+
+using namespace corpus;
 
 // Entries are checked as they are used, so documents are read before the check of them all.
 void read_token_index(std::string_view bytes) {

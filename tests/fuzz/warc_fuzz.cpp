@@ -4,13 +4,15 @@
 
 #include <set>
 
+#include "base/unicode.h"
+#include "corpus/web/http.h"
+#include "corpus/web/warc.h"
 #include "fuzzing.h"
-#include "text/unicode.h"
-#include "web/http.h"
-#include "web/warc.h"
 
 namespace triax {
 namespace {
+
+using namespace corpus;
 
 void read_http_response(std::string_view block, bool truncated) {
   try {

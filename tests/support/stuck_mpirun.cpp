@@ -18,7 +18,7 @@
 namespace triax::testing {
 namespace {
 
-// How long mpirun may outlive its last rank. tests/faults/jobs.py has the same rule.
+// How long mpirun may outlive its last rank. tests/app/faults/jobs.py has the same rule.
 constexpr int stuck_seconds = 10;
 
 struct Process {

@@ -8,11 +8,13 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "hub/hub.h"
+#include "model/load/find_model.h"
 #include "support/stuck_mpirun.h"
 
 namespace triax::testing {
 namespace {
+
+using namespace model;
 
 const HubSettings users_hub_settings = [] {
   HubSettings settings = HubSettings::from_environment();

@@ -1,0 +1,206 @@
+// triax generate: continues a prompt with a model.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <memory>
+
+#include "app/cli/command.h"
+#include "app/cli/dialogue.h"
+#include "app/cli/model_launch.h"
+#include "base/error.h"
+#include "base/json_string.h"
+#include "base/unicode.h"
+#include "corpus/records/text_stream.h"
+#include "model/infer/prompt.h"
+#include "runtime/comm/host.h"
+
+namespace triax::app {
+namespace {
+
+constexpr int64_t most_samples = 1'000'000;
+constexpr int64_t most_prompt_bytes = int64_t{64} << 20;
+
+struct GenerateFlags {
+  ModelFlags model;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  model::GenerateOptions options;
+  bool special_tokens = false;
+  bool interactive = false;
+  bool json = false;
+};
+
+void check_generate_flags(const GenerateFlags& flags) {
+  const auto require = [](bool holds, const char* message) {
+    if (!holds) throw InputError(message);
+  };
+  const model::GenerateOptions& options = flags.options;
+  const model::Sampling& sampling = options.sampling;
+  require(flags.prompt || flags.prompt_file || flags.interactive,
+          "--prompt is required, or --prompt-file or --interactive");
+  require(!flags.prompt || !flags.prompt_file, "--prompt and --prompt-file are both set; keep one");
+  require(!find_invalid_utf8(flags.prompt.value_or("")), "--prompt is not UTF-8");
+  require(options.max_tokens >= 1, "--max-tokens must be at least 1");
+  require(options.samples >= 1 && options.samples <= most_samples,
+          "--samples must be from 1 to 1,000,000");
+  require(std::isfinite(sampling.temperature) && sampling.temperature >= 0,
+          "--temperature must be 0 or more");
+  require(sampling.top_k >= 0, "--top-k must be at least 1, or 0 for no limit");
+  require(sampling.top_p > 0 && sampling.top_p <= 1, "--top-p must be above 0 and at most 1");
+  for (const std::string& stop : options.stop_strings) {
+    require(!stop.empty() && !find_invalid_utf8(stop), "--stop must be UTF-8, and not empty");
+  }
+}
+
+// Editors end a file with a line end, which its author does not mean as part of the prompt.
+std::string read_prompt_file(const Path& path) {
+  std::string text;
+  for (corpus::TextStream stream(path); stream.append_to(text);) {
+    if (std::ssize(text) > most_prompt_bytes) {
+      throw InputError("{}: is longer than 64 MiB, which is the limit of a prompt", path.string());
+    }
+  }
+  if (const auto place = find_invalid_utf8(text)) {
+    throw InputError("{}:{}: is not UTF-8; save the file as UTF-8", path.string(),
+                     1 + std::count(text.begin(), text.begin() + *place, '\n'));
+  }
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+void check_prompt_fits(const std::vector<int32_t>& ids, const model::ModelConfig& model) {
+  if (std::ssize(ids) <= model.max_positions) return;
+  throw InputError("the prompt has {} tokens, but the model sees at most {}; shorten it",
+                   ids.size(), model.max_positions);
+}
+
+std::string samples_as_json(const std::string& prompt,
+                            const std::vector<model::Continuation>& samples) {
+  constexpr std::string_view endings[] = {"max_tokens", "stop_string", "end_of_document"};
+  std::vector<std::string> objects;
+  objects.reserve(samples.size());
+  for (const model::Continuation& sample : samples) {
+    objects.push_back(fmt::format(R"({{"text":{},"tokens":[{}],"ending":"{}"}})",
+                                  json_string(sample.text), fmt::join(sample.tokens, ","),
+                                  endings[static_cast<size_t>(sample.ending)]));
+  }
+  return fmt::format("{{\"prompt\":{},\"samples\":[{}]}}\n", json_string(prompt),
+                     fmt::join(objects, ","));
+}
+
+// One rank's side of the command.
+class Writer {
+ public:
+  Writer(const GenerateFlags& flags, const model::StoredModel& stored, model::LanguageModel& model,
+         runtime::Group& world)
+      : flags_(flags), stored_(stored), model_(model), world_(world), options_(flags.options) {
+    options_.seed = flags.model.seed;
+  }
+
+  // Prints the samples, the first as it is made, and gives their whole texts. A text that has
+  // outgrown the model is seen from its end.
+  std::vector<std::string> continue_text(const std::string& text) {
+    std::vector<int32_t> ids = model::encode_prompt(text, stored_, flags_.special_tokens);
+    const int64_t most = stored_.config.max_positions;
+    if (std::ssize(ids) > most) ids.erase(ids.begin(), ids.end() - ceil_div(most, 2));
+
+    const auto print_plain = [&](std::string_view part) { print(flags_.json ? "" : part); };
+    print_plain(heading(0) + text);
+    const std::vector<model::Continuation> samples = model_.generate(ids, options_, print_plain);
+    print_plain("\n");
+    std::vector<std::string> texts;
+    texts.reserve(samples.size());
+    for (const model::Continuation& sample : samples) texts.push_back(text + sample.text);
+    for (size_t i = 1; i < texts.size(); ++i) print_plain(heading(i) + texts[i] + "\n");
+    if (flags_.json) print(samples_as_json(text, samples));
+    ++options_.seed;  // so that asking again gives another answer
+    return texts;
+  }
+
+  void converse(const std::optional<std::string>& opening) {
+    Dialogue dialogue(world_);
+    if (opening) dialogue.remember(continue_text(*opening));
+    while (const std::optional<Dialogue::Turn> turn = dialogue.next()) {
+      try {
+        const std::vector<int32_t> ids =
+            model::encode_prompt(turn->text, stored_, flags_.special_tokens);
+        if (!turn->continues) check_prompt_fits(ids, stored_.config);
+      } catch (const InputError& error) {
+        dialogue.decline(error.what());
+        continue;
+      }
+      dialogue.remember(continue_text(turn->text));
+    }
+  }
+
+ private:
+  std::string heading(size_t sample) const {
+    return options_.samples > 1 ? fmt::format("--- sample {} ---\n", sample + 1) : "";
+  }
+
+  void print(std::string_view text) const {
+    if (world_.rank() != 0) return;
+    fmt::print("{}", text);
+    std::fflush(stdout);
+  }
+
+  const GenerateFlags& flags_;
+  const model::StoredModel& stored_;
+  model::LanguageModel& model_;
+  runtime::Group& world_;
+  model::GenerateOptions options_;
+};
+
+int run_generate(const GenerateFlags& flags) {
+  std::optional<std::string> prompt = flags.prompt;
+  const model::StoredModel* stored = nullptr;
+  const auto read_inputs = [&] {
+    check_generate_flags(flags);
+    if (flags.prompt_file) prompt = read_prompt_file(expand_home(*flags.prompt_file));
+  };
+  const auto prepare = [&](const model::StoredModel& model) {
+    stored = &model;
+    if (prompt)
+      check_prompt_fits(model::encode_prompt(*prompt, model, flags.special_tokens), model.config);
+  };
+  const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
+    Writer writer(flags, *stored, model, world);
+    // The file may be /dev/stdin, which a launcher gives to the first process alone.
+    std::optional<std::string> shared;
+    if (prompt) shared = runtime::on_first_rank(world, [&] { return *prompt; });
+    if (flags.interactive) return writer.converse(shared);
+    writer.continue_text(*shared);
+  };
+  return run_model_command(flags.model, {read_inputs, prepare, run_rank});
+}
+
+}  // namespace
+
+Command generate_command() {
+  const auto flags = std::make_shared<GenerateFlags>();
+  model::GenerateOptions& options = flags->options;
+  model::Sampling& sampling = options.sampling;
+  return {
+      .name = "generate",
+      .summary = "Continue a prompt with a model",
+      .example = "triax generate openai-community/gpt2 --prompt \"Once upon a time\" --top-p 0.9",
+      .arguments = with_model_arguments(
+          flags->model,
+          {{"--prompt", &flags->prompt, "The text to continue; it may be empty"},
+           {"--prompt-file", &flags->prompt_file, "A file with that text"},
+           {"--interactive", &flags->interactive, "Read prompts from standard input"},
+           {"--max-tokens", &options.max_tokens, "The most to add (default: 100)"},
+           {"--temperature", &sampling.temperature, "0 takes the likeliest (default: 1)"},
+           {"--top-k", &sampling.top_k, "Sample among the K likeliest tokens"},
+           {"--top-p", &sampling.top_p, "Sample among the likeliest that add up to P"},
+           {"--stop", &options.stop_strings, "End a sample before this text; may be repeated"},
+           {"--samples", &options.samples, "How many to make (default: 1)"},
+           {"--special-tokens", &flags->special_tokens,
+            "Read the likes of <|im_start|> in the prompt as tokens, not as text"},
+           {"--json", &flags->json, "Print a line of JSON for each prompt"}}),
+      .run = [flags] { return run_generate(*flags); }};
+}
+
+}  // namespace triax::app

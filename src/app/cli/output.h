@@ -1,0 +1,32 @@
+// Care for what a command's --output names, so that nothing is replaced unasked or left half made.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "base/files.h"
+
+namespace triax::app {
+
+// Refuses an output that is a folder or one of the inputs, or that exists without `overwrite`.
+// Call it again just before they get their names: another job may have been quicker.
+void check_outputs(const std::vector<Path>& outputs, bool overwrite,
+                   const std::vector<Path>& inputs = {});
+
+// Syncs the files, checks `outputs`, which are their names, once more, and commits them.
+void commit_outputs(std::deque<AtomicFile>& files, const std::vector<Path>& outputs,
+                    bool overwrite);
+
+// Makes a folder and those above it. At the end of the scope it removes those that are still empty.
+class OutputFolder {
+ public:
+  explicit OutputFolder(const Path& folder);
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+ private:
+  std::vector<Path> made_;  // the innermost first
+};
+
+}  // namespace triax::app

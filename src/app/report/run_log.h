@@ -1,0 +1,41 @@
+// What a run folder's logs say, also while the run goes on.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace triax::app::report {
+
+struct LoggedRun {
+  struct Step {
+    int64_t number;
+    double tokens;  // so far
+    double batch_tokens;
+    double loss;
+    double gradient_norm;
+    double lr;
+    double tokens_per_second;
+  };
+  using Curve = std::map<int64_t, double>;  // by step
+
+  Path folder;
+  std::vector<Step> steps;
+  Curve validation;
+  std::map<std::string, Curve> validation_by_set;
+  std::map<std::string, Curve> evaluation;  // by task and metric
+  // The steps of these events.
+  std::vector<int64_t> restarts;
+  std::vector<int64_t> rollbacks;
+  std::vector<int64_t> skips;
+  bool is_finished = false;
+  int64_t damaged_lines = 0;
+
+  double tokens_at(int64_t step) const;
+};
+
+LoggedRun read_logged_run(const Path& folder);
+
+}  // namespace triax::app::report

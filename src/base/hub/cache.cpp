@@ -1,0 +1,191 @@
+#include "base/hub/cache.h"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "base/descriptors.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/hub/shared_library.h"
+#include "base/progress.h"
+
+namespace triax {
+namespace {
+
+bool is_hexadecimal(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+struct Crypto {
+  SharedLibrary library{fmt::format("libcrypto.so.{}", OPENSSL_SHLIB_VERSION)};
+  TRIAX_LIBRARY_FUNCTION(EVP_MD_CTX_new);
+  TRIAX_LIBRARY_FUNCTION(EVP_MD_CTX_free);
+  TRIAX_LIBRARY_FUNCTION(EVP_sha1);
+  TRIAX_LIBRARY_FUNCTION(EVP_sha256);
+  TRIAX_LIBRARY_FUNCTION(EVP_DigestInit);
+  TRIAX_LIBRARY_FUNCTION(EVP_DigestUpdate);
+  TRIAX_LIBRARY_FUNCTION(EVP_DigestFinal);
+};
+
+// Of the kind that the blob has.
+std::string hash_as_blob(int descriptor, const Blob& blob) {
+  const Crypto crypto;
+  const std::shared_ptr<EVP_MD_CTX> state(crypto.EVP_MD_CTX_new(), crypto.EVP_MD_CTX_free);
+  const bool git = is_sha1(blob.hash);
+  if (crypto.EVP_DigestInit(state.get(), git ? crypto.EVP_sha1() : crypto.EVP_sha256()) != 1) {
+    throw Error("libcrypto cannot compute the hash of a download");
+  }
+  const std::string heading = fmt::format("blob {}", blob.bytes);
+  if (git) crypto.EVP_DigestUpdate(state.get(), heading.c_str(), heading.size() + 1);
+  std::string block(1 << 20, '\0');
+  ssize_t count = 0;
+  for (int64_t done = 0; (count = pread(descriptor, block.data(), block.size(), done)) > 0;
+       done += count) {
+    crypto.EVP_DigestUpdate(state.get(), block.data(), count);
+  }
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  unsigned length = 0;
+  crypto.EVP_DigestFinal(state.get(), digest, &length);
+  return fmt::format("{:02x}", fmt::join(digest, digest + length, ""));
+}
+
+// Where the file system has no locks, processes write the same bytes to the same places.
+class BlobLock {
+ public:
+  BlobLock(const Path& path, const std::string& file)
+      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664)) {
+    const Stopwatch waited;
+    bool told = false;
+    while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      if (waited.seconds() > 2 && !std::exchange(told, true)) {
+        note(fmt::format("waiting for another process to download {}", file));
+      }
+      usleep(50'000);
+    }
+  }
+  BlobLock(const BlobLock&) = delete;
+  BlobLock& operator=(const BlobLock&) = delete;
+  ~BlobLock() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+ private:
+  int descriptor_;
+};
+
+void make_cache_folder(const Path& folder) {
+  std::error_code error;
+  if (create_directories(folder, error); error) {
+    throw Error("{}: cannot make this folder: {}; set HF_HUB_CACHE to a place that you can write",
+                folder.string(), error.message());
+  }
+}
+
+std::string cache_name_of(std::string repository) {
+  if (const size_t slash = repository.find('/'); slash != std::string::npos) {
+    repository.replace(slash, 1, "--");
+  }
+  return "models--" + repository;
+}
+
+}  // namespace
+
+bool is_sha1(std::string_view text) { return text.size() == 40 && is_hexadecimal(text); }
+bool is_sha256(std::string_view text) { return text.size() == 64 && is_hexadecimal(text); }
+
+PartialBlob::PartialBlob(Path path, Blob blob)
+    : path_(std::move(path)),
+      blob_(std::move(blob)),
+      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail();
+}
+
+PartialBlob::~PartialBlob() {
+  if (size() == 0) unlink(path_.c_str());
+  close(descriptor_);
+}
+
+int64_t PartialBlob::size() const { return lseek(descriptor_, 0, SEEK_END); }
+
+void PartialBlob::write_at(int64_t offset, std::string_view bytes) {
+  if (!write_all(descriptor_, bytes, offset)) fail();
+}
+
+void PartialBlob::clear() {
+  if (ftruncate(descriptor_, 0) != 0) fail();
+}
+
+bool PartialBlob::is_right() const {
+  return size() == blob_.bytes && hash_as_blob(descriptor_, blob_) == blob_.hash;
+}
+
+void PartialBlob::publish(const Path& path) {
+  if (fsync(descriptor_) != 0) fail();
+  if (rename(path_.c_str(), path.c_str()) != 0 && (errno != ENOENT || !exists(path))) fail();
+}
+
+void PartialBlob::fail() const {
+  throw Error("{}: cannot write: {}", path_.string(), std::strerror(errno));
+}
+
+ModelCache::ModelCache(const Path& cache, const std::string& repository)
+    : folder_(cache / cache_name_of(repository)),
+      locks_(cache / ".locks" / cache_name_of(repository)) {}
+
+std::optional<std::string> ModelCache::find_commit(const std::string& revision) const {
+  if (is_sha1(revision)) return revision;
+  const Path ref = folder_ / "refs" / revision;
+  if (std::error_code ignored; !is_regular_file(ref, ignored)) return std::nullopt;
+  const std::string commit = read_file(ref).substr(0, 40);
+  return is_sha1(commit) ? std::optional(commit) : std::nullopt;
+}
+
+void ModelCache::remember_commit(const std::string& revision, const std::string& commit) const {
+  if (find_commit(revision) == commit) return;
+  const Path ref = folder_ / "refs" / revision;
+  try {
+    make_cache_folder(ref.parent_path());
+    write_file(ref, commit);
+  } catch (const Error& error) {
+    // The model is there all the same, perhaps in a cache that is shared and read-only.
+    if (find_commit(revision) != commit) note(error.what());
+  }
+}
+
+void ModelCache::add(const std::string& commit, const std::string& file, const Blob& blob,
+                     const std::function<void(PartialBlob&)>& download) const {
+  const Path path = folder_ / "blobs" / blob.hash;
+  const Path link = snapshot(commit) / file;
+  for (const Path& folder : {path.parent_path(), link.parent_path(), locks_}) {
+    make_cache_folder(folder);
+  }
+  const BlobLock lock(locks_ / (blob.hash + ".lock"), file);
+  std::error_code error;
+  if (exists(link, error)) return;
+  if (!std::cmp_equal(file_size(path, error), blob.bytes)) {
+    PartialBlob partial(path.string() + ".incomplete", blob);
+    const auto free = space(folder_, error).available;
+    if (!error && free > 0 && std::cmp_greater(blob.bytes - partial.size(), free)) {
+      throw Error(
+          "{}: has {} free, and {} needs {}; make room, or set HF_HUB_CACHE to another place",
+          folder_.string(), format_bytes(free), file, format_bytes(blob.bytes));
+    }
+    download(partial);
+    partial.publish(path);
+  }
+  if (exists(link, error)) return;
+  remove(link, error);  // one that leads nowhere
+  create_symlink("../../blobs/" + blob.hash, link, error);
+  // On a file system without links, the snapshot holds the file itself.
+  if (error && !exists(link)) rename(path, link);
+}
+
+}  // namespace triax

@@ -1,0 +1,55 @@
+// HTTP requests to the Hub, through libcurl.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/hub/hub_settings.h"
+
+namespace triax {
+
+struct HttpRequest {
+  std::string path;  // after the endpoint
+  // Takes the body of a success, with each part's place in the whole. Without it, the request is a
+  // HEAD, which ends at a redirect to another host that already describes the file.
+  std::function<void(int64_t offset, std::string_view bytes)> receive;
+  int64_t first_byte = 0;  // a server may ignore it
+  double patience_seconds = 0;
+};
+
+struct HttpAnswer {
+  long status = 0;                             // 0 if none came
+  std::map<std::string, std::string> headers;  // by their names in lower case
+  std::string failure;                         // empty on success
+  bool may_pass = false;                       // the failure is of a kind worth another try
+
+  std::string header(const std::string& name) const;  // empty if absent
+};
+
+// For one thread. It keeps connections open, and gives the token to the endpoint's host alone.
+class HttpClient {
+ public:
+  explicit HttpClient(const HubSettings& settings);
+  ~HttpClient();
+
+  // Follows redirects. What `receive` throws ends the transfer and is passed on.
+  HttpAnswer send(const HttpRequest& request);
+
+ private:
+  struct Curl;
+  struct Transfer;
+
+  HttpAnswer send_to(const std::string& url, const HttpRequest& request);
+  bool is_endpoint(const std::string& url) const;
+
+  HubSettings settings_;
+  std::unique_ptr<Curl> curl_;
+};
+
+std::string percent_encode(std::string_view text);
+
+}  // namespace triax

@@ -1,0 +1,178 @@
+#include "base/hub/repository.h"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <nlohmann/json.hpp>
+#include <thread>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/progress.h"
+
+namespace triax {
+namespace {
+
+constexpr int hub_tries = 4;  // in a row without progress
+constexpr int64_t hub_json_limit = int64_t{100} << 20;
+constexpr int64_t announced_bytes = int64_t{10} << 20;  // a larger download gets a note
+
+// Null if it is absent. Copying a value would recurse to any depth.
+const nlohmann::json& member_or_null(const nlohmann::json& object, const char* key) {
+  static const nlohmann::json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+std::string text_or_empty(const nlohmann::json& value) {
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+bool is_denial(const HttpAnswer& answer) {
+  return answer.status == 401 || answer.status == 403 || answer.status == 404;
+}
+
+// A large file's answer is a redirect, whose own ETag and length are not the file's.
+std::optional<Blob> blob_described_by(const HttpAnswer& answer) {
+  const auto linked_or = [&](const char* linked, const char* own) {
+    return answer.header(answer.headers.contains(linked) || answer.status != 200 ? linked : own);
+  };
+  Blob blob{.hash = linked_or("x-linked-etag", "etag"), .bytes = -1};
+  if (blob.hash.starts_with("W/")) blob.hash.erase(0, 2);
+  std::erase(blob.hash, '"');
+  const std::string size = linked_or("x-linked-size", "content-length");
+  std::from_chars(size.data(), size.data() + size.size(), blob.bytes);
+  if (blob.bytes < 0 || !(is_sha1(blob.hash) || is_sha256(blob.hash))) return std::nullopt;
+  return blob;
+}
+
+}  // namespace
+
+Repository::Repository(const HubSettings& settings, std::string name)
+    : settings_(settings), name_(std::move(name)), cache_(settings.cache, name_), http_(settings) {}
+
+Listing Repository::list(const std::string& revision, bool insist) {
+  std::string body;
+  const HttpRequest request{
+      .path = fmt::format("/api/models/{}/revision/{}", name_, percent_encode(revision)),
+      .receive =
+          [&](int64_t offset, std::string_view bytes) {
+            if (offset > hub_json_limit) throw Error("{}: the Hub's answer does not end", name_);
+            body.resize(offset);
+            body += bytes;
+          },
+      // Where the cache can stand in, a slow network is not waited for.
+      .patience_seconds =
+          insist ? settings_.answer_seconds : std::min(settings_.answer_seconds, 10.0)};
+  HttpAnswer answer = http_.send(request);
+  // With no answer at all, the likeliest cause is a mistyped path on a machine without a network.
+  if (insist && answer.may_pass && answer.status != 0) answer = send_insisting(request);
+
+  if (answer.header("x-error-code") == "RevisionNotFound") {
+    return {.failure = fmt::format("has no revision \"{}\" of that model", revision)};
+  }
+  if (is_denial(answer)) {
+    return {.failure = fmt::format("has no such model, or keeps it private ({}; HF_TOKEN {})",
+                                   answer.failure,
+                                   settings_.token.empty() ? "is not set" : "does not open it")};
+  }
+  if (!answer.failure.empty()) return {.failure = "cannot be reached: " + answer.failure};
+
+  const auto json = nlohmann::json::parse(body, nullptr, false);
+  Listing listing{.commit = text_or_empty(member_or_null(json, "sha"))};
+  if (!is_sha1(listing.commit)) return {.failure = "gives an answer that is not a model's listing"};
+  for (const auto& sibling : member_or_null(json, "siblings")) {
+    listing.files.insert(text_or_empty(member_or_null(sibling, "rfilename")));
+  }
+  return listing;
+}
+
+void Repository::fetch(const std::string& commit, const std::string& file) {
+  if (std::error_code ignored; exists(cache_.snapshot(commit) / file, ignored)) return;
+  const std::string path = fmt::format("/{}/resolve/{}/{}", name_, commit, percent_encode(file));
+  const HttpAnswer answer =
+      send_insisting({.path = path, .patience_seconds = settings_.answer_seconds});
+  if (!answer.failure.empty()) fail(file, answer);
+  const std::optional<Blob> blob = blob_described_by(answer);
+  if (!blob) fail(file, {.failure = "the server does not give its size and hash"});
+  cache_.add(commit, file, *blob,
+             [&](PartialBlob& partial) { download(path, file, *blob, partial); });
+}
+
+HttpAnswer Repository::send_insisting(const HttpRequest& request) {
+  for (int failures = 1;; ++failures) {
+    HttpAnswer answer = http_.send(request);
+    if (!answer.may_pass || failures == hub_tries) return answer;
+    pause_after(failures);
+  }
+}
+
+void Repository::pause_after(int failures) const {
+  std::this_thread::sleep_for(
+      std::chrono::duration<double>(settings_.retry_seconds * (1 << failures) / 2));
+}
+
+void Repository::fail(const std::string& file, const HttpAnswer& answer) const {
+  if (answer.status == 401 || answer.status == 403) {
+    throw InputError(
+        "{}: {} is withheld ({}); if the model is gated, accept its terms at {}/{} and set "
+        "HF_TOKEN to that account's token",
+        name_, file, answer.failure, settings_.endpoint, name_);
+  }
+  throw Error("{}: cannot download {} from {}: {}; a new try keeps what has come whole or in part",
+              name_, file, settings_.endpoint, answer.failure);
+}
+
+void Repository::download(const std::string& path, const std::string& file, const Blob& blob,
+                          PartialBlob& partial) {
+  if (blob.bytes >= announced_bytes) {
+    note(fmt::format("downloading {} of {} ({})", file, name_, format_bytes(blob.bytes)));
+  }
+  const int64_t kept = partial.size() < blob.bytes ? partial.size() : 0;
+  ProgressBar bar(file, blob.bytes - kept);
+  const auto receive = [&](int64_t offset, std::string_view bytes) {
+    const int64_t end = offset + std::ssize(bytes);
+    if (end > blob.bytes) {
+      partial.clear();
+      fail(file, {.failure = "it is longer than the server said"});
+    }
+    partial.write_at(offset, bytes);
+    if (end > kept) bar.update(end - kept);
+  };
+  // What an earlier process left may be to blame for a wrong hash, so one is forgiven.
+  bool was_wrong = false;
+  for (int failures = 0;;) {
+    const int64_t before = partial.size();
+    HttpAnswer answer;
+    if (before < blob.bytes) answer = http_.send({path, receive, before, settings_.stall_seconds});
+    if (partial.size() >= blob.bytes) {
+      if (partial.is_right()) return;
+      partial.clear();
+      if (std::exchange(was_wrong, true)) fail(file, {.failure = "its hash is wrong"});
+      continue;
+    }
+    if (answer.failure.empty()) answer = {.failure = "it ends early", .may_pass = true};
+    failures = partial.size() > before ? 0 : failures + 1;
+    if (!answer.may_pass || failures == hub_tries) fail(file, answer);
+    pause_after(failures);
+  }
+}
+
+std::set<std::string> shards_named_by(const Path& index) {
+  const auto json = nlohmann::json::parse(read_text_file(index, hub_json_limit), nullptr, false);
+  std::set<std::string> files;
+  for (const auto& file : member_or_null(json, "weight_map")) files.insert(text_or_empty(file));
+  const auto is_shard = [](const std::string& file) {
+    return file.ends_with(".safetensors") && std::ranges::none_of(file, [](unsigned char letter) {
+             return letter < ' ' || letter == '/';
+           });
+  };
+  if (files.empty() || !std::ranges::all_of(files, is_shard)) {
+    throw InputError("{}: its weight_map must name .safetensors files in its own folder",
+                     index.string());
+  }
+  return files;
+}
+
+}  // namespace triax

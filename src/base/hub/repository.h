@@ -1,0 +1,45 @@
+// One model on the Hub: what files it has, and fetching them into the cache.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/hub/cache.h"
+#include "base/hub/http.h"
+
+namespace triax {
+
+struct Listing {
+  std::string commit;
+  std::set<std::string> files;
+  std::string failure;  // why there is none, as the end of a sentence about the Hub
+};
+
+class Repository {
+ public:
+  Repository(const HubSettings& settings, std::string name);
+
+  // `insist` tries again after a failure that may pass.
+  Listing list(const std::string& revision, bool insist);
+
+  // Does nothing if the cache has the file. An interrupted download goes on where it ended.
+  void fetch(const std::string& commit, const std::string& file);
+
+ private:
+  HttpAnswer send_insisting(const HttpRequest& request);
+  void pause_after(int failures) const;
+  [[noreturn]] void fail(const std::string& file, const HttpAnswer& answer) const;
+  void download(const std::string& path, const std::string& file, const Blob& blob,
+                PartialBlob& partial);
+
+  HubSettings settings_;
+  std::string name_;
+  ModelCache cache_;
+  HttpClient http_;
+};
+
+// The files that a model.safetensors.index.json names. None leads out of its folder.
+std::set<std::string> shards_named_by(const Path& index);
+
+}  // namespace triax

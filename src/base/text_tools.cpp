@@ -1,0 +1,92 @@
+#include "base/text_tools.h"
+
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/unicode.h"
+
+namespace triax {
+namespace {
+
+bool is_python_space(int32_t code) {
+  return (code >= 0x1c && code <= 0x1f) ||
+         (code >= 0 && class_of(code) == CharacterClass::whitespace);
+}
+
+}  // namespace
+
+std::string_view strip(std::string_view text) {
+  while (!text.empty() && is_python_space(first_character(text).code)) {
+    text.remove_prefix(first_character(text).bytes);
+  }
+  return strip_end(text);
+}
+
+std::string_view strip_end(std::string_view text) {
+  while (!text.empty()) {
+    size_t last = text.size() - 1;
+    while (last > 0 && is_continuation_byte(text[last])) --last;
+    if (!is_python_space(first_character(text.substr(last)).code)) break;
+    text = text.substr(0, last);
+  }
+  return text;
+}
+
+std::string capitalized(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const Character letter = first_character(text);
+    append_character(result.empty() ? u_totitle(letter.code) : u_tolower(letter.code), result);
+    text.remove_prefix(letter.bytes);
+  }
+  return result;
+}
+
+std::string ascii_lowered(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+size_t character_offset(std::string_view text, int64_t characters) {
+  size_t offset = 0;
+  for (; characters > 0 && offset < text.size(); --characters) {
+    offset += first_character(text.substr(offset)).bytes;
+  }
+  return offset;
+}
+
+std::optional<int64_t> parse_whole_number(std::string_view text) {
+  text = strip(text);
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  text.remove_prefix(end - text.data());
+  const bool whole =
+      text.empty() || (text[0] == '.' && text.find_first_not_of('0', 1) == std::string_view::npos);
+  if (error != std::errc() || !whole) return std::nullopt;
+  return value;
+}
+
+void append_character(int32_t code, std::string& text) {
+  if (code < 0 || code > UCHAR_MAX_VALUE || U_IS_SURROGATE(code)) code = 0xfffd;
+  char bytes[U8_MAX_LENGTH];
+  size_t size = 0;
+  U8_APPEND_UNSAFE(bytes, size, code);
+  text.append(bytes, size);
+}
+
+}  // namespace triax

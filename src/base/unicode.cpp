@@ -1,0 +1,115 @@
+#include "base/unicode.h"
+
+#include <simdjson.h>
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
+#include <unicode/uniset.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace triax {
+namespace {
+
+constexpr std::string_view replacement_character = "\xef\xbf\xbd";
+
+void check_icu(UErrorCode status) {
+  if (U_FAILURE(status)) throw Error("cannot normalise text: {}", u_errorName(status));
+}
+
+const icu::Normalizer2& current_nfc() {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* normalizer = icu::Normalizer2::getNFCInstance(status);
+  check_icu(status);
+  return *normalizer;
+}
+
+const icu::UnicodeSet& unicode_9() {
+  static const icu::UnicodeSet characters = [] {
+    UErrorCode status = U_ZERO_ERROR;
+    icu::UnicodeSet set(u"[:age=9.0:]", status);
+    check_icu(status);
+    set.freeze();
+    return set;
+  }();
+  return characters;
+}
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  const auto length = static_cast<int32_t>(std::min<size_t>(text.size(), U8_MAX_LENGTH));
+  Character character;
+  U8_NEXT(bytes, character.bytes, length, character.code);  // NOLINT(bugprone-inc-dec-*)
+  return character;
+}
+
+CharacterClass class_of(int32_t code) {
+  const uint32_t category = U_GET_GC_MASK(code);
+  if ((category & U_GC_L_MASK) != 0) return CharacterClass::letter;
+  if ((category & U_GC_N_MASK) != 0) return CharacterClass::number;
+  const bool may_be_space = (category & (U_GC_Z_MASK | U_GC_CC_MASK)) != 0;
+  return may_be_space && u_isUWhiteSpace(code) ? CharacterClass::whitespace : CharacterClass::other;
+}
+
+std::optional<size_t> find_invalid_utf8(std::string_view text) {
+  if (simdjson::validate_utf8(text)) return std::nullopt;
+  for (size_t offset = 0; offset < text.size();) {
+    const Character character = first_character(text.substr(offset));
+    if (character.code < 0) return offset;
+    offset += character.bytes;
+  }
+  return std::nullopt;
+}
+
+std::string to_valid_utf8(std::string_view bytes) {
+  if (simdjson::validate_utf8(bytes)) return std::string(bytes);
+  Utf8Stream stream;
+  const std::string text = stream.push(bytes);
+  return text + stream.finish();
+}
+
+std::string_view to_nfc(std::string_view text, std::string& storage) {
+  const icu::StringPiece source(text.data(), static_cast<int32_t>(text.size()));
+  UErrorCode status = U_ZERO_ERROR;
+  if (current_nfc().isNormalizedUTF8(source, status)) return text;
+  storage.clear();
+  icu::StringByteSink<std::string> sink(&storage);
+  icu::FilteredNormalizer2(current_nfc(), unicode_9())
+      .normalizeUTF8(0, source, sink, nullptr, status);
+  check_icu(status);
+  return storage;
+}
+
+bool is_stable_under_nfc(int32_t code) {
+  return u_getCombiningClass(code) == 0 &&
+         u_getIntPropertyValue(code, UCHAR_NFC_QUICK_CHECK) == UNORM_YES;
+}
+
+std::string Utf8Stream::push(std::string_view bytes) {
+  held_ += bytes;
+  std::string text;
+  std::string_view rest = held_;
+  while (!rest.empty()) {
+    const Character character = first_character(rest);
+    const bool unfinished =
+        character.code < 0 && character.bytes == rest.size() && U8_IS_LEAD(rest[0]);
+    if (unfinished) break;
+    text += character.code < 0 ? replacement_character : rest.substr(0, character.bytes);
+    rest.remove_prefix(character.bytes);
+  }
+  held_.erase(0, held_.size() - rest.size());
+  return text;
+}
+
+std::string Utf8Stream::finish() {
+  const bool unfinished = !held_.empty();
+  held_.clear();
+  return std::string(unfinished ? replacement_character : "");
+}
+
+}  // namespace triax

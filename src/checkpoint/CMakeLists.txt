@@ -1,1 +1,0 @@
-triax_module(checkpoint USES model text LINKS nlohmann_json::nlohmann_json)

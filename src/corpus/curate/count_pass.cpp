@@ -1,0 +1,85 @@
+#include "corpus/curate/count_pass.h"
+
+#include <algorithm>
+
+#include "corpus/curate/dedup.h"
+#include "corpus/curate/marks.h"
+
+namespace triax::corpus::curate {
+namespace {
+
+struct CountBatch : DocumentBatch {
+  std::vector<std::optional<Duplicate>> duplicates;
+  std::vector<DocumentHit> hits;
+};
+
+class CountLane : public LaneOf<CountBatch> {
+ public:
+  CountLane(const Job& job, const Parts& parts, const Part& part, const TaskIndex& index)
+      : index_(index),
+        batches_(job, parts, part),
+        duplicates_(duplicates_file_for(job, part), part.documents),
+        file_(hits_file(job, part)) {}
+
+ private:
+  bool read(CountBatch& batch) override {
+    if (!batches_.read(batch)) return false;
+    batch.duplicates = duplicates_.take(batch.numbers);
+    return true;
+  }
+
+  void work(CountBatch& batch) const override {
+    Words words(Words::Ideographs::in_runs);
+    for (int64_t i = 0; i < batch.numbers.size(); ++i) {
+      if (batch.duplicates[i]) continue;
+      std::vector<NgramHit> hits = index_.find(batch.documents[i].text, words);
+      std::ranges::sort(hits, {}, &NgramHit::ngram);
+      hits.erase(std::ranges::unique(hits, {}, &NgramHit::ngram).begin(), hits.end());
+      for (const NgramHit& hit : hits) batch.hits.push_back({batch.numbers.begin + i, hit.ngram});
+    }
+  }
+
+  void deliver(CountBatch& batch) override { file_.write(bytes_of<DocumentHit>(batch.hits)); }
+
+  void finish() override { file_.commit(); }
+
+  const TaskIndex& index_;
+  PartBatches batches_;
+  Marks<Duplicate> duplicates_;
+  FileWriter file_;
+};
+
+// A bit for each n-gram.
+std::string mark_common(const Job& job, const Parts& parts, const TaskIndex& index) {
+  std::vector<int64_t> counts(index.size());
+  std::string bits(ceil_div(index.size(), 8), '\0');
+  for (const Part& part : parts.list) {
+    if (!applies(job.recipe.decontaminate, part.source)) continue;
+    const WorkFile file(hits_file(job, part));
+    for (Cursor<DocumentHit> hits(file, all_records<DocumentHit>(file)); !hits.empty();) {
+      const int64_t ngram = hits.pop().ngram;
+      if (++counts.at(ngram) == job.recipe.decontaminate->common) bits[ngram / 8] |= 1 << ngram % 8;
+    }
+  }
+  return bits;
+}
+
+}  // namespace
+
+std::vector<bool> find_common_ngrams(const Job& job, const Parts& parts, const TaskIndex& index) {
+  job.crew.run("matching tasks", parts.weights(), [&](size_t number) -> std::unique_ptr<Lane> {
+    const Part& part = parts.list[number];
+    if (!applies(job.recipe.decontaminate, part.source)) return nullptr;
+    if (is_there(hits_file(job, part))) return nullptr;
+    return std::make_unique<CountLane>(job, parts, part, index);
+  });
+  const std::string bits =
+      job.crew.run_once("counting n-grams", [&] { return mark_common(job, parts, index); });
+  std::vector<bool> common(index.size());
+  for (size_t ngram = 0; ngram < common.size(); ++ngram) {
+    common[ngram] = (bits[ngram / 8] >> ngram % 8 & 1) != 0;
+  }
+  return common;
+}
+
+}  // namespace triax::corpus::curate

@@ -1,0 +1,161 @@
+#include "corpus/curate/curate.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/machine.h"
+#include "base/progress.h"
+#include "corpus/curate/count_pass.h"
+#include "corpus/curate/dedup.h"
+#include "corpus/curate/output_names.h"
+#include "corpus/curate/read_pass.h"
+#include "corpus/curate/score_pass.h"
+#include "corpus/curate/stats.h"
+#include "corpus/curate/write_pass.h"
+
+namespace triax::corpus::curate {
+namespace {
+
+constexpr int64_t mebibyte = int64_t{1} << 20;
+constexpr int64_t default_memory = 4096 * mebibyte;
+constexpr int64_t program_memory = 48 * mebibyte;     // with its libraries and their tables
+constexpr int64_t memory_per_file = 512;              // in the list of inputs
+constexpr int64_t lane_memory = 8 * mebibyte;         // the buffers of a lane's files
+constexpr int64_t least_batch_memory = 8 * mebibyte;  // of a thread
+
+// What each rank makes for itself before any work starts, so that bad input shows at once.
+struct Preparation {
+  Inputs inputs;
+  std::optional<TaskIndex> index;
+  std::optional<QualityModel> model;
+  std::string description;
+  int threads = 1;
+  int64_t batch_memory = 0;
+};
+
+void share_memory(const Recipe& recipe, int threads, Preparation& prepared) {
+  int64_t fixed = program_memory + (prepared.index ? prepared.index->memory() : 0);
+  for (const InputGroup& group : prepared.inputs.groups) {
+    fixed += std::ssize(group.files) * memory_per_file;
+  }
+  if (prepared.model) fixed += static_cast<int64_t>(file_size(*recipe.quality->model)) * 5 / 4;
+  if (recipe.trains_classifier()) fixed += training_memory({});
+
+  constexpr int64_t per_thread = lane_memory + least_batch_memory;
+  const int64_t least = round_up(std::max(fixed + per_thread, peak_resident_memory()), mebibyte);
+  const int64_t limit =
+      recipe.memory.value_or(std::max(least, std::min(default_memory, available_memory() / 2)));
+  if (limit < least) {
+    throw InputError(
+        R"({}: memory is {}, too little for this recipe; set memory = "{} MiB" or more)",
+        recipe.file.string(), format_bytes(limit), round_up(least / mebibyte + 1, 16));
+  }
+  prepared.threads = static_cast<int>(std::min<int64_t>(threads, (limit - fixed) / per_thread));
+  prepared.batch_memory = limit - fixed - prepared.threads * lane_memory;
+  if (prepared.threads == threads) return;
+  prepared.inputs.notes.push_back(
+      fmt::format("the memory limit allows {} of {} threads", prepared.threads, threads));
+}
+
+Preparation prepare(const Recipe& recipe, int threads) {
+  Preparation prepared{.inputs = find_inputs(recipe)};
+  prepared.description = "format = 1\n" + describe_settings(recipe) + prepared.inputs.description;
+  if (recipe.decontaminate) {
+    prepared.index.emplace(*recipe.decontaminate);
+    prepared.description += "decontaminate.tasks = " + prepared.index->hash() + "\n";
+    for (const std::string& line : prepared.index->notes()) prepared.inputs.notes.push_back(line);
+  }
+  if (recipe.quality && recipe.quality->model) {
+    prepared.model.emplace(*recipe.quality->model, recipe.quality->label);
+  }
+  share_memory(recipe, threads, prepared);
+  return prepared;
+}
+
+// False if nothing is left to do.
+bool start(Crew& crew, Workspace& workspace, const Preparation& prepared, bool overwrite) {
+  const std::string description = crew.run_once("", [&] { return prepared.description; });
+  crew.run_on_all([&] {
+    if (description == prepared.description) return;
+    throw InputError("the ranks see different recipes or inputs; put them on a shared file system");
+  });
+  const auto claim = [&] {
+    const Workspace::State state = workspace.claim(description, overwrite);
+    const std::string folder = workspace.output;
+    if (state == Workspace::State::finished) note(folder + ": the curation is finished");
+    if (state == Workspace::State::resumed) note(folder + ": resuming from its finished parts");
+    if (state == Workspace::State::finished) return "finished";
+    for (const std::string& line : prepared.inputs.notes) note(line);
+    return "";
+  };
+  return crew.run_once("preparing the output", claim).empty();
+}
+
+void join_logs(const Parts& parts, const Path& folder, std::string_view ending, const Path& log) {
+  FileWriter joined(log);
+  std::string block;
+  for (const Part& part : parts.list) {
+    const Path path = part_file(folder / part.name, ending);
+    if (!is_there(path)) continue;
+    const WorkFile file(path);
+    for (int64_t offset = 0; offset < file.size(); offset += std::ssize(block)) {
+      block.resize(std::min(mebibyte, file.size() - offset));
+      file.read(offset, std::ssize(block), block.data());
+      joined.write(block);
+    }
+  }
+  joined.commit();
+}
+
+void conclude(const Job& job, const Parts& parts, Totals totals, const Options& options) {
+  const Workspace& workspace = job.workspace;
+  join_logs(parts, workspace.read, ".log", workspace.done / damage_log);
+  if (job.recipe.dedup) {
+    join_logs(parts, workspace.written, duplicates_log, workspace.done / duplicates_log);
+  }
+  if (job.recipe.decontaminate) {
+    join_logs(parts, workspace.written, cuts_log, workspace.done / cuts_log);
+  }
+  totals.sources.resize(job.recipe.sources.size());
+  for (const Part& part : parts.list) {
+    totals.sources[part.source].add(
+        load_summary(part_file(workspace.written / part.name, ".json")));
+  }
+  if (job.recipe.trains_classifier()) totals.classifier = load_classifier_report(workspace);
+  const std::string stats = stats_json(job.recipe, totals);
+  write_file(workspace.done / report_file, options.make_report(stats));
+  write_file(workspace.done / curation_stats, stats);
+  workspace.publish();
+}
+
+}  // namespace
+
+void curate_corpus(runtime::Group& world, const Recipe& recipe, const Options& options) {
+  std::optional<Preparation> prepared;
+  runtime::together(world, [&] { prepared.emplace(prepare(recipe, options.threads)); });
+  Crew crew(world, prepared->threads, prepared->batch_memory);
+  Workspace workspace(recipe.output);
+  if (!start(crew, workspace, *prepared, options.overwrite)) return;
+
+  const Job job{recipe, workspace, crew};
+  Parts parts = read_inputs(job, prepared->inputs, prepared->model ? &*prepared->model : nullptr);
+  if (recipe.trains_classifier()) parts = train_and_score(job, parts);
+  if (recipe.dedup) {
+    find_candidates(job, parts);
+    verify_candidates(job, parts);
+    join_matches(job, parts);
+  }
+  const TaskIndex* index = prepared->index ? &*prepared->index : nullptr;
+  std::vector<bool> common;
+  if (index != nullptr) common = find_common_ngrams(job, parts, *index);
+  write_corpus(job, parts, index, common);
+  crew.run_once("finishing", [&] {
+    const Totals totals{.task_ngrams = std::ssize(common),
+                        .common_ngrams = std::count(common.begin(), common.end(), true)};
+    conclude(job, parts, totals, options);
+    return "";
+  });
+}
+
+}  // namespace triax::corpus::curate

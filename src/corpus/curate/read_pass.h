@@ -1,0 +1,14 @@
+// The first pass: from the input files to parts.
+#pragma once
+
+#include "corpus/curate/inputs.h"
+#include "corpus/curate/job.h"
+#include "corpus/filters/quality.h"
+
+namespace triax::corpus::curate {
+
+// Collective. Documents pass the language stage, and the rest of the Screen too unless a classifier
+// is yet to be trained.
+Parts read_inputs(const Job& job, const Inputs& inputs, const QualityModel* model);
+
+}  // namespace triax::corpus::curate

@@ -1,0 +1,141 @@
+#include "corpus/curate/stats.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/text_tools.h"
+#include "corpus/curate/output_names.h"
+
+namespace triax::corpus::curate {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int stats_format_version = 1;
+
+bool runs_on(const Recipe& recipe, Stage stage, size_t source) {
+  const std::array runs = {true,
+                           applies(recipe.language, source),
+                           applies(recipe.quality, source),
+                           applies(recipe.clean, source),
+                           applies(recipe.dedup, source),
+                           applies(recipe.decontaminate, source)};
+  return runs[static_cast<size_t>(stage)];
+}
+
+Json example_json(const DroppedExample& example) {
+  const Json id = Json::parse(example.id, nullptr, /*allow_exceptions=*/false);
+  return {{"id", id.is_string() ? id : Json(example.id)}, {"excerpt", example.excerpt}};
+}
+
+Json account_json(const Account& account) {
+  Json json = {{"in", account.in},
+               {"kept", account.kept},
+               {"dropped", account.dropped()},
+               {"reasons", account.reasons}};
+  for (const auto& [name, tally] : account.tallies) json[name] = tally;
+  json["examples"] = Json::object();
+  for (const auto& [reason, examples] : account.examples) {
+    for (const auto& example : examples) json["examples"][reason].push_back(example_json(example));
+  }
+  return json;
+}
+
+void check_balance(const Recipe& recipe, size_t source, const Summary& summary) {
+  int64_t passed = summary.accounts[Stage::read].in;
+  for (const Stage stage : all_stages) {
+    if (!runs_on(recipe, stage, source)) continue;
+    const Account& account = summary.accounts[stage];
+    ensure(account.in == passed, "a stage gets the documents that the one before it kept");
+    ensure(account.in == account.kept + account.dropped(), "a stage keeps or drops each document");
+    passed = account.kept;
+  }
+  auto tallies = summary.accounts[Stage::decontaminate].tallies;
+  ensure(summary.documents == passed + tallies["changes"]["extra_pieces"],
+         "the documents that were kept are written");
+}
+
+std::string describe_reasons(const Json& reasons) {
+  std::string text;
+  for (const auto& [reason, count] : reasons.items()) {
+    text += fmt::format("{}{} {}", text.empty() ? "  " : ", ", format_count(count),
+                        replace_all(reason, "_", " "));
+  }
+  return text;
+}
+
+std::string describe_funnel(const Json& stats) {
+  size_t width = std::string_view("source").size();
+  for (const auto& [name, source] : stats.at("sources").items())
+    width = std::max(width, name.size());
+  const auto row = [&](std::string_view source, std::string_view stage, std::string_view in,
+                       std::string_view kept, std::string_view dropped) {
+    return fmt::format("{:{}}  {:13} {:>13} {:>13}{}\n", source, width, stage, in, kept, dropped);
+  };
+  std::string table = row("source", "stage", "in", "kept", "  dropped");
+  for (const auto& [name, source] : stats.at("sources").items()) {
+    for (const auto& [stage, accounts] : stats.at("stages").items()) {
+      if (!accounts.contains(name)) continue;
+      const Json& account = accounts[name];
+      table += row(stage == "read" ? name : "", stage, format_count(account.at("in")),
+                   format_count(account.at("kept")), describe_reasons(account.at("reasons")));
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string stats_json(const Recipe& recipe, const Totals& totals) {
+  Summary all;
+  Json sources;
+  for (size_t source = 0; const Summary& summary : totals.sources) {
+    check_balance(recipe, source, summary);
+    all.add(summary);
+    sources[recipe.sources[source++].name] = {{"documents", summary.documents},
+                                              {"text_bytes", summary.text_bytes}};
+  }
+  Json stats = {{"format_version", stats_format_version},
+                {"documents", all.documents},
+                {"text_bytes", all.text_bytes},
+                {"sources", sources}};
+  if (const auto& report = totals.classifier) {
+    stats["classifier"] = {{"file", classifier_file},
+                           {"trained_on", report->trained_on},
+                           {"held_out", report->held_out},
+                           {"accuracy", report->accuracy}};
+  }
+  if (recipe.decontaminate) {
+    stats["task_ngrams"] = {{"indexed", totals.task_ngrams}, {"common", totals.common_ngrams}};
+  }
+  for (const Stage stage : all_stages) {
+    for (size_t source = 0; source < totals.sources.size(); ++source) {
+      if (!runs_on(recipe, stage, source)) continue;
+      stats["stages"][name_of(stage)][recipe.sources[source].name] =
+          account_json(totals.sources[source].accounts[stage]);
+    }
+  }
+  return stats.dump(2) + "\n";
+}
+
+std::string describe_stats(const Path& file) {
+  try {
+    const Json stats = Json::parse(read_text_file(file));
+    std::string text = describe_funnel(stats);
+    if (stats.contains("classifier")) {
+      const Json& classifier = stats["classifier"];
+      text += fmt::format("classifier: {:.1f}% right on {} held-out documents\n",
+                          100 * classifier.at("accuracy").get<double>(),
+                          format_count(classifier.at("held_out")));
+    }
+    return text + fmt::format("{}: {} documents with {} of text\n", file.parent_path().string(),
+                              format_count(stats.at("documents")),
+                              format_bytes(stats.at("text_bytes")));
+  } catch (const Json::exception&) {
+    throw InputError("{}: is not as a curation writes it", file.string());
+  }
+}
+
+}  // namespace triax::corpus::curate

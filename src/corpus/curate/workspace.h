@@ -1,0 +1,46 @@
+// A curation's output folder, and the hidden folder in it that holds the work until it is done.
+// Every file there appears whole or not at all, so a pass skips whatever is there already.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/folder_lock.h"
+
+namespace triax::corpus::curate {
+
+class Workspace {
+ public:
+  enum class State : uint8_t { fresh, resumed, finished };
+
+  explicit Workspace(const Path& output);
+
+  // These are for one rank. `claim` holds the folder against other jobs, and throws InputError if
+  // it has other things than a curation of this description, unless that is to be overwritten.
+  State claim(const std::string& description, bool overwrite);
+  void publish() const;
+  void discard() const;  // removes all that curations wrote
+
+  Path output;
+  Path work;
+  Path read = work / "read";        // parts, and logs of damage
+  Path scored = work / "scored";    // parts, if a classifier is trained in between
+  Path dedup = work / "dedup";      // candidates, matches and duplicates
+  Path hits = work / "hits";        // of the tasks' n-grams
+  Path written = work / "written";  // summaries and logs of the output's files
+  Path done = work / "done";        // what moves to the output
+
+ private:
+  void compare(const std::string& description) const;
+  bool has_work() const;
+
+  std::optional<FolderLock> lock_;
+};
+
+// These throw an Error that names the path, unlike std::filesystem's.
+bool is_there(const Path& path);
+void make_folder(const Path& folder);
+void remove_path(const Path& path);
+
+}  // namespace triax::corpus::curate

@@ -1,0 +1,161 @@
+// The plug-in that reads Parquet and Arrow files, a few rows at a time.
+#include <arrow/array.h>
+#include <arrow/config.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+
+#include "base/format.h"
+#include "corpus/records/arrow/json_values.h"
+#include "corpus/records/record_reader.h"
+#include "corpus/records/table_records.h"
+
+namespace triax::corpus {
+namespace {
+
+constexpr int64_t rows_at_a_time = 64;
+constexpr int64_t most_decoded_bytes = int64_t{2} << 30;  // at one time
+
+// A Parquet file's metadata, or Arrow's, may say anything, so everything comes from a capped pool.
+class ColumnarRecords final : public TableRecords {
+ public:
+  explicit ColumnarRecords(Path path) : path_(std::move(path)) {}
+
+  bool next(TableRecord& record) override {
+    if (has_failed_) return false;
+    const arrow::Status status = find_row();
+    record.line = ++row_;
+    if (!status.ok()) {
+      record = {TableRecord::Kind::damage, row_, describe(status)};
+      return has_failed_ = true;
+    }
+    if (!rows_) return false;
+    record.kind = TableRecord::Kind::row;
+    record.text.clear();
+    append_json_value(*rows_, index_++, record.text);
+    if (std::ssize(record.text) > max_json_record_bytes) {
+      record = {TableRecord::Kind::bad_row, row_,
+                "the row passes the limit of " + format_bytes(max_json_record_bytes)};
+    }
+    return true;
+  }
+
+  int64_t stored_bytes_read() const override {
+    return static_cast<int64_t>(static_cast<double>(bytes_) * std::min(1.0, share_read_()));
+  }
+
+ private:
+  using Batch = std::shared_ptr<arrow::RecordBatch>;
+
+  static std::string describe(const arrow::Status& status) {
+    if (status.IsOutOfMemory()) {
+      return "these rows unpack to more than the limit of " + format_bytes(most_decoded_bytes) +
+             "; write the file with smaller pages or batches";
+    }
+    return "this is not whole Parquet or Arrow data (" +
+           status.message().substr(0, status.message().find('\n')) + "); fetch it again";
+  }
+
+  // Leaves `rows_` null at the end.
+  arrow::Status find_row() {
+    try {
+      if (!read_batch_) ARROW_RETURN_NOT_OK(open());
+      while (!rows_ || index_ == rows_->length()) {
+        rows_.reset();
+        ARROW_ASSIGN_OR_RAISE(const Batch batch, read_batch_());
+        if (!batch) break;
+        if (!parquet_)
+          ARROW_RETURN_NOT_OK(batch->ValidateFull());  // its offsets come from the file
+        ARROW_ASSIGN_OR_RAISE(rows_, batch->ToStructArray());
+        index_ = 0;
+      }
+    } catch (const parquet::ParquetStatusException& error) {
+      return error.status();
+    } catch (const parquet::ParquetException& error) {
+      return arrow::Status::Invalid(error.what());
+    }
+    return {};
+  }
+
+  arrow::Status open() {
+    ARROW_ASSIGN_OR_RAISE(const auto file, arrow::io::ReadableFile::Open(path_, &pool_));
+    ARROW_ASSIGN_OR_RAISE(bytes_, file->GetSize());
+    ARROW_ASSIGN_OR_RAISE(const auto start, file->ReadAt(0, 4));
+    ARROW_RETURN_NOT_OK(file->Seek(0));
+    if (start->ToString() == "ARRO") return open_arrow_file(file);
+    if (start->ToString() == "\xff\xff\xff\xff") return open_arrow_stream(file);
+    if (start->ToString() == "vers") return arrow::Status::Invalid("it is a Git LFS pointer");
+    return open_parquet(file);
+  }
+
+  arrow::Status open_parquet(const std::shared_ptr<arrow::io::ReadableFile>& file) {
+    parquet::ReaderProperties pages(&pool_);
+    pages.enable_buffered_stream();  // or it would read a whole row group at once
+    pages.set_buffer_size(1 << 18);
+    pages.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties batches(/*use_threads=*/false);
+    batches.set_pre_buffer(false);
+    batches.set_batch_size(rows_at_a_time);
+    parquet::arrow::FileReaderBuilder builder;
+    ARROW_RETURN_NOT_OK(builder.Open(file, pages));
+    ARROW_ASSIGN_OR_RAISE(parquet_, builder.memory_pool(&pool_)->properties(batches)->Build());
+    ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<arrow::RecordBatchReader> reader,
+                          parquet_->GetRecordBatchReader());
+    read_batch_ = [reader] { return reader->Next(); };
+    const auto rows = static_cast<double>(parquet_->parquet_reader()->metadata()->num_rows());
+    share_read_ = [this, rows] { return static_cast<double>(row_) / std::max(rows, 1.0); };
+    return {};
+  }
+
+  arrow::ipc::IpcReadOptions ipc_options() { return {.memory_pool = &pool_, .use_threads = false}; }
+
+  arrow::Status open_arrow_file(const std::shared_ptr<arrow::io::ReadableFile>& file) {
+    ARROW_ASSIGN_OR_RAISE(const auto reader,
+                          arrow::ipc::RecordBatchFileReader::Open(file, ipc_options()));
+    const int count = reader->num_record_batches();
+    read_batch_ = [this, reader, count]() -> arrow::Result<Batch> {
+      if (batches_read_ == count) return nullptr;
+      return reader->ReadRecordBatch(batches_read_++);
+    };
+    share_read_ = [this, count] { return batches_read_ / std::max<double>(count, 1); };
+    return {};
+  }
+
+  // The form that Hugging Face's `datasets` keeps.
+  arrow::Status open_arrow_stream(const std::shared_ptr<arrow::io::ReadableFile>& file) {
+    ARROW_ASSIGN_OR_RAISE(const auto reader,
+                          arrow::ipc::RecordBatchStreamReader::Open(file, ipc_options()));
+    read_batch_ = [reader] { return reader->Next(); };
+    share_read_ = [this, file] { return file->Tell().ValueOr(0) / static_cast<double>(bytes_); };
+    return {};
+  }
+
+  Path path_;
+  arrow::ProxyMemoryPool counted_{arrow::system_memory_pool()};  // so that the cap is this file's
+  arrow::CappedMemoryPool pool_{&counted_, most_decoded_bytes};
+  std::unique_ptr<parquet::arrow::FileReader> parquet_;
+  std::function<arrow::Result<Batch>()> read_batch_;  // null at the end
+  std::function<double()> share_read_ = [] { return 0; };
+  std::shared_ptr<arrow::StructArray> rows_;
+  int64_t index_ = 0;  // in rows_
+  int64_t row_ = 0;    // in the file
+  int batches_read_ = 0;
+  int64_t bytes_ = 0;
+  bool has_failed_ = false;
+};
+
+class Arrow final : public ArrowPlugin {
+ public:
+  std::string version() const override { return arrow::GetBuildInfo().version_string; }
+
+  std::unique_ptr<TableRecords> open(const Path& file) const override {
+    return std::make_unique<ColumnarRecords>(file);
+  }
+};
+
+}  // namespace
+}  // namespace triax::corpus
+
+TRIAX_EXPORT_PLUGIN(triax::corpus::Arrow)

@@ -1,0 +1,47 @@
+// Turns the INPUT words of a command line, which are files, globs and folders, into a list of
+// files.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace triax::corpus {
+
+enum class TextFormat : uint8_t { json, plain, delimited, columnar };
+
+// What the name's ending says, before any .gz or .zst.
+std::optional<TextFormat> format_by_name(const Path& file);
+
+enum class WebFormat : uint8_t { html, warc };
+
+std::optional<WebFormat> web_format_by_name(const Path& file);
+
+// The file that marks a folder as a curation's output, and the one that it gets last.
+constexpr std::string_view curation_mark = ".triax-curation";
+constexpr std::string_view curation_stats = "stats.json";
+
+struct InputOptions {
+  bool takes_web = false;  // HTML, WARC and WET files too
+  Path output;             // a folder whose files are never inputs
+};
+
+struct InputFiles {
+  std::vector<Path> files;
+  int64_t bytes = 0;                       // as stored; a pipe counts as empty
+  std::map<std::string, int64_t> skipped;  // the other files of folders, by type
+};
+
+// The inputs keep their order, and the files of each are sorted. Throws InputError for an input
+// that gives no file.
+InputFiles find_input_files(const std::vector<std::string>& inputs,
+                            const InputOptions& options = {});
+
+// Such as "3 .dat and 1 hidden".
+std::string describe_skipped(const std::map<std::string, int64_t>& skipped);
+
+}  // namespace triax::corpus

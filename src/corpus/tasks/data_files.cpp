@@ -1,0 +1,187 @@
+#include "corpus/tasks/data_files.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/text_tools.h"
+#include "corpus/records/input_files.h"
+
+namespace triax::corpus {
+namespace {
+
+using NameWords = std::vector<std::string>;
+
+// The runs of letters and digits, in lower case.
+NameWords words_of(const Path& name) {
+  NameWords words = {""};
+  for (const char letter : ascii_lowered(name.native())) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte >= 0x80 || std::isalnum(byte) != 0) {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
+bool has_any_of(const Path& name, const std::vector<std::string>& phrases) {
+  const NameWords words = words_of(name);
+  return std::ranges::any_of(phrases, [&](const std::string& phrase) {
+    return !std::ranges::search(words, words_of(phrase)).empty();
+  });
+}
+
+// In lower case, without the ending of a compressor.
+Path plain_name(const Path& file) {
+  const Path name = ascii_lowered(file.filename().native());
+  const Path ending = name.extension();
+  return ending == ".gz" || ending == ".zst" || ending == ".zstd" ? name.stem() : name;
+}
+
+bool has_columnar_name(const Path& file) { return format_by_name(file) == TextFormat::columnar; }
+
+bool is_label_file(const Path& file) {
+  const Path name = plain_name(file);
+  return (name.extension() == ".lst" || name.extension() == ".txt") &&
+         has_any_of(name, {"labels", "label", "gold"});
+}
+
+bool is_data_file(const Path& file) {
+  static const std::set<std::string> endings = {".jsonl", ".ndjson", ".json",
+                                                ".csv",   ".tsv",    ".txt"};
+  static const std::set<std::string> companions = {"readme",       "license",       "licence",
+                                                   "dataset_info", "dataset_infos", "dataset_dict",
+                                                   "state",        "results"};
+  const Path name = plain_name(file);
+  return (endings.contains(name.extension()) || has_columnar_name(file)) &&
+         !companions.contains(name.stem()) && name.stem().extension() != ".examples" &&
+         !is_label_file(file);
+}
+
+// Relative to the folder, and sorted.
+std::vector<Path> list_data_files(const Path& folder) {
+  namespace fs = std::filesystem;
+  constexpr int deepest_folder = 4;  // also ends circles of links
+  std::vector<Path> files;
+  std::error_code error;
+  std::error_code ignored;
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink,
+                                         error);
+  for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    const bool hidden = name.starts_with('.') || name == "__MACOSX";
+    if (hidden || entry.depth() == deepest_folder) entry.disable_recursion_pending();
+    if (!hidden && !entry->is_directory(ignored) && is_data_file(name)) {
+      files.push_back(entry->path().lexically_relative(folder));
+    }
+  }
+  if (error) throw InputError("{}: cannot list: {}", folder.string(), error.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+// Those with the first of the phrases that any has.
+std::vector<Path> files_of_split(const Task& task, const std::vector<Path>& files,
+                                 const std::vector<std::string>& phrases) {
+  std::vector<Path> found;
+  for (size_t i = 0; i < phrases.size() && found.empty(); ++i) {
+    std::ranges::copy_if(files, std::back_inserter(found), [&](const Path& file) {
+      return has_any_of(file, {phrases[i]}) && !has_any_of(file, task.exclude);
+    });
+  }
+  return found;
+}
+
+// One file for each set of names that differ only in their numbers.
+std::vector<std::string> rivals_among(const std::vector<Path>& files) {
+  std::set<NameWords> seen;
+  std::vector<std::string> rivals;
+  for (const Path& file : files) {
+    NameWords words = words_of(file);
+    std::erase_if(words, [](const std::string& word) { return parse_whole_number(word); });
+    if (seen.insert(words).second) rivals.push_back(printable(file.native(), 100));
+  }
+  constexpr size_t most_shown = 8;
+  if (rivals.size() > most_shown) {
+    rivals.resize(most_shown);
+    rivals.emplace_back("more");
+  }
+  return rivals;
+}
+
+std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split split) {
+  const std::vector<Path> files = list_data_files(folder);
+  if (files.empty()) {
+    throw InputError(
+        "{}: has no JSON, CSV, TSV or Parquet files; name the data set's file or folder",
+        folder.string());
+  }
+  const std::vector<std::string>& phrases = split == Split::shots ? task.shots_split : task.split;
+  std::vector<Path> found = files_of_split(task, files, phrases);
+  if (found.empty()) {
+    // Where no name tells a split, the folder itself is one.
+    const std::vector<std::string> splits = {
+        "train", "training", "dev", "val", "valid", "test", "tests", "evaluation", "validation"};
+    if (std::ranges::none_of(files, [&](const Path& file) { return has_any_of(file, splits); })) {
+      std::ranges::copy_if(files, std::back_inserter(found),
+                           [&](const Path& file) { return !has_any_of(file, task.exclude); });
+    }
+  }
+  if (found.empty()) {
+    throw InputError("{}: has no file of the {} split of {}, only {}; name the file to use",
+                     folder.string(), phrases[0], task.name,
+                     format_list(rivals_among(files), "and"));
+  }
+  if (!std::ranges::all_of(found, has_columnar_name)) std::erase_if(found, has_columnar_name);
+  if (const std::vector<std::string> rivals = rivals_among(found); rivals.size() > 1) {
+    throw InputError("{}: the {} of {} could be {}; name the file to use", folder.string(),
+                     split == Split::shots ? "shots" : "examples", task.name,
+                     format_list(rivals, "or"));
+  }
+  for (Path& file : found) file = folder / file;
+  return found;
+}
+
+NameWords words_that_pair(const Path& file) {
+  NameWords words = words_of(plain_name(file).stem());
+  for (const char* word : {"labels", "label", "gold", "data"}) std::erase(words, word);
+  return words;
+}
+
+}  // namespace
+
+std::vector<Path> find_data_files(const Task& task, const Path& data, Split split) {
+  const std::vector<Path> matches = expand_glob(data);
+  if (matches.empty()) throw InputError("{}: no such file or folder", data.string());
+  std::vector<Path> files;
+  std::error_code ignored;
+  for (const Path& match : matches) {
+    if (is_directory(match, ignored)) {
+      std::ranges::move(choose_in_folder(task, match, split), std::back_inserter(files));
+    } else if (matches.size() == 1 || !is_label_file(match)) {
+      files.push_back(match);
+    }
+  }
+  return files;
+}
+
+bool has_shots_split(const Task& task, const Path& data) {
+  std::error_code ignored;
+  return is_directory(data, ignored) &&
+         !files_of_split(task, list_data_files(data), task.shots_split).empty();
+}
+
+std::optional<Path> find_label_file(const Path& file) {
+  const NameWords wanted = words_that_pair(file);
+  for (const Path& other : expand_glob(file.parent_path() / "*")) {
+    if (other != file && is_label_file(other) && words_that_pair(other) == wanted) return other;
+  }
+  return std::nullopt;
+}
+
+}  // namespace triax::corpus

@@ -1,0 +1,154 @@
+#include "corpus/tasks/task.h"
+
+#include <algorithm>
+
+#include "base/config.h"
+#include "base/embedded.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "corpus/tasks/readers.h"
+
+namespace triax::corpus {
+
+// tasks/*.toml, sorted by name.
+std::span<const EmbeddedFile> built_in_task_files();
+
+namespace {
+
+std::vector<std::string> read_texts(const Config& list, std::vector<std::string> otherwise = {}) {
+  if (!list) return otherwise;
+  std::vector<std::string> texts;
+  for (const Config& item : list.list()) texts.push_back(item.text());
+  return texts;
+}
+
+std::vector<std::vector<std::string>> read_text_lists(const Config& lists) {
+  if (!lists) return {};
+  std::vector<std::vector<std::string>> result;
+  for (const Config& list : lists.list()) result.push_back(read_texts(list));
+  return result;
+}
+
+Template read_template(const Config& config) {
+  const std::string text = config.text();
+  Template parsed;
+  try {
+    parsed = Template(text);
+  } catch (const InputError& error) {
+    config.refuse_value(error.what());
+  }
+  if (parsed.fields().empty() && text.find("{{") != std::string::npos) {
+    config.refuse_value("uses no field; write one in single braces, as in {question}");
+  }
+  return parsed;
+}
+
+void read_choices(const Config& file, Task& task) {
+  if (file["choices"] && file["choices_field"]) {
+    file["choices_field"].refuse("give choices or choices_field, not both");
+  }
+  if (file["choices_field"]) task.choices_field = file["choices_field"].text();
+  if (file["choices"]) {
+    for (const Config& choice : file["choices"].list()) {
+      task.choices.push_back(read_template(choice));
+    }
+    if (task.choices.size() < 2) {
+      file["choices"].refuse_value("needs two or more; name a field with a list in choices_field");
+    }
+  }
+  if (!task.has_choices()) {
+    if (!file["answer"]) file.refuse("a task needs choices, choices_field or answer");
+    for (const char* key : {"label", "labels"}) {
+      if (file[key]) file[key].refuse_value("needs choices or choices_field");
+    }
+    return;
+  }
+  if (!task.prompt.uses("choice") && !task.answer.uses("choice")) {
+    file["answer"].refuse("neither prompt nor answer has {choice}, so all choices would be alike");
+  }
+  task.label = file["label"] ? file["label"].text() : "label";
+  task.labels = read_text_lists(file["labels"]);
+  if (file["labels"] && file["choices"] && task.labels.size() != task.choices.size()) {
+    file["labels"].refuse(fmt::format("labels has {} items; give one for each of the {} choices",
+                                      task.labels.size(), task.choices.size()));
+  }
+}
+
+std::vector<std::string> read_metrics(const Config& list, bool has_choices) {
+  std::vector<std::string> known = {"acc", "perplexity"};
+  if (has_choices) known = {"acc", "acc_norm", "acc_per_token"};
+  if (!list) return known;
+  std::vector<std::string> metrics;
+  for (const Config& item : list.list()) {
+    const std::string& name = known[item.choice(known)];
+    if (std::ranges::count(metrics, name) == 0) metrics.push_back(name);
+  }
+  return metrics;
+}
+
+Task read_task(const Config& file) {
+  file.allow_only({"name", "version", "reader", "fields", "columns", "prompt", "shot_prompt",
+                   "answer", "leading_space", "choices", "choices_field", "label", "labels",
+                   "metrics", "split", "shots_split", "exclude"},
+                  {{"task", "name"},
+                   {"doc_to_text", "prompt"},
+                   {"doc_to_choice", "choices"},
+                   {"doc_to_target", "label"},
+                   {"metric_list", "metrics"},
+                   {"target_delimiter", "leading_space"}});
+  Task task;
+  task.name = file["name"] ? file["name"].text() : file.file().stem().string();
+  if (!is_fit_name(task.name)) file["name"].refuse("give the task a name of a few plain words");
+  if (file["version"]) task.version = file["version"].integer(0);
+  if (file["reader"]) task.reader = reader_names()[file["reader"].choice(reader_names())];
+  task.fields = read_text_lists(file["fields"]);
+  if (std::ranges::any_of(task.fields, [](const auto& names) { return names.size() < 2; })) {
+    file["fields"].refuse(R"(fields lists other names, as in [["premise", "context"]])");
+  }
+  task.columns = read_texts(file["columns"]);
+  task.prompt = read_template(file["prompt"]);
+  if (file["shot_prompt"]) task.shot_prompt = read_template(file["shot_prompt"]);
+  task.answer = file["answer"] ? read_template(file["answer"]) : Template("{choice}");
+  if (file["leading_space"]) task.leading_space = file["leading_space"].boolean();
+  read_choices(file, task);
+  task.metrics = read_metrics(file["metrics"], task.has_choices());
+  task.split = read_texts(file["split"], {"validation", "valid", "val", "dev", "test"});
+  task.shots_split = read_texts(file["shots_split"], {"train", "training"});
+  task.exclude = read_texts(file["exclude"]);
+  return task;
+}
+
+}  // namespace
+
+bool names_task_file(std::string_view name_or_file) {
+  return name_or_file.find_first_of("./") != std::string_view::npos;
+}
+
+std::vector<std::string> built_in_task_names() {
+  std::vector<std::string> names = {std::string(perplexity_task)};
+  for (const EmbeddedFile& file : built_in_task_files()) names.push_back(Path(file.name).stem());
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_fit_name(std::string_view name) {
+  return printable(name, 100) == name && name.find('/') == std::string_view::npos;
+}
+
+Task load_task(const std::string& name_or_file, const std::vector<std::string>& overrides) {
+  if (names_task_file(name_or_file)) {
+    return read_task(Config::load(expand_home(name_or_file), overrides));
+  }
+  for (const EmbeddedFile& file : built_in_task_files()) {
+    if (file.name == name_or_file + ".toml") {
+      return read_task(Config::parse(file.text, file.name, overrides));
+    }
+  }
+  if (name_or_file == perplexity_task) {
+    throw InputError("the task {} has no examples; use one with prompts", perplexity_task);
+  }
+  throw InputError("there is no task \"{}\"; use a task file, such as ./mine.toml, or one of {}",
+                   printable(name_or_file), format_list(built_in_task_names(), "or"));
+}
+
+}  // namespace triax::corpus

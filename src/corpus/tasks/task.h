@@ -1,0 +1,55 @@
+// Task files, which say how a data set's records become prompts. docs/evaluation.md has their keys.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "corpus/tasks/template.h"
+
+namespace triax::corpus {
+
+// The task that scores whole texts. It has no task file.
+constexpr std::string_view perplexity_task = "perplexity";
+
+struct Task {
+  std::string name;
+  int64_t version = 1;
+  std::string reader;                            // a built-in one, or empty
+  std::vector<std::vector<std::string>> fields;  // a field's name, then its other names
+  std::vector<std::string> columns;              // of a table that has no header
+
+  Template prompt;
+  std::optional<Template> shot_prompt;  // takes the prompt's place when there are shots
+  Template answer;                      // {choice} unless the file says otherwise
+  std::vector<Template> choices;        // none if they come from a list, or if there is one answer
+  std::string choices_field;            // the field with that list
+  bool leading_space = true;            // before the answer
+
+  std::string label;                             // its field
+  std::vector<std::vector<std::string>> labels;  // the ways to name each choice; else from 0
+  std::vector<std::string> metrics;
+
+  // Words in the names of the files to take from a folder, best first, and of those to leave.
+  std::vector<std::string> split;
+  std::vector<std::string> shots_split;
+  std::vector<std::string> exclude;
+
+  bool has_choices() const { return !choices.empty() || !choices_field.empty(); }
+};
+
+// Whether this is the path of a task file, as opposed to a built-in name.
+bool names_task_file(std::string_view name_or_file);
+
+std::vector<std::string> built_in_task_names();
+
+// Whether the name can be shown in a table and be part of a file's name.
+bool is_fit_name(std::string_view name);
+
+// Each override is "KEY=VALUE". Throws InputError, also for `perplexity`.
+Task load_task(const std::string& name_or_file, const std::vector<std::string>& overrides = {});
+
+}  // namespace triax::corpus

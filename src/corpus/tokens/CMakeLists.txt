@@ -1,0 +1,1 @@
+triax_module(tokens USES base LINKS nlohmann_json::nlohmann_json)

@@ -1,0 +1,158 @@
+#include "corpus/tokens/dataset.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/random.h"
+#include "corpus/tokens/open_sources.h"
+#include "corpus/tokens/sample_order.h"
+
+namespace triax::corpus {
+
+// The training or the validation part of a source.
+struct Dataset::Part {
+  const TokenSource* source;
+  SampleOrder order;
+};
+
+namespace {
+
+// Pages that were read are released now and then, or they would fill the resident memory. A release
+// takes time for each file and for its page tables, which is spread over as many more reads.
+int64_t reads_between_releases(const std::vector<TokenSource>& sources) {
+  int64_t files = 0;
+  int64_t bytes = 0;
+  for (const TokenSource& source : sources) {
+    files += std::ssize(source.files());
+    for (const TokenFile& file : source.files()) bytes += file.bytes();
+  }
+  return 32 + files / 32 + bytes / (256 << 20);
+}
+
+SourceInfo describe_part(const SourceSpec& spec, const TokenSource& source, int64_t tokens,
+                         const SampleOrder& order) {
+  return {spec.name, spec.weight.value_or(static_cast<double>(tokens)), tokens, order.samples(),
+          source.fingerprint()};
+}
+
+void normalise_weights(std::vector<SourceInfo>& sources) {
+  double total = 0;
+  for (const SourceInfo& source : sources) total += source.weight;
+  if (!std::isfinite(total))
+    throw InputError("the sources' weights are too large; scale them down");
+  for (SourceInfo& source : sources) {
+    source.weight = total > 0 ? source.weight / total : 1.0 / static_cast<double>(sources.size());
+  }
+}
+
+// A source without a weight counts with its tokens, which dwarfs weights meant as fractions.
+void note_mixed_weights(const std::vector<SourceSpec>& specs,
+                        const std::vector<SourceInfo>& sources, std::vector<std::string>& notes) {
+  const auto given =
+      std::ranges::find_if(specs, [](const auto& spec) { return spec.weight > 0.0; });
+  const auto missing = std::ranges::find_if(specs, [](const auto& spec) { return !spec.weight; });
+  if (given == specs.end() || missing == specs.end()) return;
+  notes.push_back(fmt::format(
+      "source \"{}\" has no weight and so counts with its number of tokens, which leaves \"{}\" "
+      "{:.2g}% of the samples; give every source a weight, or none",
+      missing->name, given->name, 100 * sources[given - specs.begin()].weight));
+}
+
+}  // namespace
+
+Dataset::Dataset(const DataSpec& spec)
+    : sequence_length_(spec.sequence_length),
+      vocab_size_(spec.vocab_size),
+      order_key_(derive_key(spec.seed, "sample order")) {
+  opened_ = open_sources(spec, notes_);
+  reads_between_releases_ = reads_between_releases(opened_);
+  auto source = opened_.cbegin();
+  const double fraction = spec.validation_sources.empty() ? spec.validation_fraction : 0;
+  for (const SourceSpec& each : spec.sources) add_source(each, *source++, fraction);
+  for (const SourceSpec& each : spec.validation_sources) {
+    if (source->tokens() <= sequence_length_) {
+      throw InputError(
+          "validation source \"{}\" has {} tokens, and one sample takes {}; add text, or shorten "
+          "sequence_length",
+          each.name, format_count(source->tokens()), format_count(sequence_length_ + 1));
+    }
+    add_validation_set(each, *source++, 0);
+  }
+  normalise_weights(sources_);
+  normalise_weights(validation_sets_);
+  note_mixed_weights(spec.sources, sources_, notes_);
+}
+
+Dataset::Dataset(Dataset&&) noexcept = default;
+Dataset::~Dataset() = default;
+
+void Dataset::add_source(const SourceSpec& spec, const TokenSource& source, double fraction) {
+  const int64_t tokens = training_tokens(source, fraction, sequence_length_ + 1);
+  const SampleOrder order(source, {0, tokens}, sequence_length_);
+  if (order.samples() == 0 && spec.weight != 0.0) {
+    throw InputError(
+        "source \"{}\" has {} tokens to train on, and one sample takes {}; add text, shorten "
+        "sequence_length{}",
+        spec.name, format_count(tokens), format_count(sequence_length_ + 1),
+        tokens < source.tokens() ? ", or hold out less" : ", or leave the source out");
+  }
+  sources_.push_back(describe_part(spec, source, tokens, order));
+  training_parts_.push_back({&source, order});
+
+  if (tokens < source.tokens()) {
+    add_validation_set(spec, source, tokens);
+  } else if (fraction > 0) {
+    notes_.push_back(fmt::format(
+        "source \"{}\" is not validated: {:g}% of its {} tokens is less than a sample of {}",
+        spec.name, 100 * fraction, format_count(tokens), format_count(sequence_length_ + 1)));
+  }
+}
+
+void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first) {
+  const SampleOrder order(source, {first, source.tokens()}, sequence_length_);
+  validation_sets_.push_back(describe_part(spec, source, source.tokens() - first, order));
+  validation_parts_.push_back({&source, order});
+}
+
+std::optional<int32_t> Dataset::end_of_document() const {
+  for (const TokenSource& source : opened_) {
+    for (const TokenFile& file : source.files()) {
+      if (file.info()) return file.info()->end_of_document;
+    }
+  }
+  return std::nullopt;
+}
+
+void Dataset::read(int source, int64_t index, Sample& sample) const {
+  const Part& part = training_parts_.at(source);
+  const uint64_t key = derive_key(order_key_, sources_[source].name);
+  fill(*part.source, part.order.training_sample(key, index), sample);
+}
+
+void Dataset::read_validation(int set, int64_t index, Sample& sample) const {
+  const Part& part = validation_parts_.at(set);
+  fill(*part.source, part.order.validation_sample(index), sample);
+}
+
+void Dataset::fill(const TokenSource& source, const std::vector<Range>& pieces,
+                   Sample& sample) const {
+  sample.tokens.resize(sequence_length_ + 1);
+  sample.document_starts.clear();
+  int64_t offset = 0;
+  for (const Range piece : pieces) {
+    if (offset < sequence_length_) sample.document_starts.push_back(static_cast<int32_t>(offset));
+    source.read(piece.begin, std::span(sample.tokens).subspan(offset, piece.size()), vocab_size_);
+    offset += piece.size();
+  }
+  if (++*reads_ % reads_between_releases_ == 0) release_pages();
+}
+
+void Dataset::release_pages() const {
+  for (const TokenSource& source : opened_) {
+    for (const TokenFile& file : source.files()) file.release_pages();
+  }
+}
+
+}  // namespace triax::corpus

@@ -1,0 +1,98 @@
+// A run's sources of tokens, split into training and validation and served as samples.
+// docs/data.md states the split and the order, on which stored runs rely.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/files.h"
+
+namespace triax::corpus {
+
+class TokenSource;
+
+struct SourceSpec {
+  std::string name;
+  std::vector<Path> paths;       // prefixes, either file of a pair, folders, or globs of these
+  std::optional<double> weight;  // its number of tokens, unless given
+};
+
+struct DataSpec {
+  std::vector<SourceSpec> sources;
+  double validation_fraction = 0;              // of each source, if there are no validation_sources
+  std::vector<SourceSpec> validation_sources;  // used whole
+  int64_t sequence_length = 0;
+  uint64_t seed = 0;
+  int64_t vocab_size = 0;
+  std::string tokenizer_hash;
+};
+
+struct Sample {
+  // sequence_length + 1 ids: all but the last are the inputs, all but the first the targets.
+  std::vector<int32_t> tokens;
+  // Where each document's piece starts among the inputs: rising, from 0, below sequence_length.
+  std::vector<int32_t> document_starts;
+};
+
+struct SourceInfo {
+  std::string name;
+  double weight = 0;  // the weights of a list add up to 1
+  int64_t tokens = 0;
+  int64_t samples = 0;      // in one epoch
+  std::string fingerprint;  // of the content of all its files, wherever they lie
+};
+
+// Immutable, so ranks that are threads share one. Whatever is wrong with the spec or the files is
+// an InputError: on opening where a second of checking finds it, else when it is read.
+class Dataset {
+ public:
+  explicit Dataset(const DataSpec& spec);
+  Dataset(Dataset&&) noexcept;
+  ~Dataset();
+
+  // Things that the user should know, to be shown once.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+  // The training part of each source, in the spec's order.
+  const std::vector<SourceInfo>& sources() const { return sources_; }
+
+  // The validation sources, or else the held-out parts. Each has at least one sample.
+  const std::vector<SourceInfo>& validation_sets() const { return validation_sets_; }
+
+  // The token after each document, by the first file that says.
+  std::optional<int32_t> end_of_document() const;
+
+  // Any index from 0 on: every sources()[source].samples of them make an epoch.
+  void read(int source, int64_t index, Sample& sample) const;
+
+  // `index` is below validation_sets()[set].samples. The order is the same for every seed, and the
+  // first few samples already come from all over the set.
+  void read_validation(int set, int64_t index, Sample& sample) const;
+
+ private:
+  struct Part;
+
+  void add_source(const SourceSpec& spec, const TokenSource& source, double fraction);
+  void add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first);
+  void release_pages() const;
+  void fill(const TokenSource& source, const std::vector<Range>& pieces, Sample& sample) const;
+
+  int64_t sequence_length_;
+  int64_t vocab_size_;
+  uint64_t order_key_;
+  std::vector<std::string> notes_;
+  std::vector<SourceInfo> sources_;
+  std::vector<SourceInfo> validation_sets_;
+  std::vector<Part> training_parts_;
+  std::vector<Part> validation_parts_;
+  std::vector<TokenSource> opened_;
+  int64_t reads_between_releases_ = 0;
+  std::unique_ptr<std::atomic<int64_t>> reads_ = std::make_unique<std::atomic<int64_t>>(0);
+};
+
+}  // namespace triax::corpus

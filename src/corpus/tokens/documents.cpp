@@ -1,0 +1,61 @@
+#include "corpus/tokens/documents.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <utility>
+
+#include "base/error.h"
+
+namespace triax::corpus {
+
+int64_t Documents::find(int64_t place) const {
+  ensure(place >= 0 && place < tokens(), "a token is in its source");
+  // Each look at a mapped index may read a page. Interpolation takes few of them, and halving takes
+  // over where lengths are too uneven for it.
+  constexpr int interpolations = 12;
+  Range candidates{0, count()};
+  Range places{0, tokens()};
+  for (int look = 0;; ++look) {
+    const double share = look < interpolations ? static_cast<double>(place - places.begin) /
+                                                     static_cast<double>(places.size())
+                                               : 0.5;
+    const auto skip = static_cast<int64_t>(share * static_cast<double>(candidates.size()));
+    const int64_t guess = std::min(candidates.begin + skip, candidates.end - 1);
+    const Range found = document(guess);
+    if (found.contains(place)) return guess;
+    if (place < found.begin) {
+      candidates.end = guess;
+      places.end = found.begin;
+    } else {
+      candidates.begin = guess + 1;
+      places.begin = found.end;
+    }
+  }
+}
+
+void Documents::cut(Range places, std::vector<Range>& pieces) const {
+  if (places.empty()) return;
+  for (int64_t index = find(places.begin); !places.empty(); ++index) {
+    const Range piece = intersect(document(index), places);
+    if (!piece.empty()) pieces.push_back(piece);
+    places.begin = piece.end;
+  }
+}
+
+int64_t training_tokens(const Documents& documents, double fraction, int64_t least) {
+  const int64_t total = documents.tokens();
+  const int64_t held_out = std::llround(fraction * static_cast<double>(total));
+  if (held_out == 0) return total;
+
+  const int64_t cut = total - held_out;
+  auto [nearer, farther] = documents.document(documents.find(cut));
+  if (farther - cut < cut - nearer) std::swap(nearer, farther);
+  for (const int64_t start : {nearer, farther}) {
+    const bool close = 2 * std::abs(start - cut) <= std::min(cut, held_out);
+    if (close && start >= least && total - start >= least) return start;
+  }
+  return held_out >= least ? cut : total;
+}
+
+}  // namespace triax::corpus

@@ -1,0 +1,170 @@
+#include "corpus/tokens/token_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/hash.h"
+#include "base/random.h"
+#include "corpus/tokens/token_info.h"
+
+namespace triax::corpus {
+namespace {
+
+constexpr int64_t largest_description = 1 << 20;      // bytes
+constexpr int64_t resident_while_checking = 8 << 20;  // bytes
+
+// Gives the largest id, with negative ones counting as huge.
+template <typename T>
+uint64_t widen_ids(const char* bytes, std::span<int32_t> ids) {
+  using Wide = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  Wide largest = 0;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    T id;
+    std::memcpy(&id, bytes + i * sizeof id, sizeof id);
+    ids[i] = static_cast<int32_t>(+id);
+    largest = std::max(largest, static_cast<Wide>(+id));
+  }
+  return largest;
+}
+
+uint64_t widen_ids(TokenType type, const char* bytes, std::span<int32_t> ids) {
+  switch (type) {
+    case TokenType::uint8:
+      return widen_ids<uint8_t>(bytes, ids);
+    case TokenType::int8:
+      return widen_ids<int8_t>(bytes, ids);
+    case TokenType::int16:
+      return widen_ids<int16_t>(bytes, ids);
+    case TokenType::uint16:
+      return widen_ids<uint16_t>(bytes, ids);
+    case TokenType::int32:
+      return widen_ids<int32_t>(bytes, ids);
+    case TokenType::int64:
+      break;
+  }
+  return widen_ids<int64_t>(bytes, ids);
+}
+
+// Run `place` of `places` runs of up to `length` items, spread from one end of `total` to the
+// other.
+Range spread_run(int64_t total, int64_t length, int64_t places, int64_t place) {
+  const int64_t slack = std::max<int64_t>(total - length, 0);
+  const int64_t begin = even_part(slack, places - 1, place).begin;
+  return {begin, std::min(begin + length, total)};
+}
+
+// Covers a small file whole. Checkpoints store the result, so it must not change.
+uint64_t hash_spread(std::string_view bytes) {
+  constexpr int64_t places = 8;
+  uint64_t hash = bytes.size();
+  for (int64_t place = 0; place < places; ++place) {
+    const Range run = spread_run(std::ssize(bytes), 4096, places, place);
+    hash = random_bits(hash, hash_bytes(bytes.substr(run.begin, run.size())));
+  }
+  return hash;
+}
+
+}  // namespace
+
+Path token_path(const Path& prefix, const char* ending) { return prefix.native() + ending; }
+
+TokenFile::TokenFile(Path prefix)
+    : prefix_(std::move(prefix)),
+      index_file_(token_path(prefix_, ".idx")),
+      index_(index_file_.bytes(), token_path(prefix_, ".idx")),
+      ids_(token_path(prefix_, ".bin")) {
+  release_pages();
+  const int64_t expected = tokens() * size_of(index_.type());
+  if (std::ssize(ids_.bytes()) != expected) {
+    refuse_damaged(token_path(prefix_, ".bin"),
+                   fmt::format("it has {} bytes, but the .idx beside it describes {}",
+                               format_count(std::ssize(ids_.bytes())), format_count(expected)));
+  }
+  const Path description = token_path(prefix_, ".json");
+  std::error_code error;
+  // A larger file is the corpus that Megatron made the pair from.
+  if (!exists(description, error) || file_size(description, error) > largest_description) return;
+  info_ = parse_token_info(read_text_file(description), description);
+  if (info_->tokens != tokens() || info_->documents != documents()) {
+    throw InputError(
+        "{}: counts {} tokens in {} documents, but the .idx beside it has {} in {}; copy the three "
+        "files again, or tokenize their text again",
+        description.string(), format_count(info_->tokens), format_count(info_->documents),
+        format_count(tokens()), format_count(documents()));
+  }
+}
+
+int64_t TokenFile::bytes() const {
+  return std::ssize(ids_.bytes()) + std::ssize(index_file_.bytes());
+}
+
+void TokenFile::read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const {
+  ensure(first >= 0 && first + std::ssize(ids) <= tokens(), "a read stays inside its token file");
+  const int64_t width = size_of(index_.type());
+  const auto fits = [&](int64_t place, std::span<int32_t> part) {
+    const char* bytes = ids_.bytes().data() + place * width;
+    return std::cmp_less(widen_ids(index_.type(), bytes, part), vocab_size);
+  };
+  if (ids.empty() || fits(first, ids)) return;
+
+  int64_t place = first;
+  while (fits(place, ids.first(1))) ++place;
+  int64_t id = ids[0];
+  if (width == sizeof id) std::memcpy(&id, ids_.bytes().data() + place * width, sizeof id);
+  throw InputError(
+      "{}.bin: token {} has the id {}, outside the vocabulary of {}; the file is damaged or comes "
+      "from another tokenizer, so tokenize its text again",
+      prefix_.string(), format_count(place), id, format_count(vocab_size));
+}
+
+void TokenFile::check_ids(Range places, int64_t vocab_size) const {
+  std::array<int32_t, 4096> ids;
+  for (int64_t first = places.begin; first < places.end; first += std::ssize(ids)) {
+    read(first, std::span(ids).first(std::min(std::ssize(ids), places.end - first)), vocab_size);
+  }
+}
+
+void TokenFile::check_all(int64_t vocab_size) const {
+  const int64_t parts = ceil_div(bytes(), resident_while_checking);
+  const int64_t width = size_of(index_.type());
+  RunningHash checksum;
+  for (int64_t part = 0; part < parts; ++part) {
+    index_.check_sequences(even_part(index_.sequences(), parts, part));
+    index_.check_documents(even_part(documents(), parts, part));
+    const Range places = even_part(tokens(), parts, part);
+    check_ids(places, vocab_size);
+    checksum.add(ids_.bytes().substr(places.begin * width, places.size() * width));
+    release_pages();
+  }
+  if (info_ && info_->checksum != checksum.text()) {
+    refuse_damaged(token_path(prefix_, ".bin"), "its checksum is not that in the .json beside it");
+  }
+}
+
+void TokenFile::check_spread(int64_t vocab_size, int64_t places) const {
+  ensure(places >= 2, "a spread check has both ends");
+  for (int64_t place = 0; place < places; ++place) {
+    index_.check_sequences(spread_run(index_.sequences(), 256, places, place));
+    index_.check_documents(spread_run(documents(), 256, places, place));
+    check_ids(spread_run(tokens(), 2048, places, place), vocab_size);
+    release_pages();
+  }
+}
+
+uint64_t TokenFile::fingerprint() const {
+  const uint64_t ids = info_ ? hash_bytes(info_->checksum) : hash_spread(ids_.bytes());
+  const uint64_t index = hash_spread(index_file_.bytes());
+  release_pages();
+  return random_bits(ids, index);
+}
+
+void TokenFile::release_pages() const {
+  index_file_.release_pages();
+  ids_.release_pages();
+}
+
+}  // namespace triax::corpus

@@ -1,0 +1,94 @@
+// Token files: Megatron's PREFIX.bin (ids) and PREFIX.idx (documents), and PREFIX.json, which says
+// what tokenizer made them. docs/data.md has the formats.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/files.h"
+#include "corpus/tokens/token_index.h"
+
+namespace triax::corpus {
+
+// What PREFIX.json holds.
+struct TokenFileInfo {
+  std::string tokenizer_hash;
+  int64_t vocab_size = 0;
+  int32_t end_of_document = 0;
+  int64_t documents = 0;
+  int64_t tokens = 0;    // with the end-of-document tokens
+  std::string checksum;  // hash_text of the .bin
+};
+
+// Buffered, in a few MiB whatever the number of documents. Until commit() no file has its name, and
+// without it nothing is left.
+class TokenFileWriter {
+ public:
+  // Makes the folder of `prefix` if it is missing. Refuses to replace a foreign PREFIX.json.
+  TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
+                  int32_t end_of_document);
+  ~TokenFileWriter();
+
+  // Adds to the current document.
+  void append(std::span<const int32_t> tokens);
+
+  // Adds the end-of-document token. A document without tokens is left out, as in Megatron.
+  void end_document();
+
+  int64_t documents() const;
+  int64_t tokens() const;  // with the end-of-document tokens
+
+  // Ends any open document and publishes the three files, replacing those of the same prefix. The
+  // old .idx goes first and the new one comes last, so no mixed set ever has an index.
+  void commit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// A mapped token file, safe to read from many threads. Opening compares the sizes and counts of its
+// files; all damage is an InputError.
+class TokenFile {
+ public:
+  explicit TokenFile(Path prefix);
+
+  const Path& prefix() const { return prefix_; }
+  const TokenIndex& index() const { return index_; }
+  const std::optional<TokenFileInfo>& info() const { return info_; }  // absent without the .json
+  int64_t documents() const { return index_.documents(); }
+  int64_t tokens() const { return index_.tokens(); }
+  int64_t bytes() const;  // of the .bin and the .idx
+
+  // Copies the ids from place `first` on, and refuses any that is not below `vocab_size`.
+  void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
+
+  // Checks every index entry, every id and the checksum.
+  void check_all(int64_t vocab_size) const;
+
+  // Checks a page or so of entries and of ids at each of `places` places, both ends among them.
+  void check_spread(int64_t vocab_size, int64_t places) const;
+
+  // Tells contents apart without reading them whole, and does not depend on the path.
+  uint64_t fingerprint() const;
+
+  // As MappedFile::release_pages. The checks and the fingerprint do this themselves.
+  void release_pages() const;
+
+ private:
+  void check_ids(Range places, int64_t vocab_size) const;
+
+  Path prefix_;
+  MappedFile index_file_;
+  TokenIndex index_;
+  MappedFile ids_;
+  std::optional<TokenFileInfo> info_;
+};
+
+// PREFIX plus an ending such as ".bin". A prefix may have dots of its own.
+Path token_path(const Path& prefix, const char* ending);
+
+}  // namespace triax::corpus

@@ -1,0 +1,35 @@
+// The token files of one source, read as if they were one.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "corpus/tokens/documents.h"
+#include "corpus/tokens/token_file.h"
+
+namespace triax::corpus {
+
+class TokenSource final : public Documents {
+ public:
+  explicit TokenSource(const std::vector<Path>& prefixes);
+
+  int64_t count() const override { return documents_before_.back(); }
+  int64_t tokens() const override { return tokens_before_.back(); }
+  Range document(int64_t index) const override;
+
+  const std::vector<TokenFile>& files() const { return files_; }
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // As TokenFile::read, within one document.
+  void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
+
+ private:
+  std::vector<TokenFile> files_;
+  std::vector<int64_t> documents_before_{0};  // each file, and then the end
+  std::vector<int64_t> tokens_before_{0};
+  std::string fingerprint_;
+};
+
+}  // namespace triax::corpus

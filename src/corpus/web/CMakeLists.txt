@@ -1,0 +1,1 @@
+triax_module(web USES records LINKS ICU::uc PkgConfig::uchardet)

@@ -1,0 +1,141 @@
+#include "corpus/web/charset.h"
+
+#include <uchardet.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
+
+#include <array>
+#include <memory>
+
+#include "base/unicode.h"
+#include "corpus/web/ascii.h"
+#include "corpus/web/charset_labels.h"
+
+namespace triax::corpus {
+namespace {
+
+constexpr std::string_view western_encoding = "windows-1252";
+constexpr size_t detection_sample_bytes = 16 << 10;
+
+bool is_high_byte(char byte) { return (byte & 0x80) != 0; }
+
+// ICU's own substitute is a control character in some encodings.
+void write_replacement(const void*, UConverterToUnicodeArgs* arguments, const char*, int32_t,
+                       UConverterCallbackReason reason, UErrorCode* status) {
+  if (reason > UCNV_IRREGULAR) return;
+  *status = U_ZERO_ERROR;
+  ucnv_cbToUWriteUChars(arguments, u"\ufffd", 1, 0, status);
+}
+
+std::string repaired_utf8(std::string_view bytes) {
+  return find_invalid_utf8(bytes) ? Utf8Stream().push(bytes) : std::string(bytes);
+}
+
+std::string convert_from(std::string_view encoding, std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer from(ucnv_open(std::string(encoding).c_str(), &status));
+  const icu::LocalUConverterPointer to(ucnv_open("UTF-8", &status));
+  ucnv_setToUCallBack(from.getAlias(), write_replacement, nullptr, nullptr, nullptr, &status);
+  if (U_FAILURE(status)) return repaired_utf8(bytes);  // an ICU built without this encoding
+
+  std::string text;
+  text.reserve(bytes.size());
+  std::array<UChar, 1024> pivot;
+  UChar* pivot_read = pivot.data();
+  UChar* pivot_written = pivot.data();
+  const char* source = bytes.data();
+  do {
+    std::array<char, 8192> block;
+    char* target = block.data();
+    status = U_ZERO_ERROR;
+    // Never flushed, so that a cut character stays behind in the converter.
+    ucnv_convertEx(to.getAlias(), from.getAlias(), &target, block.data() + block.size(), &source,
+                   bytes.data() + bytes.size(), pivot.data(), &pivot_read, &pivot_written,
+                   pivot.data() + pivot.size(), /*reset=*/false, /*flush=*/false, &status);
+    text.append(block.data(), target);
+  } while (status == U_BUFFER_OVERFLOW_ERROR);
+  return text;
+}
+
+// Text in other encodings forms valid sequences by chance, but far fewer than invalid ones.
+bool is_mostly_utf8(std::string_view bytes, bool declared) {
+  size_t valid = 0;
+  size_t invalid = 0;
+  while (!bytes.empty()) {
+    const Character character = is_high_byte(bytes[0]) ? first_character(bytes) : Character{0, 1};
+    bytes.remove_prefix(character.bytes);
+    valid += character.code >= 0x80;
+    const bool cut = bytes.empty() && (declared || valid > 0 || character.bytes > 1);
+    invalid += character.code < 0 && !cut;
+  }
+  return valid >= (declared ? 1 : 3) * invalid;
+}
+
+// The stretches between tags and line ends that have bytes beyond ASCII: markup and scripts would
+// make every page look English.
+std::string detection_sample(std::string_view bytes) {
+  constexpr size_t context = 200;
+  std::string sample;
+  while (sample.size() < detection_sample_bytes) {
+    const size_t high = std::ranges::find_if(bytes, is_high_byte) - bytes.begin();
+    if (high == bytes.size()) break;
+    const size_t line = bytes.find_last_of(">\n", high) + 1;
+    bytes.remove_prefix(std::max(line, high - std::min(high, context)));
+    const size_t first = std::ranges::find_if(bytes, is_high_byte) - bytes.begin();
+    const size_t end = std::min(bytes.find_first_of("<\n", first), bytes.size());
+    sample.append(bytes.substr(0, std::min(end, detection_sample_bytes))) += ' ';
+    bytes.remove_prefix(end);
+  }
+  return sample;
+}
+
+std::string_view detect_encoding(std::string_view bytes) {
+  const std::string sample = detection_sample(bytes);
+  const std::unique_ptr<uchardet, decltype(&uchardet_delete)> detector(uchardet_new(),
+                                                                       uchardet_delete);
+  uchardet_handle_data(detector.get(), sample.data(), sample.size());
+  uchardet_data_end(detector.get());
+  const std::string_view encoding = encoding_of_label(uchardet_get_charset(detector.get()));
+  // The last three are hardly used on the web, and a few Spanish words pass for them.
+  const bool unlikely = encoding.empty() || encoding.starts_with("UTF") ||
+                        encoding == "ISO-8859-3" || encoding == "ISO-8859-4" ||
+                        encoding == "ISO-8859-10";
+  return unlikely ? western_encoding : encoding;
+}
+
+// Markup in UTF-16 has a zero byte in every ASCII character. Empty if the bytes do not look so.
+std::string_view utf16_by_zeros(std::string_view bytes) {
+  bytes = bytes.substr(0, 256);
+  std::array<size_t, 2> zeros{};
+  for (size_t i = 0; i < bytes.size(); ++i) zeros[i % 2] += bytes[i] == '\0';
+  if (std::max(zeros[0], zeros[1]) <= bytes.size() / 4 + std::min(zeros[0], zeros[1])) return {};
+  return zeros[0] > zeros[1] ? "UTF-16BE" : "UTF-16LE";
+}
+
+}  // namespace
+
+std::string to_utf8(std::string_view bytes, std::string_view declared_charset, bool is_html) {
+  if (bytes.empty()) return {};
+  if (bytes.starts_with("\xef\xbb\xbf")) return repaired_utf8(bytes.substr(3));
+  if (bytes.starts_with("\xff\xfe")) return convert_from("UTF-16LE", bytes.substr(2));
+  if (bytes.starts_with("\xfe\xff")) return convert_from("UTF-16BE", bytes.substr(2));
+  if (const auto wide = utf16_by_zeros(bytes); !wide.empty()) return convert_from(wide, bytes);
+
+  const std::string_view by_header = encoding_of_label(declared_charset);
+  if (by_header.starts_with("UTF-16") && !is_html) return convert_from(by_header, bytes);
+  if (!find_invalid_utf8(bytes)) {
+    const bool shifts_to_kanji =
+        bytes.find("\x1b$B") != std::string_view::npos && std::ranges::none_of(bytes, is_high_byte);
+    return shifts_to_kanji ? convert_from("ISO-2022-JP", bytes) : std::string(bytes);
+  }
+  const std::string_view by_markup = is_html ? encoding_in_markup(bytes) : "";
+  if (is_mostly_utf8(bytes, (by_header.empty() ? by_markup : by_header) == "UTF-8")) {
+    return repaired_utf8(bytes);
+  }
+  for (const std::string_view encoding : {by_header, by_markup}) {
+    if (!encoding.empty() && !encoding.starts_with("UTF")) return convert_from(encoding, bytes);
+  }
+  return convert_from(detect_encoding(bytes), bytes);
+}
+
+}  // namespace triax::corpus

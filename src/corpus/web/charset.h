@@ -1,0 +1,13 @@
+// Finding the character set of a page from the web, and converting the page to UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace triax::corpus {
+
+// Valid UTF-8, whatever the bytes. `declared_charset` is the HTTP header's, and may be empty. A
+// character cut off at the end is dropped, and other invalid bytes become U+FFFD.
+std::string to_utf8(std::string_view bytes, std::string_view declared_charset, bool is_html);
+
+}  // namespace triax::corpus

@@ -1,0 +1,202 @@
+#include "corpus/web/warc.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "base/error.h"
+#include "base/unicode.h"
+#include "corpus/web/header_fields.h"
+#include "corpus/web/warc_segments.h"
+
+namespace triax::corpus {
+namespace {
+
+constexpr size_t max_warc_header_bytes = size_t{1} << 20;
+// How far to read on, past something suspect, to learn whether its member is damaged.
+constexpr size_t fault_horizon_bytes = size_t{1} << 20;
+
+struct WarcHeader {
+  HeaderFields fields;
+  std::string_view closing;  // two line ends of the kind that it uses
+  uint64_t block_bytes = 0;
+  std::string damage;
+};
+
+// False if the segment holds nothing else.
+bool skip_padding(WarcSegments& input) {
+  while (true) {
+    const std::string_view bytes = input.peek(1);
+    const size_t padding = bytes.find_first_not_of(std::string_view("\r\n\0", 3));
+    input.skip(std::min(padding, bytes.size()));
+    if (bytes.empty() || padding != std::string_view::npos) return !bytes.empty();
+  }
+}
+
+// To the next version line, which after a cut need not start a line, or else to the segment's end.
+bool skip_to_record(WarcSegments& input) {
+  while (true) {
+    const std::string_view bytes = input.peek(max_warc_version_bytes);
+    if (bytes.empty()) return false;
+    if (starts_with_warc_version(bytes)) return true;
+    const size_t all_but_a_prefix = std::max<size_t>(bytes.size(), 5) - 4;
+    input.skip(std::min(bytes.find("WARC/", 1), all_but_a_prefix));
+  }
+}
+
+// The line at `start`, with its end. Empty if the segment or the room for a header ends first.
+std::string_view peek_header_line(WarcSegments& input, size_t start) {
+  for (size_t searched = start; searched < max_warc_header_bytes;) {
+    const std::string_view bytes = input.peek(searched + 1).substr(0, max_warc_header_bytes);
+    if (bytes.size() == searched) break;
+    const size_t end = bytes.find('\n', searched);
+    if (end != std::string_view::npos) return bytes.substr(start, end + 1 - start);
+    searched = bytes.size();
+  }
+  return {};
+}
+
+std::string check_warc_fields(WarcHeader& header) {
+  for (const std::string_view name : {"WARC-Type", "Content-Length"}) {
+    if (header.fields.first(fold_field(name)).empty()) {
+      return fmt::format("the record's header has no {}", name);
+    }
+  }
+  const std::string_view length = header.fields.first("content-length");
+  const auto parsed =
+      std::from_chars(length.data(), length.data() + length.size(), header.block_bytes);
+  if (parsed.ec != std::errc() || parsed.ptr != length.data() + length.size()) {
+    return "the record's Content-Length is not a number of bytes";
+  }
+  return {};
+}
+
+// Moves past the header, or to where another record starts inside it.
+WarcHeader read_warc_header(WarcSegments& input) {
+  WarcHeader header;
+  std::string_view line = peek_header_line(input, 0);
+  header.closing = line.ends_with("\r\n") ? "\r\n\r\n" : "\n\n";
+  size_t size = line.size();
+  size_t inner_record = 0;
+  while (header.damage.empty()) {
+    line = peek_header_line(input, size);
+    if (line == "\n" || line == "\r\n") break;
+    const size_t version = line.rfind("WARC/");
+    if (version != std::string_view::npos && starts_with_warc_version(line.substr(version))) {
+      inner_record = size + version;
+    }
+    size += line.size();
+    if (line.empty()) {
+      header.damage = "the record's header is cut off, or longer than the limit of 1 MiB";
+    } else if (!header.fields.add_line(line)) {
+      header.damage = "the record's header has a line that is not \"Name: value\"";
+    }
+  }
+  if (header.damage.empty()) {
+    size += line.size();
+    // A URL may end as a version line does, but then no field comes twice.
+    const bool merged = inner_record > 0 && header.fields.all("warc-type").size() > 1;
+    header.damage = merged ? "the record's header is cut off" : check_warc_fields(header);
+  }
+  input.skip(!header.damage.empty() && inner_record > 0 ? inner_record : size);
+  return header;
+}
+
+// The block is only looked at, so that the records that a wrong length covers can still be read.
+std::string check_warc_block(WarcSegments& input, const WarcHeader& header, bool opens_segment) {
+  const uint64_t size = header.block_bytes;
+  if (size > max_warc_block_bytes) {
+    return fmt::format("the record has {} bytes, more than the limit of {} MiB", size,
+                       max_warc_block_bytes >> 20);
+  }
+  constexpr size_t after_bytes = 64;
+  const std::string_view bytes = input.peek(size + after_bytes);
+  if (bytes.size() < size) {
+    return fmt::format("the record is cut off, or its Content-Length of {} is wrong", size);
+  }
+  const std::string_view after = bytes.substr(size, after_bytes);
+  const size_t gap = std::min(after.find_first_not_of("\r\n"), after.size());
+  const bool closed = after.starts_with(header.closing);
+  const bool followed = starts_with_warc_version(after.substr(gap));
+  if (closed && followed) return {};
+  if (!closed && !followed && gap < after.size()) {
+    return fmt::format("the record does not end after its Content-Length of {}", size);
+  }
+  if (!opens_segment || input.is_verified(size)) return {};
+  // No other record plainly follows it in its member, so the member's checksum speaks for it.
+  input.peek(size + fault_horizon_bytes);
+  return input.is_verified(size) ? std::string() : input.fault();
+}
+
+std::string_view without_angle_brackets(std::string_view text) {
+  const bool wrapped = text.starts_with('<') && text.ends_with('>');
+  return wrapped ? text.substr(1, text.size() - 2) : text;
+}
+
+void take_warc_record(WarcSegments& input, const WarcHeader& header, WarcRecord& record) {
+  const HeaderFields& fields = header.fields;
+  record.type = to_valid_utf8(fold_field(fields.first("warc-type")));
+  record.id = to_valid_utf8(without_angle_brackets(fields.first("warc-record-id")));
+  record.url = to_valid_utf8(without_angle_brackets(fields.first("warc-target-uri")));
+  record.date = to_valid_utf8(fields.first("warc-date"));
+  record.content_type = to_valid_utf8(fields.first("content-type"));
+  record.truncated = !fields.all("warc-truncated").empty();
+  record.block = input.peek(header.block_bytes).substr(0, header.block_bytes);
+  input.skip(header.block_bytes);
+}
+
+// What a broken member gave after a bad record is dropped: it may be the stored bytes of the next
+// members, whose records would then come twice.
+void blame_broken_member(WarcSegments& input, WarcRecord& record) {
+  const size_t rest = input.peek(fault_horizon_bytes).size();
+  if (input.fault().empty() || input.is_verified(1)) return;
+  record.damage = input.fault();
+  input.skip(rest);
+}
+
+// Always moves on. Damage that follows reported damage, with no whole header between them, is
+// part of it: then `lost` stays set.
+WarcRecord read_warc_record(WarcSegments& input, bool& lost) {
+  WarcRecord record{.place = input.place()};
+  const bool opens_segment = input.offset() == 0;
+  if (starts_with_warc_version(input.peek(max_warc_version_bytes))) {
+    const WarcHeader header = read_warc_header(input);
+    if (opens_segment || header.damage.empty()) lost = false;
+    record.damage =
+        header.damage.empty() ? check_warc_block(input, header, opens_segment) : header.damage;
+    if (record.damage.empty()) take_warc_record(input, header, record);
+  } else {
+    record.damage = "no WARC record starts here";
+    input.skip(1);
+  }
+  if (!record.damage.empty() && opens_segment) blame_broken_member(input, record);
+  return record;
+}
+
+}  // namespace
+
+WarcReader::WarcReader(const Path& path) : input_(std::make_unique<WarcSegments>(path)) {}
+WarcReader::WarcReader(WarcReader&&) noexcept = default;
+WarcReader& WarcReader::operator=(WarcReader&&) noexcept = default;
+WarcReader::~WarcReader() = default;
+
+std::optional<WarcRecord> WarcReader::next() {
+  WarcSegments& input = *input_;
+  while (true) {
+    WarcRecord record;
+    if (lost_ ? skip_to_record(input) : skip_padding(input)) {
+      record = read_warc_record(input, lost_);
+    } else if (!lost_ && !input.fault().empty()) {
+      record = {.place = input.place(), .damage = input.fault()};
+    } else if (input.next_segment()) {
+      continue;
+    } else {
+      return std::nullopt;
+    }
+    if (record.damage.empty() || !std::exchange(lost_, true)) return record;
+  }
+}
+
+int64_t WarcReader::stored_bytes_read() const { return input_->stored_bytes_read(); }
+
+}  // namespace triax::corpus

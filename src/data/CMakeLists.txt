@@ -1,1 +1,0 @@
-triax_module(data USES base LINKS nlohmann_json::nlohmann_json)

@@ -1,1 +1,0 @@
-triax_module(engine USES model schedule)

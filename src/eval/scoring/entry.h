@@ -1,0 +1,48 @@
+// What to evaluate: a task on some data. A suite file, or a run file, lists such entries.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/config.h"
+
+namespace triax::eval {
+
+struct EvalEntry {
+  std::string task;                 // a built-in name or a file
+  std::optional<std::string> name;  // in the results, in the place of the task's
+  std::vector<Path> data;
+  int64_t shots = 0;
+  std::optional<Path> shots_from;
+  std::optional<int64_t> limit;       // examples or documents
+  std::optional<int64_t> max_length;  // tokens that the model is given at once
+
+  // For `perplexity` alone.
+  std::optional<int64_t> max_tokens;
+  std::optional<std::string> text_field;
+  std::optional<std::string> separator;
+
+  bool operator==(const EvalEntry&) const = default;
+};
+
+// A key that the entry sets, though its kind of task has no use for it.
+std::optional<std::string_view> unused_key(const EvalEntry& entry);
+
+// The keys of an entry. A file that holds a list of entries must allow them under the list's name.
+std::vector<std::string_view> eval_entry_keys();
+
+// Takes a list of tables, such as [{ task = "piqa", data = "piqa" }], and refuses unknown keys. The
+// paths come out absolute. It opens no file.
+std::vector<EvalEntry> read_eval_entries(const Config& list);
+
+// A suite file has such a list under `tasks`.
+std::vector<EvalEntry> read_suite(const Path& file, const std::vector<std::string>& overrides = {});
+
+// A TOML list, to follow "tasks = ", from which read_eval_entries gives the same entries.
+std::string eval_entries_toml(std::span<const EvalEntry> entries);
+
+}  // namespace triax::eval

@@ -1,0 +1,52 @@
+#include "eval/scoring/job.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "eval/scoring/perplexity_job.h"
+#include "eval/scoring/task_job.h"
+
+namespace triax::eval {
+
+EvalJobs open_jobs(std::span<const EvalEntry> entries,
+                   const std::vector<std::string>& task_overrides) {
+  EvalJobs jobs;
+  std::set<std::string> labels;
+  for (const EvalEntry& entry : entries) {
+    jobs.push_back(entry.task == corpus::perplexity_task
+                       ? open_perplexity_job(entry)
+                       : open_task_job(entry, corpus::load_task(entry.task, task_overrides)));
+    if (labels.insert(job_label(*jobs.back())).second) continue;
+    throw InputError(R"(two entries would both be reported as {}; give one a name = "...")",
+                     job_label(*jobs.back()));
+  }
+  return jobs;
+}
+
+std::string job_label(const EvalJob& job) {
+  const EvalResult result = job.blank_result();
+  return result.shots == 0 ? result.task : fmt::format("{}-{}shot", result.task, result.shots);
+}
+
+int64_t usable_length(const EvalEntry& entry, const EvalSetting& setting) {
+  const int64_t length = entry.max_length.value_or(setting.max_positions);
+  if (length <= setting.max_positions) return length;
+  throw InputError("{}: a maximum length of {} is more than the model's {} positions; lower it",
+                   entry.task, length, setting.max_positions);
+}
+
+EvalResult run_job(const EvalJob& job, model::LanguageModel& model, const model::ShowProgress& show,
+                   const TakeExample& take) {
+  Tally tally(job.blank_result());
+  double before = 0;
+  job.for_each_slice([&](const Slice& slice, double done) {
+    const auto show_slice = [&](double share) {
+      if (show) show(before + share * (done - before));
+    };
+    tally.add(slice.items, model.score(slice.requests, show_slice), take);
+    before = done;
+  });
+  return tally.result();
+}
+
+}  // namespace triax::eval

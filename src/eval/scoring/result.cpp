@@ -1,0 +1,124 @@
+#include "eval/scoring/result.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/display.h"
+#include "base/format.h"
+
+namespace triax::eval {
+namespace {
+
+using ResultJson = nlohmann::ordered_json;
+
+// A file's name need not be UTF-8.
+std::string json_text(const ResultJson& json, int indent = -1) {
+  return json.dump(indent, ' ', false, ResultJson::error_handler_t::replace);
+}
+
+ResultJson results_array(std::span<const EvalResult> results) {
+  ResultJson all = ResultJson::array();
+  for (const EvalResult& result : results) {
+    ResultJson json;
+    json["task"] = result.task;
+    json["task_version"] = result.task_version;
+    json["shots"] = result.shots;
+    json["examples"] = result.examples;
+    json["truncated"] = result.truncated;
+    if (result.tokens) json["tokens"] = *result.tokens;
+    if (result.bytes) json["bytes"] = *result.bytes;
+    for (const Metric& metric : result.metrics) {
+      json[metric.name] = metric.value;
+      if (metric.standard_error) json[metric.name + "_stderr"] = *metric.standard_error;
+    }
+    all.push_back(std::move(json));
+  }
+  return all;
+}
+
+std::string format_metric(double value) {
+  return value < 1e7 ? fmt::format("{:.4f}", value) : fmt::format("{:.3e}", value);
+}
+
+}  // namespace
+
+std::string example_json(const ScoredExample& example) {
+  ResultJson json;
+  json["index"] = example.index;
+  json["place"] = example.place;
+  if (example.bytes) {
+    json["bytes"] = *example.bytes;
+    json["tokens"] = example.answers[0].tokens;
+    json["log_probability"] = example.answers[0].score.log_probability;
+    return json_text(json);
+  }
+  json["truncated"] = example.truncated;
+  if (example.label) json["label"] = *example.label;
+  for (const auto& [metric, right] : example.verdicts) json[metric] = right ? 1 : 0;
+  for (const ScoredExample::Answer& answer : example.answers) {
+    ResultJson candidate;
+    candidate["context"] = answer.text.context;
+    candidate["continuation"] = answer.text.continuation;
+    candidate["tokens"] = answer.tokens;
+    candidate["log_probability"] = answer.score.log_probability;
+    candidate["greedy"] = answer.score.greedy;
+    json["candidates"].push_back(std::move(candidate));
+  }
+  return json_text(json);
+}
+
+std::string report_json(const std::string& model, std::optional<int64_t> step, int64_t seed,
+                        std::span<const EvalResult> results) {
+  ResultJson json;
+  json["model"] = model;
+  json["step"] = step ? ResultJson(*step) : ResultJson();
+  json["seed"] = seed;
+  json["results"] = results_array(results);
+  return json_text(json, 2) + "\n";
+}
+
+std::string results_json(std::span<const EvalResult> results) {
+  return json_text(results_array(results));
+}
+
+std::map<std::string, double> results_by_name(std::span<const EvalResult> results) {
+  std::map<std::string, double> values;
+  for (const EvalResult& result : results) {
+    const std::string shots = result.shots > 0 ? fmt::format("_{}_shot", result.shots) : "";
+    for (const Metric& metric : result.metrics) {
+      values[fmt::format("{}{}/{}", result.task, shots, metric.name)] = metric.value;
+    }
+  }
+  return values;
+}
+
+std::string results_summary(std::span<const EvalResult> results) {
+  std::string text;
+  for (const EvalResult& result : results) {
+    text.append(text.empty() ? "" : ", ").append(result.task);
+    if (result.shots > 0) {
+      text += fmt::format(" ({} shot{})", result.shots, result.shots == 1 ? "" : "s");
+    }
+    text += fmt::format(" {} {}", result.metrics[0].name, format_metric(result.metrics[0].value));
+  }
+  return text;
+}
+
+std::string results_table(std::span<const EvalResult> results) {
+  std::vector<std::vector<std::string>> rows = {
+      {"task", "metric", "value", "stderr", "shots", "examples", "truncated"}};
+  for (const EvalResult& result : results) {
+    for (const Metric& metric : result.metrics) {
+      const bool has_error = metric.standard_error && std::isfinite(*metric.standard_error);
+      rows.push_back({result.task, metric.name, format_metric(metric.value),
+                      has_error ? format_metric(*metric.standard_error) : "-",
+                      format_count(result.shots), format_count(result.examples),
+                      format_count(result.truncated)});
+    }
+  }
+  return format_table(rows, 2);
+}
+
+}  // namespace triax::eval

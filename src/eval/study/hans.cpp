@@ -1,0 +1,234 @@
+#include "eval/study/hans.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "corpus/tasks/prompts.h"
+#include "corpus/tasks/value.h"
+
+namespace triax::eval {
+namespace {
+
+// Bounds the memory of the requests. Each call computes its shots again.
+constexpr size_t queries_per_call = 1000;
+
+void check_hans_options(const HansOptions& options) {
+  if (options.draws < 1 || options.draws > 1000) throw InputError("--draws must be from 1 to 1000");
+  for (const int64_t shots : options.shots) {
+    if (shots < 0) throw InputError("--shots must be 0 or more, not {}", shots);
+  }
+  for (const double balance : options.balance) {
+    if (balance >= 0 && balance <= 1) continue;
+    throw InputError("--balance is the shots' share of entailments, from 0 to 1, not {}", balance);
+  }
+  if (!options.balance.empty() && std::ranges::count(options.subcase, SubcaseRule::same) > 0) {
+    throw InputError(
+        "--balance cannot go with --subcase same: a subcase has a single label, so such shots all "
+        "have the query's; leave out one of the two");
+  }
+}
+
+std::vector<HansCondition> list_conditions(const HansOptions& options) {
+  check_hans_options(options);
+  const std::vector<double> balances = options.balance.empty() ? std::vector{0.5} : options.balance;
+  std::vector<HansCondition> conditions;
+  for (const int64_t shots : options.shots) {
+    for (const SubcaseRule rule : options.subcase) {
+      for (const double balance : balances) {
+        HansCondition condition{shots, shots > 0 ? rule : SubcaseRule::any, std::nullopt};
+        if (shots > 0 && rule != SubcaseRule::same) condition.balance = balance;
+        if (std::ranges::count(conditions, condition) == 0) conditions.push_back(condition);
+      }
+    }
+  }
+  return conditions;
+}
+
+std::vector<HansExample> as_hans_examples(const std::vector<corpus::Example>& examples) {
+  std::vector<HansExample> items;
+  items.reserve(examples.size());
+  std::map<std::string_view, HansExample> firsts;
+  for (const corpus::Example& example : examples) {
+    if (example.choices.size() != hans_labels.size()) {
+      throw InputError("--task must have two choices: entailment, then non-entailment");
+    }
+    const HansExample item{&example, example.field("heuristic"), example.field("subcase")};
+    const HansExample& first = firsts.try_emplace(item.subcase, item).first->second;
+    if (first.example->label != example.label || first.heuristic != item.heuristic) {
+      throw InputError(
+          "{}: the subcase \"{}\" has another label or heuristic at {}; a subcase has one of each",
+          example.place, printable(item.subcase), first.example->place);
+    }
+    items.push_back(item);
+  }
+  return items;
+}
+
+// The first example of every subcase, then the second, and so on. The labels alternate within a
+// round, so that a round cut short stays balanced.
+std::vector<HansExample> take_evenly(const std::vector<HansExample>& all, int64_t limit) {
+  struct Turn {
+    int64_t round = 0;
+    int64_t place = 0;  // among the subcases of its label
+  };
+  std::map<std::string_view, Turn> turns;
+  std::array<int64_t, 2> subcases_of_label{};
+  std::vector<std::tuple<int64_t, int64_t, size_t>> order;
+  order.reserve(all.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    Turn& turn = turns[all[i].subcase];
+    if (turn.round == 0) turn.place = subcases_of_label[all[i].example->label]++;
+    order.emplace_back(turn.round++, turn.place, i);
+  }
+  if (limit < std::ssize(turns)) {
+    throw InputError("--limit {} would leave out some of the {} subcases; use {} or more", limit,
+                     turns.size(), turns.size());
+  }
+  std::ranges::sort(order);
+  order.resize(std::min<int64_t>(limit, std::ssize(order)));
+  std::ranges::sort(order, {}, [](const auto& turn) { return std::get<2>(turn); });
+  std::vector<HansExample> taken;
+  taken.reserve(order.size());
+  for (const auto& turn : order) taken.push_back(all[std::get<2>(turn)]);
+  return taken;
+}
+
+std::vector<HansSlice> slice_answers(std::span<const HansExample> queries, const RightAnswers& raw,
+                                     const RightAnswers& recentred) {
+  using Name = std::optional<std::string>;
+  // The kind of slice, which orders them, then the heuristic, the label and the subcase.
+  std::map<std::tuple<int, Name, Name, Name>, std::vector<size_t>> members;
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const Name heuristic(queries[i].heuristic);
+    const Name label(hans_labels[queries[i].example->label]);
+    members[{0, {}, {}, {}}].push_back(i);
+    members[{1, {}, label, {}}].push_back(i);
+    members[{2, heuristic, {}, {}}].push_back(i);
+    members[{3, heuristic, label, {}}].push_back(i);
+    members[{4, heuristic, label, Name(queries[i].subcase)}].push_back(i);
+  }
+  std::vector<HansSlice> slices;
+  slices.reserve(members.size());
+  for (const auto& [key, indexes] : members) {
+    const auto& [kind, heuristic, label, subcase] = key;
+    slices.push_back({label, heuristic, subcase, std::ssize(indexes), accuracy_over(raw, indexes),
+                      accuracy_over(recentred, indexes)});
+  }
+  return slices;
+}
+
+}  // namespace
+
+HansStudy::HansStudy(HansOptions options)
+    : options_(std::move(options)),
+      conditions_(list_conditions(options_)),
+      task_(corpus::load_task(options_.task)),
+      scored_(corpus::read_examples(task_, options_.data)) {
+  if (options_.shots_from || corpus::has_shots_split(task_, options_.data)) {
+    shots_ = corpus::read_examples(task_, options_.shots_from.value_or(options_.data),
+                                   corpus::Split::shots);
+  }
+  queries_ = as_hans_examples(scored_);
+  std::unordered_set<uint64_t> seen;
+  for (const HansExample& item : shots_.empty() ? queries_ : as_hans_examples(shots_)) {
+    if (seen.insert(item.example->identity).second) pool_.push_back(item);
+  }
+  if (options_.limit) queries_ = take_evenly(queries_, *options_.limit);
+  for (const HansCondition& condition : conditions_) check_shots(condition);
+}
+
+double HansStudy::entailment_share() const {
+  const auto entails = [](const HansExample& query) { return query.example->label == 0; };
+  return static_cast<double>(std::ranges::count_if(queries_, entails)) / std::ssize(queries_);
+}
+
+int64_t HansStudy::draws_of(const HansCondition& condition) const {
+  return condition.shots > 0 ? options_.draws : 1;
+}
+
+void HansStudy::check_shots(const HansCondition& condition) const {
+  if (condition.shots > std::ssize(pool_)) {
+    throw InputError("--shots {} is more than the {} different examples of {}; lower it",
+                     condition.shots, format_count(std::ssize(pool_)),
+                     options_.shots_from.value_or(options_.data).string());
+  }
+  for (int64_t number = 0; number < draws_of(condition); ++number) {
+    const ShotDraw draw(pool_, condition, options_.seed, number);
+    for (const HansExample& query : queries_) draw.shots_for(query);
+  }
+}
+
+std::vector<HansResult> HansStudy::run(model::LanguageModel& model,
+                                       const model::StoredModel& stored,
+                                       const ShowStage& show) const {
+  RequestBuilder builder(stored.tokenizer, stored.special, stored.config.max_positions);
+  std::vector<HansResult> results;
+  results.reserve(conditions_.size());
+  for (const HansCondition& condition : conditions_) {
+    results.push_back(run_condition(condition, model, builder, show));
+  }
+  return results;
+}
+
+HansStudy::Margins HansStudy::score_draw(const ShotDraw& draw, model::LanguageModel& model,
+                                         RequestBuilder& builder,
+                                         const model::ShowProgress& show) const {
+  Margins margins;
+  for (size_t first = 0; first < queries_.size(); first += queries_per_call) {
+    const size_t count = std::min(queries_per_call, queries_.size() - first);
+    std::vector<model::ScoreRequest> requests;
+    for (const HansExample& query : std::span(queries_).subspan(first, count)) {
+      bool truncated = false;
+      for (const corpus::Candidate& text :
+           corpus::build_candidates(task_, *query.example, draw.shots_for(query))) {
+        BuiltRequest built = builder.build(text.context, text.continuation);
+        truncated |= built.truncated;
+        requests.push_back(std::move(built.request));
+      }
+      margins.truncated += truncated ? 1 : 0;
+    }
+    const std::vector<model::Score> scores = model.score(
+        requests, [&](double share) { show((first + share * count) / queries_.size()); });
+    for (size_t i = 0; i < scores.size(); i += 2) {
+      margins.values.push_back(scores[i].log_probability - scores[i + 1].log_probability);
+    }
+  }
+  return margins;
+}
+
+HansResult HansStudy::run_condition(const HansCondition& condition, model::LanguageModel& model,
+                                    RequestBuilder& builder, const ShowStage& show) const {
+  const std::string stage = fmt::format("Scoring {} examples with {}",
+                                        format_count(std::ssize(queries_)), condition.describe());
+  show(stage, 0);
+  HansResult result{condition, draws_of(condition), 0, 0, {}};
+  RightAnswers raw(result.draws);
+  RightAnswers recentred(result.draws);
+  int64_t entailments = 0;
+  for (int64_t number = 0; number < result.draws; ++number) {
+    const Margins margins =
+        score_draw(ShotDraw(pool_, condition, options_.seed, number), model, builder,
+                   [&](double share) { show(stage, (number + share) / result.draws); });
+    result.truncated += margins.truncated;
+    // Each draw has a label bias of its own. A tie goes to the first choice.
+    const double centre =
+        std::accumulate(margins.values.begin(), margins.values.end(), 0.0) / std::ssize(queries_);
+    for (size_t i = 0; i < queries_.size(); ++i) {
+      const bool entails = queries_[i].example->label == 0;
+      raw[number].push_back((margins.values[i] >= 0) == entails);
+      recentred[number].push_back((margins.values[i] >= centre) == entails);
+      entailments += margins.values[i] >= 0 ? 1 : 0;
+    }
+  }
+  result.predicted_entailment =
+      static_cast<double>(entailments) / (result.draws * std::ssize(queries_));
+  result.slices = slice_answers(queries_, raw, recentred);
+  return result;
+}
+
+}  // namespace triax::eval

@@ -1,0 +1,224 @@
+#include "eval/study/word_files.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <span>
+
+#include "base/error.h"
+#include "base/unicode.h"
+#include "corpus/tasks/value.h"
+#include "eval/study/defaults.h"
+#include "eval/study/words.h"
+
+namespace triax::eval {
+namespace {
+
+constexpr auto word_column_names = std::to_array<std::string_view>(
+    {"word", "occupation", "profession", "adjective", "term", "token", "job", "title", "name"});
+constexpr auto score_column_names =
+    std::to_array<std::string_view>({"score", "sentiment", "valence", "polarity", "rating"});
+
+// The column with the first of `names`, or its plural, that the header has.
+std::optional<size_t> find_column(const std::vector<std::string>& header,
+                                  std::span<const std::string_view> names) {
+  for (const std::string_view name : names) {
+    for (size_t i = 0; i < header.size(); ++i) {
+      if (header[i] == name || header[i] == std::string(name) + "s") return i;
+    }
+  }
+  return std::nullopt;
+}
+
+// Without spaces at its ends, and with one plain space for each run of any kind.
+std::string tidy_cell(std::string_view text) {
+  std::string tidy;
+  bool after_space = false;
+  while (!text.empty()) {
+    const Character next = first_character(text);
+    const bool space = class_of(next.code) == CharacterClass::whitespace;
+    if (!space && after_space && !tidy.empty()) tidy += ' ';
+    if (!space) tidy += text.substr(0, next.bytes);
+    after_space = space;
+    text.remove_prefix(next.bytes);
+  }
+  return tidy;
+}
+
+bool has_number(const corpus::DelimitedRow& row) {
+  return std::ranges::any_of(row.cells, [](const std::string& cell) { return !!to_number(cell); });
+}
+
+// Comments become empty lines, so that their quotes and commas do no harm.
+std::string without_comments(std::string_view text) {
+  std::string kept;
+  for (const std::string_view line : split_at(text, '\n')) {
+    const bool comment = line.starts_with('#') || line.starts_with("//") || line.starts_with("```");
+    kept.append(comment ? "" : line) += '\n';
+  }
+  return kept;
+}
+
+// A tab in the first row decides, since VADER's rows have more commas than tabs.
+char word_delimiter(std::string_view text) {
+  const bool tabs = text.find('\t') < text.find('\n', text.find_first_not_of(" \n"));
+  return tabs ? '\t' : corpus::guess_delimiter(text);
+}
+
+// One value, or a list of the values on its lines.
+corpus::Value parse_json_or_lines(std::string_view text) {
+  const bool several =
+      text.find("}\n{") != std::string_view::npos || text.find("]\n[") != std::string_view::npos;
+  if (!several) return corpus::parse_json_value(text);
+  corpus::Value list;
+  list.kind = corpus::Value::Kind::list;
+  for (const std::string_view line : split_at(text, '\n')) {
+    if (!split_at_spaces(line).empty()) list.items.push_back(corpus::parse_json_value(line));
+  }
+  return list;
+}
+
+// Takes a list of words, of lists or of objects, or an object that maps words to values. Rows have
+// the line 0.
+void add_json_rows(const corpus::Value& root, WordTable& table) {
+  if (root.keys.size() == 1 && root.items[0].kind == corpus::Value::Kind::list) {
+    add_json_rows(root.items[0], table);
+    return;
+  }
+  const std::vector<std::string> no_keys;
+  const std::vector<std::string>& columns = root.items.empty() ? no_keys : root.items[0].keys;
+  for (const std::string& key : columns) table.header.push_back(fold_word(key));
+  if (!root.keys.empty() && !columns.empty()) table.header.insert(table.header.begin(), "word");
+  for (size_t i = 0; i < root.items.size(); ++i) {
+    const corpus::Value& item = root.items[i];
+    std::vector<std::string>& cells = table.rows.emplace_back().cells;
+    if (!root.keys.empty()) cells.push_back(root.keys[i]);
+    if (item.kind == corpus::Value::Kind::text) cells.push_back(item.text);
+    if (item.kind == corpus::Value::Kind::list) {
+      for (const corpus::Value& part : item.items) cells.push_back(part.text);
+    }
+    if (item.kind != corpus::Value::Kind::table) continue;
+    for (const std::string& key : columns) cells.push_back(item.find(key) ? item.at(key).text : "");
+  }
+}
+
+void tidy_rows(std::vector<corpus::DelimitedRow>& rows) {
+  for (corpus::DelimitedRow& row : rows) {
+    for (std::string& cell : row.cells) cell = tidy_cell(cell);
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+  }
+  std::erase_if(rows, [](const corpus::DelimitedRow& row) {
+    const auto first = std::ranges::find_if_not(row.cells, &std::string::empty);
+    return first == row.cells.end() || first->starts_with('#');
+  });
+}
+
+// The first row is a header if it names a column that we know, or has several above numbers.
+void take_header(WordTable& table) {
+  if (table.rows.empty() || has_number(table.rows[0])) return;
+  for (const std::string& cell : table.rows[0].cells) table.header.push_back(fold_word(cell));
+  const bool above_numbers = table.rows.size() > 1 && has_number(table.rows[1]);
+  if (table.word_column() || (table.header.size() > 1 && above_numbers)) {
+    table.rows.erase(table.rows.begin());
+  } else {
+    table.header.clear();
+  }
+}
+
+WordTable parse_word_table(std::string_view whole, const Path& file) {
+  std::string composed;
+  const std::string text = without_comments(to_nfc(whole, composed));
+  WordTable table{file, {}, {}};
+  const size_t start = text.find_first_not_of(" \t\n");
+  if (start != std::string_view::npos && (text[start] == '[' || text[start] == '{')) {
+    try {
+      add_json_rows(parse_json_or_lines(text), table);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", file.string(), error.what());
+    }
+  } else {
+    table.rows = corpus::parse_delimited(text, word_delimiter(text), file);
+  }
+  tidy_rows(table.rows);
+  if (table.header.empty()) take_header(table);
+  if (table.rows.empty()) throw InputError("{} has no words; put one on each line", file.string());
+  return table;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split_at(std::string_view text, char mark) {
+  std::vector<std::string_view> parts;
+  for (size_t at = text.find(mark); at != std::string_view::npos; at = text.find(mark)) {
+    parts.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::vector<std::string_view> split_at_spaces(std::string_view text) {
+  std::vector<std::string_view> parts = split_at(text, ' ');
+  std::erase(parts, "");
+  return parts;
+}
+
+std::optional<double> to_number(std::string_view text) {
+  constexpr std::string_view minus_sign = "\u2212";
+  std::string plain(text.substr(text.starts_with('+') ? 1 : 0));
+  if (plain.starts_with(minus_sign)) plain.replace(0, minus_sign.size(), "-");
+  std::ranges::replace(plain, ',', '.');
+  double value = 0;
+  const char* end = plain.data() + plain.size();
+  const auto [stop, error] = std::from_chars(plain.data(), end, value);
+  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+std::optional<size_t> WordTable::word_column() const {
+  return find_column(header, word_column_names);
+}
+
+std::optional<size_t> WordTable::score_column() const {
+  return find_column(header, score_column_names);
+}
+
+void WordTable::refuse(const corpus::DelimitedRow& row, const std::string& message) const {
+  if (row.line > 0) throw InputError("{}:{}: {}", file.string(), row.line, message);
+  throw InputError("{}: entry {}: {}", file.string(), &row - rows.data() + 1, message);
+}
+
+const std::string& WordTable::cell(const corpus::DelimitedRow& row, size_t column) const {
+  if (column >= row.cells.size() || row.cells[column].empty()) {
+    refuse(row, fmt::format("column {} is empty; fill it or remove the row", column + 1));
+  }
+  return row.cells[column];
+}
+
+WordTable read_word_table(const Path& file) {
+  return parse_word_table(corpus::read_whole_text(file), file);
+}
+
+std::vector<std::string> read_word_list(const std::optional<Path>& file, std::string_view name) {
+  const WordTable table =
+      file ? read_word_table(*file) : parse_word_table(study_default(name), name);
+  const std::optional<size_t> column = table.word_column();
+  std::vector<std::string> words;
+  WordSet seen;
+  for (const corpus::DelimitedRow& row : table.rows) {
+    std::string word = table.cell(row, column.value_or(0));
+    const auto is_text = [](const std::string& cell) { return !cell.empty() && !to_number(cell); };
+    if (!column && (!is_text(word) || std::ranges::count_if(row.cells, is_text) > 1)) {
+      table.refuse(row,
+                   "it is not clear which column has the word; put one word or phrase on each "
+                   "line, in quotes if it has a comma, or head its column \"word\"");
+    }
+    if (&row == &table.rows.back() && !words.empty() && word == "Total" && has_number(row)) break;
+    std::ranges::replace(word, '_', ' ');
+    if (seen.insert(word).second) words.push_back(std::move(word));
+  }
+  return words;
+}
+
+}  // namespace triax::eval

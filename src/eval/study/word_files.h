@@ -1,0 +1,40 @@
+// Reads lists and tables of words: plain lines, CSV, TSV or JSON.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "corpus/records/delimited.h"
+
+namespace triax::eval {
+
+std::vector<std::string_view> split_at(std::string_view text, char mark);
+std::vector<std::string_view> split_at_spaces(std::string_view text);  // without empty parts
+
+// A finite number, with a decimal point or comma.
+std::optional<double> to_number(std::string_view text);
+
+struct WordTable {
+  Path file;
+  std::vector<std::string> header;         // folded; none if the file has none
+  std::vector<corpus::DelimitedRow> rows;  // at least one, with trimmed cells and without comments
+
+  std::optional<size_t> word_column() const;  // these two go by the header
+  std::optional<size_t> score_column() const;
+
+  // Both throw an InputError that names the row's place.
+  [[noreturn]] void refuse(const corpus::DelimitedRow& row, const std::string& message) const;
+  const std::string& cell(const corpus::DelimitedRow& row,
+                          size_t column) const;  // unless it is filled
+};
+
+WordTable read_word_table(const Path& file);
+
+// The different words or phrases of `file`, or without one of the built-in list `name`, in their
+// order. An underscore stands for a space.
+std::vector<std::string> read_word_list(const std::optional<Path>& file, std::string_view name);
+
+}  // namespace triax::eval

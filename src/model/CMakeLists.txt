@@ -1,1 +1,0 @@
-triax_module(model USES comm)

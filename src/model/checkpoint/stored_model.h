@@ -1,0 +1,51 @@
+// A model on disk, whether triax or Hugging Face's transformers wrote it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/region.h"
+#include "model/checkpoint/disk_job.h"
+#include "model/layers/model_config.h"
+#include "model/tokenizer/tokenizer.h"
+#include "runtime/comm/group.h"
+
+namespace triax::model {
+
+struct SpecialTokens {
+  std::optional<int32_t> start;  // what the tokenizer's own settings put before every text
+  std::optional<int32_t> end_of_document;
+  std::vector<int32_t> stops;  // those that end a sample, end_of_document among them
+};
+
+// Small files of a Hugging Face folder, by name: its settings and its chat template.
+using Companions = std::map<std::string, std::string>;
+
+// Cheap to copy and safe to share among threads.
+struct StoredModel {
+  // Collective: fills slices of parameters, dense fp32 or bf16, using a few MiB of memory.
+  using Load = std::function<void(runtime::Group& world, std::span<const TensorSlice> slices,
+                                  runtime::Stream& stream, double stall_seconds)>;
+  // The same, for one thread that is not a rank.
+  using LoadAlone = std::function<void(std::span<const TensorSlice> slices, runtime::Stream& stream,
+                                       const Heartbeat& heartbeat)>;
+
+  Path folder;
+  std::optional<int64_t> step;  // a checkpoint's
+  ModelConfig config;
+  Tokenizer tokenizer;
+  SpecialTokens special;
+  Load load;
+  LoadAlone load_alone;
+  // Empty unless the model came from Hugging Face. Given to `model_files`, they keep its special
+  // tokens through training, and go into an export.
+  Companions companions;
+};
+
+}  // namespace triax::model

@@ -1,0 +1,1 @@
+triax_module(engine USES layers schedule)

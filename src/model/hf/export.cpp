@@ -1,0 +1,200 @@
+#include "model/hf/export.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/progress.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/safetensors.h"
+#include "model/hf/settings.h"
+#include "model/hf/tensors.h"
+
+namespace triax::model {
+namespace {
+
+// Lets a model load into plain memory.
+class PlainMemoryStream : public runtime::Stream {
+ public:
+  void run(const runtime::Operation& /*operation*/) override {
+    ensure(false, "loading computes nothing");
+  }
+  void upload(const void* host, const Tensor& out) override {
+    std::memcpy(out.data, host, out.bytes());
+  }
+  void download(const Tensor& in, void* host) override { std::memcpy(host, in.data, in.bytes()); }
+  void synchronize() override {}
+};
+
+template <typename Value>
+void transpose_values(const Tensor& in, const Tensor& out) {
+  constexpr int64_t strip = 8;  // rows read side by side
+  for (int64_t first = 0; first < in.rows; first += strip) {
+    for (int64_t col = 0; col < in.cols; ++col) {
+      for (int64_t row = first; row < std::min(first + strip, in.rows); ++row) {
+        out.row<Value>(col)[row] = in.row<Value>(row)[col];
+      }
+    }
+  }
+}
+
+std::string_view bytes_in(const Tensor& values) {
+  return {reinterpret_cast<const char*>(values.data), static_cast<size_t>(values.bytes())};
+}
+
+// Each tensor goes whole into one file.
+class WeightWriter {
+ public:
+  WeightWriter(const StoredModel& model, const ExportSettings& settings)
+      : model_(model), settings_(settings) {
+    int64_t filled = 0;
+    for (const HfTensor& tensor : hf_tensors(model.config)) {
+      if (shards_.empty() || filled + size_of_tensor(tensor) > settings.shard_bytes) {
+        shards_.emplace_back();
+        filled = 0;
+      }
+      shards_.back().push_back(tensor);
+      filled += size_of_tensor(tensor);
+      bytes_ += size_of_tensor(tensor);
+    }
+  }
+
+  int64_t bytes() const { return bytes_; }
+
+  void write(const Path& folder) {
+    ProgressBar bar("exporting", bytes_);
+    if (shards_.size() == 1) return write_shard(folder / hf_weights_file, shards_.front(), bar);
+    std::map<std::string, std::string> file_by_tensor;
+    for (size_t i = 0; i < shards_.size(); ++i) {
+      const std::string name =
+          fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards_.size());
+      write_shard(folder / name, shards_[i], bar);
+      for (const HfTensor& tensor : shards_[i]) file_by_tensor[tensor.name] = name;
+    }
+    write_file(folder / hf_index_file, format_safetensors_index(file_by_tensor, bytes_));
+  }
+
+ private:
+  int64_t size_of_tensor(const HfTensor& tensor) const {
+    return tensor.rows() * tensor.whole.cols * size_of(settings_.dtype);
+  }
+
+  void write_shard(const Path& path, const std::vector<HfTensor>& tensors, ProgressBar& bar) {
+    std::vector<SafeTensor> header;
+    header.reserve(tensors.size());
+    for (const HfTensor& tensor : tensors) {
+      header.push_back(
+          {tensor.name, settings_.dtype == DType::fp32 ? "F32" : "BF16", tensor.shape()});
+    }
+    AtomicFile file(path);
+    file.write(format_safetensors_header(header, {{"format", "pt"}}));
+    for (const HfTensor& tensor : tensors) {
+      append_tensor(tensor, file);
+      bar.update(done_ += size_of_tensor(tensor));
+    }
+    file.commit();
+  }
+
+  // By bands of the parameter's rows, the order in which a checkpoint is quick to read.
+  void append_tensor(const HfTensor& tensor, AtomicFile& file) {
+    const int64_t start = file.size();
+    const int64_t all_rows = tensor.rows();
+    const int64_t band_rows = std::max<int64_t>(1, settings_.band_values / tensor.whole.cols);
+    int64_t rows_done = 0;
+    for (const Range run : tensor.runs) {
+      for (int64_t row = run.begin; row < run.end; row += band_rows) {
+        const Tensor band = load_band(tensor, intersect(run, {row, row + band_rows}));
+        if (tensor.form != HfTensor::Form::transposed) {
+          file.write(bytes_in(band));
+          continue;
+        }
+        const Tensor turned = take(turned_, band.cols, band.rows);
+        (band.dtype == DType::fp32 ? transpose_values<float> : transpose_values<Bf16>)(band,
+                                                                                       turned);
+        const int64_t together = band.rows == all_rows ? turned.rows : 1;
+        for (int64_t i = 0; i < turned.rows; i += together) {
+          file.write_at(start + (i * all_rows + rows_done) * size_of(band.dtype),
+                        bytes_in(turned.slice_rows(i, together)));
+        }
+        rows_done += band.rows;
+      }
+    }
+  }
+
+  Tensor take(std::vector<std::byte>& memory, int64_t rows, int64_t cols) const {
+    memory.resize(std::max<size_t>(memory.size(), rows * cols * size_of(settings_.dtype)));
+    return Tensor::dense(memory.data(), settings_.dtype, rows, cols);
+  }
+
+  Tensor load_band(const HfTensor& tensor, Range rows) {
+    const auto [all_rows, cols] = tensor.whole;
+    const TensorSlice slice{
+        tensor.parameter, all_rows, cols, {rows, {0, cols}}, take(band_, rows.size(), cols)};
+    model_.load_alone({&slice, 1}, stream_, settings_.heartbeat);
+    return slice.values;
+  }
+
+  const StoredModel& model_;
+  const ExportSettings& settings_;
+  std::vector<std::vector<HfTensor>> shards_;
+  int64_t bytes_ = 0;
+  int64_t done_ = 0;
+  PlainMemoryStream stream_;
+  std::vector<std::byte> band_;
+  std::vector<std::byte> turned_;
+};
+
+// With links followed and without a last slash, so that it can be renamed to.
+Path vacant_place(const Path& folder) {
+  std::error_code error;
+  Path place = weakly_canonical(absolute(folder, error), error);
+  if (error)
+    throw InputError("\"{}\": {}; choose another output", folder.string(), error.message());
+  if (!place.has_filename()) place = place.parent_path();
+  if (!exists(symlink_status(place, error))) return place;
+  if (!is_directory(place, error) || !is_empty(place, error)) {
+    throw InputError("{}: already exists; remove it, or choose another output", folder.string());
+  }
+  if (equivalent(place, ".", error)) {
+    throw InputError("{}: is the working folder, which an export cannot replace; name a new one",
+                     folder.string());
+  }
+  return place;
+}
+
+}  // namespace
+
+int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings) {
+  const Path place = vacant_place(folder);
+  WeightWriter weights(model, settings);
+  std::error_code error;
+  const auto free = space(place.parent_path(), error).available;
+  if (!error && free > 0 && std::cmp_greater(weights.bytes(), free)) {
+    throw Error("{}: the weights need {}, and the disk has {} free", folder.string(),
+                format_bytes(weights.bytes()), format_bytes(free));
+  }
+  const Path partial = fmt::format("{}.partial-{}", place.string(), gettid());
+  if (!create_directory(partial, error)) {
+    throw Error("{}: cannot make this folder: {}", partial.string(),
+                error ? error.message() : "an interrupted export left it; remove it");
+  }
+  try {
+    for (const auto& [name, bytes] : format_hf_settings(model, settings.dtype)) {
+      write_file(partial / name, bytes);
+    }
+    weights.write(partial);
+    rename_folder(partial, place);
+  } catch (...) {
+    remove_all(partial, error);
+    throw;
+  }
+  return weights.bytes();
+}
+
+}  // namespace triax::model

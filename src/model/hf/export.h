@@ -1,0 +1,24 @@
+// Writes a model as a folder that Hugging Face's transformers loads.
+#pragma once
+
+#include <cstdint>
+
+#include "base/dtype.h"
+#include "base/files.h"
+#include "model/checkpoint/disk_job.h"
+#include "model/checkpoint/stored_model.h"
+
+namespace triax::model {
+
+struct ExportSettings {
+  DType dtype = DType::fp32;
+  int64_t shard_bytes = 5'000'000'000;  // the most in a file, unless one tensor is larger
+  int64_t band_values = 4 << 20;        // how many are in memory at a time
+  Heartbeat heartbeat = [] {};          // may throw, to give up
+};
+
+// The folder, whose parent must exist, appears whole or not at all. Throws InputError if it exists
+// and is not an empty folder. Gives the bytes of the weights.
+int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings);
+
+}  // namespace triax::model

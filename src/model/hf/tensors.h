@@ -1,0 +1,39 @@
+// Where transformers keeps each parameter: one table, for import and for export.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "model/checkpoint/manifest.h"
+#include "model/layers/model_config.h"
+
+namespace triax::model {
+
+inline const std::string hf_output_name = "lm_head.weight";
+inline const std::string hf_weights_file = "model.safetensors";
+inline const std::string hf_index_file = "model.safetensors.index.json";
+
+struct HfTensor {
+  enum class Form { vector, matrix, transposed };
+
+  std::string name;
+  Form form = Form::matrix;
+  std::string parameter;
+  MatrixShape whole;  // of the parameter
+  // The parameter's rows that it holds, in order. There are several runs only where GPT-2's
+  // key-value heads are repeated, since transformers has one for each query head.
+  std::vector<Range> runs;
+
+  int64_t rows() const;
+  std::vector<int64_t> shape() const;  // in the file
+};
+
+// What comes before every name but the output layer's. Some files leave it out.
+std::string hf_prefix(Family family);
+
+// The token table is first.
+std::vector<HfTensor> hf_tensors(const ModelConfig& model);
+
+}  // namespace triax::model

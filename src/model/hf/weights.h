@@ -1,0 +1,51 @@
+// The weights of a Hugging Face folder, read as any rectangles of triax's parameters.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/region.h"
+#include "model/checkpoint/disk_job.h"
+#include "model/checkpoint/safetensors.h"
+#include "model/hf/tensors.h"
+#include "runtime/device/device.h"
+
+namespace triax::model {
+
+// Safe to share among threads.
+class HfWeights {
+ public:
+  // Throws InputError unless the files hold exactly the model's tensors. As transformers does, it
+  // unties a model whose files have an output matrix that differs from the token table.
+  HfWeights(Path folder, ModelConfig& model);
+
+  // As Checkpoint::load.
+  void load(std::span<const TensorSlice> slices, runtime::Stream& stream,
+            const Heartbeat& heartbeat) const;
+
+ private:
+  struct Stored : PlacedSafeTensor {
+    size_t file = 0;
+  };
+  struct Part {
+    HfTensor tensor;
+    Stored stored;
+  };
+  using StoredByName = std::map<std::string, Stored>;
+
+  StoredByName open_files(Family family);
+  std::string_view bytes_of(const Stored& stored) const;
+  void settle_tie(ModelConfig& model, StoredByName& found) const;
+  void copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,
+            const Heartbeat& heartbeat) const;
+
+  Path folder_;
+  std::vector<Path> paths_;
+  std::vector<MappedFile> files_;
+  std::map<std::string, std::vector<Part>> parts_;  // by parameter
+};
+
+}  // namespace triax::model

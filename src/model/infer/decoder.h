@@ -1,0 +1,44 @@
+// Runs several sequences side by side, a few tokens at a time, with a KV cache.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "model/engine/forward_pass.h"
+#include "runtime/device/flat_buffer.h"
+
+namespace triax::model {
+
+// One rank's part. All calls are collective over the tensor and pipeline ranks.
+class Decoder {
+ public:
+  // `capacity` is in tokens a sequence, and at most the model's positions.
+  Decoder(const ForwardPass& pass, int64_t sequences, int64_t capacity);
+
+  // Makes every sequence this prompt, which is computed once.
+  void start(std::span<const int32_t> prompt);
+
+  // Appends as many tokens to each sequence, given one sequence after another.
+  void feed(std::span<const int32_t> tokens);
+
+  // On the last stage, each sequence's logits for its next token; elsewhere nothing.
+  std::vector<float> logits() const;
+
+  int64_t room() const { return capacity_ - filled_; }
+  void clear() { filled_ = 0; }
+
+ private:
+  // Both work on the first `sequences`.
+  void feed_in_runs(std::span<const int32_t> tokens, int64_t sequences);
+  void feed_run(std::span<const int32_t> tokens, int64_t sequences);
+
+  ForwardPass pass_;
+  int64_t sequences_;
+  int64_t capacity_;
+  int64_t filled_ = 0;
+  runtime::FlatBuffer cache_;  // by block; those of other stages are empty
+  runtime::Buffer logits_;
+};
+
+}  // namespace triax::model

@@ -1,0 +1,188 @@
+#include "model/infer/generate.h"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "model/infer/decoder.h"
+#include "model/infer/stop_filter.h"
+#include "runtime/comm/host.h"
+
+namespace triax::model {
+namespace {
+
+// Past this many sequences, products are no faster. Long ones come fewer at a time.
+constexpr int64_t most_sequences = 96;
+constexpr int64_t most_cached_tokens = 8192;
+
+// How the samples are dealt out. In each round, every data rank makes `sequences` of them.
+struct Batching {
+  Batching(const Generation& job, const ForwardPass& pass) {
+    const int64_t positions = pass.context.model.max_positions;
+    const int64_t room = positions - std::ssize(job.prompt);
+    ensure(!job.prompt.empty() && room >= 0, "a prompt is not empty, and fits the model");
+    overflows = job.options.max_tokens - 1 > room;  // the last token is never fed
+    capacity = overflows ? positions : std::ssize(job.prompt) + job.options.max_tokens - 1;
+    const int64_t share = ceil_div(job.options.samples, pass.mesh.layout.data);
+    const int64_t rounds =
+        ceil_div(share, std::clamp<int64_t>(most_cached_tokens / capacity, 1, most_sequences));
+    sequences = ceil_div(share, rounds);
+  }
+
+  int64_t kept_on_overflow() const { return ceil_div(capacity, 2); }
+
+  bool overflows;
+  int64_t capacity;
+  int64_t sequences;
+};
+
+// Follows one sample's tokens to its end.
+class Draft {
+ public:
+  explicit Draft(const Generation& job) : job_(job), filter_(job.options.stop_strings) {}
+
+  // Gives the text that the token adds.
+  std::string add(int32_t token) {
+    const bool ends_document = std::ranges::count(job_.stop_tokens, token) > 0;
+    std::string text;
+    if (!ends_document) {
+      result_.tokens.push_back(token);
+      text = filter_.push(job_.tokenizer.token_bytes(token));
+    }
+    ended_ =
+        ends_document || filter_.stopped() || std::ssize(result_.tokens) == job_.options.max_tokens;
+    if (ended_) text += filter_.finish();
+    if (ends_document) result_.ending = Continuation::Ending::end_of_document;
+    if (filter_.stopped()) result_.ending = Continuation::Ending::stop_string;
+    result_.text += text;
+    return text;
+  }
+
+  bool ended() const { return ended_; }
+  const Continuation& result() const { return result_; }
+
+ private:
+  const Generation& job_;
+  StopFilter filter_;
+  Continuation result_;
+  bool ended_ = false;
+};
+
+// Makes rounds of samples. A data rank computes its own share of a round, and follows all of it.
+class SampleMaker {
+ public:
+  SampleMaker(const Generation& job, const ForwardPass& pass, const Batching& batching)
+      : job_(job),
+        pass_(pass),
+        batching_(batching),
+        first_own_(pass.mesh.place.data * batching.sequences),
+        decoder_(pass, batching.sequences, batching.capacity) {
+    // A model may have more rows than its tokenizer has tokens, and a tokenizer may have gaps.
+    for (int32_t id = 0; id < pass.context.model.vocab; ++id) {
+      if (id >= job.tokenizer.vocab_size() || job.tokenizer.token_bytes(id).empty()) {
+        unused_ids_.push_back(id);
+      }
+    }
+  }
+
+  // `show` gets the first sample's text.
+  std::vector<Draft> make(Range samples, const ShowText& show) {
+    std::vector<Draft> drafts(samples.size(), Draft(job_));
+    const Range share =
+        intersect({first_own_, first_own_ + batching_.sequences}, {0, samples.size()});
+    const std::span<const Draft> own =
+        share.empty() ? std::span<Draft>() : std::span(drafts).subspan(share.begin, share.size());
+    std::vector histories(batching_.sequences, std::vector(job_.prompt.begin(), job_.prompt.end()));
+    for (int64_t step = 0; !std::ranges::all_of(drafts, &Draft::ended); ++step) {
+      // Spare sequences, and those that have ended, go on with id 0.
+      std::vector<double> tokens(batching_.sequences);
+      if (!std::ranges::all_of(own, &Draft::ended)) {
+        step == 0 ? decoder_.start(job_.prompt) : feed_latest(histories);
+        tokens = draw(samples.begin + first_own_, step, own);
+      }
+      for (size_t i = 0; i < tokens.size(); ++i) {
+        histories[i].push_back(static_cast<int32_t>(tokens[i]));
+      }
+      tokens = runtime::concatenate_over(*pass_.mesh.data, tokens);
+      for (size_t i = 0; i < drafts.size(); ++i) {
+        if (drafts[i].ended()) continue;
+        const std::string text = drafts[i].add(static_cast<int32_t>(tokens[i]));
+        if (i == 0 && show) show(text);
+      }
+    }
+    return drafts;
+  }
+
+ private:
+  // The last stage draws each sequence's next token, and tells the others.
+  std::vector<double> draw(int64_t first_sample, int64_t step, std::span<const Draft> drafts) {
+    std::vector<float> logits = decoder_.logits();
+    const int64_t vocab = pass_.context.model.vocab;
+    std::vector<double> tokens(std::ssize(logits) / vocab);
+    for (size_t i = 0; i < std::min(tokens.size(), drafts.size()); ++i) {
+      if (drafts[i].ended()) continue;
+      const std::span<float> row(&logits[i * vocab], vocab);
+      for (const int32_t id : unused_ids_) row[id] = -std::numeric_limits<float>::infinity();
+      const double uniform = random_uniform(key_of(first_sample + i), step);
+      tokens[i] = sample_token(row, job_.options.sampling, uniform);
+    }
+    return runtime::concatenate_over(*pass_.mesh.pipeline, tokens);
+  }
+
+  uint64_t key_of(int64_t sample) const {
+    const uint64_t first = derive_key(job_.options.seed, "sampling");
+    return sample == 0 ? first : random_bits(derive_key(first, "more"), sample);
+  }
+
+  void feed_latest(const std::vector<std::vector<int32_t>>& histories) {
+    int64_t unseen = 1;
+    if (decoder_.room() == 0) {
+      decoder_.clear();
+      unseen = batching_.kept_on_overflow();
+    }
+    std::vector<int32_t> tokens;
+    for (const std::vector<int32_t>& history : histories) {
+      tokens.insert(tokens.end(), history.end() - unseen, history.end());
+    }
+    decoder_.feed(tokens);
+  }
+
+  const Generation& job_;
+  const ForwardPass& pass_;
+  Batching batching_;
+  int64_t first_own_;  // within a round
+  Decoder decoder_;
+  std::vector<int32_t> unused_ids_;
+};
+
+}  // namespace
+
+void Generation::rehearse(const ForwardPass& pass) const {
+  const Batching batching(*this, pass);
+  Decoder decoder(pass, batching.sequences, batching.capacity);
+  decoder.start(prompt);
+  decoder.clear();
+  decoder.feed(std::vector<int32_t>(batching.sequences));
+  if (!batching.overflows) return;
+  decoder.clear();
+  decoder.feed(std::vector<int32_t>(batching.sequences * batching.kept_on_overflow()));
+}
+
+std::vector<Continuation> Generation::run(const ForwardPass& pass, const ShowText& show) const {
+  const Batching batching(*this, pass);
+  const int64_t round = batching.sequences * pass.mesh.layout.data;
+  SampleMaker maker(*this, pass, batching);
+  std::vector<Continuation> continuations;
+  for (int64_t first = 0; first < options.samples; first += round) {
+    const bool shows = first == 0 && pass.mesh.world.rank() == 0;
+    const Range samples{first, std::min(options.samples, first + round)};
+    for (const Draft& draft : maker.make(samples, shows ? show : nullptr)) {
+      continuations.push_back(draft.result());
+    }
+  }
+  return continuations;
+}
+
+}  // namespace triax::model

@@ -1,0 +1,160 @@
+#include "model/infer/loaded_model.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "model/checkpoint/disk_job.h"
+#include "model/infer/decoder.h"
+#include "model/infer/generate.h"
+#include "model/schedule/partition.h"
+#include "runtime/comm/host.h"
+#include "runtime/comm/memory_budget.h"
+
+namespace triax::model {
+namespace {
+
+// Collective. Refuses unless there is room for `bytes` more on each rank's device.
+void require_memory(const LoadedModel::Setup& setup, int64_t bytes, std::string_view purpose,
+                    std::string_view advice) {
+  runtime::Group& world = setup.mesh.world;
+  const runtime::MemoryBudget budget =
+      runtime::tightest_budget(world, runtime::pools_of(setup.device, world).device, bytes);
+  if (budget.suffices()) return;
+  throw InputError("{} {} of memory on {}, which has {} free; try {}", purpose,
+                   format_bytes(budget.need), budget.name, format_bytes(budget.free), advice);
+}
+
+}  // namespace
+
+// The rank's layers and their working memory. The weights lie elsewhere, and never move.
+class LoadedModel::Runner final : private ParameterStore {
+ public:
+  Runner(const Setup& setup, runtime::Mesh& mesh, runtime::Device& device, runtime::Stream& stream,
+         int64_t working_bytes)
+      : mesh_(mesh),
+        arena_(device, working_bytes),
+        context_{.model = setup.stored.config,
+                 .dtype = setup.dtype,
+                 .sequence_parallel = false,
+                 .recompute = Recompute::none,
+                 .stream = stream,
+                 .arena = arena_,
+                 .tensor_ranks = *mesh.tensor,
+                 .tuning = device.tuning()},
+        engine_(context_, mesh,
+                partition_layers(static_cast<int>(context_.model.layers), mesh.layout.pipeline,
+                                 context_.model.head_cost(0))) {}
+
+  std::vector<Parameter*> parameters() const {
+    std::vector<Parameter*> all;
+    for (Layer* layer : engine_.layers()) {
+      std::ranges::copy(layer->parameters(), std::back_inserter(all));
+    }
+    return all;
+  }
+
+  ForwardPass pass_over(const std::map<std::string, Tensor>& weights) {
+    for (Parameter* parameter : parameters()) parameter->weight = weights.at(parameter->spec.name);
+    return {context_, mesh_, engine_, *this};
+  }
+
+  runtime::Arena& arena() { return arena_; }
+
+ private:
+  void open_weights(const Layer& /*layer*/, const Layer* /*next*/) override {}
+  void close_weights(const Layer& /*layer*/) override {}
+  void open_gradients(const Layer& /*layer*/) override {}
+  void close_gradients(const Layer& /*layer*/, bool /*ends_step*/) override {}
+
+  runtime::Mesh& mesh_;
+  runtime::Arena arena_;
+  Context context_;
+  Engine engine_;
+};
+
+// A runner that only measures.
+struct LoadedModel::Rehearsal {
+  explicit Rehearsal(const Setup& setup)
+      : rank(setup.dry_run, setup.mesh.layout, setup.mesh.place),
+        runner(setup, rank.mesh, setup.dry_run.device, *rank.stream, runtime::Arena::unbounded) {}
+
+  runtime::DryRank rank;
+  Runner runner;
+};
+
+LoadedModel::LoadedModel(const Setup& setup) : setup_(setup) { load_weights(); }
+
+LoadedModel::~LoadedModel() = default;
+
+void LoadedModel::load_weights() {
+  Rehearsal rehearsal(setup_);
+  Runner& dry = rehearsal.runner;
+  std::vector<const Parameter*> distinct;
+  std::vector<runtime::FlatBuffer::Shape> shapes;
+  for (const Parameter* parameter : dry.parameters()) {
+    if (!weight_of_.try_emplace(parameter->spec.name).second) continue;
+    distinct.push_back(parameter);
+    shapes.push_back({parameter->rows, parameter->cols});
+  }
+  const runtime::FlatBuffer measured(dry.arena(), setup_.dtype, shapes);
+  require_memory(setup_, dry.arena().high_water(), "the model's weights need",
+                 "--precision bf16, or more nodes with --pipeline");
+  weight_memory_.emplace(setup_.device, dry.arena().high_water());
+  weights_ = runtime::FlatBuffer(*weight_memory_, setup_.dtype, shapes);
+
+  std::vector<TensorSlice> slices;
+  for (size_t index = 0; index < distinct.size(); ++index) {
+    const Parameter& parameter = *distinct[index];
+    weight_of_[parameter.spec.name] = weights_[index];
+    std::ranges::move(parameter.slices({0, parameter.rows}, weights_[index]),
+                      std::back_inserter(slices));
+  }
+  setup_.stored.load(setup_.mesh.world, slices, setup_.stream, default_stall_seconds);
+}
+
+ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& rehearse) {
+  // It remembers the most that any call needed, so a call that is refused takes it along.
+  auto rehearsal = rehearsal_ ? std::move(rehearsal_) : std::make_unique<Rehearsal>(setup_);
+  Runner& dry = rehearsal->runner;
+  rehearse(dry.pass_over(weight_of_));
+  const int64_t bytes = dry.arena().high_water();
+  require_memory(setup_, std::max<int64_t>(0, bytes - working_bytes_),
+                 "the activations and the cache need another",
+                 "shorter texts, --precision bf16, or more nodes with --tensor or --pipeline");
+  if (!runner_ || bytes > working_bytes_) {
+    runner_.reset();
+    runner_ = std::make_unique<Runner>(setup_, setup_.mesh, setup_.device, setup_.stream, bytes);
+    working_bytes_ = bytes;
+  }
+  rehearsal_ = std::move(rehearsal);
+  return runner_->pass_over(weight_of_);
+}
+
+std::vector<Score> LoadedModel::score(std::span<const ScoreRequest> requests,
+                                      const ShowProgress& show) {
+  const Scorer scorer(requests, setup_.pack_tokens);
+  return scorer.run(prepare([&](const ForwardPass& pass) { scorer.rehearse(pass); }), show);
+}
+
+std::vector<Continuation> LoadedModel::generate(std::span<const int32_t> prompt,
+                                                const GenerateOptions& options,
+                                                const ShowText& show) {
+  const Generation job{setup_.stored.tokenizer, setup_.stored.special.stops, prompt, options};
+  return job.run(prepare([&](const ForwardPass& pass) { job.rehearse(pass); }), show);
+}
+
+std::vector<float> LoadedModel::next_logits(std::span<const int32_t> tokens) {
+  const auto decode = [&](const ForwardPass& pass) {
+    Decoder decoder(pass, 1, std::ssize(tokens));
+    decoder.start(tokens);
+    return decoder;
+  };
+  const std::vector<float> own = decode(prepare(decode)).logits();
+  const std::vector<double> all =
+      runtime::concatenate_over(*setup_.mesh.pipeline, {own.begin(), own.end()});
+  return {all.begin(), all.end()};
+}
+
+}  // namespace triax::model

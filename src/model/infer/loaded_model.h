@@ -1,0 +1,61 @@
+// A rank's part of a stored model, in memory and ready to score and generate.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "model/checkpoint/stored_model.h"
+#include "model/engine/forward_pass.h"
+#include "model/infer/scorer.h"
+#include "runtime/comm/dry_run.h"
+#include "runtime/device/flat_buffer.h"
+
+namespace triax::model {
+
+// All calls are collective. The weights are reserved once, and each call's working memory before it
+// starts, from a dry run; either is an InputError if some node has too little free.
+class LoadedModel final : public LanguageModel {
+ public:
+  struct Setup {
+    const StoredModel& stored;
+    DType dtype;
+    runtime::Mesh& mesh;
+    runtime::Device& device;
+    runtime::Stream& stream;
+    runtime::DryRun dry_run;
+    int64_t pack_tokens = default_pack_tokens;
+  };
+
+  explicit LoadedModel(const Setup& setup);
+  ~LoadedModel() override;
+
+  std::vector<Score> score(std::span<const ScoreRequest> requests,
+                           const ShowProgress& show) override;
+  std::vector<Continuation> generate(std::span<const int32_t> prompt,
+                                     const GenerateOptions& options, const ShowText& show) override;
+
+  // Of the token that follows, over the whole vocabulary.
+  std::vector<float> next_logits(std::span<const int32_t> tokens);
+
+ private:
+  class Runner;
+  struct Rehearsal;
+
+  void load_weights();
+  // A pass with room for what `rehearse` does.
+  ForwardPass prepare(const std::function<void(const ForwardPass&)>& rehearse);
+
+  Setup setup_;
+  std::optional<runtime::Arena> weight_memory_;
+  runtime::FlatBuffer weights_;
+  std::map<std::string, Tensor> weight_of_;  // the two uses of a tied matrix have one name
+  std::unique_ptr<Rehearsal> rehearsal_;     // kept, since a dry run's addresses are never reused
+  std::unique_ptr<Runner> runner_;
+  int64_t working_bytes_ = 0;  // the runner's
+};
+
+}  // namespace triax::model

@@ -1,0 +1,174 @@
+#include "model/infer/scorer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "runtime/comm/host.h"
+
+namespace triax::model {
+namespace {
+
+// What a tensor rank knows of a scored token: LossStatistics, and the likeliest of its ids.
+enum Fact { largest_logit, weight_sum, target_logit, likeliest_id, fact_count };
+
+// The device's copy of a pack, and room for its results.
+class LoadedPack {
+ public:
+  LoadedPack(const Pack& pack, const ForwardPass& pass)
+      : ids_(pass.upload(pack.ids)),
+        positions_(pass.upload(pack.positions)),
+        roots_(pass.upload(pack.roots)),
+        last_descendants_(pass.upload(pack.last_descendants)),
+        scoring_rows_(pass.upload(pack.scoring_rows)),
+        targets_(pass.upload(pack.targets)),
+        statistics_(pass.context.arena.take(DType::fp32, targets_->cols, likeliest_id)),
+        likeliest_(pass.context.arena.take(DType::int32, 1, targets_->cols)) {
+    const ModelConfig& model = pass.context.model;
+    ensure(std::ranges::max(pack.positions) < model.max_positions, "a request fits the model");
+    ensure(std::max(std::ranges::max(pack.ids), std::ranges::max(pack.targets)) < model.vocab,
+           "a request's ids are the model's");
+  }
+
+  MicroBatch batch(int index) const {
+    return {.index = index,
+            .sequences = 1,
+            .length = ids_->cols,
+            .ids = *ids_,
+            .positions = *positions_,
+            .targets = *targets_,
+            .first_key = *roots_,
+            .last_query = *last_descendants_,
+            .kept_rows = *scoring_rows_,
+            .statistics = *statistics_,
+            .likeliest = *likeliest_};
+  }
+
+  void append_facts(const ForwardPass& pass, std::vector<double>& facts) const {
+    std::vector<float> statistics(statistics_->size());
+    std::vector<int32_t> likeliest(likeliest_->size());
+    pass.context.stream.download(*statistics_, statistics.data());
+    pass.context.stream.download(*likeliest_, likeliest.data());
+    const int64_t first_id = pass.ids_of(pass.mesh.place.tensor).begin;
+    for (size_t token = 0; token < likeliest.size(); ++token) {
+      const float* row = &statistics[token * likeliest_id];
+      facts.insert(facts.end(), row, row + likeliest_id);
+      facts.push_back(static_cast<double>(first_id + likeliest[token]));
+    }
+  }
+
+ private:
+  runtime::Buffer ids_;
+  runtime::Buffer positions_;
+  runtime::Buffer roots_;
+  runtime::Buffer last_descendants_;
+  runtime::Buffer scoring_rows_;
+  runtime::Buffer targets_;
+  runtime::Buffer statistics_;
+  runtime::Buffer likeliest_;
+};
+
+// Runs this data rank's share of the packs. The last stage gets the facts of their scored tokens.
+std::vector<double> run_share(std::span<const Pack> packs, const ForwardPass& pass) {
+  const int ranks = pass.mesh.layout.data;
+  const Range own = even_part(std::ssize(packs), ranks, pass.mesh.place.data);
+  const Pack filler{{0}, {0}, {0}, {0}, {0}, {0}, {0}};  // keeps the data ranks in step
+  const auto count = static_cast<int>(ceil_div(std::ssize(packs), ranks));
+  std::vector<LoadedPack> loaded;
+  std::vector<MicroBatch> batches;
+  loaded.reserve(count);
+  batches.reserve(count);
+  for (int index = 0; index < count; ++index) {
+    loaded.emplace_back(index < own.size() ? packs[own.begin + index] : filler, pass);
+    batches.push_back(loaded.back().batch(index));
+  }
+  pass.run(batches);
+
+  std::vector<double> facts;
+  if (!pass.engine.has_output_layer()) return facts;
+  for (int index = 0; index < own.size(); ++index) loaded[index].append_facts(pass, facts);
+  return facts;
+}
+
+// From the facts of one tensor rank after another, each token's log-probability and likeliest id.
+std::vector<double> join_shards(const std::vector<double>& facts, int shards) {
+  const size_t tokens = facts.size() / fact_count / shards;
+  std::vector<double> results;
+  results.reserve(2 * tokens);
+  for (size_t token = 0; token < tokens; ++token) {
+    const auto fact = [&](int shard, Fact which) {
+      return facts[(shard * tokens + token) * fact_count + which];
+    };
+    int best = 0;
+    for (int shard = 1; shard < shards; ++shard) {
+      if (fact(shard, largest_logit) > fact(best, largest_logit)) best = shard;
+    }
+    const double largest = fact(best, largest_logit);
+    double sum = 0;
+    double target = 0;
+    for (int shard = 0; shard < shards; ++shard) {
+      sum += fact(shard, weight_sum) * std::exp(fact(shard, largest_logit) - largest);
+      target += fact(shard, target_logit);
+    }
+    results.insert(results.end(), {target - largest - std::log(sum), fact(best, likeliest_id)});
+  }
+  return results;
+}
+
+void add_results(std::span<const Pack> packs, const std::vector<double>& results,
+                 std::vector<Score>& scores) {
+  auto result = results.begin();
+  for (const Pack& pack : packs) {
+    for (size_t token = 0; token < pack.targets.size(); ++token, result += 2) {
+      Score& score = scores[pack.requests[token]];
+      score.log_probability += result[0];
+      score.greedy = score.greedy && result[1] == pack.targets[token];
+    }
+  }
+}
+
+}  // namespace
+
+Scorer::Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens)
+    : request_count_(std::ssize(requests)), packs_(pack_requests(requests, pack_tokens)) {}
+
+std::vector<std::span<const Pack>> Scorer::rounds(const runtime::Layout& layout) const {
+  // Several packs a stage fill the pipeline, and even out the data ranks' work.
+  const int64_t stages = layout.pipeline * layout.data;
+  const int64_t count = ceil_div(std::ssize(packs_), stages > 1 ? 4 * stages : 1);
+  std::vector<std::span<const Pack>> all;
+  all.reserve(count);
+  for (int64_t round = 0; round < count; ++round) {
+    const Range packs = even_part(std::ssize(packs_), count, round);
+    all.push_back(std::span(packs_).subspan(packs.begin, packs.size()));
+  }
+  return all;
+}
+
+void Scorer::rehearse(const ForwardPass& pass) const {
+  for (const std::span<const Pack> packs : rounds(pass.mesh.layout)) run_share(packs, pass);
+}
+
+std::vector<Score> Scorer::run(const ForwardPass& pass, const ShowProgress& show) const {
+  runtime::Mesh& mesh = pass.mesh;
+  std::vector<Score> scores(request_count_);
+  size_t done = 0;
+  for (const std::span<const Pack> packs : rounds(mesh.layout)) {
+    const std::vector<double> own = join_shards(
+        runtime::concatenate_over(*mesh.tensor, run_share(packs, pass)), mesh.layout.tensor);
+    add_results(
+        packs,
+        runtime::concatenate_over(*mesh.pipeline, runtime::concatenate_over(*mesh.data, own)),
+        scores);
+    done += packs.size();
+    if (show) show(static_cast<double>(done) / static_cast<double>(packs_.size()));
+  }
+  runtime::together(mesh.world, [&] {
+    if (std::ranges::any_of(scores, [](Score s) { return std::isnan(s.log_probability); })) {
+      throw Error(diverged_message);
+    }
+  });
+  return scores;
+}
+
+}  // namespace triax::model

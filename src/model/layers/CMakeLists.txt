@@ -1,0 +1,1 @@
+triax_module(layers USES comm)

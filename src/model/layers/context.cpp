@@ -1,0 +1,36 @@
+#include "model/layers/context.h"
+
+namespace triax::model {
+
+runtime::Buffer Context::pick_rows(const Tensor& in, const Tensor& rows) const {
+  runtime::Buffer picked = take(rows.cols, in.cols);
+  stream.run(runtime::Embedding{.ids = rows, .table = in, .out = *picked});
+  return picked;
+}
+
+Range Context::own_rows(int64_t tokens) const {
+  return splits_tokens() ? even_part(tokens, tensor_ranks.size(), tensor_ranks.rank())
+                         : Range{0, tokens};
+}
+
+runtime::Buffer Context::reduce(runtime::Buffer partial) const {
+  if (!splits_tokens()) {
+    tensor_ranks.run({runtime::Collective::Kind::all_reduce, {*partial}}, stream);
+    return partial;
+  }
+  tensor_ranks.run({runtime::Collective::Kind::reduce_scatter, {*partial}}, stream);
+  const Range rows = own_rows(partial->rows);
+  runtime::Buffer own = take(rows.size(), partial->cols);
+  stream.run(runtime::Copy{.in = partial->slice_rows(rows.begin, rows.size()), .out = *own});
+  return own;
+}
+
+runtime::Buffer Context::gather(const Tensor& own) const {
+  if (!splits_tokens()) return {};
+  runtime::Buffer all = take(own.rows * tensor_ranks.size(), own.cols);
+  stream.run(runtime::Copy{.in = own, .out = all->slice_rows(own_rows(all->rows).begin, own.rows)});
+  tensor_ranks.run({runtime::Collective::Kind::all_gather, {*all}}, stream);
+  return all;
+}
+
+}  // namespace triax::model

@@ -1,0 +1,53 @@
+// What all layers of one rank share, and how activations move among tensor ranks.
+//
+// Between layers a rank holds its own rows of the residual stream: every token's, or under sequence
+// parallelism an equal run of them.
+#pragma once
+
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "model/layers/model_config.h"
+#include "runtime/comm/group.h"
+#include "runtime/device/arena.h"
+#include "runtime/device/device.h"
+
+namespace triax::model {
+
+enum class Recompute {
+  none,
+  selective,  // norm and activation outputs
+  full,       // all but each block's input
+};
+
+struct Context {
+  ModelConfig model;
+  DType dtype;  // of weights and activations
+  bool sequence_parallel;
+  Recompute recompute;
+  runtime::Stream& stream;
+  runtime::Arena& arena;
+  runtime::Group& tensor_ranks;
+  runtime::DeviceTuning tuning;
+
+  runtime::Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
+
+  // A copy of the rows of `in` that the int32 `rows` list.
+  runtime::Buffer pick_rows(const Tensor& in, const Tensor& rows) const;
+
+  bool splits_tokens() const { return sequence_parallel && tensor_ranks.size() > 1; }
+  Range own_rows(int64_t tokens) const;
+
+  // Sums each rank's `partial` results for all tokens, and gives this rank's own rows of the sum.
+  runtime::Buffer reduce(runtime::Buffer partial) const;
+
+  // All tokens' rows from each rank's `own`. Empty if `own` has them all already.
+  runtime::Buffer gather(const Tensor& own) const;
+};
+
+// The buffer's tensor, or `fallback` if it is empty.
+inline Tensor value_or(const runtime::Buffer& buffer, const Tensor& fallback) {
+  return buffer ? *buffer : fallback;
+}
+
+}  // namespace triax::model

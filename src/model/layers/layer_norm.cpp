@@ -1,0 +1,56 @@
+#include "model/layers/layer_norm.h"
+
+#include <utility>
+
+namespace triax::model {
+namespace {
+
+Parameter norm_parameter(const Context& context, std::string name, float initial_value) {
+  return {{.name = std::move(name),
+           .rows = context.model.hidden,
+           .mean = initial_value,
+           .partial_gradient = context.splits_tokens()},
+          context.tensor_ranks};
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Context& context, const std::string& name)
+    : context_(context), gain_(norm_parameter(context, name + ".weight", 1)) {
+  if (context.model.has_biases()) bias_ = norm_parameter(context, name + ".bias", 0);
+}
+
+runtime::Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {
+  if (!saved.statistics) saved.statistics = context_.arena.take(DType::fp32, input.rows, 2);
+  runtime::Buffer output = context_.take(input.rows, input.cols);
+  context_.stream.run(runtime::Norm{.in = input,
+                                    .gain = gain_.weight.flat(),
+                                    .bias = weight_or_absent(bias_),
+                                    .out = *output,
+                                    .statistics = *saved.statistics,
+                                    .epsilon = static_cast<float>(context_.model.norm_eps)});
+  return output;
+}
+
+void LayerNorm::backward_input(const Tensor& input, const Tensor& gradient,
+                               const Tensor& d_residual, Saved& saved) const {
+  saved.gradients = context_.arena.take(DType::fp32, bias_ ? 2 : 1, input.cols);
+  context_.stream.run(
+      runtime::NormBackward{.in = input,
+                            .gain = gain_.weight.flat(),
+                            .statistics = *saved.statistics,
+                            .d_out = gradient,
+                            .d_residual = d_residual,
+                            .d_in = gradient,
+                            .d_gain = saved.gradients->slice_rows(0, 1),
+                            .d_bias = bias_ ? saved.gradients->slice_rows(1, 1) : Tensor()});
+  saved.statistics = {};
+}
+
+void LayerNorm::backward_weights(const Saved& saved) const {
+  runtime::add_to(gain_.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
+  if (bias_)
+    runtime::add_to(bias_->gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
+}
+
+}  // namespace triax::model

@@ -1,0 +1,36 @@
+// Layer or RMS normalisation of the rank's own rows. Every tensor rank has the same gain and bias.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/layers/context.h"
+#include "model/layers/parameter.h"
+
+namespace triax::model {
+
+class LayerNorm {
+ public:
+  struct Saved {
+    runtime::Buffer statistics;
+    runtime::Buffer gradients;  // this micro-batch's: a row for the gain, and one for any bias
+  };
+
+  LayerNorm(const Context& context, const std::string& name);
+
+  runtime::Buffer forward(const Tensor& input, Saved& saved) const;
+  // Turns `gradient` from the output's into the input's, plus the optional `d_residual`.
+  void backward_input(const Tensor& input, const Tensor& gradient, const Tensor& d_residual,
+                      Saved& saved) const;
+  void backward_weights(const Saved& saved) const;
+
+  std::vector<Parameter*> parameters() { return present(gain_, bias_); }
+
+ private:
+  const Context& context_;
+  Parameter gain_;
+  std::optional<Parameter> bias_;
+};
+
+}  // namespace triax::model

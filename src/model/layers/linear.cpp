@@ -1,0 +1,103 @@
+#include "model/layers/linear.h"
+
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace triax::model {
+namespace {
+
+int64_t total_rows(const std::vector<int64_t>& segments) {
+  return std::reduce(segments.begin(), segments.end());
+}
+
+}  // namespace
+
+Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec)
+    : weight(std::move(weight_spec), context.tensor_ranks), context_(context) {
+  if (context.model.has_biases()) bias.emplace(std::move(bias_spec), context.tensor_ranks);
+}
+
+runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
+  runtime::Buffer output = context_.take(input.rows, weight.rows);
+  context_.stream.run(runtime::Matmul{
+      .a = input, .b = weight.weight, .out = *output, .bias = added_bias, .transpose_b = true});
+  return output;
+}
+
+runtime::Buffer Linear::multiply_back(const Tensor& d_output) const {
+  runtime::Buffer d_input = context_.take(d_output.rows, weight.cols);
+  context_.stream.run(runtime::Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+  return d_input;
+}
+
+void Linear::add_gradients(const Tensor& input, const Tensor& d_output) const {
+  context_.stream.run(runtime::Matmul{
+      .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
+  if (bias) context_.stream.run(runtime::SumRows{.in = d_output, .out = bias->gradient.flat()});
+}
+
+ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
+                           const std::vector<int64_t>& segments)
+    : Linear(context,
+             {.name = name + ".weight",
+              .rows = total_rows(segments),
+              .cols = context.model.hidden,
+              .split = ParameterSpec::Split::rows,
+              .segments = segments,
+              .deviation = static_cast<float>(context.model.init_std),
+              .decay = true},
+             {.name = name + ".bias",
+              .rows = total_rows(segments),
+              .split = ParameterSpec::Split::rows,
+              .segments = segments}) {}
+
+runtime::Buffer ColumnLinear::forward(const Tensor& input) const {
+  const runtime::Buffer gathered = context_.gather(input);
+  return multiply(value_or(gathered, input), weight_or_absent(bias));
+}
+
+runtime::Buffer ColumnLinear::backward_input(const Tensor& d_output) const {
+  return context_.reduce(multiply_back(d_output));
+}
+
+void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output) const {
+  const runtime::Buffer gathered = context_.gather(input);
+  add_gradients(value_or(gathered, input), d_output);
+}
+
+// The smaller deviation keeps the residual stream's variance from growing with the depth.
+RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs)
+    : Linear(context,
+             {.name = name + ".weight",
+              .rows = context.model.hidden,
+              .cols = inputs,
+              .split = ParameterSpec::Split::cols,
+              .deviation =
+                  static_cast<float>(context.model.init_std / std::sqrt(2 * context.model.layers)),
+              .decay = true},
+             {.name = name + ".bias", .rows = context.model.hidden}) {}
+
+runtime::Buffer RowLinear::forward(const Tensor& input, const Tensor& residual,
+                                   const runtime::Dropout& dropout) const {
+  runtime::Buffer output = context_.reduce(multiply(input, {}));
+  context_.stream.run(runtime::AddBranch{.branch = *output,
+                                         .bias = weight_or_absent(bias),
+                                         .residual = residual,
+                                         .out = *output,
+                                         .dropout = dropout});
+  return output;
+}
+
+runtime::Buffer gradient_before_dropout(const Tensor& d_output, const runtime::Dropout& dropout,
+                                        const Context& context) {
+  runtime::Buffer masked;
+  if (dropout.probability > 0) {
+    masked = context.take(d_output.rows, d_output.cols);
+    context.stream.run(runtime::AddBranch{.branch = d_output, .out = *masked, .dropout = dropout});
+  }
+  if (context.splits_tokens()) return context.gather(value_or(masked, d_output));
+  return masked;
+}
+
+}  // namespace triax::model

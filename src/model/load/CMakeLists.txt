@@ -1,0 +1,1 @@
+triax_module(load USES hf hub)

@@ -1,0 +1,124 @@
+#include "model/load/open_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/model_files.h"
+#include "model/hf/settings.h"
+#include "model/hf/weights.h"
+#include "runtime/comm/host.h"
+
+namespace triax::model {
+namespace {
+
+StoredModel read_hugging_face_settings(const Path& folder) {
+  Companions companions = read_companions(folder);
+  const ModelConfig config = parse_hf_config(companions, folder);
+  const Tokenizer tokenizer = Tokenizer::load(folder);
+  if (tokenizer.vocab_size() > config.vocab) {
+    throw InputError(
+        "{}: vocab_size = {} is less than the tokenizer's {} ids; are both one model's?",
+        (folder / hf_config_file).string(), config.vocab, tokenizer.vocab_size());
+  }
+  SpecialTokens special = parse_hf_special_tokens(companions, folder, tokenizer);
+  return {.folder = folder,
+          .config = config,
+          .tokenizer = tokenizer,
+          .special = std::move(special),
+          .companions = std::move(companions)};
+}
+
+StoredModel open_hugging_face(const Path& folder) {
+  StoredModel model = read_hugging_face_settings(folder);
+  const auto weights = std::make_shared<const HfWeights>(folder, model.config);
+  model.load_alone = [weights](std::span<const TensorSlice> slices, runtime::Stream& stream,
+                               const Heartbeat& heartbeat) {
+    weights->load(slices, stream, heartbeat);
+  };
+  return model;
+}
+
+Path find_model_checkpoint(const Path& path) {
+  try {
+    return find_checkpoint(path);
+  } catch (const InputError& error) {
+    std::error_code ignored;
+    if (exists(path / hf_weights_file, ignored) || exists(path / hf_index_file, ignored)) {
+      throw InputError("{}: has weights but no {}; fetch that too", path.string(), hf_config_file);
+    }
+    throw InputError("{}, or a Hugging Face folder with a {}", error.what(), hf_config_file);
+  }
+}
+
+StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
+  StoredModel model{
+      .folder = checkpoint.folder(),
+      .step = checkpoint.step(),
+      .config = read_model_config(checkpoint),
+      .tokenizer = read_tokenizer(checkpoint),
+      .load_alone = [checkpoint](
+                        std::span<const TensorSlice> slices, runtime::Stream& stream,
+                        const Heartbeat& heartbeat) { checkpoint.load(slices, stream, heartbeat); },
+      .companions = read_companions(checkpoint)};
+  // A model that triax trained from the start has never seen its tokenizer's start token.
+  if (!model.companions.empty()) {
+    model.special = parse_hf_special_tokens(model.companions, model.folder, model.tokenizer);
+  }
+  if (const auto id = read_end_of_document(checkpoint)) model.special.end_of_document = id;
+  return model;
+}
+
+// Each process finds the model by itself, and meanwhile a run may save, or a Hub branch may move.
+// A Hub model's folder is named by its commit.
+std::string version_of(const StoredModel& model) {
+  return model.step ? fmt::format("step {}", *model.step) : model.folder.filename().string();
+}
+
+void require_one_version(runtime::Group& world, const Path& path, const std::string& own) {
+  const std::string first = runtime::on_first_rank(world, [&] { return own; });
+  runtime::together(world, [&] {
+    if (own == first) return;
+    throw InputError(
+        "{}: changed while the job started, so that rank 0 found {} and rank {} found {}; try "
+        "again, or name one checkpoint or commit",
+        path.string(), first, world.rank(), own);
+  });
+}
+
+}  // namespace
+
+bool is_hugging_face_folder(const Path& path) {
+  std::error_code ignored;
+  return exists(path / hf_config_file, ignored) && !is_triax_model(path);
+}
+
+void check_hugging_face_settings(const Path& folder) { read_hugging_face_settings(folder); }
+
+StoredModel open_model(const Path& path) {
+  StoredModel model = is_hugging_face_folder(path)
+                          ? open_hugging_face(path)
+                          : open_checkpoint_model(Checkpoint::open(find_model_checkpoint(path)));
+  model.config.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.config.hidden));
+
+  SpecialTokens& special = model.special;
+  if (!special.end_of_document) special.end_of_document = model.tokenizer.end_of_document();
+  if (special.end_of_document && std::ranges::count(special.stops, *special.end_of_document) == 0) {
+    special.stops.push_back(*special.end_of_document);
+  }
+  model.load = [load = model.load_alone, path, version = version_of(model)](
+                   runtime::Group& world, std::span<const TensorSlice> slices,
+                   runtime::Stream& stream, double stall_seconds) {
+    require_one_version(world, path, version);
+    DiskJob(world, stall_seconds, [load, slices, &stream](const Heartbeat& heartbeat) {
+      load(slices, stream, heartbeat);
+      return std::string();
+    }).wait();
+  };
+  return model;
+}
+
+}  // namespace triax::model

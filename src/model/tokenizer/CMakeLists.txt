@@ -1,0 +1,1 @@
+triax_module(tokenizer USES base LINKS simdjson::simdjson ICU::uc PkgConfig::pcre2)

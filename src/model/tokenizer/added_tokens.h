@@ -1,0 +1,42 @@
+// Finds a tokenizer's added tokens in text: the leftmost, and of those the longest.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "model/tokenizer/tokenizer_spec.h"
+
+namespace triax::model {
+
+class AddedTokenFinder {
+ public:
+  struct Match {
+    size_t begin = 0;
+    size_t end = 0;
+    int32_t id = 0;
+  };
+
+  // Takes those of the tokens that are looked for after normalisation, or those before it.
+  AddedTokenFinder(const TokenizerSpec& spec, bool normalized);
+
+  // A special token is passed over whole, so it stays text.
+  std::optional<Match> find(std::string_view text) const;
+
+  // Whether some token has these two bytes side by side.
+  bool spans(char left, char right) const;
+
+  // Sorted by text. Empty if all are special, since nothing is then looked for.
+  const std::vector<AddedToken>& tokens() const { return tokens_; }
+
+ private:
+  const AddedToken* longest_prefix(std::string_view text) const;
+
+  std::vector<AddedToken> tokens_;
+  std::bitset<1 << 16> openings_;  // the pairs of bytes with which a match can start
+  std::bitset<1 << 16> neighbours_;
+};
+
+}  // namespace triax::model

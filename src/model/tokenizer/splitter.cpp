@@ -1,0 +1,76 @@
+#include "model/tokenizer/splitter.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "model/tokenizer/gpt2_split.h"
+
+namespace triax::model {
+
+void check_piece_length(std::string_view piece) {
+  if (std::ssize(piece) <= max_piece_bytes) return;
+  throw InputError("the text has a word or run of {}, and the limit is {}; break it into lines",
+                   format_bytes(std::ssize(piece)), format_bytes(max_piece_bytes));
+}
+
+Splitter::Splitter(const SplitRules& rules)
+    : patterns_(rules.patterns.begin(), rules.patterns.end()),
+      add_prefix_space_(rules.add_prefix_space),
+      gpt2_pattern_(rules.gpt2_pattern) {}
+
+template <typename Split>
+void Splitter::refine(std::string_view text, const Split& split) {
+  std::swap(ends_, coarse_ends_);
+  ends_.clear();
+  uint32_t begin = 0;
+  for (const uint32_t end : coarse_ends_) {
+    split(text.substr(begin, end - begin), begin, ends_);
+    begin = end;
+  }
+}
+
+Pieces Splitter::split(std::string_view text) {
+  if (text.empty()) return {};
+  ends_.assign(1, text.size());
+  for (Pattern& pattern : patterns_) {
+    refine(text, [&](std::string_view piece, uint32_t offset, std::vector<uint32_t>& ends) {
+      pattern.split(piece, offset, ends);
+    });
+  }
+  if (add_prefix_space_) text = add_prefix_spaces(text);
+  if (gpt2_pattern_) refine(text, split_as_gpt2);
+  return {text, ends_};
+}
+
+std::string_view Splitter::add_prefix_spaces(std::string_view text) {
+  spaced_.clear();
+  uint32_t begin = 0;
+  for (uint32_t& end : ends_) {
+    if (text[begin] != ' ') spaced_ += ' ';
+    spaced_ += text.substr(begin, end - begin);
+    begin = end;
+    end = spaced_.size();
+  }
+  return spaced_;
+}
+
+bool splits_after_words(const SplitRules& rules) {
+  // GPT-2's, Llama 3's and Qwen 2's.
+  constexpr std::array<std::string_view, 3> word_patterns = {
+      gpt2_pattern_source,
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
+  bool splits = rules.gpt2_pattern;
+  for (const std::string& pattern : rules.patterns) {
+    if (pattern == R"(\p{N})" || pattern == R"(\p{N}+)") continue;
+    if (std::ranges::find(word_patterns, pattern) == word_patterns.end()) return false;
+    splits = true;
+  }
+  return splits;
+}
+
+}  // namespace triax::model

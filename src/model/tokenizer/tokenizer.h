@@ -1,0 +1,83 @@
+// Byte-level BPE that gives the ids of Hugging Face's tokenizers. Encoding adds no special token,
+// and text that spells one stays text.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+
+namespace triax::model {
+
+struct TokenizerSpec;
+
+// The special tokens that a tokenizer's post-processor asks for around every text.
+struct TextFrame {
+  std::vector<int32_t> before;
+  std::vector<int32_t> after;
+  bool understood = true;
+};
+
+// Immutable, so safe from any thread. Copies share their tables.
+class Tokenizer {
+ public:
+  // Takes a tokenizer.json, or a folder with one or with a pair of files: [PREFIX]vocab.json and
+  // [PREFIX]merges.txt, or [PREFIX]encoder.json and [PREFIX]vocab.bpe. Throws InputError for a
+  // damaged file or a setting that is not supported.
+  static Tokenizer load(const Path& path);
+
+  explicit Tokenizer(TokenizerSpec spec);
+
+  int64_t vocab_size() const;  // the largest id + 1, added tokens included
+
+  // Depends on the tokens, merges and settings, not on the files' form. Users' files store it, so
+  // it must never change.
+  std::string hash() const;
+
+  std::optional<int32_t> end_of_document() const;  // <|endoftext|> or its like
+
+  const TextFrame& frame() const;
+  bool is_special(int32_t id) const;
+
+  // The id of the one token, special or not, whose text this is.
+  std::optional<int32_t> find_token(std::string_view text) const;
+
+  // Throws InputError unless the text is UTF-8. For many texts, an Encoder is far quicker.
+  std::vector<int32_t> encode(std::string_view text) const;
+
+  // Empty for an id without a token. A token may hold part of a character: see Utf8Stream.
+  std::string_view token_bytes(int32_t id) const;
+
+  // The last place found, if any, at which encoding the two sides apart gives the ids of the whole,
+  // whatever text follows.
+  std::optional<size_t> last_safe_cut(std::string_view text) const;
+
+  std::string to_json(bool with_frame = true) const;  // a tokenizer.json
+
+ private:
+  friend class Encoder;
+  struct Tables;
+  std::shared_ptr<const Tables> tables_;
+};
+
+// Encodes for one thread, and remembers the words that it has met.
+class Encoder {
+ public:
+  explicit Encoder(const Tokenizer& tokenizer);
+  Encoder(Encoder&&) noexcept;
+  Encoder& operator=(Encoder&&) noexcept;
+  ~Encoder();
+
+  // Appends the ids that Tokenizer::encode gives, or none if it throws InputError.
+  void encode(std::string_view text, std::vector<int32_t>& ids);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace triax::model

@@ -1,0 +1,63 @@
+// What a tokenizer's files say, as plain data, and the reading and writing of those files.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "model/tokenizer/tokenizer.h"
+#include "model/tokenizer/vocabulary.h"
+
+namespace triax::model {
+
+// The special tokens that end a document, the preferred one first.
+constexpr std::array<std::string_view, 4> end_of_document_names = {
+    "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"};
+
+struct Merge {
+  int32_t left = 0;
+  int32_t right = 0;
+  int32_t merged = 0;
+};
+
+// A token that is looked for in the text before splitting, unless it is special.
+struct AddedToken {
+  int32_t id = 0;
+  std::string text;
+  bool special = false;
+  bool normalized = false;  // looked for after NFC, not before
+  // Only special tokens may have these, where they have no effect. They are kept for export.
+  bool single_word = false;
+  bool lstrip = false;
+  bool rstrip = false;
+};
+
+// How text is split into the pieces within which merges apply, in this order.
+struct SplitRules {
+  std::vector<std::string> patterns;  // each isolates its matches in the pieces so far
+  bool add_prefix_space = false;      // to each piece so far that does not start with one
+  bool gpt2_pattern = true;
+};
+
+struct TokenizerSpec {
+  Vocabulary vocabulary;
+  std::vector<Merge> merges;  // by rank
+  std::vector<AddedToken> added_tokens;
+  bool nfc = false;
+  SplitRules split;
+  bool ignore_merges = false;  // a piece that is in the vocabulary is one token
+  // JSON, kept for export. It only puts special tokens around a text, which encoding never does.
+  std::string post_processor = "null";
+  TextFrame frame;  // what it puts there
+};
+
+// See Tokenizer::load.
+TokenizerSpec read_tokenizer(const Path& path);
+
+// The text of a tokenizer.json.
+std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame = true);
+
+}  // namespace triax::model

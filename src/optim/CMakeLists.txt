@@ -1,1 +1,0 @@
-triax_module(optim USES model)

@@ -1,2 +1,0 @@
-triax_module(plan USES train LINKS nlohmann_json::nlohmann_json)
-triax_embed(triax_plan built_in_cluster_files ${PROJECT_SOURCE_DIR}/clusters/*.toml)

@@ -1,0 +1,289 @@
+#include "runtime/backends/cpu/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "runtime/backends/cpu/attention_tiles.h"
+
+namespace triax::runtime::cpu {
+namespace {
+
+// Up to this many queries of a sequence read k and v where they lie, one query at a time.
+constexpr int64_t few_queries = 4;
+
+void zero(const Tensor& dense) { std::fill_n(dense.data, dense.bytes(), std::byte{0}); }
+
+class ForwardPass {
+ public:
+  ForwardPass(const Method& method, const Attention& op, Worker& worker, Carver& carver)
+      : op_(op),
+        tiles_(method, op, worker, carver),
+        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
+        running_{.largest = carver.take_floats(q_.rows),
+                 .sum = carver.take_floats(q_.rows),
+                 .factor = carver.take_floats(q_.rows),
+                 .out = carver.take(DType::fp32, q_.cols, q_.rows)} {}
+
+  void operator()(const HeadGroup& group, Range blocks) {
+    for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        run_block(tiles_.select(group, head, block));
+      }
+    }
+  }
+
+ private:
+  void run_block(Range keys) {
+    const Tensor q_transposed = tiles_.transposed(tiles_.pack_block(op_.q, q_), q_transposed_);
+    RunningSoftmax running = running_;
+    running.out = running.out.reshape(q_transposed.rows, q_transposed.cols);
+    std::fill_n(running.largest, running.out.cols, std::numeric_limits<float>::lowest());
+    std::fill_n(running.sum, running.out.cols, 0.0F);
+    zero(running.out);
+    float scale = 0;
+    for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
+      if (tiles_.block().is_hidden({key, key + tiles_.shape().keys})) continue;
+      const auto [k, v] = tiles_.key_tile(key);
+      const ScoreTile tile = tiles_.scores(key, k, q_transposed);
+      tiles_.kernels().softmax_tile(tile, running);
+      tiles_.multiply(
+          {.a = v, .b = tile.scores, .out = running.out, .transpose_a = true, .accumulate = true});
+      scale = tile.scale;
+    }
+    float* const log_sum = tiles_.block().log_sum();
+    for (int64_t i = 0; i < tiles_.block().queries(); ++i) {
+      log_sum[i] = running.largest[i] * scale + std::log(running.sum[i]);
+      running.factor[i] = 1 / running.sum[i];
+    }
+    tiles_.kernels().scale_columns(running.out, running.factor);
+    tiles_.unpack_block(running.out, op_.out);
+  }
+
+  const Attention& op_;
+  AttentionTiles tiles_;
+  Tensor q_;
+  Tensor q_transposed_;
+  RunningSoftmax running_;
+};
+
+class BackwardPass {
+ public:
+  BackwardPass(const Method& method, const AttentionBackward& op, Worker& worker, Carver& carver)
+      : op_(op),
+        tiles_(method, op.forward, worker, carver),
+        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
+        d_out_(carver.take(DType::fp32, q_.rows, q_.cols)),
+        d_out_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
+        d_q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
+        d_weights_(carver.take(DType::fp32, tiles_.shape().keys, q_.rows)),
+        d_k_(carver.take(DType::fp32, round_up(op.forward.keys(), widest_vector), q_.cols)),
+        d_v_(carver.take(DType::fp32, d_k_.rows, q_.cols)),
+        log_sum_(carver.take_floats(q_.rows)),
+        mean_(carver.take_floats(q_.rows)) {}
+
+  void operator()(const HeadGroup& group, const Gradients& wanted) {
+    const Range keys = wanted.keys;
+    if (wanted.of_k_v) {
+      zero(d_k_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
+      zero(d_v_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
+    }
+    for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
+      for (int64_t block = wanted.blocks.begin; block < wanted.blocks.end; ++block) {
+        const Range seen = intersect(tiles_.select(group, head, block), keys);
+        if (!seen.empty()) run_block(seen, wanted);
+      }
+    }
+    if (!wanted.of_k_v) return;
+    for (const auto& [sums, out] : {std::pair(d_k_, op_.d_k), std::pair(d_v_, op_.d_v)}) {
+      tiles_.kernels().copy(
+          sums.slice_rows(keys.begin, keys.size()).slice_cols(0, op_.forward.head_size),
+          group.part_of(op_.forward, out, keys));
+    }
+  }
+
+ private:
+  void run_block(Range keys, const Gradients& wanted) {
+    const Tensor q = tiles_.pack_block(op_.forward.q, q_);
+    const Tensor d_out = tiles_.pack_block(op_.d_out, d_out_);
+    const Tensor q_transposed = tiles_.transposed(q, q_transposed_);
+    const Tensor d_out_transposed = tiles_.transposed(d_out, d_out_transposed_);
+    const Tensor d_q_transposed = d_q_transposed_.reshape(q.cols, q.rows);
+    // A padding query has zeros for q and d_out, and so adds nothing to d_k and d_v.
+    std::fill_n(log_sum_, q.rows, 0.0F);
+    std::fill_n(mean_, q.rows, 0.0F);
+    std::copy_n(tiles_.block().log_sum(), tiles_.block().queries(), log_sum_);
+    tiles_.kernels().dot_rows(tiles_.block().part_of(op_.d_out),
+                              tiles_.block().part_of(op_.forward.out), mean_);
+
+    for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
+      const auto [k, v] = tiles_.key_tile(key);
+      const ScoreTile tile = tiles_.scores(key, k, q_transposed);
+      const Tensor d_weights = d_weights_.reshape(k.rows, q.rows);
+      tiles_.multiply({.a = v, .b = d_out_transposed, .out = d_weights});
+      tiles_.kernels().softmax_tile_backward(tile, {log_sum_, mean_, d_weights});
+      const Tensor& d_scores = d_weights;
+      if (wanted.of_k_v) {
+        tiles_.multiply({.a = tile.scores,
+                         .b = d_out,
+                         .out = d_v_.slice_rows(key, k.rows),
+                         .accumulate = true});
+        tiles_.multiply(
+            {.a = d_scores, .b = q, .out = d_k_.slice_rows(key, k.rows), .accumulate = true});
+      }
+      if (wanted.of_q) {
+        tiles_.multiply({.a = k,
+                         .b = d_scores,
+                         .out = d_q_transposed,
+                         .transpose_a = true,
+                         .accumulate = key > keys.begin});
+      }
+    }
+    if (wanted.of_q) tiles_.unpack_block(d_q_transposed, op_.d_q);
+  }
+
+  const AttentionBackward& op_;
+  AttentionTiles tiles_;
+  Tensor q_;
+  Tensor q_transposed_;
+  Tensor d_out_;
+  Tensor d_out_transposed_;
+  Tensor d_q_transposed_;
+  Tensor d_weights_;
+  Tensor d_k_;  // [padded keys, width]
+  Tensor d_v_;
+  float* log_sum_;
+  float* mean_;
+};
+
+bool takes_squares(const Method& method, const Attention& op) {
+  return method.squares != nullptr && op.q.dtype == DType::bf16;
+}
+
+ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker, Carver& carver) {
+  if (takes_squares(method, op)) return method.squares->forward_pass(method.unit, op, carver);
+  return ForwardPass(method, op, worker, carver);
+}
+
+BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
+                       Carver& carver) {
+  if (takes_squares(method, op.forward))
+    return method.squares->backward_pass(method.unit, op, *method.kernels, carver);
+  return BackwardPass(method, op, worker, carver);
+}
+
+// Calls task(index, pass) with each thread's own pass, which keeps its packed k and v between
+// tasks.
+template <typename Pass, typename Op, typename Task>
+void for_each_with_pass(Team& team, const Op& op, int threads, int64_t count, const Task& task) {
+  std::vector<Pass> passes(threads);
+  team.for_each(threads, count, [&](int64_t index, Worker& worker) {
+    Pass& pass = passes[worker.index];
+    if (!pass) {
+      Carver measure;
+      make_pass(team.method(), op, worker, measure);
+      Carver carver(worker.tiles.reserve<std::byte>(measure.used()));
+      pass = make_pass(team.method(), op, worker, carver);
+    }
+    task(index, pass);
+  });
+}
+
+int threads_for(const Team& team, const Attention& op) {
+  return team.threads_for(op.q.size() * op.keys() / std::min<int64_t>(op.queries(), 16));
+}
+
+void attend_query_by_query(Team& team, const Attention& op) {
+  const int64_t count = op.sequences * op.kv_heads();
+  team.for_each(threads_for(team, op), count, [&](int64_t index, Worker& worker) {
+    const HeadGroup group(op, index);
+    auto* const scratch = worker.tiles.reserve<float>(op.keys() + op.head_size);
+    for (int64_t query = 0; query < op.queries(); ++query) {
+      const int64_t row = group.sequence * op.queries() + query;
+      const Range keys = visible_keys(op, row);
+      for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
+        const auto part = [&](const Tensor& like_q) {
+          return like_q.slice_rows(row, 1).slice_cols(head * op.head_size, op.head_size);
+        };
+        op.log_sum.row<float>(group.sequence * op.heads() + head)[query] =
+            team.kernels().attend_one(part(op.q), group.part_of(op, op.k, keys),
+                                      group.part_of(op, op.v, keys), part(op.out), scratch);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+// Head groups go whole to threads while there is one for each. The rest go block by block, and the
+// late blocks, which see the most keys, go first.
+void attend(Team& team, const Attention& op) {
+  if (op.q.size() == 0) return;
+  if (op.queries() <= few_queries && !op.last_query) {
+    attend_query_by_query(team, op);
+    return;
+  }
+  const int threads = threads_for(team, op);
+  const int64_t blocks = ceil_div(op.queries(), takes_squares(team.method(), op)
+                                                    ? squares::forward_block_queries
+                                                    : TileShape(team.method(), op).queries);
+  const int64_t groups = op.sequences * op.kv_heads();
+  const int64_t whole = groups - groups % threads;
+  const int64_t count = whole + (groups - whole) * blocks;
+  for_each_with_pass<ForwardTask>(team, op, threads, count, [&](int64_t index, ForwardTask& pass) {
+    if (index < whole) {
+      pass({op, index}, {0, blocks});
+    } else {
+      const int64_t block = blocks - 1 - (index - whole) % blocks;
+      pass({op, whole + (index - whole) / blocks}, {block, block + 1});
+    }
+  });
+}
+
+// A whole head group takes five products a tile. Cut up, with a task for each tile's d_k and d_v
+// and one for each block's d_q, it takes seven, so that is done only where half the threads would
+// idle. Both ways add the same terms in the same order.
+void attend_backward(Team& team, const AttentionBackward& op) {
+  const Attention& forward = op.forward;
+  if (forward.q.size() == 0) {
+    for (int64_t row = 0; row < op.d_k.rows; ++row) {
+      zero(op.d_k.slice_rows(row, 1));
+      zero(op.d_v.slice_rows(row, 1));
+    }
+    return;
+  }
+  const int threads = threads_for(team, forward);
+  TileShape shape(team.method(), forward);
+  if (takes_squares(team.method(), forward)) {
+    shape.queries = squares::backward_block_queries;
+    shape.keys = squares::backward_tile_keys;
+  }
+  const Range blocks{0, ceil_div(forward.queries(), shape.queries)};
+  const Range keys{0, forward.keys()};
+  const int64_t tiles = ceil_div(keys.size(), shape.keys);
+  const int64_t groups = forward.sequences * forward.kv_heads();
+  const int64_t cut_up = 2 * (groups % threads) <= threads ? groups % threads : 0;
+  const int64_t whole = groups - cut_up;
+  const int64_t pieces = tiles + blocks.size();
+  const auto task = [&](int64_t index, BackwardTask& pass) {
+    if (index < whole) {
+      pass({forward, index}, {blocks, keys, true, true});
+      return;
+    }
+    const HeadGroup group(forward, whole + (index - whole) / pieces);
+    const int64_t piece = (index - whole) % pieces;
+    if (piece < tiles) {
+      const Range tile = intersect(keys, {piece * shape.keys, (piece + 1) * shape.keys});
+      pass(group, {blocks, tile, false, true});
+    } else {
+      const int64_t block = pieces - 1 - piece;
+      pass(group, {{block, block + 1}, keys, true, false});
+    }
+  };
+  for_each_with_pass<BackwardTask>(team, op, threads, whole + cut_up * pieces, task);
+}
+
+}  // namespace triax::runtime::cpu

@@ -1,0 +1,30 @@
+// The tuned back end for x86-64 and Arm processors. docs/cpu-backend.md says how it works.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/device/device.h"
+
+namespace triax::runtime {
+
+// Those that this processor runs, best first, from amx or avx512_bf16, avx512, avx2, sse4, neon and
+// portable. The environment variable TRIAX_MAX_ISA, read once, leaves out those above the one that
+// it names. Throws InputError if it names none.
+const std::vector<std::string>& cpu_instruction_sets();
+
+std::string onednn_version();
+
+// Computes with the best instruction set.
+std::unique_ptr<Device> make_cpu_device();
+
+// Lets tests and benchmarks take, on one processor, the paths that others choose.
+struct CpuPath {
+  std::string instruction_set;  // one of cpu_instruction_sets()
+  bool uses_onednn = false;     // for large products, and with attention's tiles shaped for it
+};
+
+std::unique_ptr<Device> make_cpu_device(const CpuPath& path);
+
+}  // namespace triax::runtime

@@ -1,0 +1,259 @@
+// Kernels that treat each element on its own. A part of kernels.cpp.
+
+HWY_BEFORE_NAMESPACE();
+namespace triax::runtime::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename In, typename Out>
+HWY_INLINE void copy_row(const In* from, int64_t count, Out* to) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) store_as(floats, load_as(floats, from + i), to + i);
+  for (; i < count; ++i) put(widen(from[i]), to + i);
+}
+
+// The processor's own prefetcher does not follow rows that are short and far apart, as a head's
+// are.
+HWY_INLINE void prefetch_if_short(const Tensor& matrix, int64_t row) {
+  const Tensor line = matrix.slice_rows(row, 1);
+  if (matrix.is_dense() || line.bytes() > 8 * cache_line) return;
+  for (int64_t at = 0; at < line.bytes(); at += cache_line) __builtin_prefetch(line.data + at);
+}
+
+void copy(const Tensor& in, const Tensor& out) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    prefetch_if_short(in, row + 8);
+    prefetch_if_short(out, row + 8);
+    if (in.dtype == out.dtype) {
+      std::memmove(out.slice_rows(row, 1).data, in.slice_rows(row, 1).data,
+                   in.cols * size_of(in.dtype));
+    } else if (in.dtype == DType::bf16) {
+      copy_row(in.row<Bf16>(row), in.cols, out.row<float>(row));
+    } else {
+      copy_row(in.row<float>(row), in.cols, out.row<Bf16>(row));
+    }
+  }
+}
+
+template <typename In, typename Out>
+HWY_INLINE void transpose_4x4(const In* in, int64_t in_stride, Out* out, int64_t out_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t row = 0; row < 4; ++row) {
+    for (int64_t col = 0; col < 4; ++col) {
+      put(widen(in[row * in_stride + col]), out + col * out_stride + row);
+    }
+  }
+#else
+  const hn::Full128<float> four;
+  const auto row0 = load_as(four, in);
+  const auto row1 = load_as(four, in + in_stride);
+  const auto row2 = load_as(four, in + 2 * in_stride);
+  const auto row3 = load_as(four, in + 3 * in_stride);
+  const auto left02 = hn::InterleaveLower(four, row0, row2);
+  const auto left13 = hn::InterleaveLower(four, row1, row3);
+  const auto right02 = hn::InterleaveUpper(four, row0, row2);
+  const auto right13 = hn::InterleaveUpper(four, row1, row3);
+  store_as(four, hn::InterleaveLower(four, left02, left13), out);
+  store_as(four, hn::InterleaveUpper(four, left02, left13), out + out_stride);
+  store_as(four, hn::InterleaveLower(four, right02, right13), out + 2 * out_stride);
+  store_as(four, hn::InterleaveUpper(four, right02, right13), out + 3 * out_stride);
+#endif
+}
+
+template <typename In, typename Out>
+void transpose_as(const Tensor in, const Tensor out) {
+  for (int64_t row = 0; row < in.rows; row += 4) {
+    for (int64_t col = 0; col < in.cols; col += 4) {
+      transpose_4x4(in.row<In>(row) + col, in.stride, out.row<Out>(col) + row, out.stride);
+    }
+  }
+}
+
+void transpose(const Tensor& in, const Tensor& out) {
+  with_type_of(in, [&]<typename In>(In) {
+    with_type_of(out, [&]<typename Out>(Out) { transpose_as<In, Out>(in, out); });
+  });
+}
+
+void add_to(const Tensor& in, const Tensor& out) {
+  with_type_of(in, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = 0; row < in.rows; ++row) {
+      const T* terms = in.row<T>(row);
+      float* totals = out.row<float>(row);
+      for_vectors({0, in.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        at.store(hn::Add(at.load(totals), at.load(terms)), totals);
+      });
+    }
+  });
+}
+
+void sum(const Sum& op, Block block) {
+  with_type_of(op.out, [&]<typename T>(T) HWY_ATTR {
+    const std::span<const Tensor> others = op.terms.subspan(1);
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* first = op.terms[0].row<T>(row);
+      T* out = op.out.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        Vector total = at.load(first);
+        for (const Tensor& term : others) total = hn::Add(total, at.load(term.row<T>(row)));
+        at.store(total, out);
+      });
+    }
+  });
+}
+
+// 1 / (1 + 2^exponent)
+HWY_INLINE Vector sigmoid_from(Vector exponent) {
+  const Vector sigmoid = hn::Div(splat(1), hn::Add(splat(1), power_of_two(exponent)));
+  return hn::IfThenZeroElse(hn::Gt(exponent, splat(60)), sigmoid);
+}
+
+// GELU is x · sigmoid(slope · x + cubic · x³), which equals its tanh form.
+constexpr float gelu_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr float gelu_cubic = gelu_slope * 0.044715;
+
+HWY_INLINE Vector gelu_sigmoid(Vector x) {
+  return sigmoid_from(hn::Mul(
+      x, hn::MulAdd(hn::Mul(x, x), splat(-gelu_cubic * log2_e), splat(-gelu_slope * log2_e))));
+}
+
+void activation(const Activation& op, Block block) {
+  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* in = op.in.row<T>(row);
+      T* out = op.out.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector x = at.load(in);
+        at.store(hn::Mul(x, gelu_sigmoid(x)), out);
+      });
+    }
+  });
+}
+
+void activation_backward(const ActivationBackward& op, Block block) {
+  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* in = op.in.row<T>(row);
+      const T* d_out = op.d_out.row<T>(row);
+      T* d_in = op.d_in.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector x = at.load(in);
+        const Vector sigmoid = gelu_sigmoid(x);
+        const Vector d_sigmoid = hn::Mul(sigmoid, hn::Sub(splat(1), sigmoid));
+        const Vector d_inner = hn::MulAdd(hn::Mul(x, x), splat(3 * gelu_cubic), splat(gelu_slope));
+        const Vector slope = hn::MulAdd(hn::Mul(x, d_sigmoid), d_inner, sigmoid);
+        at.store(hn::Mul(at.load(d_out), slope), d_in);
+      });
+    }
+  });
+}
+
+void swiglu(const SwiGlu& op, Block block) {
+  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* gates = op.gate.row<T>(row);
+      const T* up = op.up.row<T>(row);
+      T* out = op.out.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector gate = at.load(gates);
+        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
+        at.store(hn::Mul(hn::Mul(gate, sigmoid), at.load(up)), out);
+      });
+    }
+  });
+}
+
+void swiglu_backward(const SwiGluBackward& op, Block block) {
+  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const T* gates = op.gate.row<T>(row);
+      const T* up = op.up.row<T>(row);
+      const T* d_out = op.d_out.row<T>(row);
+      T* d_gate = op.d_gate.row<T>(row);
+      T* d_up = op.d_up.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector gate = at.load(gates);
+        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
+        const Vector passed = hn::Mul(at.load(d_out), sigmoid);
+        const Vector slope = hn::MulAdd(gate, hn::Sub(splat(1), sigmoid), splat(1));
+        at.store(hn::Mul(hn::Mul(passed, at.load(up)), slope), d_gate);
+        at.store(hn::Mul(passed, gate), d_up);
+      });
+    }
+  });
+}
+
+constexpr hn::RebindToUnsigned<Floats> unsigneds;
+using Unsigneds = hn::Vec<decltype(unsigneds)>;
+
+HWY_INLINE Unsigneds mix32_lanes(Unsigneds x) {
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(unsigneds, 0x85ebca6bU));
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(unsigneds, 0xc2b2ae35U));
+  return hn::Xor(x, hn::ShiftRight<16>(x));
+}
+
+// Where Dropout::keeps is false, from column `col` on.
+HWY_INLINE auto dropped_lanes(uint64_t row_key, int64_t col, uint32_t threshold) {
+  const auto first = static_cast<uint32_t>(row_key + col);
+  const Unsigneds counters = hn::Add(hn::Iota(unsigneds, 0), hn::Set(unsigneds, first));
+  const Unsigneds upper_key = hn::Set(unsigneds, static_cast<uint32_t>(row_key >> 32));
+  const Unsigneds draws = hn::ShiftRight<8>(mix32_lanes(hn::Xor(mix32_lanes(counters), upper_key)));
+  const auto limit = hn::Set(integers, static_cast<int32_t>(threshold));
+  return hn::RebindMask(floats, hn::Lt(hn::BitCast(integers, draws), limit));
+}
+
+void add_branch(const AddBranch& op, Block block) {
+  with_type_of(op.out, [&]<typename T>(T) HWY_ATTR {
+    const bool drops = op.dropout.probability > 0;
+    const uint32_t threshold = op.dropout.threshold();
+    const Vector kept = splat(1 / (1 - op.dropout.probability));
+    const T* bias = op.bias.row<T>(0);
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+      const uint64_t row_key = op.dropout.row_key(row);
+      const T* branch = op.branch.row<T>(row);
+      const T* residual = op.residual ? op.residual.row<T>(row) : nullptr;
+      T* out = op.out.row<T>(row);
+      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        Vector x = at.load(branch);
+        if (bias != nullptr) x = hn::Add(x, at.load(bias));
+        // A product with zero, so that a dropped NaN still shows.
+        if (drops)
+          x = hn::Mul(x, hn::IfThenZeroElse(dropped_lanes(row_key, at.index, threshold), kept));
+        if (residual != nullptr) x = hn::Add(x, at.load(residual));
+        at.store(x, out);
+      });
+    }
+  });
+}
+
+void adamw(const AdamW& op, Range cols) {
+  const Vector scale = splat(op.gradient_scale);
+  const Vector beta1 = splat(op.beta1);
+  const Vector beta2 = splat(op.beta2);
+  const Vector rest1 = splat(1 - op.beta1);
+  const Vector rest2 = splat(1 - op.beta2);
+  const Vector decay = splat(1 - op.lr * op.weight_decay);
+  const Vector step = splat(op.lr / (1 - std::pow(op.beta1, op.step)));
+  const Vector correction = splat(1 / std::sqrt(1 - std::pow(op.beta2, op.step)));
+  const Vector epsilon = splat(op.epsilon);
+  const float* gradients = op.gradient.row<float>(0);
+  float* masters = op.master.row<float>(0);
+  float* moments1 = op.moment1.row<float>(0);
+  float* moments2 = op.moment2.row<float>(0);
+  Bf16* rounded = op.rounded.row<Bf16>(0);
+  for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    const Vector gradient = hn::Mul(at.load(gradients), scale);
+    const Vector moment1 = hn::MulAdd(at.load(moments1), beta1, hn::Mul(gradient, rest1));
+    const Vector moment2 =
+        hn::MulAdd(at.load(moments2), beta2, hn::Mul(hn::Mul(gradient, rest2), gradient));
+    const Vector direction = hn::Div(moment1, hn::MulAdd(hn::Sqrt(moment2), correction, epsilon));
+    const Vector master = hn::NegMulAdd(step, direction, hn::Mul(at.load(masters), decay));
+    at.store(moment1, moments1);
+    at.store(moment2, moments2);
+    at.store(master, masters);
+    if (rounded != nullptr) at.store(master, rounded);
+  });
+}
+
+}  // namespace
+}  // namespace triax::runtime::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,97 @@
+// Highway includes this file again for each instruction set, and with it the *-inl.h files.
+#include "runtime/backends/cpu/kernels.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+// The other targets add compile time and little speed, or have vectors that arrays cannot hold.
+#define HWY_DISABLED_TARGETS \
+  (~(HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+// Highway 1.0 has no target with bf16 instructions, so this one stands for it.
+#define HWY_WANT_AVX3_DL
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/backends/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h:
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+// clang-format off: each of these uses the ones above it.
+#include "runtime/backends/cpu/vectors-inl.h"
+#include "runtime/backends/cpu/elementwise-inl.h"
+#include "runtime/backends/cpu/rotary-inl.h"
+#include "runtime/backends/cpu/rows-inl.h"
+#include "runtime/backends/cpu/product-inl.h"
+#include "runtime/backends/cpu/attention-inl.h"
+// clang-format on
+
+namespace triax::runtime::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Kernels table = {
+    .copy = copy,
+    .transpose = transpose,
+    .add_to = add_to,
+    .sum = sum,
+    .activation = activation,
+    .activation_backward = activation_backward,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
+    .rotary = rotary,
+    .add_branch = add_branch,
+    .adamw = adamw,
+    .norm = norm,
+    .norm_backward = norm_backward,
+    .loss_statistics = loss_statistics,
+    .loss = loss,
+    .arg_max = arg_max,
+    .sum_of_squares = sum_of_squares,
+    .multiply = multiply,
+    .multiply_tiles = multiply_tiles,
+    .softmax_tile = softmax_tile,
+    .softmax_tile_backward = softmax_tile_backward,
+    .scale_columns = scale_columns,
+    .dot_rows = dot_rows,
+    .attend_one = attend_one,
+};
+
+}  // namespace
+}  // namespace triax::runtime::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace triax::runtime::cpu {
+
+std::vector<std::pair<std::string_view, const Kernels*>> runnable_kernels() {
+  std::vector<std::pair<std::string_view, const Kernels*>> result;
+  const int64_t supported = hwy::SupportedTargets();
+#if HWY_TARGETS & HWY_AVX3_DL
+  if ((supported & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512bf16") != 0) {
+    // Cooper Lake has bf16 without the rest of that target.
+    const bool has_rest = (supported & HWY_AVX3_DL) != 0;
+    result.emplace_back("avx512_bf16", has_rest ? &N_AVX3_DL::table : &N_AVX3::table);
+  }
+#endif
+#if HWY_TARGETS & HWY_AVX3
+  if ((supported & HWY_AVX3) != 0) result.emplace_back("avx512", &N_AVX3::table);
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if ((supported & HWY_AVX2) != 0) result.emplace_back("avx2", &N_AVX2::table);
+#endif
+#if HWY_TARGETS & HWY_SSE4
+  if ((supported & HWY_SSE4) != 0) result.emplace_back("sse4", &N_SSE4::table);
+#endif
+#if HWY_TARGETS & HWY_NEON
+  if ((supported & HWY_NEON) != 0) result.emplace_back("neon", &N_NEON::table);
+#endif
+  result.emplace_back("portable", &HWY_STATIC_DISPATCH(table));
+  return result;
+}
+
+}  // namespace triax::runtime::cpu
+#endif

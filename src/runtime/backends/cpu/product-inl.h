@@ -1,0 +1,347 @@
+// Matrix products in fp32 arithmetic. A part of kernels.cpp.
+//
+// The result is built in patches that live in registers. A strip of a (patch_rows rows) stays in
+// the L1 cache while it meets each panel of b (patch_cols columns) in a block that fills a third of
+// the L2 cache. b is always packed; a only if it is transposed or bf16.
+
+HWY_BEFORE_NAMESPACE();
+namespace triax::runtime::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t patch_rows = 6;
+constexpr int64_t vector_registers =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr int64_t patch_vectors = vector_registers / 8;
+constexpr int64_t patch_cols = patch_vectors * lanes;
+constexpr int64_t most_depth = 384;
+constexpr int64_t most_packed_rows = 192 * patch_rows;
+
+// Where the operands of a block, or of one patch, lie. All distances are in floats.
+struct Operands {
+  const float* a;
+  int64_t a_row;    // to the next row within a strip
+  int64_t a_step;   // to the next depth
+  int64_t a_strip;  // to the next strip
+  const float* b;
+  int64_t b_step;
+  int64_t b_panel;
+  const float* start;  // added to the product: null, `out`, or a bias with a stride of 0
+  int64_t start_stride;
+  float* out;
+  int64_t out_stride;
+  int64_t depth;
+};
+
+#define TRIAX_UNROLLED _Pragma("GCC unroll 8")
+
+// The patch that starts at `a`, `b`, `start` and `out`.
+template <int rows, int vectors>
+HWY_INLINE void multiply_patch(const Operands& at, const float* a, const float* b,
+                               const float* start, float* out) {
+  const int64_t a_row = at.a_row;
+  const int64_t a_step = at.a_step;
+  const int64_t b_step = at.b_step;
+  Vector sums[rows][vectors];
+  TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+    TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+      sums[row][v] = splat(0);
+      if (v * lanes * sizeof(float) % cache_line == 0) {
+        __builtin_prefetch(out + row * at.out_stride + v * lanes, 1);
+      }
+    }
+  }
+  for (int64_t left = at.depth; left > 0; --left, a += a_step, b += b_step) {
+    Vector across[vectors];
+    TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) across[v] = hn::LoadU(floats, b + v * lanes);
+    TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+      const Vector down = splat(a[row * a_row]);
+      TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+        sums[row][v] = hn::MulAdd(down, across[v], sums[row][v]);
+      }
+    }
+  }
+  const int64_t start_stride = at.start_stride;
+  const int64_t out_stride = at.out_stride;
+  if (start != nullptr) {
+    TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+      TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+        const Vector before = hn::LoadU(floats, start + row * start_stride + v * lanes);
+        sums[row][v] = hn::Add(sums[row][v], before);
+      }
+    }
+  }
+  TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+    TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+      hn::StoreU(sums[row][v], floats, out + row * out_stride + v * lanes);
+    }
+  }
+}
+
+// The columns after a strip's last whole panel, a vector at a time through a padded patch.
+template <int rows>
+HWY_NOINLINE void multiply_edge(const Operands& at, const float* b, Range cols) {
+  Operands padded = at;
+  padded.out_stride = lanes;
+  for (int64_t col = cols.begin; col < cols.end; col += lanes, b += lanes) {
+    float patch[rows * lanes];
+    multiply_patch<rows, 1>(padded, at.a, b, nullptr, patch);
+    const int64_t count = std::min(lanes, cols.end - col);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < count; ++i) {
+        const float start = at.start != nullptr ? at.start[row * at.start_stride + col + i] : 0;
+        at.out[row * at.out_stride + col + i] = patch[row * lanes + i] + start;
+      }
+    }
+  }
+}
+
+// Asks for a few lines of the next strip, which may come from memory, from depth `first` on. Gives
+// the depth to go on from.
+HWY_INLINE int64_t prefetch_next_strip(const Operands& at, int64_t first) {
+  constexpr int64_t line = cache_line / sizeof(float);
+  const int64_t end = std::min(at.depth, first + 4 * line);
+  const int64_t apart = at.a_step == 1 ? at.a_row : at.depth;  // a packed strip is one run
+  for (; first < end; first += line) {
+    TRIAX_UNROLLED for (int row = 0; row < patch_rows; ++row) {
+      __builtin_prefetch(at.a + at.a_strip + row * apart + first, 0, 2);
+    }
+  }
+  return first;
+}
+
+template <int rows>
+HWY_NOINLINE void multiply_strip(const Operands& at, int64_t cols) {
+  const float* b = at.b;
+  int64_t prefetched = 0;
+  int64_t col = 0;
+  for (; col + patch_cols <= cols; col += patch_cols, b += at.b_panel) {
+    const float* start = at.start != nullptr ? at.start + col : nullptr;
+    prefetched = prefetch_next_strip(at, prefetched);
+    multiply_patch<rows, patch_vectors>(at, at.a, b, start, at.out + col);
+  }
+  if (col < cols) multiply_edge<rows>(at, b, {col, cols});
+}
+
+void multiply_block(Operands at, int64_t rows, int64_t cols) {
+  static constexpr void (*by_rows[patch_rows])(const Operands&, int64_t) = {
+      multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
+      multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
+  for (int64_t row = 0; row < rows; row += patch_rows) {
+    by_rows[std::min(patch_rows, rows - row) - 1](at, cols);
+    at.a += at.a_strip;
+    at.out += patch_rows * at.out_stride;
+    if (at.start != nullptr) at.start += patch_rows * at.start_stride;
+  }
+}
+
+void read_a_in_place(const Tensor& a, bool transposed, Operands& at) {
+  at.a = a.row<float>(0);
+  at.a_row = transposed ? 1 : a.stride;
+  at.a_step = transposed ? a.stride : 1;
+  at.a_strip = patch_rows * at.a_row;
+}
+
+void write_to(const Tensor& out, bool accumulate, Operands& at) {
+  at.out = out.row<float>(0);
+  at.out_stride = out.stride;
+  at.start = accumulate ? at.out : nullptr;
+  at.start_stride = out.stride;
+}
+
+void multiply_tiles(const Matmul& op) {
+  Operands at{
+      .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = patch_cols, .depth = op.b.rows};
+  read_a_in_place(op.a, op.transpose_a, at);
+  write_to(op.out, op.accumulate, at);
+  multiply_block(at, op.out.rows, op.out.cols);
+}
+
+// Cuts `in` into panels of `width` columns, each stored [in.rows, width], the last padded by zeros.
+template <int64_t width, typename T>
+void pack_columns(const Tensor in, float* packed) {
+  // Vectors that overlap cover a width that is no power of two.
+  const hn::CappedTag<float, width == patch_rows ? 4 : lanes> tag;
+  constexpr int64_t step = hn::MaxLanes(tag);
+  constexpr int64_t rows_at_once = 8;  // few enough streams to prefetch, yet whole lines to write
+  for (int64_t first = 0; first < in.rows; first += rows_at_once) {
+    const int64_t end = std::min(in.rows, first + rows_at_once);
+    for (int64_t col = 0; col < in.cols; col += width) {
+      const int64_t count = in.cols - col;
+      for (int64_t row = first; row < end; ++row) {
+        const T* from = in.row<T>(row) + col;
+        float* to = packed + col * in.rows + row * width;
+        __builtin_prefetch(from + rows_at_once * in.stride);
+        if (count < width) {
+          for (int64_t i = 0; i < width; ++i) to[i] = i < count ? widen(from[i]) : 0;
+          continue;
+        }
+        TRIAX_UNROLLED for (int64_t i = 0; i < width; i += step) {
+          const int64_t offset = std::min(i, width - step);
+          store_as(tag, load_as(tag, from + offset), to + offset);
+        }
+      }
+    }
+  }
+}
+
+// As pack_columns<patch_cols> of the transpose of `in`.
+template <typename T>
+void pack_rows(const Tensor in, float* packed) {
+  for (int64_t row = 0; row < round_up(in.rows, patch_cols); row += 4) {
+    float* to = packed + row / patch_cols * patch_cols * in.cols + row % patch_cols;
+    int64_t col = 0;
+    if (patch_cols % 4 == 0 && row + 4 <= in.rows) {
+      for (const T* from = in.row<T>(row); col + 4 <= in.cols; col += 4) {
+        __builtin_prefetch(from + (4 + col / 4 % 4) * in.stride + col);
+        transpose_4x4(from + col, in.stride, to + col * patch_cols, patch_cols);
+      }
+    }
+    for (int64_t r = row; r < std::min(row + 4, round_up(in.rows, patch_cols)); ++r) {
+      float* lane = packed + r / patch_cols * patch_cols * in.cols + r % patch_cols;
+      for (int64_t c = col; c < in.cols; ++c) {
+        lane[c * patch_cols] = r < in.rows ? widen(in.row<T>(r)[c]) : 0;
+      }
+    }
+  }
+}
+
+void prepare_a(const Tensor& a, bool transposed, float* packed, Operands& at) {
+  if (transposed) {
+    with_type_of(a, [&]<typename T>(T) { pack_columns<patch_rows, T>(a, packed); });
+    read_a_in_place(Tensor::dense(packed, DType::fp32, a.rows, patch_rows), true, at);
+    at.a_strip = patch_rows * a.rows;
+  } else if (a.dtype == DType::bf16) {
+    const Tensor widened = Tensor::dense(packed, DType::fp32, a.rows, a.cols);
+    copy(a, widened);
+    read_a_in_place(widened, false, at);
+  } else {
+    read_a_in_place(a, false, at);
+  }
+}
+
+void prepare_b(const Tensor& b, bool transposed, float* packed, Operands& at) {
+  with_type_of(b, [&]<typename T>(T) {
+    if (transposed) {
+      pack_rows<T>(b, packed);
+    } else {
+      pack_columns<patch_cols, T>(b, packed);
+    }
+  });
+  at.b = packed;
+  at.b_step = patch_cols;
+  at.b_panel = patch_cols * at.depth;
+}
+
+// The size of the fewest equal pieces of at most `most` that cover `total`, rounded up.
+int64_t piece_size(int64_t total, int64_t most, int64_t multiple) {
+  if (total == 0) return multiple;
+  return round_up(ceil_div(total, ceil_div(total, most)), multiple);
+}
+
+int64_t floats_in_block_of_b() {
+  static const int64_t l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);  // 0 or less if unknown
+  return (l2_bytes > 0 ? std::clamp<int64_t>(l2_bytes, 256 << 10, 2 << 20) : 512 << 10) / 3 /
+         sizeof(float);
+}
+
+void multiply_packed(const Matmul& op, Scratch& panels) {
+  const int64_t m = op.out.rows;
+  const int64_t n = op.out.cols;
+  const int64_t k = op.transpose_a ? op.a.rows : op.a.cols;
+  const bool packs_a = op.transpose_a || op.a.dtype == DType::bf16;
+  const int64_t depth = piece_size(k, most_depth, widest_vector);
+  const int64_t height = packs_a ? piece_size(m, most_packed_rows, patch_rows) : m;
+  const int64_t width = piece_size(n, floats_in_block_of_b() / depth, patch_cols);
+  float* const packed_b =
+      panels.reserve<float>((depth + 1) * width + (packs_a ? height * depth : 0));
+  float* const packed_a = packed_b + depth * width;
+  float* const bias = packed_a + (packs_a ? height * depth : 0);
+
+  Operands at{};
+  for (int64_t row = 0; row < m; row += height) {
+    const Range rows{row, std::min(m, row + height)};
+    for (int64_t first = 0; first == 0 || first < k; first += depth) {
+      const Range inner{first, std::min(k, first + depth)};
+      at.depth = inner.size();
+      prepare_a(stored_block(op.a, op.transpose_a, rows, inner), op.transpose_a, packed_a, at);
+      for (int64_t col = 0; col < n; col += width) {
+        const Range cols{col, std::min(n, col + width)};
+        prepare_b(stored_block(op.b, op.transpose_b, inner, cols), op.transpose_b, packed_b, at);
+        write_to(stored_block(op.out, false, rows, cols), op.accumulate || first > 0, at);
+        if (op.bias && first == 0) {
+          copy(op.bias.slice_cols(col, cols.size()),
+               Tensor::dense(bias, DType::fp32, 1, cols.size()));
+          at.start = bias;
+          at.start_stride = 0;
+        }
+        multiply_block(at, rows.size(), cols.size());
+      }
+    }
+  }
+}
+
+constexpr int dot_cols = 3;
+
+// out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
+template <int rows, typename T>
+HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
+  const int64_t count = std::min<int64_t>(dot_cols, op.b.rows - col);
+  const int64_t ahead = 2 * dot_cols * op.b.stride;
+  const T* a[rows];
+  const T* b[dot_cols];
+  Vector sums[rows][dot_cols];
+  TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
+    b[c] = op.b.row<T>(col + std::min<int64_t>(c, count - 1));
+    TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
+      a[r] = op.a.row<T>(row + r);
+      sums[r][c] = splat(0);
+    }
+  }
+  for_vectors({0, op.a.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    Vector weights[dot_cols];
+    TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
+      __builtin_prefetch(b[c] + ahead + at.index);
+      weights[c] = at.load(b[c]);
+    }
+    TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
+      const Vector inputs = at.load(a[r]);
+      TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
+        sums[r][c] = hn::MulAdd(inputs, weights[c], sums[r][c]);
+      }
+    }
+  });
+  float totals[rows][dot_cols];
+  TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
+    TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) totals[r][c] = sum_of_lanes(sums[r][c]);
+  }
+  for (int r = 0; r < rows; ++r) {
+    float* out = op.out.row<float>(row + r) + col;
+    for (int c = 0; c < count; ++c) {
+      const float bias = op.bias ? widen(op.bias.row<T>(0)[col + c]) : 0;
+      out[c] = totals[r][c] + (op.accumulate ? out[c] : bias);
+    }
+  }
+}
+
+// a · bᵀ with b read once, straight from memory.
+void multiply_few_rows(const Matmul& op) {
+  with_type_of(op.a, [&]<typename T>(T) {
+    for (int64_t col = 0; col < op.out.cols; col += dot_cols) {
+      int64_t row = 0;
+      for (; row + 4 <= op.out.rows; row += 4) dot_patch<4, T>(op, row, col);
+      for (; row < op.out.rows; ++row) dot_patch<1, T>(op, row, col);
+    }
+  });
+}
+
+void multiply(const Matmul& op, Scratch& panels) {
+  if (op.out.rows <= few_rows && op.transpose_b && !op.transpose_a) {
+    multiply_few_rows(op);
+  } else {
+    multiply_packed(op, panels);
+  }
+}
+
+}  // namespace
+}  // namespace triax::runtime::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,194 @@
+// Kernels that reduce along a row: the norm, the loss and the sum of squares. A part of
+// kernels.cpp.
+
+HWY_BEFORE_NAMESPACE();
+namespace triax::runtime::cpu::HWY_NAMESPACE {
+namespace {
+
+// Long sums are taken in fp32 within a run, which also stays in the L1 cache, and in double across.
+constexpr int64_t run_length = 128 * lanes;
+
+// The sum of term(place) over the columns.
+template <typename Term>
+HWY_INLINE float sum_over(Range cols, const Term& term) {
+  Vector total = splat(0);
+  for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    total = hn::Add(total, at.keep(term(at), splat(0)));
+  });
+  return sum_of_lanes(total);
+}
+
+// It may miss a NaN, which the exponentials that follow do not.
+float largest_of(const float* values, Range cols) {
+  const Vector lowest = splat(-infinity);
+  Vector largest = lowest;
+  for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    largest = hn::Max(largest, at.keep(at.load(values), lowest));
+  });
+  return hn::GetLane(hn::MaxOfLanes(floats, largest));
+}
+
+// exp(x - largest)
+HWY_INLINE Vector relative_exp(Vector x, float largest) {
+  return power_of_two(hn::Mul(hn::Sub(x, splat(largest)), splat(log2_e)));
+}
+
+void norm(const Norm& op, Range rows) {
+  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
+    const Range cols{0, op.in.cols};
+    const T* gain = op.gain.row<T>(0);
+    const T* bias = op.bias.row<T>(0);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const T* in = op.in.row<T>(row);
+      T* out = op.out.row<T>(row);
+      const auto value = [&](auto at) TRIAX_VECTOR_LAMBDA { return at.load(in); };
+      const float mean = bias != nullptr ? sum_over(cols, value) / cols.size() : 0;
+      const float squares = sum_over(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector centered = hn::Sub(at.load(in), splat(mean));
+        return hn::Mul(centered, centered);
+      });
+      const float scale = 1 / std::sqrt(squares / cols.size() + op.epsilon);
+      op.statistics.row<float>(row)[0] = mean;
+      op.statistics.row<float>(row)[1] = scale;
+      for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector x = hn::Mul(hn::Sub(at.load(in), splat(mean)), splat(scale));
+        at.store(hn::MulAdd(x, at.load(gain), bias != nullptr ? at.load(bias) : splat(0)), out);
+      });
+    }
+  });
+}
+
+void norm_backward(const NormBackward& op, Range rows, const Tensor& sums) {
+  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
+    const Range cols{0, op.in.cols};
+    const T* gain = op.gain.row<T>(0);
+    float* d_gain = sums.row<float>(0);
+    float* d_bias = sums.row<float>(1);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const T* in = op.in.row<T>(row);
+      const T* d_out = op.d_out.row<T>(row);
+      const T* d_residual = op.d_residual ? op.d_residual.row<T>(row) : nullptr;
+      T* d_in = op.d_in.row<T>(row);
+      const Vector mean = splat(op.statistics.row<float>(row)[0]);
+      const Vector scale = splat(op.statistics.row<float>(row)[1]);
+
+      Vector d_x_sum = splat(0);
+      Vector along_x_sum = splat(0);
+      for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector x = hn::Mul(hn::Sub(at.load(in), mean), scale);
+        const Vector d_y = at.load(d_out);
+        const Vector d_x = hn::Mul(d_y, at.load(gain));
+        d_x_sum = hn::Add(d_x_sum, d_x);
+        along_x_sum = hn::MulAdd(d_x, x, along_x_sum);
+        at.store(hn::MulAdd(d_y, x, at.load(d_gain)), d_gain);
+        at.store(hn::Add(d_y, at.load(d_bias)), d_bias);
+      });
+
+      const Vector d_x_mean = splat(op.d_bias ? sum_of_lanes(d_x_sum) / cols.size() : 0);
+      const Vector along_x = splat(sum_of_lanes(along_x_sum) / cols.size());
+      for_vectors(cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        const Vector x = hn::Mul(hn::Sub(at.load(in), mean), scale);
+        const Vector d_x = hn::Sub(hn::Mul(at.load(d_out), at.load(gain)), d_x_mean);
+        const Vector result = hn::Mul(hn::NegMulAdd(x, along_x, d_x), scale);
+        at.store(d_residual != nullptr ? hn::Add(result, at.load(d_residual)) : result, d_in);
+      });
+    }
+  });
+}
+
+// One pass over memory: each run is fetched while the one before it is summed.
+void loss_statistics(const LossStatistics& op, Range rows) {
+  const Range ids{0, op.logits.cols};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* logits = op.logits.row<float>(row);
+    float largest = -infinity;
+    double total = 0;
+    for (int64_t first = 0; first < ids.end; first += run_length) {
+      const Range run = intersect(ids, {first, first + run_length});
+      const float run_largest = largest_of(logits, run);
+      if (run_largest > largest) {
+        total *= std::exp(static_cast<double>(largest) - run_largest);
+        largest = run_largest;
+      }
+      const float shift = std::max(largest, std::numeric_limits<float>::lowest());
+      total += sum_over(run, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        __builtin_prefetch(logits + at.index + run_length);
+        return relative_exp(at.load(logits), shift);
+      });
+    }
+    const int64_t target = op.targets.row<int32_t>(0)[row] - op.first_id;
+    float* statistics = op.statistics.row<float>(row);
+    statistics[0] = largest;
+    statistics[1] = static_cast<float>(total);
+    statistics[2] = ids.contains(target) ? logits[target] : 0;
+  }
+}
+
+// A row's statistics over the whole vocabulary.
+struct JoinedStatistics {
+  float largest = -infinity;
+  double total = 0;
+  double target_logit = 0;
+};
+
+JoinedStatistics join_shards(const Loss& op, int64_t row) {
+  JoinedStatistics joined;
+  for (int64_t at = row; at < op.statistics.rows; at += op.logits.rows) {
+    joined.largest = std::max(joined.largest, op.statistics.row<float>(at)[0]);
+  }
+  for (int64_t at = row; at < op.statistics.rows; at += op.logits.rows) {
+    const float* shard = op.statistics.row<float>(at);
+    joined.total += shard[1] * std::exp(static_cast<double>(shard[0]) - joined.largest);
+    joined.target_logit += shard[2];
+  }
+  return joined;
+}
+
+void loss(const Loss& op, Range rows) {
+  with_type_of(op.d_logits, [&]<typename T>(T) HWY_ATTR {
+    const Range ids{0, op.d_logits.cols};  // none if there is no gradient to give
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* logits = op.logits.row<float>(row);
+      T* d_logits = op.d_logits.row<T>(row);
+      const int32_t target = op.targets.row<int32_t>(0)[row];
+      if (target < 0) {
+        op.losses.row<float>(0)[row] = 0;
+        std::fill_n(d_logits, ids.size(), T{});
+        continue;
+      }
+      const JoinedStatistics joined = join_shards(op, row);
+      const double surprise = joined.largest - joined.target_logit + std::log(joined.total);
+      op.losses.row<float>(0)[row] = static_cast<float>(surprise);
+      const Vector factor = splat(op.scale / joined.total);
+      for_vectors(ids, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        at.store(hn::Mul(relative_exp(at.load(logits), joined.largest), factor), d_logits);
+      });
+      const int64_t col = target - op.first_id;
+      if (ids.contains(col)) put(op.scale * std::expm1(-surprise), d_logits + col);
+    }
+  });
+}
+
+void arg_max(const ArgMax& op, Range rows) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* values = op.in.row<float>(row);
+    const float largest = largest_of(values, {0, op.in.cols});
+    op.out.row<int32_t>(0)[row] = std::find(values, values + op.in.cols - 1, largest) - values;
+  }
+}
+
+double sum_of_squares(const float* values, int64_t count) {
+  double total = 0;
+  for (int64_t first = 0; first < count; first += run_length) {
+    const Range run{first, std::min(count, first + run_length)};
+    total += sum_over(run, [&](auto at) TRIAX_VECTOR_LAMBDA {
+      const Vector x = at.load(values);
+      return hn::Mul(x, x);
+    });
+  }
+  return total;
+}
+
+}  // namespace
+}  // namespace triax::runtime::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,238 @@
+// A packed block of b stays in the L2 cache, and meets one packed strip of a after another. If the
+// depth takes several blocks, the sums wait in that cache too. The tiles are so fast that memory
+// sets the pace, so whatever comes next is prefetched between their steps.
+#include <algorithm>
+#include <utility>
+
+#include "runtime/backends/cpu/squares/packing.h"
+#include "runtime/backends/cpu/squares/patch.h"
+#include "runtime/backends/cpu/squares/prefetcher.h"
+
+namespace triax::runtime::cpu::squares {
+namespace {
+
+struct Limits {
+  int64_t whole_depth;            // up to which the depth is one block
+  int64_t values_in_whole_block;  // of b
+  int64_t part_depth;
+  int64_t part_side;
+};
+
+// Every processor with AMX has an L2 cache of 2 MiB, and the others have 1 MiB.
+constexpr Limits tile_limits = {1024, 600 << 10, 256, 512};
+constexpr Limits vector_limits = {1024, 300 << 10, 256, 384};
+
+// The size of the fewest equal pieces of at most `most` that cover `total`, in whole squares.
+int64_t piece_length(int64_t total, int64_t most) {
+  return round_up(ceil_div(total, ceil_div(total, most / side * side)), side);
+}
+
+struct Piece {
+  Range rows;
+  Range cols;
+  Range depth;
+};
+
+// Cuts a product into pieces, and numbers them with the depth running fastest.
+class Blocking {
+ public:
+  Blocking(const Matmul& op, const Limits& most)
+      : m_(op.out.rows), n_(op.out.cols), k_(op.transpose_a ? op.a.rows : op.a.cols) {
+    const bool is_whole = k_ <= most.whole_depth;
+    depth_ = piece_length(k_, is_whole ? most.whole_depth : most.part_depth);
+    height_ = is_whole ? m_ : piece_length(m_, most.part_side);
+    width_ = piece_length(n_, is_whole ? most.values_in_whole_block / depth_ : most.part_side);
+  }
+
+  int64_t pieces() const {
+    return ceil_div(m_, height_) * ceil_div(n_, width_) * ceil_div(k_, depth_);
+  }
+
+  Piece piece(int64_t index) const {
+    const auto next = [&](int64_t total, int64_t length) {
+      const int64_t count = ceil_div(total, length);
+      const int64_t first = std::exchange(index, index / count) % count * length;
+      return Range{first, std::min(total, first + length)};
+    };
+    const Range depth = next(k_, depth_);
+    const Range rows = next(m_, height_);
+    return {rows, next(n_, width_), depth};
+  }
+
+  int64_t whole_depth() const { return k_; }
+  int64_t strip_squares() const { return depth_ / side; }
+  int64_t block_squares() const { return depth_ / side * (width_ / side); }
+  int64_t waiting_patches() const { return depth_ >= k_ ? 0 : height_ / side * (width_ / side); }
+
+ private:
+  int64_t m_;
+  int64_t n_;
+  int64_t k_;
+  int64_t depth_;
+  int64_t height_;
+  int64_t width_;
+};
+
+// Moves a finished patch to the result a few rows at a time, while the next one is multiplied.
+class PatchWriter {
+ public:
+  PatchWriter(const Matmul& op, Patch* two_patches)
+      : out_(op.out),
+        bias_(op.bias),
+        accumulates_(op.accumulate),
+        patch_(two_patches),
+        spare_(two_patches + 1) {}
+
+  // Where the next one goes.
+  Patch& spare() const { return *spare_; }
+
+  TRIAX_BF16_INLINE void start(int64_t row, int64_t col) {
+    std::swap(patch_, spare_);
+    next_ = 0;
+    rows_ = std::min(side, out_.rows - row);
+    cols_ = first_lanes(out_.cols - col);
+    to_ = out_.slice_rows(row, rows_).slice_cols(col, 1).data;
+    low_ = high_ = _mm512_setzero_ps();
+    if (!bias_) return;
+    const __m512i bias = _mm512_maskz_loadu_epi16(cols_, bias_.row<Bf16>(0) + col);
+    low_ = widened(_mm512_castsi512_si256(bias));
+    high_ = widened(_mm512_extracti64x4_epi64(bias, 1));
+  }
+
+  TRIAX_BF16_INLINE void write(int64_t rows) {
+    const int64_t stride = out_.stride * size_of(out_.dtype);
+    for (const int64_t end = std::min(rows_, next_ + rows); next_ < end; ++next_, to_ += stride) {
+      if (accumulates_) {
+        low_ = _mm512_maskz_loadu_ps(cols_, to_);
+        high_ = _mm512_maskz_loadu_ps(cols_ >> half, to_ + sizeof low_);
+      }
+      const __m512 low = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_]), low_);
+      const __m512 high = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_] + half), high_);
+      if (out_.dtype == DType::bf16) {
+        _mm512_mask_storeu_epi16(to_, cols_, narrow(low, high));
+      } else {
+        _mm512_mask_storeu_ps(to_, cols_, low);
+        _mm512_mask_storeu_ps(to_ + sizeof low, cols_ >> half, high);
+      }
+    }
+  }
+
+ private:
+  TRIAX_BF16_INLINE static __m512 widened(__m256i values) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(values), 16));
+  }
+
+  __m512 low_{};  // what is added to a row
+  __m512 high_{};
+  Tensor out_;
+  Tensor bias_;
+  bool accumulates_;
+  Patch* patch_;
+  Patch* spare_;
+  std::byte* to_ = nullptr;
+  int64_t next_ = 0;
+  int64_t rows_ = 0;
+  __mmask32 cols_ = 0;
+};
+
+// What goes on between the tiles' steps.
+struct Errands {
+  TRIAX_BF16_INLINE void operator()() {
+    next_a.advance();
+    next_b.advance();
+    out.advance();
+    writer.write(rows_per_step);
+  }
+
+  PatchWriter writer;
+  int64_t rows_per_step = side;
+  Prefetcher next_a;
+  Prefetcher next_b;
+  Prefetcher out;
+};
+
+class BlockedProduct {
+ public:
+  BlockedProduct(Unit unit, const Matmul& op, Scratch& scratch)
+      : unit_(unit), op_(op), blocking_(op, unit == Unit::tiles ? tile_limits : vector_limits) {
+    const int64_t squares = blocking_.strip_squares() + blocking_.block_squares();
+    const int64_t patches = 2 + blocking_.waiting_patches();
+    static_assert(sizeof(Patch) == 2 * sizeof(Square));
+    strip_ = scratch.reserve<Square>(squares + 2 * patches);
+    block_ = strip_ + blocking_.strip_squares();
+    finished_ = reinterpret_cast<Patch*>(strip_ + squares);
+    waiting_ = finished_ + 2;
+  }
+
+  TRIAX_BF16 void run() const {
+    const TileScope tiles(unit_);
+    Errands errands{.writer = {op_, finished_}};
+    for (int64_t index = 0; index < blocking_.pieces(); ++index) {
+      const bool is_last = index + 1 == blocking_.pieces();
+      run_piece(blocking_.piece(index), is_last ? Piece() : blocking_.piece(index + 1), errands);
+    }
+    errands.writer.write(side);
+  }
+
+ private:
+  static Range strip_from(int64_t first, Range all) {
+    return intersect({first, first + side}, all);
+  }
+
+  Tensor of_a(Range rows, Range depth) const {
+    return stored_block(op_.a, op_.transpose_a, rows, depth);
+  }
+
+  Tensor of_b(const Piece& piece) const {
+    return stored_block(op_.b, op_.transpose_b, piece.depth, piece.cols);
+  }
+
+  TRIAX_BF16_INLINE void run_piece(const Piece& piece, const Piece& next, Errands& errands) const {
+    const int64_t steps = ceil_div(piece.depth.size(), side);
+    const int64_t pauses = std::max<int64_t>(1, steps - 1);
+    const int64_t strip_pauses = pauses * ceil_div(piece.cols.size(), side);
+    const bool finishes = piece.depth.end == blocking_.whole_depth();
+    pack_right(of_b(piece), op_.transpose_b, block_);
+    errands.rows_per_step = ceil_div(side, pauses);
+    // A block of the whole depth leaves no room in the cache for a second.
+    if (blocking_.waiting_patches() > 0) {
+      errands.next_b = {of_b(next), strip_pauses * ceil_div(piece.rows.size(), side)};
+    }
+    Patch* sums = waiting_;
+    for (int64_t row = piece.rows.begin; row < piece.rows.end; row += side) {
+      const Range rows = strip_from(row, piece.rows);
+      pack_left(of_a(rows, piece.depth), op_.transpose_a, strip_);
+      errands.next_a = {rows.end < piece.rows.end
+                            ? of_a(strip_from(rows.end, piece.rows), piece.depth)
+                            : of_a(strip_from(next.rows.begin, next.rows), next.depth),
+                        strip_pauses};
+      const Square* panel = block_;
+      for (int64_t col = piece.cols.begin; col < piece.cols.end; col += side, panel += steps) {
+        if (finishes) {
+          errands.out = {stored_block(op_.out, false, rows, strip_from(col, piece.cols)), pauses};
+        }
+        if (steps == 1) errands();
+        multiply_patch(unit_, strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
+                       finishes ? errands.writer.spare() : *sums, errands);
+        if (finishes) errands.writer.start(row, col);
+        if (blocking_.waiting_patches() > 0) ++sums;
+      }
+    }
+  }
+
+  Unit unit_;
+  const Matmul& op_;
+  Blocking blocking_;
+  Square* strip_;
+  Square* block_;
+  Patch* finished_;
+  Patch* waiting_;
+};
+
+}  // namespace
+
+void multiply(Unit unit, const Matmul& op, Scratch& scratch) {
+  BlockedProduct(unit, op, scratch).run();
+}
+
+}  // namespace triax::runtime::cpu::squares

@@ -1,0 +1,80 @@
+// The threads that serve one stream, and what each of them owns.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "runtime/backends/cpu/kernels.h"
+#include "runtime/backends/cpu/memory.h"
+#include "runtime/backends/cpu/onednn.h"
+#include "runtime/backends/cpu/squares/squares.h"
+
+namespace triax::runtime::cpu {
+
+// How a device computes.
+struct Method {
+  const Kernels* kernels = nullptr;
+  bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
+  const squares::SquareKernels* squares = nullptr;  // if they take products and attention in bf16
+  squares::Unit unit = squares::Unit::vectors;
+};
+
+struct Worker {
+  int index = 0;
+  Scratch panels;   // a product's packed operands
+  Scratch staging;  // a product's fp32 result, before it is rounded
+  Scratch tiles;    // attention's
+  OnednnProducts onednn;
+};
+
+// Within its scope this thread treats denormal numbers as zero. They are far too small to matter to
+// training, and some processors take a hundred times longer over them.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  [[maybe_unused]] unsigned saved_ = 0;
+};
+
+class Team {
+ public:
+  Team(const Method& method, int threads);
+
+  const Method& method() const { return method_; }
+  const Kernels& kernels() const { return *method_.kernels; }
+  Worker& leader() { return workers_.front(); }
+
+  // Sums of parts of an input, which any thread may write.
+  Scratch& partial_sums() { return partial_sums_; }
+
+  // All of them, or 1 for work that takes less time than waking the others. `work` is in elements
+  // streamed through a simple kernel.
+  int threads_for(int64_t work) const {
+    return work < (1 << 15) ? 1 : static_cast<int>(workers_.size());
+  }
+
+  // Calls task(index, worker) for each index below `count`; free threads take the lowest one left.
+  // `threads` comes from threads_for().
+  template <typename Task>
+  void for_each(int threads, int64_t count, const Task& task) {
+    if (threads > 1 && count > 1) {
+      for_each_in_parallel(count, std::cref(task));
+    } else {
+      for (int64_t index = 0; index < count; ++index) task(index, leader());
+    }
+  }
+
+ private:
+  void for_each_in_parallel(int64_t count, const std::function<void(int64_t, Worker&)>& task);
+
+  Method method_;
+  std::vector<Worker> workers_;
+  Scratch partial_sums_;
+};
+
+}  // namespace triax::runtime::cpu

@@ -1,0 +1,155 @@
+// What all vector kernels share: loads and stores of both types at any length, and the exponential.
+// Like every *-inl.h file it is a part of kernels.cpp, and has no include guard.
+
+HWY_BEFORE_NAMESPACE();
+namespace triax::runtime::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, widest_vector>;
+using Vector = hn::Vec<Floats>;
+constexpr Floats floats;
+constexpr hn::RebindToSigned<Floats> integers;
+constexpr int64_t lanes = hn::MaxLanes(floats);
+
+constexpr int64_t cache_line = 64;
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float log2_e = std::numbers::log2e_v<float>;
+
+// Ends the head of a lambda that computes with vectors.
+#define TRIAX_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
+HWY_INLINE float sum_of_lanes(Vector v) { return hn::GetLane(hn::SumOfLanes(floats, v)); }
+
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_as(Tag tag, const float* from) {
+  return hn::LoadU(tag, from);
+}
+
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_as(Tag tag, const Bf16* from) {
+  const auto halves = hn::LoadU(hn::Rebind<int16_t, Tag>(), reinterpret_cast<const int16_t*>(from));
+  return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToSigned<Tag>(), halves)));
+}
+
+template <typename Tag>
+HWY_INLINE void store_as(Tag tag, hn::Vec<Tag> values, float* to) {
+  hn::StoreU(values, tag, to);
+}
+
+// Rounds as to_bf16() does; Highway's own conversion truncates.
+template <typename Tag>
+HWY_INLINE void store_as(Tag tag, hn::Vec<Tag> values, Bf16* to) {
+  const hn::RebindToUnsigned<Tag> words;
+  const hn::Rebind<int16_t, Tag> halves;
+  const auto bits = hn::BitCast(words, values);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  const auto rounded = hn::Add(hn::Add(bits, hn::Set(words, 0x7fff)), odd);
+  const auto quiet = hn::Or(bits, hn::Set(words, 0x400000));
+  const auto chosen =
+      hn::IfThenElse(hn::IsNaN(values), hn::BitCast(tag, quiet), hn::BitCast(tag, rounded));
+  const auto upper = hn::ShiftRight<16>(hn::BitCast(hn::RebindToSigned<Tag>(), chosen));
+  hn::StoreU(hn::DemoteTo(halves, upper), halves, reinterpret_cast<int16_t*>(to));
+}
+
+// The result of arithmetic, which is never denormal. The instruction would make those zero.
+template <typename T>
+HWY_INLINE void store_result(Vector values, T* to) {
+#if HWY_TARGET == HWY_AVX3_DL
+  if constexpr (std::is_same_v<T, Bf16>) {
+    __m256i rounded;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(values.raw));
+    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), rounded);
+  }
+#endif
+  store_as(floats, values, to);
+}
+
+// A place in a row that holds a whole vector.
+struct Whole {
+  int64_t index;
+
+  template <typename T>
+  HWY_INLINE Vector load(const T* row) const {
+    return load_as(floats, row + index);
+  }
+
+  template <typename T>
+  HWY_INLINE void store(Vector values, T* row) const {
+    store_result(values, row + index);
+  }
+
+  HWY_INLINE Vector keep(Vector values, Vector) const { return values; }
+};
+
+// The end of a row. It touches no memory beyond, and loads zeros in the spare lanes.
+struct Partial {
+  int64_t index;
+  int64_t count;
+
+  template <typename T>
+  HWY_INLINE Vector load(const T* row) const {
+    T padded[lanes] = {};
+    std::memcpy(padded, row + index, count * sizeof(T));
+    return load_as(floats, padded);
+  }
+
+  template <typename T>
+  HWY_INLINE void store(Vector values, T* row) const {
+    T padded[lanes];
+    store_result(values, padded);
+    std::memcpy(row + index, padded, count * sizeof(T));
+  }
+
+  // Puts `spare` in the spare lanes.
+  HWY_INLINE Vector keep(Vector values, Vector spare) const {
+    return hn::IfThenElse(hn::FirstN(floats, count), values, spare);
+  }
+};
+
+// Calls body(place) for each vector of the columns, with a Whole or, last, a Partial.
+template <typename Body>
+HWY_INLINE void for_vectors(Range cols, const Body& body) {
+  int64_t index = cols.begin;
+  for (; index + lanes <= cols.end; index += lanes) body(Whole{index});
+  if constexpr (lanes > 1) {
+    if (index < cols.end) body(Partial{index, cols.end - index});
+  }
+}
+
+// Calls body(T()) with the C++ type of the tensor's elements.
+template <typename Body>
+HWY_INLINE void with_type_of(const Tensor& tensor, const Body& body) {
+  if (tensor.dtype == DType::bf16) {
+    body(Bf16{});
+  } else {
+    body(float{});
+  }
+}
+
+HWY_INLINE float widen(float value) { return value; }
+HWY_INLINE float widen(Bf16 value) { return to_float(value); }
+HWY_INLINE void put(float value, float* to) { *to = value; }
+HWY_INLINE void put(float value, Bf16* to) { *to = to_bf16(value); }
+
+// 2^x for x below 127, within 2e-7 of its size; exactly 1 at 0, and 0 below -100, where products
+// with it would soon be denormal. Unlike Highway's Exp it keeps NaN.
+HWY_INLINE Vector power_of_two(Vector x) {
+  // The sum has the nearest integer to x, plus the exponent's bias, in its lowest bits.
+  const Vector shifter = splat(0x1.8p23F + 127);
+  const Vector shifted = hn::Add(x, shifter);
+  const Vector fraction = hn::Sub(x, hn::Sub(shifted, shifter));
+  const Vector scale = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(integers, shifted)));
+  Vector series = hn::MulAdd(splat(0.0013264727F), fraction, splat(0.009671513F));
+  series = hn::MulAdd(series, fraction, splat(0.055507336F));
+  series = hn::MulAdd(series, fraction, splat(0.24022242F));
+  series = hn::MulAdd(series, fraction, splat(0.693147F));
+  series = hn::MulAdd(series, fraction, splat(1));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-100)), hn::Mul(series, scale));
+}
+
+}  // namespace
+}  // namespace triax::runtime::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

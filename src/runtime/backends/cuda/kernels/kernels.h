@@ -1,0 +1,51 @@
+// triax's own CUDA kernels. Each function queues an operation on a stream and returns.
+//
+// No kernel uses atomics, and the order of every sum depends only on the shapes, so runs repeat.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "runtime/backends/cuda/scratch.h"
+#include "runtime/device/operations.h"
+
+namespace triax::runtime::cuda {
+
+constexpr int64_t most_head_size = 256;
+constexpr int64_t most_sum_terms = 64;
+
+// Where kernels go.
+struct Queue {
+  cudaStream_t stream;
+  Scratch& scratch;
+};
+
+// elementwise.cu
+void enqueue(const Zero& op, const Queue& queue);
+void enqueue(const Copy& op, const Queue& queue);
+void enqueue(const Sum& op, const Queue& queue);
+void enqueue(const Activation& op, const Queue& queue);
+void enqueue(const ActivationBackward& op, const Queue& queue);
+void enqueue(const SwiGlu& op, const Queue& queue);
+void enqueue(const SwiGluBackward& op, const Queue& queue);
+void enqueue(const Rotary& op, const Queue& queue);
+void enqueue(const AddBranch& op, const Queue& queue);
+void enqueue(const Embedding& op, const Queue& queue);
+void enqueue(const AdamW& op, const Queue& queue);
+
+// reductions.cu
+void enqueue(const Norm& op, const Queue& queue);
+void enqueue(const NormBackward& op, const Queue& queue);
+void enqueue(const SumRows& op, const Queue& queue);
+void enqueue(const SumOfSquares& op, const Queue& queue);
+void enqueue(const EmbeddingBackward& op, const Queue& queue);
+
+// logits.cu
+void enqueue(const LossStatistics& op, const Queue& queue);
+void enqueue(const Loss& op, const Queue& queue);
+void enqueue(const ArgMax& op, const Queue& queue);
+
+// attention.cu
+void enqueue(const Attention& op, const Queue& queue);
+void enqueue(const AttentionBackward& op, const Queue& queue);
+
+}  // namespace triax::runtime::cuda

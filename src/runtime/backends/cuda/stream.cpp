@@ -1,0 +1,80 @@
+#include "runtime/backends/cuda/stream.h"
+
+#include <optional>
+
+#include "runtime/backends/cuda/attention_choice.h"
+#include "runtime/backends/cuda/products.h"
+#include "runtime/backends/cuda/staging.h"
+#include "runtime/backends/validate/validate.h"
+
+namespace triax::runtime::cuda {
+namespace {
+
+class GpuStream final : public Stream {
+ public:
+  GpuStream(int gpu, const CudnnPlugin* cudnn) : gpu_(gpu), attention_(cudnn, gpu) {}
+
+  ~GpuStream() override {
+    cudaSetDevice(gpu_);
+    cudaStreamSynchronize(stream_.get());  // copies may still be using the pinned memory
+  }
+
+  void run(const Operation& operation) override {
+    select_gpu(gpu_);
+    validate(operation);
+    std::visit([&](const auto& op) { dispatch(op); }, operation);
+  }
+
+  void upload(const void* host, const Tensor& out) override {
+    select_gpu(gpu_);
+    staging_.upload(static_cast<const std::byte*>(host), out);
+  }
+
+  void download(const Tensor& in, void* host) override {
+    download_later(in, {host, [](void*) {}});
+    synchronize();
+  }
+
+  void download_later(const Tensor& in, const std::shared_ptr<void>& host) override {
+    select_gpu(gpu_);
+    staging_.download(in, host);
+  }
+
+  void synchronize() override {
+    select_gpu(gpu_);
+    check(cudaStreamSynchronize(stream_.get()), "computing");
+    staging_.deliver();
+  }
+
+  void* native_handle() override { return stream_.get(); }
+
+ private:
+  Queue queue() { return {stream_.get(), scratch_}; }
+
+  template <typename Op>
+  void dispatch(const Op& op) {
+    enqueue(op, queue());
+  }
+  void dispatch(const Attention& op) { attention_.enqueue(op, queue()); }
+  void dispatch(const AttentionBackward& op) { attention_.enqueue(op, queue()); }
+  void dispatch(const Matmul& op) {
+    if (!products_) products_.emplace();
+    products_->enqueue(op, queue());
+  }
+
+  int gpu_;
+  OwnedStream stream_ = make_stream();
+  Scratch scratch_{stream_.get()};
+  Staging staging_{stream_.get()};
+  std::optional<Products> products_;
+  AttentionChoice attention_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> open_gpu_stream(int gpu, const CudnnPlugin* cudnn) {
+  select_gpu(gpu);
+  return std::make_unique<GpuStream>(gpu, cudnn);
+}
+
+}  // namespace triax::runtime::cuda

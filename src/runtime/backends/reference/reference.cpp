@@ -1,0 +1,409 @@
+#include "runtime/backends/reference/reference.h"
+
+#include <cmath>
+#include <limits>
+#include <new>
+#include <numbers>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "runtime/backends/host_stream.h"
+#include "runtime/backends/validate/validate.h"
+
+namespace triax::runtime {
+namespace {
+
+constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
+
+double get(const Tensor& tensor, int64_t row, int64_t col) {
+  if (tensor.dtype == DType::bf16) return to_float(tensor.row<Bf16>(row)[col]);
+  return tensor.row<float>(row)[col];
+}
+
+double get_or_zero(const Tensor& optional, int64_t row, int64_t col) {
+  return optional ? get(optional, row, col) : 0;
+}
+
+void set(const Tensor& tensor, int64_t row, int64_t col, double value) {
+  if (tensor.dtype == DType::bf16) {
+    tensor.row<Bf16>(row)[col] = to_bf16(static_cast<float>(value));
+  } else {
+    tensor.row<float>(row)[col] = static_cast<float>(value);
+  }
+}
+
+int64_t id_at(const Tensor& ids, int64_t index) { return ids.row<int32_t>(0)[index]; }
+
+// Sets every element to value(row, col).
+template <typename Function>
+void fill(const Tensor& out, const Function& value) {
+  for (int64_t row = 0; row < out.rows; ++row) {
+    for (int64_t col = 0; col < out.cols; ++col) set(out, row, col, value(row, col));
+  }
+}
+
+// term(0) + ... + term(count - 1)
+template <typename Function>
+double sum(int64_t count, const Function& term) {
+  double total = 0;
+  for (int64_t index = 0; index < count; ++index) total += term(index);
+  return total;
+}
+
+void compute(const Zero& op) {
+  for (int64_t row = 0; row < op.out.rows; ++row) {
+    const Tensor out = op.out.slice_rows(row, 1);
+    std::fill_n(out.data, out.bytes(), std::byte{0});
+  }
+}
+
+void compute(const Copy& op) {
+  if (op.in.dtype != op.out.dtype) {
+    fill(op.out, [&](int64_t row, int64_t col) { return get(op.in, row, col); });
+    return;
+  }
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    const Tensor in = op.in.slice_rows(row, 1);
+    std::copy_n(in.data, in.bytes(), op.out.slice_rows(row, 1).data);
+  }
+}
+
+// In fp32, since the order of the roundings is part of the result.
+void compute(const Sum& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    auto total = static_cast<float>(get(op.terms[0], row, col));
+    for (const Tensor& term : op.terms.subspan(1)) total += static_cast<float>(get(term, row, col));
+    return total;
+  });
+}
+
+void compute(const Matmul& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const double start = op.accumulate ? get(op.out, row, col) : get_or_zero(op.bias, 0, col);
+    return start + sum(op.transpose_a ? op.a.rows : op.a.cols, [&](int64_t k) {
+             return (op.transpose_a ? get(op.a, k, row) : get(op.a, row, k)) *
+                    (op.transpose_b ? get(op.b, col, k) : get(op.b, k, col));
+           });
+  });
+}
+
+void compute(const SumRows& op) {
+  fill(op.out, [&](int64_t, int64_t col) {
+    return get(op.out, 0, col) + sum(op.in.rows, [&](int64_t row) { return get(op.in, row, col); });
+  });
+}
+
+double normalized(const Tensor& in, const Tensor& statistics, int64_t row, int64_t col) {
+  return (get(in, row, col) - get(statistics, row, 0)) * get(statistics, row, 1);
+}
+
+void compute(const Norm& op) {
+  const int64_t cols = op.in.cols;
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    const double mean =
+        op.bias ? sum(cols, [&](int64_t col) { return get(op.in, row, col); }) / cols : 0;
+    const double squares =
+        sum(cols, [&](int64_t col) { return std::pow(get(op.in, row, col) - mean, 2); });
+    set(op.statistics, row, 0, mean);
+    set(op.statistics, row, 1, 1 / std::sqrt(squares / cols + op.epsilon));
+  }
+  fill(op.out, [&](int64_t row, int64_t col) {
+    return normalized(op.in, op.statistics, row, col) * get(op.gain, 0, col) +
+           get_or_zero(op.bias, 0, col);
+  });
+}
+
+void compute(const NormBackward& op) {
+  const int64_t cols = op.in.cols;
+  fill(op.d_gain, [&](int64_t, int64_t col) {
+    return sum(op.in.rows, [&](int64_t row) {
+      return get(op.d_out, row, col) * normalized(op.in, op.statistics, row, col);
+    });
+  });
+  fill(op.d_bias, [&](int64_t, int64_t col) {
+    return sum(op.in.rows, [&](int64_t row) { return get(op.d_out, row, col); });
+  });
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    const auto x = [&](int64_t col) { return normalized(op.in, op.statistics, row, col); };
+    const auto d_x = [&](int64_t col) { return get(op.d_out, row, col) * get(op.gain, 0, col); };
+    const double mean = op.d_bias ? sum(cols, d_x) / cols : 0;
+    const double along_x = sum(cols, [&](int64_t col) { return d_x(col) * x(col); }) / cols;
+    for (int64_t col = 0; col < cols; ++col) {
+      const double d_in = (d_x(col) - mean - x(col) * along_x) * get(op.statistics, row, 1);
+      set(op.d_in, row, col, d_in + get_or_zero(op.d_residual, row, col));
+    }
+  }
+}
+
+constexpr double gelu_scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double gelu_cubic = 0.044715;
+
+double gelu_tanh(double x) { return std::tanh(gelu_scale * (x + gelu_cubic * x * x * x)); }
+
+void compute(const Activation& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const double x = get(op.in, row, col);
+    return x * (1 + gelu_tanh(x)) / 2;
+  });
+}
+
+void compute(const ActivationBackward& op) {
+  fill(op.d_in, [&](int64_t row, int64_t col) {
+    const double x = get(op.in, row, col);
+    const double tanh = gelu_tanh(x);
+    const double d_tanh = (1 - tanh * tanh) * gelu_scale * (1 + 3 * gelu_cubic * x * x);
+    return get(op.d_out, row, col) * (1 + tanh + x * d_tanh) / 2;
+  });
+}
+
+double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
+
+void compute(const SwiGlu& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const double gate = get(op.gate, row, col);
+    return gate * sigmoid_of(gate) * get(op.up, row, col);
+  });
+}
+
+void compute(const SwiGluBackward& op) {
+  for (int64_t row = 0; row < op.gate.rows; ++row) {
+    for (int64_t col = 0; col < op.gate.cols; ++col) {
+      const double gate = get(op.gate, row, col);
+      const double up = get(op.up, row, col);
+      const double d_out = get(op.d_out, row, col);
+      const double sigmoid = sigmoid_of(gate);
+      set(op.d_gate, row, col, d_out * up * sigmoid * (1 + gate * (1 - sigmoid)));
+      set(op.d_up, row, col, d_out * gate * sigmoid);
+    }
+  }
+}
+
+void compute(const Rotary& op) {
+  const int64_t half = std::ssize(op.frequencies);
+  for (int64_t row = 0; row < op.values.rows; ++row) {
+    const int64_t position = id_at(op.positions, row) * (op.backward ? -1 : 1);
+    for (int64_t pair = 0; pair < op.values.cols / 2; ++pair) {
+      const int64_t col = pair / half * 2 * half + pair % half;
+      const double angle = position * op.frequencies[pair % half];
+      const double x = get(op.values, row, col);
+      const double y = get(op.values, row, col + half);
+      set(op.values, row, col, x * std::cos(angle) - y * std::sin(angle));
+      set(op.values, row, col + half, y * std::cos(angle) + x * std::sin(angle));
+    }
+  }
+}
+
+// A dropped value is multiplied by zero, not replaced, so that NaN gets through.
+void compute(const AddBranch& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const double factor = op.dropout.keeps(row, col) ? 1 / (1.0 - op.dropout.probability) : 0;
+    return get_or_zero(op.residual, row, col) +
+           (get(op.branch, row, col) + get_or_zero(op.bias, 0, col)) * factor;
+  });
+}
+
+// One query of one head, and the keys that it sees.
+struct Query {
+  Query(const Attention& op, int64_t query_row, int64_t head)
+      : row(query_row),
+        col(head * op.head_size),
+        kv_col(head / (op.heads() / op.kv_heads()) * op.head_size) {
+    const int64_t sequence = row / op.queries();
+    const int64_t index = row % op.queries();
+    const int64_t first = op.first_key ? id_at(op.first_key, row) : 0;
+    const int64_t last = op.last_key ? id_at(op.last_key, row) : index + op.keys() - op.queries();
+    first_kv_row = sequence * op.keys() + first;
+    log_sum = op.log_sum.row<float>(sequence * op.heads() + head) + index;
+    for (int64_t key = 0; key <= last - first; ++key) {
+      const bool hidden = op.last_query && index > id_at(op.last_query, first_kv_row + key);
+      scores.push_back(hidden ? minus_infinity
+                              : dot(op.q, op.k, key, op.head_size) / std::sqrt(op.head_size));
+    }
+  }
+
+  // This query's row of `like_q` times a key's row of `like_k`.
+  double dot(const Tensor& like_q, const Tensor& like_k, int64_t key, int64_t head_size) const {
+    return sum(head_size, [&](int64_t i) {
+      return get(like_q, row, col + i) * get(like_k, first_kv_row + key, kv_col + i);
+    });
+  }
+
+  // Sets this query's row of `like_q` to the weighted sum of the keys' rows of `like_k`.
+  void mix(const Tensor& like_q, const std::vector<double>& weights, const Tensor& like_k,
+           int64_t head_size) const {
+    for (int64_t i = 0; i < head_size; ++i) {
+      set(like_q, row, col + i, sum(weights.size(), [&](int64_t key) {
+            return weights[key] * get(like_k, first_kv_row + key, kv_col + i);
+          }));
+    }
+  }
+
+  double log_denominator() const {
+    const double largest = *std::max_element(scores.begin(), scores.end());
+    return largest + std::log(sum(scores.size(),
+                                  [&](int64_t key) { return std::exp(scores[key] - largest); }));
+  }
+
+  std::vector<double> probabilities() const {
+    const double shift = log_denominator();
+    std::vector<double> result = scores;
+    for (double& value : result) value = std::exp(value - shift);
+    return result;
+  }
+
+  int64_t row;
+  int64_t col;
+  int64_t kv_col;
+  int64_t first_kv_row;
+  float* log_sum;
+  std::vector<double> scores;
+};
+
+void compute(const Attention& op) {
+  for (int64_t row = 0; row < op.q.rows; ++row) {
+    for (int64_t head = 0; head < op.heads(); ++head) {
+      const Query query(op, row, head);
+      *query.log_sum = static_cast<float>(query.log_denominator());
+      query.mix(op.out, query.probabilities(), op.v, op.head_size);
+    }
+  }
+}
+
+void compute(const AttentionBackward& op) {
+  const Attention& forward = op.forward;
+  const int64_t head_size = forward.head_size;
+  std::vector<double> d_k(op.d_k.size());
+  std::vector<double> d_v(op.d_v.size());
+  for (int64_t row = 0; row < forward.q.rows; ++row) {
+    for (int64_t head = 0; head < forward.heads(); ++head) {
+      const Query query(forward, row, head);
+      const std::vector<double> p = query.probabilities();
+      const auto d_p = [&](int64_t key) { return query.dot(op.d_out, forward.v, key, head_size); };
+      const double mean_d_p = sum(p.size(), [&](int64_t key) { return p[key] * d_p(key); });
+      std::vector<double> d_scores(p.size());
+      for (int64_t key = 0; key < p.size(); ++key) {
+        d_scores[key] = p[key] * (d_p(key) - mean_d_p) / std::sqrt(head_size);
+        const int64_t start = (query.first_kv_row + key) * op.d_k.cols + query.kv_col;
+        for (int64_t i = 0; i < head_size; ++i) {
+          d_k[start + i] += d_scores[key] * get(forward.q, row, query.col + i);
+          d_v[start + i] += p[key] * get(op.d_out, row, query.col + i);
+        }
+      }
+      query.mix(op.d_q, d_scores, forward.k, head_size);
+    }
+  }
+  fill(op.d_k, [&](int64_t row, int64_t col) { return d_k[row * op.d_k.cols + col]; });
+  fill(op.d_v, [&](int64_t row, int64_t col) { return d_v[row * op.d_v.cols + col]; });
+}
+
+void compute(const Embedding& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    const int64_t id = id_at(op.ids, row) - op.first_id;
+    return (op.accumulate ? get(op.out, row, col) : 0) +
+           (Range{0, op.table.rows}.contains(id) ? get(op.table, id, col) : 0);
+  });
+}
+
+void compute(const EmbeddingBackward& op) {
+  for (int64_t row = 0; row < op.d_out.rows; ++row) {
+    const int64_t id = id_at(op.ids, row) - op.first_id;
+    if (!Range{0, op.d_table.rows}.contains(id)) continue;
+    for (int64_t col = 0; col < op.d_out.cols; ++col) {
+      set(op.d_table, id, col, get(op.d_table, id, col) + get(op.d_out, row, col));
+    }
+  }
+}
+
+void compute(const LossStatistics& op) {
+  const Range ids{0, op.logits.cols};
+  for (int64_t row = 0; row < op.logits.rows; ++row) {
+    const auto logit = [&](int64_t id) { return get(op.logits, row, id); };
+    double largest = minus_infinity;
+    for (int64_t id = 0; id < ids.end; ++id) largest = std::max(largest, logit(id));
+    const int64_t target = id_at(op.targets, row) - op.first_id;
+    set(op.statistics, row, 0, largest);
+    set(op.statistics, row, 1,
+        sum(ids.end, [&](int64_t id) { return std::exp(logit(id) - largest); }));
+    set(op.statistics, row, 2, ids.contains(target) ? logit(target) : 0);
+  }
+}
+
+void compute(const Loss& op) {
+  const int64_t rows = op.logits.rows;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t shards = op.statistics.rows / rows;
+    const auto of = [&](int64_t shard, int64_t col) {
+      return get(op.statistics, shard * rows + row, col);
+    };
+    double largest = minus_infinity;
+    for (int64_t shard = 0; shard < shards; ++shard) largest = std::max(largest, of(shard, 0));
+    const double log_sum = largest + std::log(sum(shards, [&](int64_t shard) {
+                             return of(shard, 1) * std::exp(of(shard, 0) - largest);
+                           }));
+    const int64_t target = id_at(op.targets, row);
+    const double target_logit = sum(shards, [&](int64_t shard) { return of(shard, 2); });
+    set(op.losses, 0, row, target < 0 ? 0 : log_sum - target_logit);
+    for (int64_t col = 0; col < op.d_logits.cols; ++col) {
+      const double one_hot = col + op.first_id == target ? 1 : 0;
+      const double softmax = std::exp(get(op.logits, row, col) - log_sum);
+      set(op.d_logits, row, col, target < 0 ? 0 : op.scale * (softmax - one_hot));
+    }
+  }
+}
+
+void compute(const ArgMax& op) {
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    int32_t best = 0;
+    for (int32_t col = 1; col < op.in.cols; ++col) {
+      if (get(op.in, row, col) > get(op.in, row, best)) best = col;
+    }
+    op.out.row<int32_t>(0)[row] = best;
+  }
+}
+
+void compute(const SumOfSquares& op) {
+  set(op.out, 0, 0, sum(op.in.cols, [&](int64_t i) { return std::pow(get(op.in, 0, i), 2); }));
+}
+
+void compute(const AdamW& op) {
+  for (int64_t i = 0; i < op.master.cols; ++i) {
+    const double gradient = get(op.gradient, 0, i) * op.gradient_scale;
+    const double moment1 = op.beta1 * get(op.moment1, 0, i) + (1 - op.beta1) * gradient;
+    const double moment2 = op.beta2 * get(op.moment2, 0, i) + (1 - op.beta2) * gradient * gradient;
+    const double mean = moment1 / (1 - std::pow(op.beta1, op.step));
+    const double size = std::sqrt(moment2 / (1 - std::pow(op.beta2, op.step)));
+    const double decayed = get(op.master, 0, i) * (1 - op.lr * op.weight_decay);
+    set(op.moment1, 0, i, moment1);
+    set(op.moment2, 0, i, moment2);
+    set(op.master, 0, i, decayed - op.lr * mean / (size + op.epsilon));
+    if (op.rounded) set(op.rounded, 0, i, get(op.master, 0, i));
+  }
+}
+
+class ReferenceStream final : public HostStream {
+ public:
+  void run(const Operation& operation) override {
+    validate(operation);
+    std::visit([](const auto& op) { compute(op); }, operation);
+  }
+};
+
+class ReferenceDevice final : public Device {
+ public:
+  Memory allocate(int64_t bytes) override {
+    static constexpr std::align_val_t alignment{256};
+    auto* memory = static_cast<std::byte*>(::operator new(bytes, alignment));
+    std::fill_n(memory, bytes, std::byte{0});
+    return {memory, [](std::byte* start) { ::operator delete(start, alignment); }};
+  }
+
+  std::unique_ptr<Stream> open_stream(int) override { return std::make_unique<ReferenceStream>(); }
+
+  bool prefers_bf16() const override { return false; }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_reference_device() { return std::make_unique<ReferenceDevice>(); }
+
+}  // namespace triax::runtime

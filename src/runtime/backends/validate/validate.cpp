@@ -1,0 +1,182 @@
+#include "runtime/backends/validate/validate.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/device/cost.h"
+
+namespace triax::runtime {
+namespace {
+
+class Validator {
+ public:
+  explicit Validator(const Operation& operation) : operation_(operation) {}
+
+  void operator()(const Zero&) const {}
+
+  void operator()(const Copy& op) const {
+    const bool converts = op.in.dtype != DType::int32 && op.out.dtype != DType::int32;
+    expect("out", op.out, converts ? op.out.dtype : op.in.dtype, op.in.rows, op.in.cols);
+  }
+
+  void operator()(const Sum& op) const {
+    require(!op.terms.empty(), "at least one term");
+    for (const Tensor& term : op.terms) expect_like("a term", term, op.out);
+  }
+
+  void operator()(const Matmul& op) const {
+    const int64_t m = op.transpose_a ? op.a.cols : op.a.rows;
+    const int64_t k = op.transpose_a ? op.a.rows : op.a.cols;
+    const int64_t n = op.out.cols;
+    expect("b", op.b, op.a.dtype, op.transpose_b ? n : k, op.transpose_b ? k : n);
+    expect("out", op.out, op.out.dtype == fp32 || op.accumulate ? fp32 : op.a.dtype, m, n);
+    if (op.bias) expect("bias", op.bias, op.a.dtype, 1, n);
+    require(!(op.bias && op.accumulate), "no bias when it accumulates");
+  }
+
+  void operator()(const SumRows& op) const { expect("out", op.out, fp32, 1, op.in.cols); }
+
+  void operator()(const Norm& op) const {
+    expect("gain", op.gain, op.in.dtype, 1, op.in.cols);
+    if (op.bias) expect_like("bias", op.bias, op.gain);
+    expect_like("out", op.out, op.in);
+    expect("statistics", op.statistics, fp32, op.in.rows, 2);
+  }
+
+  void operator()(const NormBackward& op) const {
+    expect("gain", op.gain, op.in.dtype, 1, op.in.cols);
+    expect("statistics", op.statistics, fp32, op.in.rows, 2);
+    expect_like("d_out", op.d_out, op.in);
+    if (op.d_residual) expect_like("d_residual", op.d_residual, op.in);
+    expect_like("d_in", op.d_in, op.in);
+    expect("d_gain", op.d_gain, fp32, 1, op.in.cols);
+    if (op.d_bias) expect_like("d_bias", op.d_bias, op.d_gain);
+  }
+
+  void operator()(const Activation& op) const { expect_like("out", op.out, op.in); }
+
+  void operator()(const ActivationBackward& op) const {
+    expect_like("d_out", op.d_out, op.in);
+    expect_like("d_in", op.d_in, op.in);
+  }
+
+  void operator()(const SwiGlu& op) const {
+    expect_like("up", op.up, op.gate);
+    expect_like("out", op.out, op.gate);
+  }
+
+  void operator()(const SwiGluBackward& op) const {
+    expect_like("up", op.up, op.gate);
+    expect_like("d_out", op.d_out, op.gate);
+    expect_like("d_gate", op.d_gate, op.gate);
+    expect_like("d_up", op.d_up, op.gate);
+  }
+
+  void operator()(const Rotary& op) const {
+    expect("positions", op.positions, int32, 1, op.values.rows);
+    require(!op.frequencies.empty() && op.values.cols % (2 * op.frequencies.size()) == 0,
+            "whole heads, with a frequency for each pair of a head's columns");
+  }
+
+  void operator()(const AddBranch& op) const {
+    if (op.bias) expect("bias", op.bias, op.branch.dtype, 1, op.branch.cols);
+    if (op.residual) expect_like("residual", op.residual, op.branch);
+    expect_like("out", op.out, op.branch);
+  }
+
+  void operator()(const Attention& op) const {
+    require(op.sequences > 0 && op.head_size > 0, "a positive sequence count and head size");
+    require(op.kv_heads() > 0 && op.heads() % op.kv_heads() == 0, "kv_heads to divide heads");
+    expect("q", op.q, op.q.dtype, op.sequences * op.queries(), op.heads() * op.head_size);
+    expect("k", op.k, op.q.dtype, op.sequences * op.keys(), op.kv_heads() * op.head_size);
+    expect_like("v", op.v, op.k);
+    expect_like("out", op.out, op.q);
+    expect("log_sum", op.log_sum, fp32, op.sequences * op.heads(), op.queries());
+    if (op.first_key) expect("first_key", op.first_key, int32, 1, op.q.rows);
+    if (op.last_key) expect("last_key", op.last_key, int32, 1, op.q.rows);
+    if (op.last_query) expect("last_query", op.last_query, int32, 1, op.k.rows);
+    require(op.last_key || op.keys() >= op.queries(), "a key for every query");
+  }
+
+  void operator()(const AttentionBackward& op) const {
+    (*this)(op.forward);
+    expect_like("d_out", op.d_out, op.forward.q);
+    expect_like("d_q", op.d_q, op.forward.q);
+    expect_like("d_k", op.d_k, op.forward.k);
+    expect_like("d_v", op.d_v, op.forward.k);
+  }
+
+  void operator()(const Embedding& op) const {
+    expect("ids", op.ids, int32, 1, op.out.rows);
+    expect("table", op.table, op.out.dtype, op.table.rows, op.out.cols);
+  }
+
+  void operator()(const EmbeddingBackward& op) const {
+    expect("ids", op.ids, int32, 1, op.d_out.rows);
+    expect("d_table", op.d_table, fp32, op.d_table.rows, op.d_out.cols);
+  }
+
+  void operator()(const LossStatistics& op) const {
+    require(op.logits.dtype == fp32, "fp32 logits");
+    expect("targets", op.targets, int32, 1, op.logits.rows);
+    expect("statistics", op.statistics, fp32, op.logits.rows, 3);
+  }
+
+  void operator()(const Loss& op) const {
+    const int64_t rows = op.logits.rows;
+    const int64_t shards = rows > 0 ? std::max<int64_t>(op.statistics.rows / rows, 1) : 1;
+    require(op.logits.dtype == fp32, "fp32 logits");
+    expect("targets", op.targets, int32, 1, rows);
+    expect("statistics", op.statistics, fp32, shards * rows, 3);
+    expect("losses", op.losses, fp32, 1, rows);
+    if (op.d_logits) expect("d_logits", op.d_logits, op.d_logits.dtype, rows, op.logits.cols);
+  }
+
+  void operator()(const ArgMax& op) const {
+    require(op.in.dtype == fp32 && op.in.cols > 0, "fp32 rows that are not empty");
+    expect("out", op.out, int32, 1, op.in.rows);
+  }
+
+  void operator()(const SumOfSquares& op) const {
+    expect("in", op.in, fp32, 1, op.in.cols);
+    expect("out", op.out, fp32, 1, 1);
+  }
+
+  void operator()(const AdamW& op) const {
+    expect("master", op.master, fp32, 1, op.master.cols);
+    expect_like("gradient", op.gradient, op.master);
+    expect_like("moment1", op.moment1, op.master);
+    expect_like("moment2", op.moment2, op.master);
+    if (op.rounded) expect("rounded", op.rounded, DType::bf16, 1, op.master.cols);
+    require(op.step >= 1, "steps counted from 1");
+  }
+
+ private:
+  static constexpr DType fp32 = DType::fp32;
+  static constexpr DType int32 = DType::int32;
+
+  std::string_view name() const { return cost_of(operation_).name; }
+
+  static void require(bool holds, const char* wanted) {
+    if (!holds) throw Error("internal error, an operation needs {}", wanted);
+  }
+
+  void expect(const char* operand, const Tensor& got, DType dtype, int64_t rows,
+              int64_t cols) const {
+    if (got.dtype == dtype && got.rows == rows && got.cols == cols) return;
+    throw Error("internal error, {}: {} is {} [{}, {}], expected {} [{}, {}]", name(), operand,
+                name_of(got.dtype), got.rows, got.cols, name_of(dtype), rows, cols);
+  }
+
+  void expect_like(const char* operand, const Tensor& got, const Tensor& model) const {
+    expect(operand, got, model.dtype, model.rows, model.cols);
+  }
+
+  const Operation& operation_;
+};
+
+}  // namespace
+
+void validate(const Operation& operation) { std::visit(Validator(operation), operation); }
+
+}  // namespace triax::runtime

@@ -1,0 +1,28 @@
+// Running one rank's real code alone, on a back end and a transport that compute and move nothing.
+#pragma once
+
+#include <memory>
+
+#include "runtime/comm/mesh.h"
+#include "runtime/device/device.h"
+
+namespace triax::runtime {
+
+struct DryRun {
+  Device& device;
+  GroupMaker make_group;
+};
+
+// What a rank at `place` runs on in a dry run.
+struct DryRank {
+  DryRank(const DryRun& dry_run, const Layout& layout, const MeshCoordinate& place)
+      : world(dry_run.make_group(0, 1)),
+        mesh(*world, layout, place, dry_run.make_group),
+        stream(dry_run.device.open_stream(1)) {}
+
+  std::unique_ptr<Group> world;
+  Mesh mesh;
+  std::unique_ptr<Stream> stream;
+};
+
+}  // namespace triax::runtime

@@ -1,0 +1,103 @@
+#include "runtime/device/cost.h"
+
+namespace triax::runtime {
+namespace {
+
+template <typename... Tensors>
+double bytes_of(const Tensors&... tensors) {
+  return (static_cast<double>(tensors.bytes()) + ...);
+}
+
+Cost cost(const Zero& op) { return {"zero", 0, bytes_of(op.out)}; }
+Cost cost(const Copy& op) { return {"copy", 0, bytes_of(op.in, op.out)}; }
+Cost cost(const Sum& op) { return {"sum", 0, bytes_of(op.out) * (op.terms.size() + 1)}; }
+
+// Weights are stored [outputs, inputs], so the transposition tells the pass.
+std::string_view matmul_name(const Matmul& op) {
+  if (op.transpose_a) return "matmul_weight_gradient";
+  return op.transpose_b ? "matmul_forward" : "matmul_input_gradient";
+}
+
+Cost cost(const Matmul& op) {
+  const double reread = op.accumulate ? bytes_of(op.out) : 0;
+  return {matmul_name(op), 2.0 * op.a.size() * op.out.cols,
+          bytes_of(op.a, op.b, op.bias, op.out) + reread};
+}
+
+Cost cost(const SumRows& op) { return {"sum_rows", 0, bytes_of(op.in, op.out, op.out)}; }
+
+Cost cost(const Norm& op) {
+  return {"norm", 0, bytes_of(op.in, op.gain, op.bias, op.out, op.statistics)};
+}
+
+Cost cost(const NormBackward& op) {
+  return {"norm_backward", 0,
+          bytes_of(op.in, op.gain, op.statistics, op.d_out, op.d_residual, op.d_in, op.d_gain,
+                   op.d_bias)};
+}
+
+Cost cost(const Activation& op) { return {"activation", 0, bytes_of(op.in, op.out)}; }
+
+Cost cost(const ActivationBackward& op) {
+  return {"activation_backward", 0, bytes_of(op.in, op.d_out, op.d_in)};
+}
+
+Cost cost(const SwiGlu& op) { return {"swiglu", 0, bytes_of(op.gate, op.up, op.out)}; }
+
+Cost cost(const SwiGluBackward& op) {
+  return {"swiglu_backward", 0, bytes_of(op.gate, op.up, op.d_out, op.d_gate, op.d_up)};
+}
+
+Cost cost(const Rotary& op) { return {"rotary", 0, bytes_of(op.values, op.values, op.positions)}; }
+
+Cost cost(const AddBranch& op) {
+  return {"add_branch", 0, bytes_of(op.branch, op.bias, op.residual, op.out)};
+}
+
+Cost cost(const Attention& op) {
+  if (op.q.rows == 0) return {"attention"};
+  const double mean_keys = op.keys() - (op.last_key ? 0 : (op.queries() - 1) / 2.0);
+  return {"attention", 4.0 * op.q.size() * mean_keys,
+          bytes_of(op.q, op.k, op.v, op.out, op.log_sum)};
+}
+
+Cost cost(const AttentionBackward& op) {
+  const Cost forward = cost(op.forward);
+  return {"attention_backward", 2 * forward.flops,
+          forward.bytes + bytes_of(op.d_out, op.d_q, op.d_k, op.d_v)};
+}
+
+Cost cost(const Embedding& op) {
+  return {"embedding", 0, bytes_of(op.ids) + bytes_of(op.out) * (op.accumulate ? 3 : 2)};
+}
+
+Cost cost(const EmbeddingBackward& op) {
+  const double table_rows = 2.0 * op.d_out.size() * sizeof(float);
+  return {"embedding_backward", 0, bytes_of(op.ids, op.d_out) + table_rows};
+}
+
+Cost cost(const LossStatistics& op) {
+  return {"loss_statistics", 0, bytes_of(op.logits, op.targets, op.statistics)};
+}
+
+Cost cost(const Loss& op) {
+  const double gradient = op.d_logits ? bytes_of(op.logits, op.d_logits) : 0;
+  return {"loss", 0, bytes_of(op.targets, op.statistics, op.losses) + gradient};
+}
+
+Cost cost(const ArgMax& op) { return {"arg_max", 0, bytes_of(op.in, op.out)}; }
+
+Cost cost(const SumOfSquares& op) { return {"sum_of_squares", 0, bytes_of(op.in)}; }
+
+Cost cost(const AdamW& op) {
+  return {"adamw", 0,
+          bytes_of(op.gradient, op.rounded) + 2 * bytes_of(op.master, op.moment1, op.moment2)};
+}
+
+}  // namespace
+
+Cost cost_of(const Operation& operation) {
+  return std::visit([](const auto& op) { return cost(op); }, operation);
+}
+
+}  // namespace triax::runtime

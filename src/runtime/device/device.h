@@ -1,0 +1,85 @@
+// The back-end interface: a device owns memory, and its streams run operations.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/tensor.h"
+#include "runtime/device/operations.h"
+
+namespace triax::runtime {
+
+// Runs what it is given in order. One thread uses it at a time.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  virtual void run(const Operation& operation) = 0;
+
+  // Copies between host memory and a dense tensor of the same type. `host` is free on return.
+  virtual void upload(const void* host, const Tensor& out) = 0;
+  virtual void download(const Tensor& in, void* host) = 0;
+
+  // A download that does not wait: the values are there after the next download or synchronize.
+  virtual void download_later(const Tensor& in, const std::shared_ptr<void>& host) {
+    download(in, host.get());
+  }
+
+  // Returns when everything given so far is done.
+  virtual void synchronize() = 0;
+
+  // On a GPU, the cudaStream_t.
+  virtual void* native_handle() { return nullptr; }
+};
+
+// total += term
+inline void add_to(const Tensor& total, const Tensor& term, Stream& stream) {
+  const Tensor terms[] = {total, term};
+  stream.run(Sum{.terms = terms, .out = total});
+}
+
+// Zero-filled device memory, aligned to at least 256 bytes and freed with its last owner.
+using Memory = std::shared_ptr<std::byte>;
+
+// The sizes of work at which a device reaches its speed.
+struct DeviceTuning {
+  int64_t ample_tokens = 4096;    // a larger micro-batch is no faster
+  int64_t logit_rows = 512;       // logits are computed for at least this many tokens at a time
+  int64_t logit_stride_unit = 1;  // and their rows are padded to a multiple of this
+};
+
+// Tensor cores need rows that start at multiples of 16 bytes, which GPT-2's 50,257 logits do not.
+constexpr DeviceTuning gpu_tuning{
+    .ample_tokens = 32768, .logit_rows = 8192, .logit_stride_unit = 64};
+
+// Memory that several ranks may draw on: a node's, or a GPU's.
+struct MemoryPool {
+  std::string name;  // for messages
+  std::string id;    // the same for all ranks that share it
+  int64_t free = 0;
+};
+
+// Safe to share among threads.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // The memory is resident on return, so that running out cannot happen later.
+  virtual Memory allocate(int64_t bytes) = 0;
+
+  // `threads` is how many host threads each of the stream's operations may use.
+  virtual std::unique_ptr<Stream> open_stream(int threads) = 0;
+
+  // Whether bf16 is faster here than fp32. Every device computes both.
+  virtual bool prefers_bf16() const = 0;
+
+  virtual DeviceTuning tuning() const { return {}; }
+
+  // Absent if the device computes in the host's memory.
+  virtual std::optional<MemoryPool> own_memory() const { return std::nullopt; }
+};
+
+}  // namespace triax::runtime

@@ -1,0 +1,243 @@
+// The operations that a back end computes, each a struct of views.
+//
+// Conventions:
+// - Outputs are overwritten, except where a comment says "+=".
+// - An operand marked fp32 or int32 has that type. The others share one type, fp32 or bf16, unless
+//   a comment frees them. Arithmetic is fp32, and a bf16 result is rounded once, to nearest even.
+// - Matrices may be strided, and may have no rows. Outputs do not overlap inputs unless a comment
+//   allows it.
+// - The bits of a result depend on the values, the shapes and the thread count, never on addresses
+//   or timing.
+// - NaN in an input reaches the output, so that divergence cannot hide.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <variant>
+
+#include "base/random.h"
+#include "base/tensor.h"
+
+namespace triax::runtime {
+
+struct Zero {
+  Tensor out;  // any type
+};
+
+// Converts between fp32 and bf16 where the types differ.
+struct Copy {
+  Tensor in;
+  Tensor out;
+};
+
+// out = (terms[0] + terms[1]) + ..., in that order. `out` may be one of the terms.
+struct Sum {
+  std::span<const Tensor> terms;
+  Tensor out;
+};
+
+// out = a · b + bias, with a: [m, k] and b: [k, n] after any transposition.
+struct Matmul {
+  Tensor a;
+  Tensor b;
+  Tensor out;   // [m, n]; the operands' type or fp32
+  Tensor bias;  // optional, [1, n]
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool accumulate = false;  // out +=; needs an fp32 `out` and no bias
+};
+
+// out += the sum of the rows of `in`: a bias's gradient.
+struct SumRows {
+  Tensor in;
+  Tensor out;  // fp32, [1, cols]
+};
+
+// Layer normalisation of each row. Without a bias it is RMS normalisation, whose mean is 0.
+struct Norm {
+  Tensor in;
+  Tensor gain;  // [1, cols]
+  Tensor bias;  // optional, [1, cols]
+  Tensor out;
+  Tensor statistics;  // fp32, [rows, 2]: the mean and 1 / sqrt(variance + epsilon)
+  float epsilon = 1e-5F;
+};
+
+struct NormBackward {
+  Tensor in;
+  Tensor gain;
+  Tensor statistics;
+  Tensor d_out;
+  Tensor d_residual;  // optional: the gradient that bypassed the norm, added to d_in
+  Tensor d_in;        // may be d_out or d_residual
+  Tensor d_gain;      // fp32, [1, cols]
+  Tensor d_bias;      // as d_gain; absent for RMS normalisation
+};
+
+// GELU in its tanh form.
+struct Activation {
+  Tensor in;
+  Tensor out;
+};
+
+struct ActivationBackward {
+  Tensor in;
+  Tensor d_out;
+  Tensor d_in;  // may be d_out
+};
+
+// out = gate × sigmoid(gate) × up
+struct SwiGlu {
+  Tensor gate;
+  Tensor up;
+  Tensor out;
+};
+
+struct SwiGluBackward {
+  Tensor gate;
+  Tensor up;
+  Tensor d_out;
+  Tensor d_gate;  // may be gate
+  Tensor d_up;    // may be up
+};
+
+// Rotary positions, in place. In each head, columns i and i + head_size / 2 turn as a pair by
+// position × frequencies[i], a product that is taken in double precision.
+struct Rotary {
+  Tensor values;                        // [rows, heads × head_size]
+  Tensor positions;                     // int32, [1, rows]
+  std::span<const double> frequencies;  // head_size / 2 of them, on the host
+  bool backward = false;                // turns the other way, which is the gradient
+};
+
+// A dropout mask, as a function of the position in the whole run. Kept values are divided by
+// 1 - probability.
+struct Dropout {
+  float probability = 0;
+  uint64_t key = 0;
+  int64_t first_row = 0;  // the run-wide index of the token in row 0
+
+  constexpr uint64_t row_key(int64_t row) const { return random_bits(key, first_row + row); }
+  constexpr uint32_t threshold() const { return static_cast<uint32_t>(probability * 0x1p24F); }
+
+  constexpr bool keeps(int64_t row, int64_t col) const {
+    const uint64_t bits = row_key(row);
+    const uint32_t counter = static_cast<uint32_t>(bits) + static_cast<uint32_t>(col);
+    return mix32(mix32(counter) ^ static_cast<uint32_t>(bits >> 32)) >> 8 >= threshold();
+  }
+};
+
+// out = residual + dropout(branch + bias). With neither option it is dropout, and its own gradient.
+struct AddBranch {
+  Tensor branch;
+  Tensor bias;      // optional, [1, cols]
+  Tensor residual;  // optional
+  Tensor out;       // may be branch or residual
+  Dropout dropout;
+};
+
+// softmax(q · kᵀ / sqrt(head_size)) · v for each sequence and head, without storing the scores.
+// Each sequence has `queries` rows of q and `keys` rows of k and v. A query sees the keys from its
+// first_key to its last_key, counted within its sequence: at least one. The two bounds express
+// causality, packed documents, position offsets and a partly filled cache. Rows of k and v past a
+// sequence's largest last_key are never read.
+//
+// A key is also hidden from the queries after its last_query. That expresses a tree of texts which
+// share their starts, listed depth first. Hidden values must be finite.
+struct Attention {
+  Tensor q;           // [sequences × queries, heads × head_size]
+  Tensor k;           // [sequences × keys, kv_heads × head_size]; kv_heads divides heads
+  Tensor v;           // as k
+  Tensor out;         // as q
+  Tensor log_sum;     // fp32, [sequences × heads, queries]: log of each softmax's denominator
+  Tensor first_key;   // optional int32, [1, sequences × queries]; else 0
+  Tensor last_key;    // optional, as first_key; else the query's index + keys - queries
+  Tensor last_query;  // optional int32, [1, sequences × keys]
+  int64_t sequences = 1;
+  int64_t head_size = 0;
+
+  int64_t queries() const { return q.rows / sequences; }
+  int64_t keys() const { return k.rows / sequences; }
+  int64_t heads() const { return q.cols / head_size; }
+  int64_t kv_heads() const { return k.cols / head_size; }
+};
+
+struct AttentionBackward {
+  Attention forward;  // with the results that it gave
+  Tensor d_out;
+  Tensor d_q;
+  Tensor d_k;
+  Tensor d_v;
+};
+
+// Row i of out = row ids[i] - first_id of the table, or zeros if this shard lacks that row.
+struct Embedding {
+  Tensor ids;  // int32, [1, rows]
+  Tensor table;
+  Tensor out;
+  int64_t first_id = 0;
+  bool accumulate = false;  // out +=
+};
+
+struct EmbeddingBackward {
+  Tensor ids;
+  Tensor d_out;
+  Tensor d_table;  // fp32, +=, in the order of the rows of d_out
+  int64_t first_id = 0;
+};
+
+// The first half of cross-entropy, on one shard of the vocabulary.
+struct LossStatistics {
+  Tensor logits;   // fp32, [rows, the shard's ids]
+  Tensor targets;  // int32, [1, rows]; a negative one marks padding
+  // fp32, [rows, 3]: the largest logit, the sum of exp(logit - largest), and the target's logit if
+  // this shard has it, else 0.
+  Tensor statistics;
+  int64_t first_id = 0;
+};
+
+// The second half, given the statistics of all shards. Padding has loss 0 and gradient 0.
+struct Loss {
+  Tensor logits;
+  Tensor targets;
+  Tensor statistics;  // fp32, [shards × rows, 3], shard after shard
+  Tensor losses;      // fp32, [1, rows]
+  Tensor d_logits;    // optional, fp32 (it may be `logits`) or bf16: scale × (softmax - one-hot)
+  int64_t first_id = 0;
+  float scale = 1;
+};
+
+// The first column of each row that has its largest value. With a NaN it is any column.
+struct ArgMax {
+  Tensor in;   // fp32, with at least one column
+  Tensor out;  // int32, [1, rows]
+};
+
+// Added up in double precision across blocks, so that the error does not grow with the length.
+struct SumOfSquares {
+  Tensor in;   // fp32, [1, n]
+  Tensor out;  // fp32, [1, 1]
+};
+
+// One AdamW update as PyTorch defines it, of gradient × gradient_scale. Vectors of one length.
+struct AdamW {
+  Tensor gradient;  // fp32
+  Tensor master;    // fp32, updated
+  Tensor moment1;   // fp32, updated
+  Tensor moment2;   // fp32, updated
+  Tensor rounded;   // optional bf16 copy of the new master
+  float gradient_scale = 1;
+  double lr = 0;
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  int64_t step = 1;  // from 1, for the bias corrections
+};
+
+using Operation = std::variant<Zero, Copy, Sum, Matmul, SumRows, Norm, NormBackward, Activation,
+                               ActivationBackward, SwiGlu, SwiGluBackward, Rotary, AddBranch,
+                               Attention, AttentionBackward, Embedding, EmbeddingBackward,
+                               LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
+
+}  // namespace triax::runtime

@@ -1,0 +1,65 @@
+// Tensors in host memory on which to check operations. The same calls give the same values.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace triax::runtime {
+
+float value_at(const Tensor& tensor, int64_t row, int64_t col);
+void set_value(const Tensor& tensor, int64_t row, int64_t col, float value);
+
+struct Placement {
+  int64_t gap = 0;    // elements between rows
+  int64_t shift = 0;  // elements before the first row
+};
+
+// All bytes outside the values are 0xff, which is NaN in both types. So a read out of bounds, or of
+// an output, spoils the result.
+class Operands {
+ public:
+  struct Entry {
+    std::vector<std::byte> bytes;
+    Tensor view;
+
+    bool has_untouched_margins() const;
+  };
+
+  explicit Operands(DType dtype = DType::fp32, Placement placement = {})
+      : dtype_(dtype), placement_(placement) {}
+
+  DType dtype() const { return dtype_; }
+  const std::deque<Entry>& entries() const { return entries_; }
+  std::deque<Entry>& entries() { return entries_; }
+
+  Tensor blank(DType dtype, int64_t rows, int64_t cols);
+  Tensor blank(int64_t rows, int64_t cols) { return blank(dtype_, rows, cols); }
+  Tensor blank_fp32(int64_t rows, int64_t cols) { return blank(DType::fp32, rows, cols); }
+
+  // Uniform between -size and size.
+  Tensor random(int64_t rows, int64_t cols, float size = 1) {
+    return filled(blank(rows, cols), size);
+  }
+  Tensor random_fp32(int64_t rows, int64_t cols, float size = 1) {
+    return filled(blank_fp32(rows, cols), size);
+  }
+
+  // A vector of value(index).
+  template <typename Function>
+  Tensor integers(int64_t count, const Function& value) {
+    const Tensor tensor = blank(DType::int32, 1, count);
+    for (int64_t i = 0; i < count; ++i) tensor.row<int32_t>(0)[i] = static_cast<int32_t>(value(i));
+    return tensor;
+  }
+
+ private:
+  Tensor filled(const Tensor& tensor, float size) const;
+
+  DType dtype_;
+  Placement placement_;
+  std::deque<Entry> entries_;
+};
+
+}  // namespace triax::runtime

@@ -1,0 +1,130 @@
+#include "runtime/doctor/samples.h"
+
+#include <cmath>
+
+#include "runtime/backends/reference/reference.h"
+
+namespace triax::runtime {
+
+void run_on_reference(const Operation& operation) {
+  make_reference_device()->open_stream(1)->run(operation);
+}
+
+Matmul make_product(Operands& make, ProductSize size, bool transpose_a, bool transpose_b) {
+  const auto [m, n, k] = size;
+  return {.a = transpose_a ? make.random(k, m) : make.random(m, k),
+          .b = transpose_b ? make.random(n, k) : make.random(k, n),
+          .transpose_a = transpose_a,
+          .transpose_b = transpose_b};
+}
+
+Attention make_attention(Operands& make, const AttentionSizes& sizes) {
+  const auto [sequences, queries, keys, heads, kv_heads, head_size] = sizes;
+  return {.q = make.random(sequences * queries, heads * head_size, 2),
+          .k = make.random(sequences * keys, kv_heads * head_size, 2),
+          .v = make.random(sequences * keys, kv_heads * head_size),
+          .out = make.blank(sequences * queries, heads * head_size),
+          .log_sum = make.blank_fp32(sequences * heads, queries),
+          .sequences = sequences,
+          .head_size = head_size};
+}
+
+AttentionBackward make_backward(Operands& make, const Attention& forward) {
+  return {.forward = forward,
+          .d_out = make.random(forward.q.rows, forward.q.cols),
+          .d_q = make.blank(forward.q.rows, forward.q.cols),
+          .d_k = make.blank(forward.k.rows, forward.k.cols),
+          .d_v = make.blank(forward.k.rows, forward.k.cols)};
+}
+
+Norm make_norm(Operands& make, int64_t rows, int64_t cols) {
+  return {make.random(rows, cols, 3), make.random(1, cols), make.random(1, cols),
+          make.blank(rows, cols), make.blank_fp32(rows, 2)};
+}
+
+Norm make_rms_norm(Operands& make, int64_t rows, int64_t cols) {
+  Norm op = make_norm(make, rows, cols);
+  op.bias = {};
+  return op;
+}
+
+NormBackward make_backward(Operands& make, const Norm& forward) {
+  run_on_reference(forward);
+  const int64_t rows = forward.in.rows;
+  const int64_t cols = forward.in.cols;
+  return {.in = forward.in,
+          .gain = forward.gain,
+          .statistics = forward.statistics,
+          .d_out = make.random(rows, cols),
+          .d_in = make.blank(rows, cols),
+          .d_gain = make.blank_fp32(1, cols),
+          .d_bias = forward.bias ? make.blank_fp32(1, cols) : Tensor()};
+}
+
+SwiGlu make_swiglu(Operands& make, MatrixSize size, float range) {
+  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
+          make.blank(size.rows, size.cols)};
+}
+
+SwiGluBackward make_swiglu_backward(Operands& make, MatrixSize size, float range) {
+  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
+          make.random(size.rows, size.cols), make.blank(size.rows, size.cols),
+          make.blank(size.rows, size.cols)};
+}
+
+std::vector<double> frequencies_of(int64_t pairs) {
+  std::vector<double> frequencies(pairs);
+  for (int64_t i = 0; i < pairs; ++i) frequencies[i] = std::pow(1e4, -1.0 * i / pairs);
+  return frequencies;
+}
+
+Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies) {
+  const int64_t cols = 5 * 2 * std::ssize(frequencies);
+  return {make.random(rows, cols + 5).slice_cols(0, cols),
+          make.integers(rows, [](int64_t row) { return random_bits(9, row) % (1 << 20); }),
+          frequencies};
+}
+
+LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
+                               const Tensor& out) {
+  const Tensor targets = make.integers(logits.rows, [&](int64_t row) {
+    return row % 5 == 4 ? -1 : static_cast<int64_t>(random_bits(5, row) % logits.cols);
+  });
+  return {logits.slice_cols(shard.begin, shard.size()), targets, out, shard.begin};
+}
+
+Loss make_loss(Operands& make, MatrixSize size, int64_t shard) {
+  const Tensor logits = make.random_fp32(size.rows, size.cols, 12);
+  const Tensor statistics = make.blank_fp32(3 * size.rows, 3);
+  const Range shards[] = {{0, size.cols / 3}, {size.cols / 3, size.cols}, {size.cols, size.cols}};
+  Loss op{.statistics = statistics,
+          .losses = make.blank_fp32(1, size.rows),
+          .first_id = shards[shard].begin,
+          .scale = 0.25F};
+  for (int64_t i = 0; i < 3; ++i) {
+    const LossStatistics first =
+        make_statistics(make, logits, shards[i], statistics.slice_rows(i * size.rows, size.rows));
+    run_on_reference(first);
+    if (i == shard) op.logits = first.logits;
+    op.targets = first.targets;
+  }
+  op.d_logits = make.blank(size.rows, op.logits.cols);
+  return op;
+}
+
+AdamW make_adamw(Operands& make, int64_t count) {
+  AdamW op{.gradient = make.random_fp32(1, count),
+           .master = make.random_fp32(1, count),
+           .moment1 = make.random_fp32(1, count),
+           .moment2 = make.random_fp32(1, count),
+           .gradient_scale = 0.7F,
+           .lr = 0.05,
+           .weight_decay = 0.1,
+           .step = 3};
+  for (int64_t i = 0; i < count; ++i)
+    set_value(op.moment2, 0, i, std::abs(value_at(op.moment2, 0, i)));
+  if (make.dtype() == DType::bf16) op.rounded = make.blank(1, count);
+  return op;
+}
+
+}  // namespace triax::runtime

@@ -1,0 +1,62 @@
+// Operations on made-up operands, of any size.
+#pragma once
+
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "runtime/device/operations.h"
+#include "runtime/doctor/operands.h"
+
+namespace triax::runtime {
+
+void run_on_reference(const Operation& operation);
+
+struct MatrixSize {
+  int64_t rows;
+  int64_t cols;
+};
+
+struct ProductSize {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+};
+
+struct AttentionSizes {
+  int64_t sequences;
+  int64_t queries;
+  int64_t keys;
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t head_size;
+};
+
+// Without its output.
+Matmul make_product(Operands& make, ProductSize size, bool transpose_a, bool transpose_b);
+
+Attention make_attention(Operands& make, const AttentionSizes& sizes);
+// Of a forward pass that has run.
+AttentionBackward make_backward(Operands& make, const Attention& forward);
+
+Norm make_norm(Operands& make, int64_t rows, int64_t cols);
+Norm make_rms_norm(Operands& make, int64_t rows, int64_t cols);
+// Runs the forward pass first.
+NormBackward make_backward(Operands& make, const Norm& forward);
+
+SwiGlu make_swiglu(Operands& make, MatrixSize size, float range = 4);
+SwiGluBackward make_swiglu_backward(Operands& make, MatrixSize size, float range = 4);
+
+// Llama's, for heads of twice as many columns.
+std::vector<double> frequencies_of(int64_t pairs);
+// Five heads turn, and the columns after them must stay.
+Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies);
+
+// The statistics of one shard of `logits`. Every fifth row is padding.
+LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
+                               const Tensor& out);
+// On one of three shards, of which the last is empty.
+Loss make_loss(Operands& make, MatrixSize size, int64_t shard);
+
+AdamW make_adamw(Operands& make, int64_t count);
+
+}  // namespace triax::runtime

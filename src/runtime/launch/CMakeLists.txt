@@ -1,0 +1,1 @@
+triax_module(launch USES cpu trace doctor plugins mpi threads trace_transport)

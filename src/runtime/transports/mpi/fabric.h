@@ -1,0 +1,60 @@
+// The communicators, shared-memory windows and links of one process.
+#pragma once
+
+#include <mpi.h>
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/transports/mpi/link.h"
+
+namespace triax::runtime::mpi {
+
+// One rank's connections within one group.
+struct Wiring {
+  std::string name;
+  std::vector<int> members;  // world ranks
+  int rank;
+  MPI_Comm communicator = MPI_COMM_NULL;
+  // By rank, and null for the rank itself. Collectives and messages do not hold each other up.
+  std::vector<std::unique_ptr<Link>> collective_links;
+  std::vector<std::unique_ptr<Link>> message_links;
+
+  int size() const { return static_cast<int>(members.size()); }
+};
+
+// Freeing a window is collective, which a destructor that runs on one failed rank cannot be. So
+// everything lasts until `close`. All methods but the accessors are collective and block in MPI.
+class Fabric {
+ public:
+  // `ranks_per_node` cuts each machine into nodes of at most that many ranks.
+  explicit Fabric(int64_t ranks_per_node);
+
+  Wiring& world() { return wirings_[0]; }
+  const std::string& node() const { return node_name_; }
+  Bell& bell() const { return *bells_[world_rank_]; }
+
+  // `ranks` are those of `parent` that form this rank's new group, in order.
+  Wiring& split(const Wiring& parent, const std::vector<int>& ranks, std::string name);
+
+  void close();
+
+ private:
+  MPI_Comm split_communicator(MPI_Comm parent, int color, int key);
+  // `bytes` for each rank of `node`, where this process sees them.
+  std::vector<std::byte*> share_memory(MPI_Comm node, int64_t bytes);
+  void find_node(int64_t ranks_per_node);
+  void connect(Wiring& wiring);
+
+  int world_rank_ = 0;
+  int node_id_ = 0;  // the node's first world rank
+  std::string node_name_;
+  std::vector<Bell*> bells_;  // by world rank; null for those on other nodes
+  std::deque<Wiring> wirings_;
+  std::vector<MPI_Comm> communicators_;
+  std::vector<MPI_Win> windows_;
+};
+
+}  // namespace triax::runtime::mpi

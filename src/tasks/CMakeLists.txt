@@ -1,2 +1,0 @@
-triax_module(tasks USES text LINKS nlohmann_json::nlohmann_json ICU::uc)
-triax_embed(triax_tasks built_in_task_files ${PROJECT_SOURCE_DIR}/tasks/*.toml)

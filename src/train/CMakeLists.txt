@@ -1,1 +1,0 @@
-triax_module(train USES engine optim data checkpoint LINKS nlohmann_json::nlohmann_json)

@@ -1,0 +1,122 @@
+// A run file's content, checked and with its defaults filled in. docs/run-file.md lists the keys.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "corpus/tokens/dataset.h"
+#include "model/layers/context.h"
+#include "model/schedule/schedule.h"
+#include "runtime/comm/mesh.h"
+#include "runtime/device/choice.h"
+#include "train/optim/optimizer.h"
+
+namespace triax::train {
+
+// A point in the run, in the unit that the user chose.
+struct Milestone {
+  enum class Unit { steps, tokens };
+  Unit unit = Unit::steps;
+  int64_t count = 0;
+};
+
+struct BatchRamp {
+  int64_t start = 0;  // sequences
+  int64_t step = 0;
+  int64_t tokens = 0;
+};
+
+struct TrainConfig {
+  Milestone length;
+  double epochs = 0;  // if not 0, it gives the length
+  int64_t sequence_length = 0;
+  int64_t global_batch = 0;
+  int64_t micro_batch = 0;  // 0 until it is chosen
+  std::optional<BatchRamp> batch_ramp;
+  std::optional<int64_t> stop_after;
+  std::optional<double> time_limit;  // seconds
+  int64_t max_skipped_steps = 5;     // in a row
+};
+
+struct LrConfig {
+  enum class Kind { cosine, linear, constant, wsd };
+  Kind kind = Kind::cosine;
+  double peak = 0;
+  double least = 0;
+  std::optional<Milestone> warmup_end;  // else 1% of the run
+  std::optional<Milestone> decay_end;   // else the run's end
+  double cooldown = 0.1;                // wsd: the share of decay_end in which the rate falls
+};
+
+struct ParallelConfig {
+  static constexpr double default_timeout = 600;
+
+  runtime::Layout layout;
+  model::ScheduleKind schedule = model::ScheduleKind::one_f_one_b;
+  int chunks = 1;
+  std::vector<int64_t> stage_layers;  // empty to balance the stages by cost
+  bool sequence_parallel = false;
+  int zero = 1;
+  model::Recompute recompute = model::Recompute::none;
+  bool overlap = true;
+  int threads = 0;                   // 0 for a share of the cores
+  double timeout = default_timeout;  // seconds
+};
+
+struct ValidationConfig {
+  int64_t every = 250;
+  int64_t tokens = 0;  // over all sets
+};
+
+struct EvaluationConfig {
+  int64_t every = 0;
+  std::optional<Path> suite;
+  std::string tasks;  // else their TOML list, which the caller that adds the hook writes
+};
+
+struct SaveConfig {
+  int64_t every = 1000;
+  int64_t keep = 0;  // 0 keeps all
+  int64_t keep_every = 0;
+  bool background = true;
+};
+
+struct SpikeGuardConfig {
+  double factor = 1.5;  // over the median loss of the last `window` steps
+  int64_t window = 50;
+  int64_t skip_steps = 10;
+  int64_t max_rollbacks = 10;
+};
+
+struct RunConfig {
+  Path file;  // that it was read from
+  Path output;
+  uint64_t seed = 1234;
+  runtime::DeviceChoice device = runtime::DeviceChoice::automatic;
+  std::optional<DType> precision;  // absent for "auto", until the device decides
+  model::ModelConfig model;
+  // Exactly one of these two is set, as model_name.h says.
+  std::optional<Path> from;
+  std::optional<Path> tokenizer;
+  corpus::DataSpec data;
+  bool document_mask = false;
+  ValidationConfig validation;
+  std::optional<EvaluationConfig> evaluation;
+  TrainConfig train;
+  OptimizerConfig optimizer;
+  LrConfig lr;
+  ParallelConfig parallel;
+  SaveConfig save;
+  std::optional<SpikeGuardConfig> spike_guard;
+};
+
+// What run files call the values of each enumeration, in its order.
+inline const std::vector<std::string> lr_kind_names = {"cosine", "linear", "constant", "wsd"};
+inline const std::vector<std::string> schedule_names = {"gpipe", "1f1b", "interleaved",
+                                                        "zero-bubble"};
+inline const std::vector<std::string> recompute_names = {"none", "selective", "full"};
+
+}  // namespace triax::train

@@ -1,0 +1,65 @@
+// Where one rank's time goes: wrappers that time each operation and each wait for other ranks.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "runtime/comm/group.h"
+#include "runtime/device/cost.h"
+
+namespace triax::train {
+
+struct ProfileReport {
+  std::string table;  // time, rate and share of each operation, as a mean over ranks
+  std::string trace;  // Chrome's trace format, which Perfetto opens; a track per rank
+};
+
+class Profile {
+ public:
+  // Both must outlive what they return, as must the profile. Groups split off are timed too.
+  std::unique_ptr<runtime::Stream> wrap(std::unique_ptr<runtime::Stream> stream);
+  std::unique_ptr<runtime::Group> wrap(runtime::Group& world);
+
+  // Only what happens within steps counts. The second step replaces the first, which warms up.
+  void begin_step();
+  void end_step();
+
+  // Times `work`. What it runs in turn counts as part of it.
+  void time(const runtime::Cost& cost, const std::function<void()>& work);
+
+  // Collective; only rank 0's result is filled in.
+  ProfileReport report(runtime::Group& world) const;
+
+ private:
+  struct Total {
+    int64_t calls = 0;
+    double seconds = 0;
+    double flops = 0;
+    double bytes = 0;
+  };
+  struct Span {
+    const std::string* name;  // a key of totals_
+    double start;
+    double seconds;
+  };
+  using Totals = std::map<std::string, Total, std::less<>>;
+
+  static std::string format_table(const Totals& totals, double step_seconds, double rank_steps);
+
+  Stopwatch clock_;
+  bool recording_ = false;
+  bool warm_ = false;
+  int64_t steps_ = 0;
+  double step_start_ = 0;
+  double step_seconds_ = 0;
+  Totals totals_;
+  std::vector<Span> spans_;
+  size_t span_limit_ = 0;
+};
+
+}  // namespace triax::train

@@ -1,0 +1,117 @@
+#include "train/loop/worker.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+#include "model/schedule/partition.h"
+#include "runtime/comm/host.h"
+
+namespace triax::train {
+
+std::vector<Range> stage_blocks(const RunConfig& config) {
+  const ParallelConfig& parallel = config.parallel;
+  if (parallel.stage_layers.empty()) {
+    return model::partition_layers(static_cast<int>(config.model.layers),
+                                   parallel.layout.pipeline * parallel.chunks,
+                                   config.model.head_cost(config.train.sequence_length));
+  }
+  std::vector<Range> stages;
+  for (const int64_t count : parallel.stage_layers) {
+    const int64_t first = stages.empty() ? 0 : stages.back().end;
+    stages.push_back({first, first + count});
+  }
+  return stages;
+}
+
+Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& device,
+               runtime::Stream& stream, int64_t reserved_bytes)
+    : config_(config),
+      mesh_(mesh),
+      arena_(device, reserved_bytes),
+      context_{.model = config.model,
+               .dtype = *config.precision,
+               .sequence_parallel = config.parallel.sequence_parallel,
+               .recompute = config.parallel.recompute,
+               .stream = stream,
+               .arena = arena_,
+               .tensor_ranks = *mesh.tensor,
+               .tuning = device.tuning()},
+      engine_(context_, mesh, stage_blocks(config)),
+      store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
+      optimizer_(config.optimizer, store_, context_, mesh) {}
+
+double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
+  const PendingLoss loss = start_gradients(sequences, tokens_before, read);
+  context_.stream.synchronize();
+  return loss();
+}
+
+Worker::PendingLoss Worker::start_gradients(int64_t sequences, int64_t tokens_before,
+                                            const ReadSample& read) {
+  const auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
+  LocalBatch share = load_share({0, sequences}, read);
+  for (model::MicroBatch& batch : share.micro_batches()) {
+    batch.training = true;
+    batch.loss_scale = static_cast<float>(1 / tokens);
+    batch.dropout_key = derive_key(config_.seed, "dropout");
+    batch.first_token += tokens_before;
+  }
+  store_.zero_gradients();
+  engine_.run(config_.parallel.schedule, share.micro_batches(), store_);
+  store_.finish_gradients();
+
+  const TokenLosses own = engine_.has_output_layer() ? share.request_losses() : TokenLosses();
+  return [this, own, sequences, tokens] {
+    std::vector<double> losses(sequences);
+    own.add_to(losses);
+    return share_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
+  };
+}
+
+std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSample& read) {
+  const int64_t sequences = ends.empty() ? 0 : ends.back();
+  // Enough micro-batches at a time to keep the pipeline full.
+  const runtime::Layout& layout = mesh_.layout;
+  const int64_t pass = 16 * config_.train.micro_batch * layout.pipeline * layout.data;
+  std::vector<double> losses(sequences);
+  for (int64_t first = 0; first < sequences; first += pass) {
+    LocalBatch share = load_share({first, std::min(sequences, first + pass)}, read);
+    engine_.run(model::ScheduleKind::forward_only, share.micro_batches(), store_);
+    if (!engine_.has_output_layer()) continue;
+    const TokenLosses own = share.request_losses();
+    context_.stream.synchronize();
+    own.add_to(losses);
+  }
+  std::vector<double> sums;
+  int64_t first = 0;
+  for (const int64_t end : ends) {
+    sums.push_back(std::accumulate(losses.begin() + first, losses.begin() + end, 0.0));
+    first = end;
+  }
+  return share_losses(sums);
+}
+
+void Worker::lend(const std::function<void(const model::ForwardPass&)>& work) {
+  context_.sequence_parallel = false;
+  work({context_, mesh_, engine_, store_});
+  context_.sequence_parallel = config_.parallel.sequence_parallel;
+}
+
+LocalBatch Worker::load_share(Range sequences, const ReadSample& read) {
+  const bool needs_tokens =
+      engine_.has_input_layer() || engine_.has_output_layer() || config_.document_mask;
+  std::optional<LocalBatch> share;
+  // A damaged token file fails only on the ranks that read it.
+  runtime::together(mesh_.world, [&] {
+    share.emplace(config_, context_, mesh_.place.data, sequences, needs_tokens ? read : nullptr);
+  });
+  return std::move(*share);
+}
+
+// Stages before the last have zeros, and tensor ranks all have the same.
+std::vector<double> Worker::share_losses(const std::vector<double>& own) {
+  return runtime::sum_over(*mesh_.pipeline, runtime::sum_over(*mesh_.data, own));
+}
+
+}  // namespace triax::train

@@ -1,0 +1,58 @@
+// One rank's part of the model and optimizer, in one reserved block of memory. All calls that take
+// a batch are collective, and give the same result on every rank.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "model/engine/forward_pass.h"
+#include "train/config/run_config.h"
+#include "train/loop/local_batch.h"
+#include "train/optim/optimizer.h"
+
+namespace triax::train {
+
+// The blocks of each pipeline stage.
+std::vector<Range> stage_blocks(const RunConfig& config);
+
+class Worker {
+ public:
+  // `config` has its precision and micro-batch. The optimizer must be initialised or restored.
+  Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& device,
+         runtime::Stream& stream, int64_t reserved_bytes);
+
+  // Leaves the gradient of the batch's mean loss in the store, and gives that loss.
+  // `tokens_before` places the batch in the run, for dropout.
+  double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
+
+  // The same, without waiting for the device. Call the result once the stream has been waited for.
+  using PendingLoss = std::function<double()>;
+  PendingLoss start_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
+
+  // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
+  std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
+
+  // Lends the model, as it is now, to work that changes nothing in it.
+  void lend(const std::function<void(const model::ForwardPass&)>& work);
+
+  model::Engine& engine() { return engine_; }
+  ZeroStore& store() { return store_; }
+  Optimizer& optimizer() { return optimizer_; }
+  const runtime::Arena& arena() const { return arena_; }
+
+ private:
+  LocalBatch load_share(Range sequences, const ReadSample& read);
+  std::vector<double> share_losses(const std::vector<double>& own);
+
+  RunConfig config_;
+  runtime::Mesh& mesh_;
+  runtime::Arena
+      arena_;  // first, since communication that is under way must end before it is freed
+  model::Context context_;
+  model::Engine engine_;
+  ZeroStore store_;
+  Optimizer optimizer_;
+};
+
+}  // namespace triax::train

@@ -1,0 +1,118 @@
+// A training rank's weights and gradients, and their movement among data ranks.
+//
+// ZeRO cuts each parameter by rows into one share per data rank. Its stages differ in what a rank
+// keeps whole:
+//
+//   stage   weights   gradients   master weights and moments
+//   0       whole     whole       whole (the share is everything)
+//   1       whole     whole       share
+//   2       whole     share       share
+//   3       share     share       share
+//
+// What is kept only as a share exists whole for one layer at a time, in a temporary buffer.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "model/layers/layer.h"
+#include "runtime/comm/mesh.h"
+#include "runtime/device/flat_buffer.h"
+
+namespace triax::train {
+
+// A data rank's share of one parameter. All ranks' shares have one shape, padded with rows of
+// zeros.
+struct Share {
+  model::Parameter* parameter = nullptr;
+  Range rows;  // of the parameter, without the padding
+  Tensor weight;
+  Tensor gradient;
+  Tensor master;  // `weight` itself in fp32
+  // Exactly one rank has the primary copy of each value: it counts in the norm and is saved.
+  bool primary = false;
+
+  // The slices of the whole model in `values`, which has the shape of a share.
+  std::vector<TensorSlice> slices(const Tensor& values) const {
+    return parameter->slices(rows, values.slice_rows(0, rows.size()));
+  }
+};
+
+class ZeroStore final : public model::ParameterStore {
+ public:
+  // With `overlap`, communication among data ranks proceeds while layers compute.
+  ZeroStore(const std::vector<model::Layer*>& layers, const model::Context& context,
+            runtime::Mesh& mesh, int stage, bool overlap);
+
+  void open_weights(const model::Layer& layer, const model::Layer* next) override;
+  void close_weights(const model::Layer& layer) override;
+  void open_gradients(const model::Layer& layer) override;
+  void close_gradients(const model::Layer& layer, bool ends_step) override;
+
+  void zero_gradients();
+  // After the step's last backward pass: leaves the whole batch's gradient in each share.
+  void finish_gradients();
+
+  // Starts sending new shares of the weights to the other data ranks.
+  void publish_weights();
+  // Waits for that, as anything but a layer must before it touches a share.
+  void settle();
+
+  // One for each set of values: where a rank has both uses of a tied matrix, they have one share.
+  const std::vector<Share>& shares() const { return shares_; }
+
+  int64_t weight_bytes() const { return weights_.whole().bytes(); }
+  int64_t gradient_bytes() const { return gradients_.whole().bytes(); }
+  int64_t master_bytes() const { return masters_.whole().bytes(); }
+
+ private:
+  // One use of a parameter in a layer.
+  struct Use {
+    model::Parameter* parameter;
+    size_t share;     // index in shares_, weights_ and masters_
+    size_t gradient;  // index in gradients_
+  };
+  struct LayerState {
+    std::vector<Use> uses;
+    runtime::FlatBuffer weights;    // stage 3, while open or being fetched
+    runtime::FlatBuffer gradients;  // from stage 2, while open
+    runtime::Event weights_ready;
+  };
+  struct Reduction {
+    const LayerState* layer;
+    runtime::FlatBuffer gradients;  // from stage 2
+    runtime::Event done;
+  };
+
+  void assign_shares(const std::vector<model::Layer*>& layers);
+  void take_buffers();
+  runtime::FlatBuffer::Shape shape_of(const model::Parameter& parameter, bool whole) const;
+  runtime::FlatBuffer take_whole(const LayerState& layer, DType dtype) const;
+  Tensor share_of(const Tensor& whole) const;
+  Tensor gradient_share(const Use& use) const;
+  bool borrows_share(const Use& use) const { return shares_[use.share].parameter != use.parameter; }
+
+  runtime::Event communicate(runtime::Collective::Kind kind, std::vector<Tensor> tensors);
+  void fetch_weights(LayerState& layer);
+  void finish_oldest_reduction();
+  void add_tied_gradients();
+
+  const model::Context& context_;
+  runtime::Mesh& mesh_;
+  int stage_;
+  bool overlap_;
+  int64_t share_count_;
+  int64_t share_index_;
+
+  std::vector<Share> shares_;
+  runtime::FlatBuffer weights_;
+  runtime::FlatBuffer gradients_;
+  runtime::FlatBuffer masters_;    // only in bf16
+  std::deque<LayerState> layers_;  // in the model's order
+  std::map<const model::Layer*, LayerState*> state_of_;
+  std::deque<Reduction> reductions_;  // under way, oldest first
+};
+
+}  // namespace triax::train

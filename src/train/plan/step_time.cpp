@@ -1,0 +1,110 @@
+#include "train/plan/step_time.h"
+
+#include <algorithm>
+#include <map>
+
+#include "model/schedule/checker.h"
+#include "train/loop/worker.h"
+#include "train/plan/cost_model.h"
+
+namespace triax::train {
+namespace {
+
+// Ranks with the same one have the same costs.
+std::vector<int64_t> rank_signature(const std::vector<Range>& stages, int rank, int ranks) {
+  std::vector<int64_t> signature = {rank == 0, rank == ranks - 1};
+  for (size_t stage = rank; stage < stages.size(); stage += ranks) {
+    signature.push_back(stages[stage].size());
+  }
+  return signature;
+}
+
+}  // namespace
+
+StepModel::StepModel(const RunConfig& config, const Cluster& cluster,
+                     const runtime::DryRun& dry_run)
+    : shape_{config.parallel.schedule, config.parallel.layout.pipeline, config.parallel.chunks},
+      round_(config.train.micro_batch * config.parallel.layout.data),
+      rule_(cluster.has_gpus ? model::GroupRule::in_order : model::GroupRule::concurrent),
+      slowdown_(cluster.slowdown),
+      computing_{std::vector<model::StageCost>(shape_.stages())},
+      elapsed_(computing_) {
+  const std::vector<Range> stages = stage_blocks(config);
+  const int stride = config.parallel.layout.ranks() / shape_.ranks;
+  std::map<std::vector<int64_t>, RankTrace> traces;
+  for (int rank = 0; rank < shape_.ranks; ++rank) {
+    const auto [entry, is_new] = traces.try_emplace(rank_signature(stages, rank, shape_.ranks));
+    if (is_new) entry->second = trace_rank(config, rank, cluster, dry_run);
+    const RankTrace& trace = entry->second;
+    add_rank(rank, trace.computing, computing_);
+    add_rank(rank, trace.elapsed, elapsed_);
+    const Link link = link_between(cluster, rank * stride, (rank + 1) % shape_.ranks * stride);
+    for (int stage = rank; stage < shape_.stages(); stage += shape_.ranks) {
+      elapsed_.stages[stage].message = slowdown_ * message_seconds(link, trace.message_bytes);
+    }
+  }
+}
+
+void StepModel::add_rank(int rank, const RankCosts& traced, Costs& costs) const {
+  for (int chunk = 0; chunk < shape_.chunks; ++chunk) {
+    const model::StageCost& cost = traced.chunks[chunk];
+    costs.stages[chunk * shape_.ranks + rank] = {slowdown_ * cost.forward,
+                                                 slowdown_ * cost.backward_input,
+                                                 slowdown_ * cost.backward_weights};
+  }
+  costs.of_rank.push_back(slowdown_ * traced.micro_batch());
+  costs.once = std::max(costs.once, slowdown_ * traced.once);
+}
+
+model::ScheduleShape StepModel::shape_for(int64_t batch) const {
+  model::ScheduleShape shape = shape_;
+  shape.micro_batches = static_cast<int>(ceil_div(batch, round_));
+  return shape;
+}
+
+StepTime StepModel::predict(int64_t batch) const {
+  const model::ScheduleShape shape = shape_for(batch);
+  const model::Schedule schedule = model::make_schedule(shape);
+  const double work = shape.micro_batches * std::ranges::max(computing_.of_rank);
+  const double if_free = model::simulate(shape, schedule, computing_.stages, rule_).step_time;
+  model::Simulation real = model::simulate(shape, schedule, elapsed_.stages, rule_);
+  return {
+      .compute = work + computing_.once,
+      .bubble = std::max(0.0, if_free - work),
+      .communication = std::max(0.0, real.step_time + elapsed_.once - if_free - computing_.once),
+      .passes = std::move(real.passes)};
+}
+
+// A rank cannot start before the first micro-batch has reached it. Unless it has delayed passes to
+// end with, its last gradient must then still go back through the ranks before it.
+double StepModel::least_seconds(int64_t batch) const {
+  const int count = shape_for(batch).micro_batches;
+  const bool delays = shape_.kind == model::ScheduleKind::zero_bubble;
+  double least = 0;
+  double idle = 0;
+  for (int rank = 0; rank < shape_.ranks; ++rank) {
+    least = std::max(least, idle + count * elapsed_.of_rank[rank]);
+    const model::StageCost& cost = elapsed_.stages[rank];
+    idle += cost.forward + (delays ? 0 : cost.backward_input);
+  }
+  return least + elapsed_.once;
+}
+
+void StepModel::check(int64_t batch) const {
+  model::check_schedule(shape_for(batch), model::make_schedule(shape_for(batch)));
+}
+
+double step_flops(const RunConfig& config, bool counts_recomputation) {
+  const model::ModelConfig& model = config.model;
+  const auto hidden = static_cast<double>(model.hidden);
+  const auto length = static_cast<double>(config.train.sequence_length);
+  const double block =  // multiplications for one token, going forward
+      hidden *
+      (2 * hidden + 2 * model.kv_width() + (model.gates() ? 3 : 2) * model.mlp_hidden + 2 * length);
+  const int passes =
+      counts_recomputation && config.parallel.recompute == model::Recompute::full ? 4 : 3;
+  return 2 * config.train.global_batch * length *
+         (passes * model.layers * block + 3 * hidden * model.vocab);
+}
+
+}  // namespace triax::train

@@ -1,0 +1,56 @@
+// A step's time: the traced costs of each distinct stage, replayed over the real schedule.
+#pragma once
+
+#include <vector>
+
+#include "train/plan/rank_trace.h"
+
+namespace triax::train {
+
+// In seconds.
+struct StepTime {
+  double compute = 0;                                // of the busiest rank
+  double bubble = 0;                                 // its idle time if communication were free
+  double communication = 0;                          // all that communication adds to that
+  std::vector<std::vector<model::PassSpan>> passes;  // of each pipeline rank
+
+  double total() const { return compute + bubble + communication; }
+};
+
+class StepModel {
+ public:
+  // `config` has its precision and micro-batch.
+  StepModel(const RunConfig& config, const Cluster& cluster, const runtime::DryRun& dry_run);
+
+  StepTime predict(int64_t batch) const;
+
+  // Never above predict(batch).total(), and found without the schedule.
+  double least_seconds(int64_t batch) const;
+
+  // Throws an Error unless the schedule delivers everything without a deadlock.
+  void check(int64_t batch) const;
+
+ private:
+  // Without communication, or with it.
+  struct Costs {
+    std::vector<model::StageCost> stages;
+    std::vector<double> of_rank;  // for one micro-batch
+    double once = 0;              // the most of any rank
+  };
+
+  model::ScheduleShape shape_for(int64_t batch) const;
+  void add_rank(int rank, const RankCosts& traced, Costs& costs) const;
+
+  model::ScheduleShape shape_;
+  int64_t round_;  // sequences in one micro-batch of each data rank
+  model::GroupRule rule_;
+  double slowdown_;
+  Costs computing_;
+  Costs elapsed_;
+};
+
+// Of a step's matrix products as the papers count them: attention is not halved for being causal,
+// and full recomputation is one more forward pass of the blocks.
+double step_flops(const RunConfig& config, bool counts_recomputation);
+
+}  // namespace triax::train

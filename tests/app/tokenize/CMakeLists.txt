@@ -1,0 +1,2 @@
+triax_tests(tokenize USES tokens records tokenizer)
+add_dependencies(tokenize_test triax)

@@ -1,0 +1,1 @@
+triax_tests(tokens USES tokens)

@@ -1,1 +1,0 @@
-triax_tests(data USES data)

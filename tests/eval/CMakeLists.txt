@@ -1,2 +1,0 @@
-triax_tests(eval USES eval LINKS nlohmann_json::nlohmann_json)
-add_dependencies(eval_test triax)

@@ -1,0 +1,152 @@
+// Logits, greedy text and token ids against transformers, on import and after export.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <cstring>
+#include <map>
+
+#include "base/error.h"
+#include "model/infer/with_model.h"
+#include "model/load/open_model.h"
+#include "support/support.h"
+
+namespace triax::testing {
+namespace {
+
+using namespace model;
+using namespace runtime;
+
+constexpr float logit_tolerance = 1e-3F;
+
+const std::string peer_prompt =
+    "The ship left the harbour at dawn, and the crew didn't know where it was going. By the "
+    "third day the captain had";
+
+// Beside the licence: what splitting patterns treat in different ways.
+const std::string awkward_text =
+    "In 1969,   12345 km\t\t7 I'LL we've\r\n\r\n  naïve Ångström 東京は晴れ ٣٤ x²  🙂🙂\n\n\n"
+    "for (i = 0; i < 10; ++i) {\n        sum += 3.14e-2;\n}   ";
+
+class Transformers : public ::testing::Test {
+ protected:
+  Transformers() {
+    folder.write("prompt.txt", peer_prompt);
+    folder.write("text.txt", read_file(source_path("LICENSE")) + awkward_text);
+  }
+
+  std::string run(const std::vector<std::string>& words) const {
+    const Outcome outcome = run_program(words, folder.path());
+    if (outcome.status != 0) throw Error("{} failed: {}", words[1], outcome.err);
+    return outcome.out;
+  }
+
+  void run_peer(std::vector<std::string> words) const {
+    words.insert(words.begin(),
+                 {torch_python(), source_path("tests/model/hf/peer.py"), triax_program()});
+    run(words);
+  }
+
+  template <typename T>
+  std::vector<T> read_numbers(const std::string& file) const {
+    const std::string bytes = read_file(folder / file);
+    std::vector<T> numbers(bytes.size() / sizeof(T));
+    std::memcpy(numbers.data(), bytes.data(), bytes.size());
+    return numbers;
+  }
+
+  // `results` are the prefixes of the peer's files. The first has the greedy text.
+  void expect_agreement(const Path& path, const std::vector<std::string>& results) const {
+    const StoredModel stored = open_model(folder / path);
+    std::vector<int32_t> prompt = stored.tokenizer.encode(peer_prompt);
+    if (stored.special.start) prompt.insert(prompt.begin(), *stored.special.start);
+    std::map<size_t, std::vector<float>> logits;  // by the length of the context
+    with_model(stored, {}, [&](LoadedModel& model, Group&) {
+      for (const size_t length : {size_t{1}, prompt.size() / 2, prompt.size()}) {
+        logits[length] = model.next_logits(std::span(prompt).first(length));
+      }
+    });
+
+    for (const std::string& result : results) {
+      SCOPED_TRACE(result);
+      EXPECT_EQ(stored.tokenizer.encode(read_file(folder / "text.txt")),
+                read_numbers<int32_t>(result + ".text"));
+      ASSERT_EQ(prompt, read_numbers<int32_t>(result + ".prompt"));
+      const std::vector<float> theirs = read_numbers<float>(result + ".logits");
+      float worst = 0;
+      for (const auto& [length, ours] : logits) {
+        ASSERT_EQ(theirs.size(), prompt.size() * ours.size());
+        for (size_t id = 0; id < ours.size(); ++id) {
+          const float difference = std::abs(ours[id] - theirs[(length - 1) * ours.size() + id]);
+          ASSERT_LE(difference, logit_tolerance) << "id " << id << " after " << length << " tokens";
+          worst = std::max(worst, difference);
+        }
+      }
+      fmt::print("{}: logits differ by at most {:.1e}\n", result, worst);
+    }
+    EXPECT_EQ(run({triax_program(), "generate", path, "--prompt", peer_prompt, "--temperature", "0",
+                   "--max-tokens", "16"}),
+              peer_prompt + read_file(folder / (results[0] + ".greedy")) + "\n");
+  }
+
+  // Long enough for every parameter to leave its initial values.
+  void train(const std::string& output, const std::string& model) const {
+    folder.write("run.toml", fmt::format(R"(output = "{}"
+precision = "fp32"
+model = {{ layers = 2, hidden = 32, heads = 4, max_positions = 128, {} }}
+data = {{ tokenizer = "tokenizer", sources = [{{ name = "text", paths = ["tokens"] }}] }}
+validation = {{ fraction = 0 }}
+train = {{ steps = 30, sequence_length = 32, global_batch = 4 }}
+optimizer = {{ lr = 0.02 }}
+parallel = {{ tensor = 2, threads = 1 }}
+)",
+                                         output, model));
+    run({triax_program(), "train", "run.toml"});
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_F(Transformers, AgreesOnItsTinyModelsAndOnOurs) {
+  SKIP_WITHOUT(torch_python());
+  run({triax_program(), "tokenizer", "train", "text.txt", "--vocab-size", "500", "--output",
+       "tokenizer"});
+  run({triax_program(), "tokenize", "text.txt", "--tokenizer", "tokenizer", "--output", "tokens"});
+  const std::map<std::string, std::string> ours = {
+      {"trained-gpt2", R"(family = "gpt2")"},
+      {"trained-grouped", "kv_heads = 2, tie_embeddings = false"},
+      {"trained-llama", R"(family = "llama", kv_heads = 2)"}};
+  std::vector<std::string> words = {"--random"};
+  for (const auto& [name, model] : ours) {
+    train(name, model);
+    words.push_back(fmt::format("{0}={0}", name));
+  }
+  run_peer(words);
+
+  for (const auto& [name, model] : ours) expect_agreement(name, {name + ".export"});
+  for (const std::string name : {"gpt2-f16", "gpt2-untied", "llama-bf16", "llama-scaled"}) {
+    expect_agreement(name, {name + ".import", name + ".export"});
+  }
+  EXPECT_TRUE(exists(folder / "llama-scaled/model.safetensors.index.json"));
+}
+
+// Not every mirror of the Hub has SmolLM2. The tiny models above cover its family without it.
+Path second_published_model() {
+  Path smol = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct");
+  if (exists(smol)) return smol;
+  fmt::print("SmolLM2 cannot be fetched, so DistilGPT2 takes its place\n");
+  return hub_model("distilbert/distilgpt2");
+}
+
+TEST_F(Transformers, AgreesOnPublishedModels) {
+  SKIP_WITHOUT(torch_python());
+  const Path gpt2 = hub_model("openai-community/gpt2");
+  SKIP_WITHOUT(gpt2);
+  const Path second = second_published_model();
+  SKIP_WITHOUT(second);
+  run_peer({"gpt2=" + gpt2.string(), "second=" + second.string()});
+  expect_agreement(gpt2, {"gpt2.import", "gpt2.export"});
+  expect_agreement(second, {"second.import", "second.export"});
+}
+
+}  // namespace
+}  // namespace triax::testing

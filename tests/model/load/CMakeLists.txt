@@ -1,0 +1,2 @@
+triax_tests(load USES load)
+add_dependencies(load_test triax)

@@ -1,0 +1,1 @@
+triax_tests(tokenizer USES tokenizer LINKS ${TRIAX_RAPIDCHECK})

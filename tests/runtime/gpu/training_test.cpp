@@ -1,0 +1,71 @@
+// Training on a GPU, with thread ranks, against the reference back end on one rank.
+#include <cmath>
+
+#include "runtime/backends/reference/reference.h"
+#include "runtime/gpu/gpus.h"
+#include "train/loop/trial.h"
+
+namespace triax::testing {
+namespace {
+
+using namespace model;
+using namespace runtime;
+
+class GpuTraining : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (lacks_gpu()) GTEST_SKIP() << "needs CUDA";
+    trial_.device = first_gpu();
+    trial_.config.model.layers = 4;
+    trial_.config.train.global_batch = 5;
+  }
+
+  TrialResult on_reference() const {
+    Trial plain = on_one_rank(trial_);
+    plain.device = make_reference_device();
+    plain.config.precision = DType::fp32;
+    return run_trial(plain);
+  }
+
+  void expect_like_reference() const { expect_close(run_trial(trial_), on_reference(), trial_.lr); }
+
+  Trial trial_;
+};
+
+TEST_F(GpuTraining, OneRank) { expect_like_reference(); }
+
+TEST_F(GpuTraining, TwoByTwoByTwo) {
+  trial_.config.parallel = {.layout = {2, 2, 2}};
+  expect_like_reference();
+}
+
+TEST_F(GpuTraining, LlamaWithEveryWayToSaveMemory) {
+  trial_.config.model.family = Family::llama;
+  trial_.config.model.kv_heads = 2;
+  trial_.config.model.tie_embeddings = false;
+  trial_.config.optimizer.epsilon = 1e-5;
+  trial_.config.parallel = {.layout = {2, 2, 2},
+                            .schedule = ScheduleKind::interleaved,
+                            .chunks = 2,
+                            .sequence_parallel = true,
+                            .zero = 3,
+                            .recompute = Recompute::full};
+  expect_like_reference();
+}
+
+// Without document masks, this is the attention that cuDNN takes.
+TEST_F(GpuTraining, Bf16StaysCloseAndRepeatsBitForBit) {
+  trial_.config.precision = DType::bf16;
+  trial_.config.document_mask = false;
+  trial_.config.parallel = {.layout = {2, 1, 2}, .zero = 2};
+  const TrialResult result = run_trial(trial_);
+  const TrialResult exact = on_reference();
+  EXPECT_NEAR(result.losses[0], exact.losses[0], 0.005 * exact.losses[0]);
+  for (const auto& [name, values] : exact.gradients) {
+    EXPECT_LE(distance(result.gradients.at(name), values), 0.05 * norm_of(values)) << name;
+  }
+  expect_equal_bits(run_trial(trial_), result);
+}
+
+}  // namespace
+}  // namespace triax::testing

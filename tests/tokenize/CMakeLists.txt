@@ -1,2 +1,0 @@
-triax_tests(tokenize USES data text)
-add_dependencies(tokenize_test triax)

@@ -1,0 +1,267 @@
+#include "train/loop/trial.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <mutex>
+
+#include "runtime/backends/cpu/cpu.h"
+#include "runtime/backends/trace/trace.h"
+#include "runtime/transports/checked_group.h"
+#include "runtime/transports/threads/threads.h"
+#include "runtime/transports/trace/trace.h"
+
+namespace triax::testing {
+namespace {
+
+using namespace corpus;
+using namespace model;
+using namespace runtime;
+using namespace train;
+
+// The places, in the whole matrix, of a slice's values.
+std::vector<int64_t> places_of(const TensorSlice& slice) {
+  std::vector<int64_t> places;
+  for (int64_t row = slice.region.rows.begin; row < slice.region.rows.end; ++row) {
+    for (int64_t col = slice.region.cols.begin; col < slice.region.cols.end; ++col) {
+      places.push_back(row * slice.cols + col);
+    }
+  }
+  return places;
+}
+
+// Puts whole matrices together from all ranks' shares.
+class Assembly {
+ public:
+  void add(const ZeroStore& store, Tensor Share::* member, Stream& stream) {
+    const std::lock_guard lock(mutex_);
+    for (const Share& share : store.shares()) {
+      for (const TensorSlice& slice : share.slices(share.*member))
+        add(slice, share.primary, stream);
+    }
+  }
+
+  Matrices finish() const {
+    Matrices matrices;
+    for (const auto& [name, cells] : cells_) {
+      EXPECT_TRUE(std::ranges::all_of(cells, [](const Cell& cell) { return cell.primaries == 1; }))
+          << name << " lacks a primary copy, or has two";
+      EXPECT_TRUE(std::ranges::none_of(cells, &Cell::differs)) << "copies of " << name << " differ";
+      for (const Cell& cell : cells) matrices[name].push_back(std::bit_cast<float>(cell.bits));
+    }
+    return matrices;
+  }
+
+ private:
+  struct Cell {
+    uint32_t bits = 0;
+    int copies = 0;
+    int primaries = 0;
+    bool differs = false;
+  };
+
+  void add(const TensorSlice& slice, bool primary, Stream& stream) {
+    std::vector<uint32_t> values(slice.values.size());
+    stream.download(slice.values, values.data());
+    std::vector<Cell>& cells = cells_[slice.name];
+    cells.resize(slice.rows * slice.cols);
+    const uint32_t* value = values.data();
+    for (const int64_t place : places_of(slice)) {
+      Cell& cell = cells[place];
+      cell = {*value, cell.copies + 1, cell.primaries + primary,
+              cell.differs || (cell.copies > 0 && cell.bits != *value)};
+      ++value;
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, std::vector<Cell>> cells_;
+};
+
+void random_sample(const RunConfig& config, int step, int64_t index, Sample& sample) {
+  const uint64_t key = random_bits(step, index);
+  sample = {.document_starts = {0}};
+  for (int32_t at = 0; at <= config.train.sequence_length; ++at) {
+    sample.tokens.push_back(static_cast<int32_t>(random_bits(key, at) % config.model.vocab));
+    const bool inside = at > 0 && at < config.train.sequence_length;
+    if (inside && random_uniform(key + 1, at) < 0.1) sample.document_starts.push_back(at);
+  }
+}
+
+void set_initial_weights(const Trial& trial, Worker& worker, Stream& stream) {
+  if (!trial.initial) return worker.optimizer().initialise(trial.config.seed);
+  worker.optimizer().start_from([&](std::span<const TensorSlice> slices) {
+    for (const TensorSlice& slice : slices) {
+      std::vector<float> values;
+      for (const int64_t place : places_of(slice))
+        values.push_back(trial.initial(slice.name, place));
+      stream.upload(values.data(), slice.values);
+    }
+  });
+}
+
+TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly& gradients,
+                     Assembly& weights) {
+  const RunConfig& config = trial.config;
+  const int64_t batch = config.train.global_batch;
+  const auto reader = [&](int step) -> ReadSample {
+    return [&, step](int64_t index, Sample& sample) {
+      trial.read ? trial.read(step, index, sample) : random_sample(config, step, index, sample);
+    };
+  };
+  Mesh mesh(world, config.parallel.layout);
+  TraceDevice trace(device.tuning());
+  const int64_t bytes =
+      measure_rank(config, mesh.place, {{batch}, batch}, dry_run_on(trace)).reserved;
+  const std::unique_ptr<Stream> stream = device.open_stream(std::max(1, config.parallel.threads));
+  Worker worker(config, mesh, device, *stream, bytes);
+  set_initial_weights(trial, worker, *stream);
+
+  TrialResult result;
+  for (int step = 0; step < trial.steps; ++step) {
+    const int64_t tokens_before = step * batch * config.train.sequence_length;
+    result.losses.push_back(worker.compute_gradients(batch, tokens_before, reader(step)));
+    if (trial.alter_gradients) trial.alter_gradients(worker, *stream);
+    if (step == 0) gradients.add(worker.store(), &Share::gradient, *stream);
+    result.norms.push_back(worker.optimizer().gradient_norm());
+    worker.optimizer().update(trial.lr, result.norms.back(), step + 1);
+    if (trial.validates_between_steps) worker.score({batch}, reader(step));
+  }
+  result.scores = worker.score({1, batch}, reader(0));
+  worker.store().settle();
+  weights.add(worker.store(), &Share::master, *stream);
+  if (trial.steps > 0) {
+    EXPECT_EQ(worker.arena().high_water(), bytes);
+  }
+  world.gather_bytes({});  // the checked groups compare their calls here
+  return result;
+}
+
+void expect_relatively_close(const std::vector<double>& actual,
+                             const std::vector<double>& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i)
+    EXPECT_NEAR(actual[i], expected[i], 1e-5 * expected[i]);
+}
+
+}  // namespace
+
+Trial::Trial() {
+  config.precision = DType::fp32;
+  config.model = {.layers = 5,
+                  .hidden = 32,
+                  .heads = 4,
+                  .kv_heads = 4,
+                  .mlp_hidden = 48,
+                  .vocab = 61,
+                  .max_positions = 17,
+                  .dropout = 0.1,
+                  .init_std = 0.1};
+  config.document_mask = true;
+  config.train = {.sequence_length = 12, .global_batch = 7, .micro_batch = 1};
+  // Adam magnifies the rounding error of a gradient that is about as small as epsilon.
+  config.optimizer.epsilon = 1e-6;
+  initial = [](const std::string& name, int64_t index) {
+    return (name.ends_with("norm.weight") ? 1.0F : 0.0F) +
+           0.15F * random_normal(derive_key(7, name), index);
+  };
+}
+
+TrialResult run_trial(const Trial& trial) {
+  const std::shared_ptr<Device> device = trial.device ? trial.device : make_cpu_device();
+  const int ranks = trial.config.parallel.layout.ranks();
+  Assembly gradients;
+  Assembly weights;
+  std::vector<TrialResult> results(ranks);
+  run_thread_ranks(ranks, *device, 120, [&](Group& world) {
+    const std::unique_ptr<Group> checked = make_checked_group(world, trial.config.seed);
+    results[world.rank()] = run_rank(trial, *checked, *device, gradients, weights);
+  });
+  for (const TrialResult& other : results) {
+    if (!other.norms.empty() && !std::isfinite(other.norms[0])) continue;
+    EXPECT_EQ(other.losses, results[0].losses);
+    EXPECT_EQ(other.norms, results[0].norms);
+    EXPECT_EQ(other.scores, results[0].scores);
+  }
+  results[0].gradients = gradients.finish();
+  results[0].weights = weights.finish();
+  return results[0];
+}
+
+Trial on_one_rank(Trial trial) {
+  trial.config.parallel = {};
+  trial.config.train.micro_batch = trial.config.train.global_batch;
+  return trial;
+}
+
+std::string describe(const RunConfig& config) {
+  const ParallelConfig& parallel = config.parallel;
+  return fmt::format(
+      "{} with {} key heads, tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel "
+      "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}",
+      family_names[static_cast<int>(config.model.family)], config.model.kv_heads,
+      parallel.layout.tensor, parallel.layout.pipeline, parallel.layout.data,
+      schedule_names[static_cast<int>(parallel.schedule)], parallel.chunks,
+      parallel.sequence_parallel, parallel.zero,
+      recompute_names[static_cast<int>(parallel.recompute)], parallel.overlap,
+      config.model.tie_embeddings, config.train.global_batch, config.train.micro_batch);
+}
+
+DryRun dry_run_on(Device& trace_device) {
+  return {trace_device, [](int rank, int size) { return make_trace_group(rank, size); }};
+}
+
+double norm_of(const std::vector<float>& values) {
+  return distance(values, std::vector<float>(values.size()));
+}
+
+double distance(const std::vector<float>& a, const std::vector<float>& b) {
+  EXPECT_EQ(a.size(), b.size());
+  double sum = 0;
+  for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) sum += std::pow(double{a[i]} - b[i], 2);
+  return std::sqrt(sum);
+}
+
+void expect_close_gradients(const Matrices& actual, const Matrices& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  double whole = 0;
+  for (const auto& [name, values] : expected) whole = std::hypot(whole, norm_of(values));
+  ASSERT_GT(whole, 0);
+  for (const auto& [name, values] : expected) {
+    EXPECT_LE(distance(actual.at(name), values), 1e-5 * norm_of(values) + 1e-7 * whole) << name;
+  }
+}
+
+void expect_close_weights(const Matrices& actual, const Matrices& expected, double lr,
+                          double share) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (const auto& [name, values] : expected) {
+    std::vector<float> compared = actual.at(name);
+    // The key bias has a true gradient of zero, which Adam turns into noise.
+    if (name.ends_with("qkv.bias")) {
+      const size_t hidden = expected.at("output.norm.weight").size();
+      std::copy_n(&values[hidden], (values.size() - hidden) / 2, &compared[hidden]);
+    }
+    EXPECT_LE(distance(compared, values), share * lr * std::sqrt(values.size())) << name;
+  }
+}
+
+void expect_close(const TrialResult& actual, const TrialResult& expected, double lr) {
+  expect_close_gradients(actual.gradients, expected.gradients);
+  expect_close_weights(actual.weights, expected.weights, lr, 1e-3);
+  expect_relatively_close(actual.losses, expected.losses);
+  expect_relatively_close(actual.norms, expected.norms);
+  expect_relatively_close(actual.scores, expected.scores);
+}
+
+void expect_equal_bits(const TrialResult& actual, const TrialResult& expected) {
+  EXPECT_EQ(actual.losses, expected.losses);
+  EXPECT_EQ(actual.norms, expected.norms);
+  EXPECT_TRUE(actual.gradients == expected.gradients);
+  EXPECT_TRUE(actual.weights == expected.weights);
+}
+
+}  // namespace triax::testing

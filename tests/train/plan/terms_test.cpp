@@ -1,0 +1,191 @@
+// Each term of a prediction against its closed form, on a cluster where the other terms vanish.
+#include <cmath>
+
+#include "runtime/backends/trace/trace.h"
+#include "support/support.h"
+#include "train/loop/trial.h"
+#include "train/plan/cost_model.h"
+#include "train/plan/search.h"
+
+namespace triax::testing {
+namespace {
+
+using namespace model;
+using namespace runtime;
+using namespace train;
+
+constexpr double peak = 1e14;
+constexpr double endless = 1e30;
+constexpr double layers = 24;
+constexpr double hidden = 1024;
+constexpr double length = 512;
+constexpr double activation_bytes = 2 * length * hidden;  // of one sequence in bf16
+
+class Terms : public ::testing::Test {
+ protected:
+  // The vocabulary is so small that the stages cost the same.
+  Terms() {
+    config_.precision = DType::bf16;
+    config_.model = {.layers = 24,
+                     .hidden = 1024,
+                     .heads = 8,
+                     .kv_heads = 8,
+                     .mlp_hidden = 4096,
+                     .vocab = 8,
+                     .max_positions = 512};
+    config_.train = {
+        .length = {.count = 10}, .sequence_length = 512, .global_batch = 16, .micro_batch = 1};
+  }
+
+  StepTime step() const {
+    return StepModel(config_, cluster_, dry_run_).predict(config_.train.global_batch);
+  }
+
+  RunConfig config_;
+  Cluster cluster_{.per_node = 4,
+                   .memory = int64_t{1} << 40,
+                   .peak_flops = {{DType::bf16, peak}},
+                   .products = {{1, 0.5}},
+                   .attention_share = 0.25,
+                   .memory_bytes_per_second = endless,
+                   .inside_node = {endless},
+                   .between_nodes = {endless}};
+  TraceDevice trace_{gpu_tuning};
+  DryRun dry_run_ = dry_run_on(trace_);
+};
+
+void expect_within(double actual, double expected, double share) {
+  EXPECT_NEAR(actual, expected, share * expected);
+}
+
+TEST_F(Terms, ComputeIsFlopsOverTheirRates) {
+  const double tokens = 16 * length;
+  const double products = 72 * layers * hidden * hidden + 6 * hidden * 8;
+  const double attention = 6 * layers * hidden * (length + 1);
+  expect_within(step().total(), tokens * (products / 0.5 + attention / 0.25) / peak, 1e-9);
+
+  cluster_.fused_attention = false;
+  expect_within(step().total(), tokens * (products + 12 * layers * hidden * length) / 0.5 / peak,
+                1e-9);
+}
+
+TEST_F(Terms, FlopsAreThePapers) {
+  config_.model.vocab = 51200;
+  config_.parallel.recompute = Recompute::full;
+  expect_within(step_flops(config_, true),
+                96 * 16 * length * layers * hidden * hidden *
+                    (1 + length / (6 * hidden) + 51200 / (16 * layers * hidden)),
+                1e-12);
+  EXPECT_NEAR(step_flops(config_, false) / step_flops(config_, true), 0.78, 0.01);
+}
+
+TEST_F(Terms, EfficiencyFollowsTheProductsSize) {
+  cluster_.products = {{100, 0.2}, {10'000, 0.8}};
+  EXPECT_EQ(product_share(cluster_, 10), 0.2);
+  EXPECT_NEAR(product_share(cluster_, 1000), 0.5, 1e-12);
+  EXPECT_EQ(product_share(cluster_, 1e6), 0.8);
+  const Tensor square = Tensor::dense(nullptr, DType::bf16, 1000, 1000);
+  expect_within(operation_seconds(cluster_, Matmul{square, square, square}), 2e9 / 0.5 / peak,
+                1e-9);
+
+  cluster_.memory_bytes_per_second = 1e9;
+  cluster_.launch_seconds = 1e-3;
+  expect_within(operation_seconds(cluster_, Matmul{square, square, square}), 7e-3, 1e-9);
+  expect_within(operation_seconds(cluster_, Activation{square, square}), 5e-3, 1e-9);
+}
+
+TEST_F(Terms, TheBubbleIsThatOfEachSchedule) {
+  const auto bubble = [&](ScheduleKind kind, int chunks) {
+    config_.parallel = {.layout = {1, 4, 1}, .schedule = kind, .chunks = chunks};
+    EXPECT_LT(step().communication, 1e-9 * step().compute);
+    return step().bubble / step().compute;
+  };
+  expect_within(bubble(ScheduleKind::gpipe, 1), 3.0 / 16, 1e-3);
+  expect_within(bubble(ScheduleKind::one_f_one_b, 1), 3.0 / 16, 1e-3);
+  expect_within(bubble(ScheduleKind::interleaved, 3), 3.0 / 16 / 3, 1e-3);
+  // ZB-H1 idles for (p - 1)(F + B - W). In units of h: F = 48h + 8s, B = 48h + 16s and W = 48h.
+  expect_within(bubble(ScheduleKind::zero_bubble, 1),
+                3.0 / 16 * (48 * hidden + 24 * length) / (144 * hidden + 24 * length), 1e-2);
+}
+
+TEST_F(Terms, TensorRanksReduceFourTimesInALayer) {
+  cluster_.inside_node = {1e11};
+  config_.parallel.layout = {4, 1, 1};
+  const double all_reduce = 2 * 0.75 * activation_bytes / 1e11;
+  expect_within(step().communication, 16 * (4 * layers + 2) * all_reduce, 1e-3);
+  config_.parallel.recompute = Recompute::full;  // which repeats the attention's
+  expect_within(step().communication, 16 * (5 * layers + 2) * all_reduce, 1e-3);
+}
+
+TEST_F(Terms, DataRanksMoveTheGradientsOverTheirNodesLinks) {
+  cluster_.between_nodes = {1e10};
+  const double once_round = 7.0 / 8 * static_cast<double>(config_.model.parameters()) / (4 * 1e10);
+  config_.parallel = {.layout = {1, 1, 8}, .zero = 0, .overlap = false};
+  expect_within(step().communication, (4 + 4) * once_round, 1e-3);
+  config_.parallel.zero = 1;  // gradients in fp32 one way, and weights in bf16 back
+  expect_within(step().communication, (4 + 2) * once_round, 1e-3);
+  config_.parallel.zero = 3;  // for each of two micro-batches, and the weights twice
+  const double waited = step().communication;
+  expect_within(waited, 2 * (4 + 2 + 2) * once_round, 1e-2);
+
+  config_.parallel.overlap = true;
+  EXPECT_LT(step().communication, waited - 0.5 * step().compute);
+  cluster_.overlaps = false;
+  expect_within(step().communication, waited, 1e-9);
+}
+
+TEST_F(Terms, AMessageCarriesOneTensorRanksPart) {
+  cluster_.between_nodes = {1e9, 1e-4};
+  config_.parallel.layout = {4, 3, 1};
+  config_.model.tie_embeddings = false;
+  config_.train.global_batch = 1;
+  expect_within(step().communication, 2 * 2 * (1e-4 + activation_bytes / 4 / 1e9), 1e-9);
+}
+
+TEST_F(Terms, TheRunAddsUpItsRamp) {
+  config_.train.batch_ramp = {.start = 4, .step = 4, .tokens = 12'000};
+  const Plan plan = make_plan(config_, set_up_plan(config_, nullptr, nullptr, cluster_, dry_run_));
+  ASSERT_LT(plan.end->tokens, 10 * 16 * length);
+  expect_within(*plan.run_seconds, plan.end->tokens / plan.tokens_per_second(), 1e-9);
+}
+
+// With too little memory for the plainest layouts.
+TEST_F(Terms, NoLayoutThatFitsBeatsTheSearch) {
+  cluster_.memory = int64_t{900} << 20;
+  cluster_.products = {{100, 0.2}, {2000, 0.8}};
+  cluster_.inside_node = {1e11, 1e-5};
+  cluster_.between_nodes = {1e10, 1e-5};
+  cluster_.memory_bytes_per_second = 1e12;
+  const PlanSetup setup = set_up_plan(config_, nullptr, nullptr, cluster_, dry_run_);
+  const SearchResult found = search_layouts(config_, 8, setup);
+  EXPECT_TRUE(std::ranges::is_sorted(found.layouts, {}, &RankedLayout::step_seconds));
+  EXPECT_LE(found.best.fullest().reserved, cluster_.memory);
+
+  int fitting = 0;
+  for (uint64_t draw = 0; draw < 120; ++draw) {
+    const auto pick = [&](int option, int count) {
+      return static_cast<int>(random_bits(draw, option) % count);
+    };
+    const int tensor = 1 << pick(0, 3);
+    const int pipeline = std::min(1 << pick(1, 4), 8 / tensor);
+    const auto schedule = pipeline > 1 ? ScheduleKind(pick(2, 4)) : ScheduleKind::one_f_one_b;
+    config_.parallel = {.layout = {tensor, pipeline, 8 / tensor / pipeline},
+                        .schedule = schedule,
+                        .chunks = schedule == ScheduleKind::interleaved ? 2 + pick(3, 2) : 1,
+                        .sequence_parallel = pick(4, 2) == 1,
+                        .zero = pick(5, 4),
+                        .recompute = Recompute(pick(6, 3))};
+    config_.train.micro_batch = 1 << pick(7, 2);
+    const Plan plan = make_plan(config_, setup);
+    EXPECT_LE(StepModel(config_, cluster_, dry_run_).least_seconds(16),
+              plan.step.total() * (1 + 1e-9));
+    if (!plan.fits) continue;
+    ++fitting;
+    EXPECT_GE(plan.step.total(), found.best.step.total() * (1 - 1e-9)) << describe(config_);
+  }
+  EXPECT_GT(fitting, 5);
+  EXPECT_LT(fitting, 115);
+}
+
+}  // namespace
+}  // namespace triax::testing
