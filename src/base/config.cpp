@@ -32,14 +32,14 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
 // The known key nearest to `key`, which may be misspelt, in the wrong table, or a peer's name.
-std::string_view nearest_key(std::string_view key, const std::vector<std::string_view>& known,
+std::string_view nearest_key(std::string_view key, const std::vector<std::string>& known,
                              const std::vector<KeyAlias>& aliases) {
   std::string name(last_part(key).substr(0, 100));
   std::ranges::replace(name, '-', '_');
   for (const KeyAlias& alias : aliases) {
     if (alias.theirs == name) return alias.ours;
   }
-  std::vector<std::string_view> candidates = known;
+  std::vector<std::string_view> candidates(known.begin(), known.end());
   for (const std::string_view full : known) candidates.push_back(full.substr(0, full.find('.')));
   return *std::ranges::min_element(candidates, {}, [&](std::string_view candidate) {
     return std::pair(edit_distance(name, last_part(candidate)),
@@ -48,7 +48,7 @@ std::string_view nearest_key(std::string_view key, const std::vector<std::string
 }
 
 void refuse_unknown_keys(const ConfigNode& node, const std::string& prefix,
-                         const std::vector<std::string_view>& known,
+                         const std::vector<std::string>& known,
                          const std::vector<KeyAlias>& aliases) {
   if (const auto* list = std::get_if<ConfigNode::List>(&node.value)) {
     for (const auto& item : *list) refuse_unknown_keys(*item, prefix, known, aliases);
@@ -149,7 +149,7 @@ Config Config::operator[](std::string_view key) const {
       std::make_shared<ConfigNode>(ConfigNode{.key = node_->key_of(key), .place = node_->place}));
 }
 
-void Config::allow_only(const std::vector<std::string_view>& known,
+void Config::allow_only(const std::vector<std::string>& known,
                         const std::vector<KeyAlias>& aliases) const {
   refuse_unknown_keys(*node_, "", known, aliases);
 }

@@ -36,7 +36,7 @@ class Config {
 
   // Refuses any key that `known` lacks, and suggests the nearest. Known keys are dotted paths from
   // here; a table in a list goes by the list's name, as in "data.sources.weight".
-  void allow_only(const std::vector<std::string_view>& known,
+  void allow_only(const std::vector<std::string>& known,
                   const std::vector<KeyAlias>& aliases = {}) const;
 
   // Also takes a whole number written as 1e9.

@@ -207,9 +207,9 @@ double chance_of_candidate(double similarity, int64_t bands, int64_t rows) {
   return 1 - std::pow(1 - std::pow(similarity, rows), bands);
 }
 
-const std::vector<std::string_view>& recipe_keys() {
+const std::vector<std::string>& recipe_keys() {
   // clang-format off
-  static const std::vector<std::string_view> keys = {
+  static const std::vector<std::string> keys = {
       "output", "seed", "memory", "part_size", "compress", "strict",
       "sources.name", "sources.paths", "sources.text_field", "sources.separator",
       "language.apply_to", "language.keep",

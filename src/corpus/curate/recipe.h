@@ -94,7 +94,7 @@ bool applies(const std::optional<Stage>& stage, size_t source) {
   return stage && stage->apply_to[source];
 }
 
-const std::vector<std::string_view>& recipe_keys();
+const std::vector<std::string>& recipe_keys();
 
 Recipe read_recipe(const Config& file);
 

@@ -82,7 +82,7 @@ std::optional<std::string_view> unused_key(const EvalEntry& entry) {
   return std::nullopt;
 }
 
-std::vector<std::string_view> eval_entry_keys() {
+std::vector<std::string> eval_entry_keys() {
   return {"task",  "name",       "data",       "shots",      "shots_from",
           "limit", "max_length", "max_tokens", "text_field", "separator"};
 }

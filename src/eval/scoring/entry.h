@@ -33,7 +33,7 @@ struct EvalEntry {
 std::optional<std::string_view> unused_key(const EvalEntry& entry);
 
 // The keys of an entry. A file that holds a list of entries must allow them under the list's name.
-std::vector<std::string_view> eval_entry_keys();
+std::vector<std::string> eval_entry_keys();
 
 // Takes a list of tables, such as [{ task = "piqa", data = "piqa" }], and refuses unknown keys. The
 // paths come out absolute. It opens no file.

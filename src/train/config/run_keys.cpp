@@ -77,9 +77,9 @@ const std::vector<KeyAlias> peer_names = {
 
 }  // namespace
 
-const std::vector<std::string_view>& run_file_keys() {
+const std::vector<std::string>& run_file_keys() {
   // clang-format off
-  static const std::vector<std::string_view> keys = {
+  static const std::vector<std::string> keys = {
       "output", "seed", "device", "precision",
       "model.family", "model.layers", "model.hidden", "model.heads", "model.mlp_hidden",
       "model.vocab", "model.max_positions", "model.tie_embeddings", "model.norm_eps",

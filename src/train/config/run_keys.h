@@ -9,7 +9,7 @@
 
 namespace triax::train {
 
-const std::vector<std::string_view>& run_file_keys();
+const std::vector<std::string>& run_file_keys();
 
 // Refuses a key that is unknown. Those within evaluation.tasks are left to their reader.
 void check_run_file_keys(const Config& file);

@@ -12,7 +12,7 @@ std::span<const EmbeddedFile> built_in_cluster_files();
 namespace {
 
 // clang-format off
-const std::vector<std::string_view> cluster_keys = {
+const std::vector<std::string> cluster_keys = {
     "name",
     "devices.kind", "devices.per_node", "devices.memory", "devices.memory_gb_per_s",
     "devices.bf16_tflops", "devices.fp32_tflops",
