@@ -90,7 +90,7 @@ void Engine::post(const Action& action, std::span<const MicroBatch> batches) {
         {sends ? runtime::Message::Direction::send : runtime::Message::Direction::receive,
          transfer.peer, tensor});
   }
-  posted.done = mesh_.pipeline->exchange(std::move(messages), context_.stream);
+  posted.done = mesh_.group(runtime::Axis::pipeline).exchange(std::move(messages), context_.stream);
 }
 
 // Empty at the ends of the pipeline, where nothing arrives.
@@ -98,7 +98,8 @@ runtime::Buffer Engine::take_received(Transfer::Kind kind, const Action& action)
   auto entry = ports_.extract({kind, action.stage, action.micro_batch});
   if (!entry) return {};
   if (scatters_messages()) {
-    mesh_.tensor->run({runtime::Collective::Kind::all_gather, {*entry.mapped()}}, context_.stream);
+    mesh_.group(runtime::Axis::tensor)
+        .run({runtime::Collective::Kind::all_gather, {*entry.mapped()}}, context_.stream);
   }
   return std::move(entry.mapped());
 }

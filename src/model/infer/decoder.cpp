@@ -95,7 +95,7 @@ std::vector<float> Decoder::logits() const {
   if (!pass_.engine.has_output_layer()) return {};
   std::vector<float> own(logits_->size());
   pass_.context.stream.download(*logits_, own.data());
-  runtime::Group& ranks = *pass_.mesh.tensor;
+  runtime::Group& ranks = pass_.mesh.group(runtime::Axis::tensor);
   if (ranks.size() == 1) return own;
 
   const std::vector<std::string> shards =

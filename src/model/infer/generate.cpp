@@ -105,7 +105,7 @@ class SampleMaker {
       for (size_t i = 0; i < tokens.size(); ++i) {
         histories[i].push_back(static_cast<int32_t>(tokens[i]));
       }
-      tokens = runtime::concatenate_over(*pass_.mesh.data, tokens);
+      tokens = runtime::concatenate_over(pass_.mesh.group(runtime::Axis::data), tokens);
       for (size_t i = 0; i < drafts.size(); ++i) {
         if (drafts[i].ended()) continue;
         const std::string text = drafts[i].add(static_cast<int32_t>(tokens[i]));
@@ -128,7 +128,7 @@ class SampleMaker {
       const double uniform = random_uniform(key_of(first_sample + i), step);
       tokens[i] = sample_token(row, job_.options.sampling, uniform);
     }
-    return runtime::concatenate_over(*pass_.mesh.pipeline, tokens);
+    return runtime::concatenate_over(pass_.mesh.group(runtime::Axis::pipeline), tokens);
   }
 
   uint64_t key_of(int64_t sample) const {

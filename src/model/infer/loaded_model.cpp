@@ -41,7 +41,7 @@ class LoadedModel::Runner final : private ParameterStore {
                  .recompute = Recompute::none,
                  .stream = stream,
                  .arena = arena_,
-                 .tensor_ranks = *mesh.tensor,
+                 .tensor_ranks = mesh.group(runtime::Axis::tensor),
                  .tuning = device.tuning()},
         engine_(context_, mesh,
                 partition_layers(static_cast<int>(context_.model.layers), mesh.layout.pipeline,
@@ -152,8 +152,8 @@ std::vector<float> LoadedModel::next_logits(std::span<const int32_t> tokens) {
     return decoder;
   };
   const std::vector<float> own = decode(prepare(decode)).logits();
-  const std::vector<double> all =
-      runtime::concatenate_over(*setup_.mesh.pipeline, {own.begin(), own.end()});
+  const std::vector<double> all = runtime::concatenate_over(
+      setup_.mesh.group(runtime::Axis::pipeline), {own.begin(), own.end()});
   return {all.begin(), all.end()};
 }
 

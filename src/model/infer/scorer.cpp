@@ -155,10 +155,12 @@ std::vector<Score> Scorer::run(const ForwardPass& pass, const ShowProgress& show
   size_t done = 0;
   for (const std::span<const Pack> packs : rounds(mesh.layout)) {
     const std::vector<double> own = join_shards(
-        runtime::concatenate_over(*mesh.tensor, run_share(packs, pass)), mesh.layout.tensor);
+        runtime::concatenate_over(mesh.group(runtime::Axis::tensor), run_share(packs, pass)),
+        mesh.layout.tensor);
     add_results(
         packs,
-        runtime::concatenate_over(*mesh.pipeline, runtime::concatenate_over(*mesh.data, own)),
+        runtime::concatenate_over(mesh.group(runtime::Axis::pipeline),
+                                  runtime::concatenate_over(mesh.group(runtime::Axis::data), own)),
         scores);
     done += packs.size();
     if (show) show(static_cast<double>(done) / static_cast<double>(packs_.size()));

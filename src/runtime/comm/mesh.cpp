@@ -9,6 +9,19 @@
 namespace triax::runtime {
 namespace {
 
+constexpr std::array axis_names = {"tensor", "data", "pipeline"};
+
+// A position in a grid of several axes, of which the first varies fastest.
+struct FlatIndex {
+  int index = 0;
+  int size = 1;
+
+  void add_axis(int coordinate, int extent) {
+    index += coordinate * size;
+    size *= extent;
+  }
+};
+
 // Ranks with those of a node together. Nodes keep the order in which the launcher first used them.
 std::vector<int> ranks_by_node(const std::vector<std::string>& nodes) {
   std::map<std::string, int> first_rank;
@@ -27,10 +40,11 @@ std::vector<MeshCoordinate> place_ranks(const Layout& layout,
   std::vector<MeshCoordinate> places(nodes.size());
   int slot = 0;
   for (const int rank : ranks_by_node(nodes)) {
-    places[rank] = {.tensor = slot % layout.tensor,
-                    .pipeline = slot / (layout.tensor * layout.data),
-                    .data = slot / layout.tensor % layout.data};
-    ++slot;
+    int rest = slot++;
+    for (const Axis axis : all_axes) {
+      along(axis, places[rank]) = rest % along(axis, layout);
+      rest /= along(axis, layout);
+    }
   }
   return places;
 }
@@ -47,25 +61,34 @@ Mesh::Mesh(Group& all_ranks, const Layout& shape)
     : world(all_ranks),
       layout(shape),
       nodes(world.gather_bytes(world.node())),
-      place(place_ranks(layout, nodes)[world.rank()]),
-      tensor(world.split(place.pipeline * layout.data + place.data, place.tensor, "tensor")),
-      pipeline(world.split(place.data * layout.tensor + place.tensor, place.pipeline, "pipeline")),
-      data(world.split(place.pipeline * layout.tensor + place.tensor, place.data, "data")) {
+      place(place_ranks(layout, nodes)[world.rank()]) {
+  for (const Axis axis : all_axes) owner_of(axis);
   const bool is_last = place.pipeline == layout.pipeline - 1;
-  ends = pipeline->split(is_last ? 0 : place.pipeline, place.pipeline, "tied embedding");
+  ends =
+      group(Axis::pipeline).split(is_last ? 0 : place.pipeline, place.pipeline, "tied embedding");
 }
 
-Mesh::Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own,
-           const GroupMaker& make_group)
-    : world(all_ranks),
-      layout(shape),
-      place(own),
-      tensor(make_group(place.tensor, layout.tensor)),
-      pipeline(make_group(place.pipeline, layout.pipeline)),
-      data(make_group(place.data, layout.data)) {
+Mesh::Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own, GroupMaker make_group)
+    : world(all_ranks), layout(shape), place(own), make_group_(std::move(make_group)) {
   const bool is_last = place.pipeline == layout.pipeline - 1;
   const bool has_partner = is_last != (place.pipeline == 0);
-  ends = has_partner ? make_group(is_last ? 1 : 0, 2) : make_group(0, 1);
+  ends = has_partner ? make_group_(is_last ? 1 : 0, 2) : make_group_(0, 1);
+}
+
+std::unique_ptr<Group>& Mesh::owner_of(AxisSet axes) const {
+  std::unique_ptr<Group>& owner = groups_[axes];
+  if (owner) return owner;
+  FlatIndex inside;   // this rank within its group
+  FlatIndex outside;  // its group among all such groups
+  std::string name;
+  for (const Axis axis : all_axes) {
+    (axes.has(axis) ? inside : outside).add_axis(along(axis, place), along(axis, layout));
+    if (!axes.has(axis)) continue;
+    name += fmt::format("{}{}", name.empty() ? "" : " and ", axis_names[static_cast<int>(axis)]);
+  }
+  owner = make_group_ ? make_group_(inside.index, inside.size)
+                      : world.split(outside.index, inside.index, name);
+  return owner;
 }
 
 }  // namespace triax::runtime

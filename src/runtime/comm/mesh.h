@@ -1,7 +1,9 @@
-// The tensor × pipeline × data arrangement of ranks, and a rank's groups along each axis.
+// The tensor × pipeline × data arrangement of ranks, and the groups that are cut from it.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +12,27 @@
 
 namespace triax::runtime {
 
+enum class Axis { tensor, data, pipeline };
+
+// From the axis with the most traffic, whose ranks are neighbours, to that with the least.
+constexpr std::array all_axes = {Axis::tensor, Axis::data, Axis::pipeline};
+
+class AxisSet {
+ public:
+  constexpr AxisSet() = default;
+  constexpr AxisSet(Axis axis) : bits_(1U << static_cast<int>(axis)) {}
+  constexpr AxisSet(std::initializer_list<Axis> axes) {
+    for (const Axis axis : axes) bits_ |= AxisSet(axis).bits_;
+  }
+
+  constexpr bool has(Axis axis) const { return (bits_ & AxisSet(axis).bits_) != 0; }
+  constexpr auto operator<=>(const AxisSet&) const = default;
+
+ private:
+  unsigned bits_ = 0;
+};
+
+// The number of ranks along each axis.
 struct Layout {
   int tensor = 1;
   int pipeline = 1;
@@ -25,6 +48,12 @@ struct MeshCoordinate {
   int data = 0;
 };
 
+// The member of a Layout or a MeshCoordinate that belongs to an axis.
+auto& along(Axis axis, auto& values) {
+  if (axis == Axis::tensor) return values.tensor;
+  return axis == Axis::data ? values.data : values.pipeline;
+}
+
 // Gives each rank its place from the node that it runs on. With ranks sorted by node, tensor ranks
 // are neighbours, data ranks come next and the pipeline crosses nodes, in falling order of traffic.
 std::vector<MeshCoordinate> place_ranks(const Layout& layout,
@@ -36,22 +65,29 @@ bool tensor_groups_span_nodes(const Layout& layout, const std::vector<std::strin
 // Makes a group in which the caller has `rank`, without communicating.
 using GroupMaker = std::function<std::unique_ptr<Group>(int rank, int size)>;
 
-struct Mesh {
+class Mesh {
+ public:
   // Collective over `all_ranks`, which must outlive the mesh.
   Mesh(Group& all_ranks, const Layout& shape);
-  // One place alone, for a dry run.
-  Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own,
-       const GroupMaker& make_group);
+  // One rank alone, for a dry run.
+  Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own, GroupMaker make_group);
+
+  // The ranks whose coordinates differ from this rank's only along `axes`. The group of each single
+  // axis exists from the start. For any other set, the first call is collective over the world.
+  Group& group(AxisSet axes) const { return *owner_of(axes); }
+  // The same, for a caller that puts a wrapper in its place.
+  std::unique_ptr<Group>& owner_of(AxisSet axes) const;
 
   Group& world;
   Layout layout;
   std::vector<std::string> nodes;  // by world rank
   MeshCoordinate place;
-  std::unique_ptr<Group> tensor;
-  std::unique_ptr<Group> pipeline;
-  std::unique_ptr<Group> data;
   // The first and last pipeline ranks, which both hold a tied embedding. Others are alone in it.
   std::unique_ptr<Group> ends;
+
+ private:
+  GroupMaker make_group_;  // set only in a dry run
+  mutable std::map<AxisSet, std::unique_ptr<Group>> groups_;
 };
 
 }  // namespace triax::runtime

@@ -6,7 +6,7 @@ namespace triax::train {
 
 PassRecorder::PassRecorder(model::Engine& engine, runtime::Mesh& mesh, runtime::Stream& stream)
     : engine_(engine), mesh_(mesh) {
-  mesh.pipeline->gather_bytes({});
+  mesh.group(runtime::Axis::pipeline).gather_bytes({});
   clock_ = {};
   engine.observe([this, &stream](const model::Action& pass, bool has_ended) {
     stream.synchronize();
@@ -16,8 +16,10 @@ PassRecorder::PassRecorder(model::Engine& engine, runtime::Mesh& mesh, runtime::
 }
 
 std::string PassRecorder::gather() const {
-  return fmt::format("[{}]",
-                     fmt::join(mesh_.pipeline->gather_bytes(model::spans_json(spans_)), ",\n"));
+  return fmt::format(
+      "[{}]",
+      fmt::join(mesh_.group(runtime::Axis::pipeline).gather_bytes(model::spans_json(spans_)),
+                ",\n"));
 }
 
 }  // namespace triax::train

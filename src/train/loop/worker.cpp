@@ -35,7 +35,7 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
                .recompute = config.parallel.recompute,
                .stream = stream,
                .arena = arena_,
-               .tensor_ranks = *mesh.tensor,
+               .tensor_ranks = mesh.group(runtime::Axis::tensor),
                .tuning = device.tuning()},
       engine_(context_, mesh, stage_blocks(config)),
       store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
@@ -111,7 +111,8 @@ LocalBatch Worker::load_share(Range sequences, const ReadSample& read) {
 
 // Stages before the last have zeros, and tensor ranks all have the same.
 std::vector<double> Worker::share_losses(const std::vector<double>& own) {
-  return runtime::sum_over(*mesh_.pipeline, runtime::sum_over(*mesh_.data, own));
+  return runtime::sum_over(mesh_.group(runtime::Axis::pipeline),
+                           runtime::sum_over(mesh_.group(runtime::Axis::data), own));
 }
 
 }  // namespace triax::train

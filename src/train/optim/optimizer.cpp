@@ -99,14 +99,15 @@ double Optimizer::gradient_norm() {
     context_.stream.run(
         runtime::SumOfSquares{.in = shares[i].gradient.flat(), .out = results->slice_cols(i, 1)});
   }
-  for (runtime::Group* group : {mesh_.data.get(), mesh_.tensor.get()}) {
+  for (runtime::Group* group :
+       {&mesh_.group(runtime::Axis::data), &mesh_.group(runtime::Axis::tensor)}) {
     group->run({runtime::Collective::Kind::all_reduce, {*results}}, context_.stream);
   }
   std::vector<float> own(shares.size());
   context_.stream.download(*results, own.data());
 
   std::vector<double> squares =
-      runtime::concatenate_over(*mesh_.pipeline, {own.begin(), own.end()});
+      runtime::concatenate_over(mesh_.group(runtime::Axis::pipeline), {own.begin(), own.end()});
   // Sorted, the parameters' terms add up in one order however the stages divide them.
   if (std::ranges::none_of(squares, [](double value) { return std::isnan(value); })) {
     std::ranges::sort(squares);

@@ -100,8 +100,9 @@ Tensor ZeroStore::gradient_share(const Use& use) const {
 }
 
 runtime::Event ZeroStore::communicate(Kind kind, std::vector<Tensor> tensors) {
-  if (overlap_) return mesh_.data->start({kind, std::move(tensors)}, context_.stream);
-  mesh_.data->run({kind, std::move(tensors)}, context_.stream);
+  if (overlap_)
+    return mesh_.group(runtime::Axis::data).start({kind, std::move(tensors)}, context_.stream);
+  mesh_.group(runtime::Axis::data).run({kind, std::move(tensors)}, context_.stream);
   return {};
 }
 
@@ -175,7 +176,8 @@ void ZeroStore::finish_gradients() {
   for (const Share& share : shares_) {
     if (share.parameter->spec.partial_gradient) partial.push_back(share.gradient);
   }
-  if (!partial.empty()) mesh_.tensor->run({Kind::all_reduce, partial}, context_.stream);
+  if (!partial.empty())
+    mesh_.group(runtime::Axis::tensor).run({Kind::all_reduce, partial}, context_.stream);
   add_tied_gradients();
 }
 

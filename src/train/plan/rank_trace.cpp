@@ -87,9 +87,9 @@ void put_on_clock(runtime::Mesh& mesh, const Cluster& cluster, RankClock& clock)
     group = std::make_unique<ClockedGroup>(std::move(group), link, cluster.overlaps, clock);
   };
   const auto [tensor, pipeline, data] = mesh.layout;
-  wrap(mesh.tensor, link_of_group(cluster, tensor, 1));
-  wrap(mesh.data, link_of_group(cluster, data, tensor));
-  wrap(mesh.pipeline, {});
+  wrap(mesh.owner_of(runtime::Axis::tensor), link_of_group(cluster, tensor, 1));
+  wrap(mesh.owner_of(runtime::Axis::data), link_of_group(cluster, data, tensor));
+  wrap(mesh.owner_of(runtime::Axis::pipeline), {});
   wrap(mesh.ends, link_between(cluster, 0, (pipeline - 1) * data * tensor));
 }
 

@@ -40,11 +40,27 @@ TEST(Mesh, EachGroupRunsAlongItsAxis) {
     const double data = world.rank() & 2;
     const double stage = world.rank() & ~3;
     const double lane = tensor + data;
-    EXPECT_EQ(concatenate_over(*mesh.tensor, own), (Numbers{stage + data, stage + data + 1}));
-    EXPECT_EQ(concatenate_over(*mesh.data, own), (Numbers{stage + tensor, stage + tensor + 2}));
-    EXPECT_EQ(concatenate_over(*mesh.pipeline, own), (Numbers{lane, lane + 4, lane + 8}));
+    EXPECT_EQ(concatenate_over(mesh.group(Axis::tensor), own),
+              (Numbers{stage + data, stage + data + 1}));
+    EXPECT_EQ(concatenate_over(mesh.group(Axis::data), own),
+              (Numbers{stage + tensor, stage + tensor + 2}));
+    EXPECT_EQ(concatenate_over(mesh.group(Axis::pipeline), own),
+              (Numbers{lane, lane + 4, lane + 8}));
     EXPECT_EQ(concatenate_over(*mesh.ends, own), stage == 4 ? own : (Numbers{lane, lane + 8}));
-    EXPECT_EQ(mesh.place.pipeline, mesh.pipeline->rank());
+    EXPECT_EQ(mesh.place.pipeline, mesh.group(Axis::pipeline).rank());
+  });
+}
+
+TEST(Mesh, AGroupMaySpanSeveralAxes) {
+  on_ranks(12, [](Group& world) {
+    const Mesh mesh(world, {.tensor = 2, .pipeline = 3, .data = 2});
+    const Numbers own{1.0 * world.rank()};
+    const double first = world.rank() & ~3;
+    EXPECT_EQ(concatenate_over(mesh.group({Axis::tensor, Axis::data}), own),
+              (Numbers{first, first + 1, first + 2, first + 3}));
+    const double data = world.rank() & 2;
+    EXPECT_EQ(concatenate_over(mesh.group({Axis::pipeline, Axis::tensor}), own),
+              (Numbers{data, data + 1, data + 4, data + 5, data + 8, data + 9}));
   });
 }
 
