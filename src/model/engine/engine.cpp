@@ -12,7 +12,7 @@ Engine::Engine(const Context& context, runtime::Mesh& mesh, const std::vector<Ra
       mesh_(mesh),
       chunks_(static_cast<int>(stage_blocks.size()) / mesh.layout.pipeline) {
   for (int chunk = 0; chunk < chunks_; ++chunk) {
-    const int stage = chunk * mesh.layout.pipeline + mesh.place.pipeline;
+    const int stage = chunk * mesh.layout.pipeline + mesh.coordinate.pipeline;
     stages_.try_emplace(stage, context, stage_blocks[stage]);
     own_blocks_.push_back(stage_blocks[stage]);
   }
@@ -32,7 +32,7 @@ std::vector<Layer*> Engine::layers() const {
 
 void Engine::run(ScheduleKind kind, std::span<const MicroBatch> batches, ParameterStore& store) {
   const ScheduleShape shape{kind, mesh_.layout.pipeline, chunks_, static_cast<int>(batches.size())};
-  for (const Action& action : make_actions(shape, mesh_.place.pipeline)) {
+  for (const Action& action : make_actions(shape, mesh_.coordinate.pipeline)) {
     if (action.kind == Action::Kind::post) {
       post(action, batches);
     } else if (action.kind == Action::Kind::wait) {
@@ -85,7 +85,7 @@ void Engine::post(const Action& action, std::span<const MicroBatch> batches) {
       const int64_t rows = context_.own_rows(batches[transfer.micro_batch].tokens()).size();
       tensor = *(ports_[port] = context_.take(rows, context_.model.hidden));
     }
-    if (scatters_messages()) tensor = tensor.part(mesh_.place.tensor, mesh_.layout.tensor);
+    if (scatters_messages()) tensor = tensor.part(mesh_.coordinate.tensor, mesh_.layout.tensor);
     messages.push_back(
         {sends ? runtime::Message::Direction::send : runtime::Message::Direction::receive,
          transfer.peer, tensor});

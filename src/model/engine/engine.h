@@ -22,8 +22,8 @@ class Engine {
   std::vector<Layer*> layers() const;
 
   bool has_block(int64_t block) const;
-  bool has_input_layer() const { return mesh_.place.pipeline == 0; }
-  bool has_output_layer() const { return mesh_.place.pipeline == mesh_.layout.pipeline - 1; }
+  bool has_input_layer() const { return mesh_.coordinate.pipeline == 0; }
+  bool has_output_layer() const { return mesh_.coordinate.pipeline == mesh_.layout.pipeline - 1; }
 
   // Is called before and after each pass. It may be empty.
   using Observer = std::function<void(const Action& pass, bool has_ended)>;

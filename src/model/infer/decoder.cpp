@@ -30,7 +30,7 @@ Decoder::Decoder(const ForwardPass& pass, int64_t sequences, int64_t capacity)
       capacity_(capacity),
       cache_(take_cache(pass, sequences * capacity)),
       logits_(pass.context.arena.take(DType::fp32, sequences,
-                                      pass.ids_of(pass.mesh.place.tensor).size())) {}
+                                      pass.ids_of(pass.mesh.coordinate.tensor).size())) {}
 
 void Decoder::start(std::span<const int32_t> prompt) {
   clear();

@@ -77,7 +77,7 @@ class SampleMaker {
       : job_(job),
         pass_(pass),
         batching_(batching),
-        first_own_(pass.mesh.place.data * batching.sequences),
+        first_own_(pass.mesh.coordinate.data * batching.sequences),
         decoder_(pass, batching.sequences, batching.capacity) {
     // A model may have more rows than its tokenizer has tokens, and a tokenizer may have gaps.
     for (int32_t id = 0; id < pass.context.model.vocab; ++id) {

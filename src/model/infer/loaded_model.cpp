@@ -77,7 +77,7 @@ class LoadedModel::Runner final : private ParameterStore {
 // A runner that only measures.
 struct LoadedModel::Rehearsal {
   explicit Rehearsal(const Setup& setup)
-      : rank(setup.dry_run, setup.mesh.layout, setup.mesh.place),
+      : rank(setup.dry_run, setup.mesh.layout, setup.mesh.coordinate),
         runner(setup, rank.mesh, setup.dry_run.device, *rank.stream, runtime::Arena::unbounded) {}
 
   runtime::DryRank rank;

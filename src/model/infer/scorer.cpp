@@ -49,7 +49,7 @@ class LoadedPack {
     std::vector<int32_t> likeliest(likeliest_->size());
     pass.context.stream.download(*statistics_, statistics.data());
     pass.context.stream.download(*likeliest_, likeliest.data());
-    const int64_t first_id = pass.ids_of(pass.mesh.place.tensor).begin;
+    const int64_t first_id = pass.ids_of(pass.mesh.coordinate.tensor).begin;
     for (size_t token = 0; token < likeliest.size(); ++token) {
       const float* row = &statistics[token * likeliest_id];
       facts.insert(facts.end(), row, row + likeliest_id);
@@ -71,7 +71,7 @@ class LoadedPack {
 // Runs this data rank's share of the packs. The last stage gets the facts of their scored tokens.
 std::vector<double> run_share(std::span<const Pack> packs, const ForwardPass& pass) {
   const int ranks = pass.mesh.layout.data;
-  const Range own = even_part(std::ssize(packs), ranks, pass.mesh.place.data);
+  const Range own = even_part(std::ssize(packs), ranks, pass.mesh.coordinate.data);
   const Pack filler{{0}, {0}, {0}, {0}, {0}, {0}, {0}};  // keeps the data ranks in step
   const auto count = static_cast<int>(ceil_div(std::ssize(packs), ranks));
   std::vector<LoadedPack> loaded;

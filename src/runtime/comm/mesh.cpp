@@ -34,19 +34,19 @@ std::vector<int> ranks_by_node(const std::vector<std::string>& nodes) {
 
 }  // namespace
 
-std::vector<MeshCoordinate> place_ranks(const Layout& layout,
-                                        const std::vector<std::string>& nodes) {
+std::vector<MeshCoordinate> assign_coordinates(const Layout& layout,
+                                               const std::vector<std::string>& nodes) {
   ensure(layout.ranks() == std::ssize(nodes), "the layout uses every rank");
-  std::vector<MeshCoordinate> places(nodes.size());
+  std::vector<MeshCoordinate> coordinates(nodes.size());
   int slot = 0;
   for (const int rank : ranks_by_node(nodes)) {
     int rest = slot++;
     for (const Axis axis : all_axes) {
-      along(axis, places[rank]) = rest % along(axis, layout);
+      along(axis, coordinates[rank]) = rest % along(axis, layout);
       rest /= along(axis, layout);
     }
   }
-  return places;
+  return coordinates;
 }
 
 bool tensor_groups_span_nodes(const Layout& layout, const std::vector<std::string>& nodes) {
@@ -61,17 +61,17 @@ Mesh::Mesh(Group& all_ranks, const Layout& shape)
     : world(all_ranks),
       layout(shape),
       nodes(world.gather_bytes(world.node())),
-      place(place_ranks(layout, nodes)[world.rank()]) {
+      coordinate(assign_coordinates(layout, nodes)[world.rank()]) {
   for (const Axis axis : all_axes) owner_of(axis);
-  const bool is_last = place.pipeline == layout.pipeline - 1;
-  ends =
-      group(Axis::pipeline).split(is_last ? 0 : place.pipeline, place.pipeline, "tied embedding");
+  const bool is_last = coordinate.pipeline == layout.pipeline - 1;
+  ends = group(Axis::pipeline)
+             .split(is_last ? 0 : coordinate.pipeline, coordinate.pipeline, "tied embedding");
 }
 
 Mesh::Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own, GroupMaker make_group)
-    : world(all_ranks), layout(shape), place(own), make_group_(std::move(make_group)) {
-  const bool is_last = place.pipeline == layout.pipeline - 1;
-  const bool has_partner = is_last != (place.pipeline == 0);
+    : world(all_ranks), layout(shape), coordinate(own), make_group_(std::move(make_group)) {
+  const bool is_last = coordinate.pipeline == layout.pipeline - 1;
+  const bool has_partner = is_last != (coordinate.pipeline == 0);
   ends = has_partner ? make_group_(is_last ? 1 : 0, 2) : make_group_(0, 1);
 }
 
@@ -82,7 +82,7 @@ std::unique_ptr<Group>& Mesh::owner_of(AxisSet axes) const {
   FlatIndex outside;  // its group among all such groups
   std::string name;
   for (const Axis axis : all_axes) {
-    (axes.has(axis) ? inside : outside).add_axis(along(axis, place), along(axis, layout));
+    (axes.has(axis) ? inside : outside).add_axis(along(axis, coordinate), along(axis, layout));
     if (!axes.has(axis)) continue;
     name += fmt::format("{}{}", name.empty() ? "" : " and ", axis_names[static_cast<int>(axis)]);
   }

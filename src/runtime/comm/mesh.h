@@ -54,10 +54,11 @@ auto& along(Axis axis, auto& values) {
   return axis == Axis::data ? values.data : values.pipeline;
 }
 
-// Gives each rank its place from the node that it runs on. With ranks sorted by node, tensor ranks
-// are neighbours, data ranks come next and the pipeline crosses nodes, in falling order of traffic.
-std::vector<MeshCoordinate> place_ranks(const Layout& layout,
-                                        const std::vector<std::string>& nodes);
+// Gives each rank its coordinate from the node that it runs on. With ranks sorted by node, tensor
+// ranks are neighbours, data ranks come next and the pipeline crosses nodes, in falling order of
+// traffic.
+std::vector<MeshCoordinate> assign_coordinates(const Layout& layout,
+                                               const std::vector<std::string>& nodes);
 
 // Whether some tensor group has ranks on more than one node.
 bool tensor_groups_span_nodes(const Layout& layout, const std::vector<std::string>& nodes);
@@ -81,7 +82,7 @@ class Mesh {
   Group& world;
   Layout layout;
   std::vector<std::string> nodes;  // by world rank
-  MeshCoordinate place;
+  MeshCoordinate coordinate;
   // The first and last pipeline ranks, which both hold a tied embedding. Others are alone in it.
   std::unique_ptr<Group> ends;
 

@@ -141,7 +141,8 @@ Reservation plan_memory(const RunConfig& config, const Workload& workload, runti
   MemoryNeed own;
   Census census;
   const auto fits = [&](const Workload& work) {
-    runtime::together(mesh.world, [&] { own = measure_rank(trial, mesh.place, work, dry_run); });
+    runtime::together(mesh.world,
+                      [&] { own = measure_rank(trial, mesh.coordinate, work, dry_run); });
     census = take_census(own, pools.device, mesh.world);
     return census.tightest.suffices();
   };

@@ -104,7 +104,8 @@ LocalBatch Worker::load_share(Range sequences, const ReadSample& read) {
   std::optional<LocalBatch> share;
   // A damaged token file fails only on the ranks that read it.
   runtime::together(mesh_.world, [&] {
-    share.emplace(config_, context_, mesh_.place.data, sequences, needs_tokens ? read : nullptr);
+    share.emplace(config_, context_, mesh_.coordinate.data, sequences,
+                  needs_tokens ? read : nullptr);
   });
   return std::move(*share);
 }

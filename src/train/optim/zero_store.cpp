@@ -15,7 +15,7 @@ ZeroStore::ZeroStore(const std::vector<model::Layer*>& layers, const model::Cont
       stage_(mesh.layout.data == 1 ? 0 : stage),
       overlap_(overlap),
       share_count_(stage_ == 0 ? 1 : mesh.layout.data),
-      share_index_(stage_ == 0 ? 0 : mesh.place.data) {
+      share_index_(stage_ == 0 ? 0 : mesh.coordinate.data) {
   assign_shares(layers);
   take_buffers();
 }
@@ -38,8 +38,8 @@ void ZeroStore::assign_shares(const std::vector<model::Layer*>& layers) {
 
       const int64_t rows = shape_of(*parameter, false).rows;
       const bool is_replica =
-          spec.tie == Tie::copy || mesh_.place.data != share_index_ ||
-          (spec.split == model::ParameterSpec::Split::none && mesh_.place.tensor > 0);
+          spec.tie == Tie::copy || mesh_.coordinate.data != share_index_ ||
+          (spec.split == model::ParameterSpec::Split::none && mesh_.coordinate.tensor > 0);
       shares_.push_back({.parameter = parameter,
                          .rows = intersect({share_index_ * rows, (share_index_ + 1) * rows},
                                            {0, parameter->rows}),

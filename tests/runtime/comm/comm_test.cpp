@@ -21,7 +21,7 @@ void on_ranks(int ranks, const std::function<void(Group& world)>& body) {
 TEST(Mesh, TensorGroupsStayOnANodeHoweverTheLauncherDealtTheRanks) {
   const Layout layout{.tensor = 2, .pipeline = 2, .data = 2};
   const std::vector<std::string> nodes{"b", "a", "b", "a", "b", "a", "b", "a"};
-  const std::vector<MeshCoordinate> places = place_ranks(layout, nodes);
+  const std::vector<MeshCoordinate> places = assign_coordinates(layout, nodes);
   for (int rank = 0; rank < 8; ++rank) {
     EXPECT_EQ(places[rank].pipeline, rank % 2);
     EXPECT_EQ(places[rank].tensor, rank / 2 % 2);
@@ -47,7 +47,7 @@ TEST(Mesh, EachGroupRunsAlongItsAxis) {
     EXPECT_EQ(concatenate_over(mesh.group(Axis::pipeline), own),
               (Numbers{lane, lane + 4, lane + 8}));
     EXPECT_EQ(concatenate_over(*mesh.ends, own), stage == 4 ? own : (Numbers{lane, lane + 8}));
-    EXPECT_EQ(mesh.place.pipeline, mesh.group(Axis::pipeline).rank());
+    EXPECT_EQ(mesh.coordinate.pipeline, mesh.group(Axis::pipeline).rank());
   });
 }
 

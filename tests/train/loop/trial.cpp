@@ -115,7 +115,7 @@ TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly&
   Mesh mesh(world, config.parallel.layout);
   TraceDevice trace(device.tuning());
   const int64_t bytes =
-      measure_rank(config, mesh.place, {{batch}, batch}, dry_run_on(trace)).reserved;
+      measure_rank(config, mesh.coordinate, {{batch}, batch}, dry_run_on(trace)).reserved;
   const std::unique_ptr<Stream> stream = device.open_stream(std::max(1, config.parallel.threads));
   Worker worker(config, mesh, device, *stream, bytes);
   set_initial_weights(trial, worker, *stream);
