@@ -14,14 +14,14 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <typename T>
 concept Vector = std::same_as<T, std::vector<typename T::value_type>>;
 template <typename T>
-concept Array = std::same_as<T, std::array<typename T::value_type, std::tuple_size<T>::value>>;
+concept Pair = std::same_as<T, std::array<double, 2>>;
 
 int64_t read_integer(const Config& given, const Rule& rule, Reading reading);
 double read_number(const Config& given, const Rule& rule, Reading reading);
-std::vector<Config> read_items(const Config& given, size_t count);
+void read_pair(const Config& given, std::array<double, 2>& pair, const Rule& rule);
 
 std::string write_integer(int64_t value, const Rule& rule);
-std::string write_number(double value, const Rule& rule);
+std::string write_number(double value);
 std::string write_path(const Path& path, const Path& folder);
 std::string write_list(const std::vector<std::string>& items);
 std::string write_table(const VisitFields& visit, const Path& folder);
@@ -33,9 +33,8 @@ void read(const Config& given, T& value, const Rule& rule, Reading reading) {
   } else if constexpr (Vector<T>) {
     value.clear();
     for (const Config& item : given.list()) read(item, value.emplace_back(), rule, reading);
-  } else if constexpr (Array<T>) {
-    const std::vector<Config> items = read_items(given, value.size());
-    for (size_t i = 0; i < items.size(); ++i) read(items[i], value[i], rule, reading);
+  } else if constexpr (Pair<T>) {
+    read_pair(given, value, rule);
   } else if constexpr (Table<T>) {
     read_table(given, value, reading);
   } else if constexpr (std::same_as<T, Path>) {
@@ -55,7 +54,7 @@ template <typename T>
 std::string write(T& value, const Rule& rule, const Path& folder) {
   if constexpr (Optional<T>) {
     return value ? write(*value, rule, folder) : "";
-  } else if constexpr (Vector<T> || Array<T>) {
+  } else if constexpr (Vector<T> || Pair<T>) {
     std::vector<std::string> items;
     items.reserve(value.size());
     for (auto& item : value) items.push_back(write(item, rule, folder));
@@ -69,7 +68,7 @@ std::string write(T& value, const Rule& rule, const Path& folder) {
   } else if constexpr (std::same_as<T, TomlText>) {
     return value.text;
   } else if constexpr (std::floating_point<T>) {
-    return write_number(value, rule);
+    return write_number(value);
   } else {
     if (std::same_as<T, bool> && rule.names.empty()) return value == T() ? "false" : "true";
     return write_integer(static_cast<int64_t>(value), rule);
@@ -98,16 +97,19 @@ VisitFields inner_fields(T& value) {
 template <typename T>
 void FieldVisitor::operator()(std::string key, T&& value, const Rule& rule, OnResume on_resume) {
   using Value = std::remove_reference_t<T>;
+  std::optional<std::conditional_t<std::is_arithmetic_v<Value>, Value, double>> fallback;
+  if (rule.fallback) fallback.emplace(*rule.fallback);
   const auto read = [&](const Config& given, Reading reading) {
     const bool fills_absent = reading != Reading::overlay;
     if (given || field_values::Table<Value> || (fills_absent && rule.is_required)) {
       field_values::read(given, value, rule, reading);
     } else if constexpr (std::is_arithmetic_v<Value>) {
-      if (fills_absent && rule.fallback) value = static_cast<Value>(*rule.fallback);
+      if (fills_absent && fallback) value = *fallback;
     }
   };
   const auto write = [&](const Path& folder) { return field_values::write(value, rule, folder); };
-  visit({std::move(key), rule, on_resume, read, write, field_values::inner_fields(value)});
+  visit({std::move(key), rule, on_resume, read, write, field_values::inner_fields(value),
+         field_values::write(fallback, rule, {})});
 }
 
 }  // namespace triax

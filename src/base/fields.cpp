@@ -23,10 +23,6 @@ std::string written_value(const Field& field, const Path& folder) {
   return field.rule.refusal.empty() ? field.write(folder) : "";
 }
 
-bool is_unset(double value, const Rule& rule) {
-  return value == 0 && (rule.least > 0 || rule.excludes_least);
-}
-
 // Whole numbers stop at 2^60 unless the rule says otherwise, so that sums of a few cannot overflow.
 int64_t most_integer(const Rule& rule) {
   if (rule.most == Rule().most) return int64_t{1} << 60;
@@ -84,21 +80,21 @@ double read_number(const Config& given, const Rule& rule, Reading reading) {
   return value;
 }
 
-std::vector<Config> read_items(const Config& given, size_t count) {
-  std::vector<Config> items = given.list();
-  if (items.size() != count) given.refuse_value(fmt::format("must be a list of {} values", count));
-  return items;
+void read_pair(const Config& given, std::array<double, 2>& pair, const Rule& rule) {
+  const std::vector<Config> items = given.list();
+  if (items.size() != 2) {
+    given.refuse_value(fmt::format("must be two numbers, such as [{}, {}]", pair[0], pair[1]));
+  }
+  pair = {read_number(items[0], rule, Reading::whole), read_number(items[1], rule, Reading::whole)};
 }
 
 std::string write_integer(int64_t value, const Rule& rule) {
   if (!rule.names.empty()) return toml_string(rule.names[value]);
-  return is_unset(static_cast<double>(value), rule) ? "" : std::to_string(value);
+  return value == 0 && rule.least > 0 ? "" : std::to_string(value);
 }
 
 // The shortest digits that read back as the same number. toml++ would write 3e-4 with 17.
-std::string write_number(double value, const Rule& rule) {
-  return is_unset(value, rule) ? "" : fmt::format("{}", value);
-}
+std::string write_number(double value) { return fmt::format("{}", value); }
 
 // Relative, so that a project can move as a whole.
 std::string write_path(const Path& path, const Path& folder) {
@@ -146,9 +142,8 @@ std::vector<Setting> list_settings(const VisitFields& visit, const Path& folder)
   const auto add = [&](const std::string& prefix, const Field& field, OnResume at_most) {
     std::string value = written_value(field, folder);
     if (value.empty()) return;
-    const std::optional<double> fallback = field.rule.fallback;
-    settings.push_back({prefix + field.key, std::move(value), std::min(field.on_resume, at_most),
-                        fallback ? fmt::format("{}", *fallback) : ""});
+    settings.push_back(
+        {prefix + field.key, std::move(value), std::min(field.on_resume, at_most), field.fallback});
   };
   for_each_field(visit, [&](const Field& field) {
     if (!field.inner || !written_value(field, folder).starts_with('{')) {
@@ -163,7 +158,9 @@ std::vector<Setting> list_settings(const VisitFields& visit, const Path& folder)
   return settings;
 }
 
-std::string settings_toml(const std::vector<Setting>& settings) {
+std::string settings_toml(std::vector<Setting> settings) {
+  std::ranges::stable_partition(
+      settings, [](const Setting& setting) { return setting.key.find('.') == std::string::npos; });
   std::string text;
   std::string open_table;
   for (const Setting& setting : settings) {

@@ -81,14 +81,15 @@ class FieldVisitor {
     std::function<void(const Config& given, Reading)> read;
     // The value as TOML, or nothing if it is not set. Paths are relative to `folder`, if given.
     std::function<std::string(const Path& folder)> write;
-    VisitFields inner;  // the keys of a table, or of a list's tables; else empty
+    VisitFields inner;     // the keys of a table, or of a list's tables; else empty
+    std::string fallback;  // the rule's, as TOML
   };
 
   virtual ~FieldVisitor() = default;
 
-  // `value` is a bool, a number, text, a path or an enumeration; a table, which is a struct with
-  // `fields` or a function that takes a visitor; or an optional, vector or array of these. A
-  // number that its rule would refuse, such as a count of 0, means that the key is not set.
+  // `value` is a bool, a number or a pair of them, text, a path or an enumeration; a table, which
+  // is a struct with `fields` or a function that takes a visitor; or an optional or a vector of
+  // these. A count of 0, where the rule asks for more, means that the key is not set.
   template <typename T>
   void operator()(std::string key, T&& value, const Rule& rule = {},
                   OnResume on_resume = OnResume::must_match);
@@ -109,7 +110,7 @@ void read_fields(const Config& table, const VisitFields& visit, Reading reading 
 std::vector<std::string> list_keys(const VisitFields& visit);
 // The keys that are set, in order. Those of a table at the top are listed one by one.
 std::vector<Setting> list_settings(const VisitFields& visit, const Path& folder = {});
-std::string settings_toml(const std::vector<Setting>& settings);
+std::string settings_toml(std::vector<Setting> settings);
 
 template <typename T>
 VisitFields fields_of(T& table) {

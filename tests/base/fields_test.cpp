@@ -92,7 +92,7 @@ TEST(Fields, RefusalsNameTheLineAndTheKey) {
       {"", "car.toml: engine.cylinders is required"},
       {"engine.cylinders = 17", "car.toml:1: engine.cylinders = 17 must be at most 16"},
       {"mix = [0, 1]", "mix = 1 must be below 1"},
-      {"mix = 0", "must be a list of 2 values"},
+      {"mix = 0", "must be two numbers, such as [0.25, 0.0003]"},
       {"[engine]\ncylinders = 2\nglow_plugs = 2", "car.toml:3: engine.glow_plugs = 2 needs diesel"},
       {"engine = { cylinders = 2, valves = 1 }", "engine.valves = 1 is too few"},
       {"engine.cylinders = 1\n[spare]", "spare.name is required"}};

@@ -105,7 +105,7 @@ void suit_to_run(const Config& file, train::RunConfig& config, train::Cluster& c
 // The data, if it is here, gives an epoch's length, the validation sets and the evaluation's needs.
 std::optional<train::Job> open_data_if_present(const Config& file, const train::RunConfig& config) {
   if (config.data.sources.empty() ||
-      (!config.evaluation && config.train.epochs == 0 && file["model"]["from"])) {
+      (!config.evaluation && !config.train.epochs && file["model"]["from"])) {
     return std::nullopt;
   }
   try {

@@ -58,7 +58,7 @@ void add_evaluation(const Config& table, train::Job& job) {
   const std::optional<Path>& suite = config.evaluation->suite;
   const std::vector<eval::EvalEntry> entries =
       suite ? eval::read_suite(*suite) : eval::read_eval_entries(table["tasks"]);
-  if (!suite) config.evaluation->tasks = entries_seen_from(config.output, entries);
+  if (!suite) config.evaluation->tasks.text = entries_seen_from(config.output, entries);
   // The shots' seed is not the run's, so that all runs and `triax eval` meet the same prompts.
   const eval::EvalSetting setting{job.tokenizer, job.special_tokens(), config.model.max_positions};
   job.evaluation = std::make_shared<TaskEvaluation>(entries, setting);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/files.h"
+#include "base/fields.h"
 
 namespace triax::corpus {
 
@@ -21,6 +21,12 @@ struct SourceSpec {
   std::vector<Path> paths;       // prefixes, either file of a pair, folders, or globs of these
   std::optional<double> weight;  // its number of tokens, unless given
 };
+
+inline void fields(FieldVisitor& visit, SourceSpec& c) {
+  visit("name", c.name, required());
+  visit("paths", c.paths, required());
+  visit("weight", c.weight, at_least(0));
+}
 
 struct DataSpec {
   std::vector<SourceSpec> sources;

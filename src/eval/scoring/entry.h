@@ -3,12 +3,11 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/config.h"
+#include "base/fields.h"
 
 namespace triax::eval {
 
@@ -32,8 +31,8 @@ struct EvalEntry {
 // A key that the entry sets, though its kind of task has no use for it.
 std::optional<std::string_view> unused_key(const EvalEntry& entry);
 
-// The keys of an entry. A file that holds a list of entries must allow them under the list's name.
-std::vector<std::string> eval_entry_keys();
+void fields(FieldVisitor& visit, EvalEntry& c);
+void validate(const Config& table, EvalEntry& c);
 
 // Takes a list of tables, such as [{ task = "piqa", data = "piqa" }], and refuses unknown keys. The
 // paths come out absolute. It opens no file.
@@ -43,6 +42,6 @@ std::vector<EvalEntry> read_eval_entries(const Config& list);
 std::vector<EvalEntry> read_suite(const Path& file, const std::vector<std::string>& overrides = {});
 
 // A TOML list, to follow "tasks = ", from which read_eval_entries gives the same entries.
-std::string eval_entries_toml(std::span<const EvalEntry> entries);
+std::string eval_entries_toml(std::vector<EvalEntry> entries);
 
 }  // namespace triax::eval

@@ -1,8 +1,5 @@
 #include "model/checkpoint/model_files.h"
 
-#include <fmt/core.h>
-
-#include "base/config.h"
 #include "model/checkpoint/folder.h"
 
 namespace triax::model {
@@ -13,8 +10,22 @@ constexpr const char* tokenizer_file = "tokenizer.json";
 // Keeps a checkpoint from passing for a Hugging Face folder.
 constexpr std::string_view companion_prefix = "imported-";
 
-Config parse_model_file(const Checkpoint& checkpoint) {
-  return Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
+struct ModelFile {
+  ModelConfig shape;
+  std::optional<int32_t> end_of_document;
+};
+
+void fields(FieldVisitor& visit, ModelFile& c) {
+  fields(visit, c.shape);
+  visit("end_of_document", c.end_of_document);
+}
+
+ModelFile read_model_file(const Checkpoint& checkpoint) {
+  const Config text = Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
+  ModelFile file;
+  read_table(text, file, Reading::stored);
+  if (file.end_of_document) text["end_of_document"].integer(0, file.shape.vocab - 1);
+  return file;
 }
 
 }  // namespace
@@ -22,47 +33,16 @@ Config parse_model_file(const Checkpoint& checkpoint) {
 std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
                                                std::optional<int32_t> end_of_document,
                                                const Companions& companions) {
-  std::string shape = fmt::format(
-      "family = \"{}\"\nlayers = {}\nhidden = {}\nheads = {}\nmlp_hidden = {}\nvocab = {}\n"
-      "max_positions = {}\ntie_embeddings = {}\nnorm_eps = {}\n",
-      family_names[static_cast<size_t>(model.family)], model.layers, model.hidden, model.heads,
-      model.mlp_hidden, model.vocab, model.max_positions, model.tie_embeddings, model.norm_eps);
-  if (model.kv_heads != model.heads) shape += fmt::format("kv_heads = {}\n", model.kv_heads);
-  if (model.rotates()) shape += fmt::format("rope_theta = {}\n", model.rope_theta);
-  if (const auto& scaling = model.rope_scaling) {
-    shape += fmt::format(
-        "rope_scaling = {{ factor = {}, low_frequency = {}, high_frequency = {}, "
-        "original_positions = {} }}\n",
-        scaling->factor, scaling->low_frequency, scaling->high_frequency,
-        scaling->original_positions);
-  }
-  if (end_of_document) shape += fmt::format("end_of_document = {}\n", *end_of_document);
-  std::map<std::string, std::string> files = {{model_file, shape},
-                                              {tokenizer_file, tokenizer.to_json()}};
+  ModelFile file{model, end_of_document};
+  std::map<std::string, std::string> files = {
+      {model_file, settings_toml(list_settings(fields_of(file)))},
+      {tokenizer_file, tokenizer.to_json()}};
   for (const auto& [name, bytes] : companions) files[std::string(companion_prefix) + name] = bytes;
   return files;
 }
 
 ModelConfig read_model_config(const Checkpoint& checkpoint) {
-  const Config file = parse_model_file(checkpoint);
-  ModelConfig model{.family = static_cast<Family>(file["family"].choice(family_names)),
-                    .layers = file["layers"].integer(1),
-                    .hidden = file["hidden"].integer(1),
-                    .heads = file["heads"].integer(1),
-                    .kv_heads = file[file["kv_heads"] ? "kv_heads" : "heads"].integer(1),
-                    .mlp_hidden = file["mlp_hidden"].integer(1),
-                    .vocab = file["vocab"].integer(1),
-                    .max_positions = file["max_positions"].integer(1),
-                    .tie_embeddings = file["tie_embeddings"].boolean(),
-                    .norm_eps = file["norm_eps"].number(0)};
-  if (model.rotates()) model.rope_theta = file["rope_theta"].number(0);
-  if (const Config scaling = file["rope_scaling"]) {
-    model.rope_scaling = {.factor = scaling["factor"].number(0),
-                          .low_frequency = scaling["low_frequency"].number(0),
-                          .high_frequency = scaling["high_frequency"].number(0),
-                          .original_positions = scaling["original_positions"].integer(1)};
-  }
-  return model;
+  return read_model_file(checkpoint).shape;
 }
 
 Tokenizer read_tokenizer(const Checkpoint& checkpoint) {
@@ -71,9 +51,7 @@ Tokenizer read_tokenizer(const Checkpoint& checkpoint) {
 }
 
 std::optional<int32_t> read_end_of_document(const Checkpoint& checkpoint) {
-  const Config id = parse_model_file(checkpoint)["end_of_document"];
-  if (!id) return std::nullopt;
-  return static_cast<int32_t>(id.integer(0, read_model_config(checkpoint).vocab - 1));
+  return read_model_file(checkpoint).end_of_document;
 }
 
 Companions read_companions(const Checkpoint& checkpoint) {

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/format.h"
 
 namespace triax::model {
@@ -22,7 +23,44 @@ int64_t block_width(const ModelConfig& model) {
   return expanded_width(model) + model.hidden + model.mlp_hidden;
 }
 
+// With a gate, three matrices of this width have about the parameters of GELU's two.
+int64_t usual_mlp_width(const ModelConfig& model) {
+  if (!model.gates()) return 4 * model.hidden;
+  return round_up(8 * model.hidden / 3, model.hidden < 1024 ? 32 : 256);
+}
+
 }  // namespace
+
+void fields(FieldVisitor& visit, RopeScaling& c) {
+  visit("factor", c.factor, at_least(1).required());
+  visit("original_positions", c.original_positions, between(1, most_width).required());
+  visit("low_frequency", c.low_frequency, above_zero());
+  visit("high_frequency", c.high_frequency, above_zero());
+}
+
+void validate(const Config& table, const RopeScaling& c) {
+  if (c.low_frequency < c.high_frequency) return;
+  table.refuse(fmt::format("model.rope_scaling needs low_frequency = {} below high_frequency = {}",
+                           c.low_frequency, c.high_frequency));
+}
+
+void fields(FieldVisitor& visit, ModelConfig& c) {
+  using enum OnResume;
+  visit("family", c.family, one_of(family_names), fixed);
+  visit("layers", c.layers, between(1, 10'000).required(), fixed);
+  visit("hidden", c.hidden, between(1, most_width).required(), fixed);
+  visit("heads", c.heads, between(1, most_width).required(), fixed);
+  visit("kv_heads", c.kv_heads, between(1, most_width).by_default(c.heads), fixed);
+  visit("mlp_hidden", c.mlp_hidden, between(1, 4 * most_width).by_default(usual_mlp_width(c)),
+        fixed);
+  visit("vocab", c.vocab, between(1, 16 * most_width), fixed);
+  visit("max_positions", c.max_positions, between(1, most_width), c.rotates() ? must_match : fixed);
+  visit("tie_embeddings", c.tie_embeddings, Rule().by_default(c.family == Family::gpt2), fixed);
+  visit("norm_eps", c.norm_eps, above_zero());
+  const char* not_rotary = R"(applies only to family = "llama"; gpt2 learns its positions)";
+  visit("rope_theta", c.rope_theta, at_least(1).only_if(c.rotates(), not_rotary));
+  visit("rope_scaling", c.rope_scaling, only_if(c.rotates(), not_rotary));
+}
 
 int64_t ModelConfig::parameters() const {
   const int64_t norm = (has_biases() ? 2 : 1) * hidden;

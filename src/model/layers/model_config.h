@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/fields.h"
+
 namespace triax::model {
 
 enum class Family {
@@ -63,6 +65,14 @@ struct ModelConfig {
   // What the output layer's product costs, in blocks. Attention counts as causal.
   double head_cost(int64_t sequence_length) const;
 };
+
+// The widest that a model or its context may be.
+constexpr int64_t most_width = 1 << 20;
+
+// The shape's keys, which run files and checkpoints share. `dropout` and `init_std` are a run's.
+void fields(FieldVisitor& visit, ModelConfig& c);
+void fields(FieldVisitor& visit, RopeScaling& c);
+void validate(const Config& table, const RopeScaling& c);
 
 // Radians per position, for each pair of a head's columns.
 std::vector<double> rotary_frequencies(const ModelConfig& model);

@@ -1,1 +1,2 @@
-triax_module(config USES engine optim tokens load LINKS nlohmann_json::nlohmann_json)
+triax_module(config USES engine optim tokens load)
+target_link_libraries(triax_config PUBLIC nlohmann_json::nlohmann_json)

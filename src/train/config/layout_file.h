@@ -1,4 +1,4 @@
-// Reads a run file's [parallel] table, and checks that the layout suits the model.
+// Checks that a run file's [parallel] table suits the model and the processes that were started.
 #pragma once
 
 #include <optional>
@@ -8,8 +8,8 @@
 
 namespace triax::train {
 
-// `config` has its model and its [train] table. A refusal names the nearest values that work.
-ParallelConfig read_parallel(const Config& file, const RunConfig& config,
-                             std::optional<int> processes);
+// Sets the data degree from `processes`, if a launcher started them. `config` has its model. A
+// refusal names the nearest values that work.
+void complete_layout(const Config& table, std::optional<int> processes, RunConfig& config);
 
 }  // namespace triax::train

@@ -6,7 +6,6 @@
 
 #include "model/checkpoint/folder.h"
 #include "model/load/open_model.h"
-#include "train/config/run_state.h"
 
 namespace triax::train {
 namespace {
@@ -27,21 +26,21 @@ std::vector<Path> checkpoints_to_resume(const Path& output,
 
 }  // namespace
 
-std::optional<Path> source_name_of(const model::Checkpoint& checkpoint) {
-  const Recipe recipe = parse_state(checkpoint.state(), checkpoint.folder()).recipe;
-  if (!recipe.contains(source_key)) return std::nullopt;
-  return name_meant_in(checkpoint.folder().parent_path().parent_path(), recipe.at(source_key));
+std::optional<Path> source_name_of(const RunState& state, const Path& checkpoint) {
+  if (!state.settings.contains(source_key)) return std::nullopt;
+  return name_meant_in(checkpoint.parent_path().parent_path(), state.settings.at(source_key));
 }
 
 ModelSource open_source(const Config& from, const Path& output,
                         const std::optional<Path>& resume_from, const FindModel& find_model) {
   for (const Path& folder : checkpoints_to_resume(output, resume_from)) {
     try {
-      const std::optional<Path> name = source_name_of(model::Checkpoint::open(folder));
+      const RunState state = parse_state(model::Checkpoint::open(folder).state(), folder);
+      const std::optional<Path> name = source_name_of(state, folder);
       if (!name || !names_model(from, *name)) break;
       return {*name, model::open_model(folder)};
-    } catch (
-        const model::DamagedCheckpoint&) {  // NOLINT(bugprone-empty-catch): find_start reports it
+    } catch (const model::DamagedCheckpoint&) {
+      continue;  // find_resume_point reports it
     }
   }
   const FoundModel found = locate_model(from, true, find_model);

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "model/checkpoint/checkpoint.h"
 #include "model/checkpoint/stored_model.h"
 #include "train/config/model_name.h"
+#include "train/config/run_state.h"
 
 namespace triax::train {
 
@@ -19,7 +19,7 @@ struct ModelSource {
 ModelSource open_source(const Config& from, const Path& output,
                         const std::optional<Path>& resume_from, const FindModel& find_model);
 
-// The `model.from` of the run that saved this checkpoint, if it had one.
-std::optional<Path> source_name_of(const model::Checkpoint& checkpoint);
+// The `model.from` of the run that saved `state` in the folder `checkpoint`, if it had one.
+std::optional<Path> source_name_of(const RunState& state, const Path& checkpoint);
 
 }  // namespace triax::train

@@ -31,7 +31,7 @@ struct BatchRamp {
 
 struct TrainConfig {
   Milestone length;
-  double epochs = 0;  // if not 0, it gives the length
+  std::optional<double> epochs;  // if set, it gives the length
   int64_t sequence_length = 0;
   int64_t global_batch = 0;
   int64_t micro_batch = 0;  // 0 until it is chosen
@@ -53,6 +53,7 @@ struct LrConfig {
 
 struct ParallelConfig {
   static constexpr double default_timeout = 600;
+  static constexpr int most_ranks = 1 << 20;
 
   runtime::Layout layout;
   model::ScheduleKind schedule = model::ScheduleKind::one_f_one_b;
@@ -74,7 +75,7 @@ struct ValidationConfig {
 struct EvaluationConfig {
   int64_t every = 0;
   std::optional<Path> suite;
-  std::string tasks;  // else their TOML list, which the caller that adds the hook writes
+  TomlText tasks;  // else their list, which the caller that adds the hook reads and sets
 };
 
 struct SaveConfig {
@@ -112,6 +113,16 @@ struct RunConfig {
   SaveConfig save;
   std::optional<SpikeGuardConfig> spike_guard;
 };
+
+// The keys of each table. The definitions are in run_fields.cpp.
+void fields(FieldVisitor& visit, BatchRamp& c);
+void fields(FieldVisitor& visit, TrainConfig& c);
+void fields(FieldVisitor& visit, LrConfig& c);
+void fields(FieldVisitor& visit, ParallelConfig& c);
+void fields(FieldVisitor& visit, EvaluationConfig& c);
+void fields(FieldVisitor& visit, SaveConfig& c);
+void fields(FieldVisitor& visit, SpikeGuardConfig& c);
+void fields(FieldVisitor& visit, RunConfig& c);
 
 // What run files call the values of each enumeration, in its order.
 inline const std::vector<std::string> lr_kind_names = {"cosine", "linear", "constant", "wsd"};

@@ -22,21 +22,32 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecentStep, loss, first_sample)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, progress, anchor, updates,
                                                 skipped_in_a_row, validated_step, rollbacks, blend,
-                                                skips, recent, recipe, origin)
+                                                skips, recent, origin)
 
-std::string format_state(const RunState& state) {
-  return nlohmann::json(state).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+nlohmann::json state_json(const RunState& state) {
+  nlohmann::json json = state;
+  json["recipe"] = state.settings;
+  return json;
 }
 
-RunState parse_state(std::string_view text, const Path& source) {
+std::string format_state(const RunState& state) {
+  return state_json(state).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+RunState state_from_json(const nlohmann::json& json, const Path& source) {
   try {
-    const nlohmann::json state = nlohmann::json::parse(text);
-    state.at("progress").at("step");  // every run's state has it
-    return state.get<RunState>();
+    json.at("progress").at("step");  // every run's state has it
+    RunState state = json;
+    state.settings = json.value("recipe", StoredSettings());
+    return state;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: does not hold the state of a training run: {}", source.string(),
                      error.what());
   }
+}
+
+RunState parse_state(std::string_view text, const Path& source) {
+  return state_from_json(nlohmann::json::parse(text, nullptr, false), source);
 }
 
 std::vector<corpus::Draw> draw_batch(corpus::Blend& blend, const std::vector<Range>& skips,

@@ -3,12 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "corpus/tokens/blend.h"
-#include "train/config/settings.h"
+#include "train/config/resume_settings.h"
 #include "train/config/training_schedule.h"
 
 namespace triax::train {
@@ -28,12 +29,14 @@ struct RunState {
   corpus::BlendPosition blend;
   std::vector<Range> skips;        // positions in the blend that rollbacks ruled out
   std::vector<RecentStep> recent;  // the spike guard's window, oldest first
-  Recipe recipe;
+  StoredSettings settings;
   std::string origin;  // what --resume-from named, if the run is a branch
 };
 
-std::string format_state(const RunState& state);  // one line of JSON
-// Throws InputError, naming `source`, if the text is not a run's state.
+nlohmann::json state_json(const RunState& state);
+std::string format_state(const RunState& state);  // as one line
+// Both throw InputError, naming `source`, if they are not given a run's state.
+RunState state_from_json(const nlohmann::json& json, const Path& source);
 RunState parse_state(std::string_view text, const Path& source);
 
 // The samples of the next batch, passing over the positions in `skips`.

@@ -16,8 +16,8 @@ bool has_reached(Progress progress, Milestone goal) {
 }
 
 Milestone length_of(const TrainConfig& train, int64_t epoch_tokens) {
-  if (train.epochs == 0) return train.length;
-  const double tokens = std::min(train.epochs * static_cast<double>(epoch_tokens), 1e18);
+  if (!train.epochs) return train.length;
+  const double tokens = std::min(*train.epochs * static_cast<double>(epoch_tokens), 1e18);
   return {Milestone::Unit::tokens, std::max<int64_t>(1, std::llround(tokens))};
 }
 

@@ -1,1 +1,1 @@
-triax_module(log USES config LINKS nlohmann_json::nlohmann_json)
+triax_module(log USES config)

@@ -1,5 +1,5 @@
-// The file is a series of TFRecords. Each holds an Event of TensorFlow's event.proto, of which so
-// few fields are needed that they are encoded here.
+// The file is a series of TFRecords, each of which holds an Event of TensorFlow's event.proto. Its
+// few fields are encoded here, so that a build without root needs no protobuf library.
 #include "train/log/tensorboard.h"
 
 #include <bit>

@@ -1,26 +1,18 @@
-// A data rank's share of a batch, on the device and cut into micro-batches.
-//
-// Micro-batches are dealt round the data ranks. Every rank gets as many, all of one size; sequences
-// past the batch's end are padding, which has no loss and no gradient.
+// A data rank's part of a batch, uploaded to the device and cut into micro-batches.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "corpus/tokens/dataset.h"
 #include "model/layers/micro_batch.h"
-#include "train/config/run_config.h"
+#include "train/loop/host_batch.h"
 
 namespace triax::train {
 
-// Gives sequence `index` of a batch.
-using ReadSample = std::function<void(int64_t index, corpus::Sample& sample)>;
-
 // A rank's losses, on their way to the host.
 struct TokenLosses {
-  std::vector<int64_t> sequence_of_row;  // -1 for padding
+  std::vector<int64_t> sequence_of_row;  // without the padding, which comes last
   int64_t length = 0;
   std::shared_ptr<float[]> values;  // [rows, length]
 
@@ -30,9 +22,7 @@ struct TokenLosses {
 
 class LocalBatch {
  public:
-  // Of the batch's `sequences`. Without `read`, the tokens are left out.
-  LocalBatch(const RunConfig& config, const model::Context& context, int data_rank, Range sequences,
-             const ReadSample& read);
+  LocalBatch(const RunConfig& config, const model::Context& context, const HostBatch& host);
 
   std::vector<model::MicroBatch>& micro_batches() { return micro_batches_; }
 
@@ -40,11 +30,9 @@ class LocalBatch {
   TokenLosses request_losses() const;
 
  private:
-  void upload(const ReadSample& read, bool document_mask) const;
-
   runtime::Stream& stream_;
   int64_t length_;
-  std::vector<int64_t> sequence_of_row_;  // -1 for padding
+  std::vector<int64_t> sequence_of_row_;
   runtime::Buffer positions_;
   // Each is [this rank's sequences, length].
   runtime::Buffer ids_;

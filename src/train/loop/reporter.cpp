@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/format.h"
 #include "base/machine.h"
 #include "train/config/model_name.h"
+#include "train/config/run_fields.h"
 
 namespace triax::train {
 namespace {
@@ -47,46 +49,46 @@ Reporter::Reporter(const RunConfig& config, const Reservation& reservation, int 
   describe_job(config, reservation, threads, end);
 }
 
-void Reporter::note_damage(const Start& start) {
+void Reporter::note_damage(const ResumePoint& start) {
   for (const model::SetAside& damaged : start.damaged) {
-    log_.add_event("damaged_checkpoint", damaged.step,
+    log_.add_event(Event::damaged_checkpoint, damaged.step,
                    {{"cause", damaged.cause}, {"moved_to", from_output(damaged.moved_to)}});
   }
 }
 
-void Reporter::started(const Start& start) {
+void Reporter::started(const ResumePoint& start) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
   tensorboard_.go_on_from(step);
   note_damage(start);
   if (!start.checkpoint) {
-    Fields fields = {{"peak_bytes", peak_bytes_}};
+    LogFields fields = {{"peak_bytes", peak_bytes_}};
     if (from_) {
       note("starting from the weights of " + from_->string());
-      fields.emplace_back("from", name_seen_from(output_, *from_));
+      fields["from"] = name_seen_from(output_, *from_);
     }
-    return log_.add_event("start", step, fields);
+    return log_.add_event(Event::start, step, fields);
   }
 
   const std::string folder = start.checkpoint->folder().string();
   note(fmt::format("resuming after step {} from {}", format_count(step), folder));
   std::vector<std::string> changes;
   for (const Change& change : start.changes) {
-    note("changed " + changes.emplace_back(describe(change)));
+    note("changed " + changes.emplace_back(change.describe()));
   }
   log_.add_event(
-      "resume", step,
+      Event::resume, step,
       {{"checkpoint", from_output(folder)}, {"changes", changes}, {"peak_bytes", peak_bytes_}});
 }
 
-void Reporter::rolled_back(const Start& start, const StepResult& spike, Range skip) {
+void Reporter::rolled_back(const ResumePoint& start, const StepResult& spike, Range skip) {
   const int64_t step = start.state.progress.step;
   log_.begin_segment(start.state);
   tensorboard_.go_on_from(step);
   note_damage(start);
   note(fmt::format("step {}: the loss spiked to {:.4f}; going back to step {} to skip {} samples",
                    spike.progress.step, spike.loss, step, skip.size()));
-  log_.add_event("rollback", spike.progress.step,
+  log_.add_event(Event::rollback, spike.progress.step,
                  {{"loss", spike.loss},
                   {"to_step", step},
                   {"first_skipped_sample", skip.begin},
@@ -121,7 +123,7 @@ void Reporter::timed_passes(int64_t step, const std::string& passes_json) {
 void Reporter::skipped(const StepResult& step) {
   note(fmt::format("step {}: skipped, since the loss or the gradient is not finite",
                    step.progress.step));
-  log_.add_event("skip", step.progress.step,
+  log_.add_event(Event::skip, step.progress.step,
                  {{"loss", step.loss}, {"grad_norm", step.gradient_norm}});
 }
 
@@ -132,7 +134,7 @@ void Reporter::validated(Progress progress, const ValidationLoss& loss) {
   }
   note(fmt::format("step {}: validation loss {:.4f}{}", progress.step, loss.blended,
                    loss.by_set.size() > 1 ? " (" + sets + ")" : ""));
-  log_.add_event("validation", progress.step,
+  log_.add_event(Event::validation, progress.step,
                  {{"tokens", progress.tokens}, {"loss", loss.blended}, {"sources", loss.by_set}});
   tensorboard_.add(progress.step, {{"validation/loss", loss.blended}});
   for (const auto& [name, value] : loss.by_set) {
@@ -146,31 +148,32 @@ void Reporter::evaluating(int64_t step, double share_done) {
 
 void Reporter::evaluated(Progress progress, const EvaluationReport& report, double seconds) {
   note(fmt::format("step {}: evaluation: {}", progress.step, report.summary));
-  log_.add_event(
-      "evaluation", progress.step,
-      {{"tokens", progress.tokens}, {"seconds", seconds}, {"results", JsonText{report.results}}});
+  log_.add_event(Event::evaluation, progress.step,
+                 {{"tokens", progress.tokens},
+                  {"seconds", seconds},
+                  {"results", LogFields::parse(report.results)}});
   for (const auto& [name, value] : report.metrics) {
     tensorboard_.add(progress.step, {{"evaluation/" + name, value}});
   }
 }
 
 void Reporter::save_began(int64_t step, double pause_seconds) {
-  log_.add_event("save", step, {{"pause_seconds", pause_seconds}});
+  log_.add_event(Event::save, step, {{"pause_seconds", pause_seconds}});
 }
 
 void Reporter::saved(int64_t step) {
   const std::string folder = model::step_folder(model::checkpoints_folder(output_), step).string();
   note(fmt::format("step {}: saved {}", step, folder));
-  log_.add_event("saved", step, {{"checkpoint", from_output(folder)}});
+  log_.add_event(Event::saved, step, {{"checkpoint", from_output(folder)}});
 }
 
 void Reporter::stopped(int64_t step, const std::string& reason) {
   note(fmt::format("stopped at step {} of {} ({}); train again to go on", step, end_.step, reason));
-  log_.add_event("stop", step, {{"reason", reason}});
+  log_.add_event(Event::stop, step, {{"reason", reason}});
 }
 
 void Reporter::finished(Progress progress) {
-  log_.add_event("finish", progress.step, {{"tokens", progress.tokens}});
+  log_.add_event(Event::finish, progress.step, {{"tokens", progress.tokens}});
 }
 
 }  // namespace triax::train

@@ -6,11 +6,11 @@
 #include <string>
 
 #include "base/progress.h"
+#include "train/log/run_log.h"
 #include "train/log/tensorboard.h"
 #include "train/loop/reservation.h"
 #include "train/loop/validation.h"
-#include "train/resume/run_folder.h"
-#include "train/resume/start.h"
+#include "train/resume/resume_point.h"
 
 namespace triax::train {
 
@@ -28,8 +28,8 @@ class Reporter {
   // Opens the run folder's logs, and describes the job.
   Reporter(const RunConfig& config, const Reservation& reservation, int threads, Progress end);
 
-  void started(const Start& start);
-  void rolled_back(const Start& start, const StepResult& spike, Range skip);
+  void started(const ResumePoint& start);
+  void rolled_back(const ResumePoint& start, const StepResult& spike, Range skip);
   void stepped(const StepResult& step);
   void timed_passes(int64_t step, const std::string& passes_json);
   void skipped(const StepResult& step);
@@ -44,7 +44,7 @@ class Reporter {
 
  private:
   std::string from_output(const Path& path) const { return proximate(path, output_).string(); }
-  void note_damage(const Start& start);
+  void note_damage(const ResumePoint& start);
 
   Path output_;
   std::optional<Path> from_;

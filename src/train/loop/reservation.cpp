@@ -122,7 +122,7 @@ MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& 
   worker.optimizer().gradient_norm();
   worker.score({workload.validation_sequences}, nullptr);
   if (workload.evaluation != nullptr) {
-    worker.lend([&](const model::ForwardPass& pass) { workload.evaluation->rehearse(pass); });
+    worker.with_model([&](const model::ForwardPass& pass) { workload.evaluation->rehearse(pass); });
   }
 
   MemoryNeed need{.reserved = worker.arena().high_water(),

@@ -10,8 +10,8 @@
 #include "base/format.h"
 #include "model/engine/precision.h"
 #include "runtime/comm/host.h"
+#include "train/log/run_log.h"
 #include "train/loop/trainer.h"
-#include "train/resume/run_folder.h"
 
 namespace triax::train {
 namespace {
@@ -70,9 +70,10 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
     });
   };
   take_lock(false);
-  const StartOptions start_options{options.allow_changes, options.resume_from,
-                                   !job.config.precision, config.parallel.timeout};
-  const Start start = find_start(config.output, recipe_of(config, dataset), start_options, world);
+  const ResumeRequest request{config.output,         ResumeSettings(config, dataset),
+                              options.allow_changes, options.resume_from,
+                              !job.config.precision, config.parallel.timeout};
+  const ResumePoint start = find_resume_point(request, world);
   const Progress progress = start.state.progress;
   const TrainingSchedule schedule(config.train, config.lr,
                                   epoch_tokens(dataset, config.train.sequence_length),
@@ -85,7 +86,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
           "{}: the branch would have no step to take; lengthen the run, with --allow-changes",
           start.checkpoint->folder().string());
     }
-    if (!owes_evaluation(config, progress.step, schedule.end().step, world)) return idle;
+    if (!owes_evaluation(config, start, schedule.end().step)) return idle;
   }
 
   const auto profile = options.profile ? std::make_unique<Profile>() : nullptr;
@@ -105,7 +106,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
   }
 
   take_lock(true);
-  Trainer trainer({resolved, start_options, schedule, reservation, runtime, mesh, profile.get()});
+  Trainer trainer({resolved, request, schedule, reservation, runtime, mesh, profile.get()});
   if (!reason) return trainer.run(start);
   trainer.catch_up(start);
   return idle;

@@ -29,10 +29,8 @@ bool evaluation_is_due(const RunConfig& config, int64_t step, int64_t last_step)
 
 }  // namespace
 
-bool owes_evaluation(const RunConfig& config, int64_t step, int64_t last_step,
-                     runtime::Group& world) {
-  const auto look = [&] { return has_logged_evaluation(config.output, step) ? "" : "owed"; };
-  return evaluation_is_due(config, step, last_step) && !runtime::on_first_rank(world, look).empty();
+bool owes_evaluation(const RunConfig& config, const ResumePoint& start, int64_t last_step) {
+  return evaluation_is_due(config, start.state.progress.step, last_step) && !start.is_evaluated;
 }
 
 Trainer::Trainer(const Setup& setup)
@@ -42,12 +40,13 @@ Trainer::Trainer(const Setup& setup)
       world_(setup.mesh.world),
       stream_(open_compute_stream(setup.runtime, setup.profile)),
       worker_(config_, setup.mesh, setup.runtime.device, *stream_, setup.reservation.own.reserved),
+      loader_(dataset_, setup.schedule, worker_),
       validation_(config_, dataset_),
       writer_(world_, {model::checkpoints_folder(config_.output),
                        {config_.save.keep, config_.save.keep_every},
                        config_.parallel.timeout}) {}
 
-TrainOutcome Trainer::run(const Start& start) {
+TrainOutcome Trainer::run(const ResumePoint& start) {
   begin(start);
   const Progress end = setup_.schedule.end();
   StopWatcher watcher(config_.output, config_.train.time_limit, setup_.runtime.job_clock,
@@ -85,7 +84,7 @@ TrainOutcome Trainer::run(const Start& start) {
   return {.interrupted = interruption.has_value(), .summary = summarise(last)};
 }
 
-void Trainer::catch_up(const Start& start) {
+void Trainer::catch_up(const ResumePoint& start) {
   begin(start);
   worker_.store().settle();
   report([&](Reporter& reporter) {
@@ -95,18 +94,19 @@ void Trainer::catch_up(const Start& start) {
   });
 }
 
-void Trainer::begin(const Start& start) {
+void Trainer::begin(const ResumePoint& start) {
   restore(start);
   const Progress end = setup_.schedule.end();
   if (world_.rank() == 0)
     reporter_.emplace(config_, setup_.reservation, setup_.runtime.threads, end);
   report([&](Reporter& reporter) { reporter.started(start); });
   validate_if_due();
-  if (owes_evaluation(config_, state_.progress.step, end.step, world_)) evaluate();
+  if (owes_evaluation(config_, start, end.step)) evaluate();
 }
 
-void Trainer::restore(const Start& start) {
+void Trainer::restore(const ResumePoint& start) {
   state_ = start.state;
+  loader_.restart(state_);
   Optimizer& optimizer = worker_.optimizer();
   if (start.checkpoint) {
     optimizer.restore([&](std::span<const TensorSlice> slices) {
@@ -126,20 +126,17 @@ std::optional<StepResult> Trainer::step() {
   const Stopwatch clock;
   const Progress before = state_.progress;
   const int64_t first_sample = state_.blend.samples;
-  const int64_t size = setup_.schedule.batch_size(before.tokens);
-  const int64_t tokens = size * config_.train.sequence_length;
-  corpus::Blend blend(dataset_.sources(), state_.blend);
-  const std::vector<corpus::Draw> draws = draw_batch(blend, state_.skips, size);
-  state_.blend = blend.position();
+  LoadedStep next;
+  // A damaged token file fails only on the ranks that read it.
+  runtime::together(world_, [&] { next = loader_.take(); });
+  const int64_t tokens = next.batch.sequences.size() * config_.train.sequence_length;
+  state_.blend = next.blend;
   state_.progress = {before.step + 1, before.tokens + tokens};
 
   StepResult result{.progress = state_.progress, .lr = setup_.schedule.lr(state_.progress.tokens)};
   std::optional<PassRecorder> recorder;
   if (++steps_taken_ == pictured_step) recorder.emplace(worker_.engine(), setup_.mesh, *stream_);
-  const auto loss =
-      worker_.start_gradients(size, before.tokens, [&](int64_t index, corpus::Sample& sample) {
-        dataset_.read(draws[index].source, draws[index].index, sample);
-      });
+  const auto loss = worker_.start_gradients(next.batch, before.tokens);
   result.gradient_norm = worker_.optimizer().gradient_norm();  // the step's one wait for the device
   result.loss = loss();
   const bool finite = std::isfinite(result.loss) && std::isfinite(result.gradient_norm);
@@ -181,7 +178,7 @@ void Trainer::roll_back(const StepResult& spike, Range blamed) {
         "optimizer.lr, or raise spike_guard.max_rollbacks",
         spike.progress.step, spike.loss, state_.rollbacks));
   }
-  Start start = find_start(config_.output, state_.recipe, setup_.start_options, world_);
+  ResumePoint start = find_resume_point(setup_.resume_request, world_);
   // What the checkpoint has already trained on stays part of the run.
   const Range skip{std::max(blamed.begin, start.state.blend.samples), blamed.end};
   std::erase_if(start.state.skips, [&](Range old) { return intersect(old, skip) == old; });
@@ -212,7 +209,7 @@ void Trainer::evaluate() {
     report([&](Reporter& reporter) { reporter.evaluating(state_.progress.step, done); });
   };
   EvaluationReport result;
-  worker_.lend(
+  worker_.with_model(
       [&](const model::ForwardPass& pass) { result = setup_.job.evaluation->run(pass, show); });
   report([&](Reporter& reporter) { reporter.evaluated(state_.progress, result, clock.seconds()); });
 }

@@ -6,23 +6,22 @@
 
 #include "model/checkpoint/writer.h"
 #include "train/log/profile.h"
+#include "train/loop/batch_loader.h"
 #include "train/loop/reporter.h"
 #include "train/loop/stop_watcher.h"
 #include "train/loop/train.h"
 
 namespace triax::train {
 
-// Collective: whether the step that a job starts from is due for an evaluation that no job has
-// logged.
-bool owes_evaluation(const RunConfig& config, int64_t step, int64_t last_step,
-                     runtime::Group& world);
+// Whether the step that a job starts from is due for an evaluation that no job has logged.
+bool owes_evaluation(const RunConfig& config, const ResumePoint& start, int64_t last_step);
 
 class Trainer {
  public:
   // All that was settled before the start. It outlives the trainer.
   struct Setup {
     const Job& job;  // with its precision and micro-batch
-    const StartOptions& start_options;
+    const ResumeRequest& resume_request;
     const TrainingSchedule& schedule;
     const Reservation& reservation;
     const Runtime& runtime;
@@ -33,14 +32,14 @@ class Trainer {
   // Reserves the rank's memory. The run folder must be locked.
   explicit Trainer(const Setup& setup);
 
-  TrainOutcome run(const Start& start);
+  TrainOutcome run(const ResumePoint& start);
 
   // In place of `run`, for a job that has no step to take but owes an evaluation.
-  void catch_up(const Start& start);
+  void catch_up(const ResumePoint& start);
 
  private:
-  void begin(const Start& start);
-  void restore(const Start& start);
+  void begin(const ResumePoint& start);
+  void restore(const ResumePoint& start);
   // Gives nothing if the step was a spike, and the run has gone back.
   std::optional<StepResult> step();
   void roll_back(const StepResult& spike, Range blamed);
@@ -66,6 +65,7 @@ class Trainer {
   runtime::Group& world_;
   std::unique_ptr<runtime::Stream> stream_;
   Worker worker_;
+  BatchLoader loader_;
   Validation validation_;
   model::CheckpointWriter writer_;
   std::optional<Reporter> reporter_;

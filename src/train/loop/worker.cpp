@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 
 #include "model/schedule/partition.h"
 #include "runtime/comm/host.h"
@@ -42,30 +41,30 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
       optimizer_(config.optimizer, store_, context_, mesh) {}
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
-  const PendingLoss loss = start_gradients(sequences, tokens_before, read);
+  const PendingLoss loss = start_gradients(read_together({0, sequences}, read), tokens_before);
   context_.stream.synchronize();
   return loss();
 }
 
-Worker::PendingLoss Worker::start_gradients(int64_t sequences, int64_t tokens_before,
-                                            const ReadSample& read) {
+Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t tokens_before) {
+  const int64_t sequences = host.sequences.size();
   const auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
-  LocalBatch share = load_share({0, sequences}, read);
-  for (model::MicroBatch& batch : share.micro_batches()) {
+  LocalBatch local(config_, context_, host);
+  for (model::MicroBatch& batch : local.micro_batches()) {
     batch.training = true;
     batch.loss_scale = static_cast<float>(1 / tokens);
     batch.dropout_key = derive_key(config_.seed, "dropout");
     batch.first_token += tokens_before;
   }
   store_.zero_gradients();
-  engine_.run(config_.parallel.schedule, share.micro_batches(), store_);
+  engine_.run(config_.parallel.schedule, local.micro_batches(), store_);
   store_.finish_gradients();
 
-  const TokenLosses own = engine_.has_output_layer() ? share.request_losses() : TokenLosses();
+  const TokenLosses own = engine_.has_output_layer() ? local.request_losses() : TokenLosses();
   return [this, own, sequences, tokens] {
     std::vector<double> losses(sequences);
     own.add_to(losses);
-    return share_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
+    return sum_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
   };
 }
 
@@ -76,10 +75,11 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
   const int64_t pass = 16 * config_.train.micro_batch * layout.pipeline * layout.data;
   std::vector<double> losses(sequences);
   for (int64_t first = 0; first < sequences; first += pass) {
-    LocalBatch share = load_share({first, std::min(sequences, first + pass)}, read);
-    engine_.run(model::ScheduleKind::forward_only, share.micro_batches(), store_);
+    LocalBatch local(config_, context_,
+                     read_together({first, std::min(sequences, first + pass)}, read));
+    engine_.run(model::ScheduleKind::forward_only, local.micro_batches(), store_);
     if (!engine_.has_output_layer()) continue;
-    const TokenLosses own = share.request_losses();
+    const TokenLosses own = local.request_losses();
     context_.stream.synchronize();
     own.add_to(losses);
   }
@@ -89,29 +89,30 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
     sums.push_back(std::accumulate(losses.begin() + first, losses.begin() + end, 0.0));
     first = end;
   }
-  return share_losses(sums);
+  return sum_losses(sums);
 }
 
-void Worker::lend(const std::function<void(const model::ForwardPass&)>& work) {
+void Worker::with_model(const std::function<void(const model::ForwardPass&)>& work) {
   context_.sequence_parallel = false;
   work({context_, mesh_, engine_, store_});
   context_.sequence_parallel = config_.parallel.sequence_parallel;
 }
 
-LocalBatch Worker::load_share(Range sequences, const ReadSample& read) {
+HostBatch Worker::read_batch(Range sequences, const ReadSample& read) const {
   const bool needs_tokens =
       engine_.has_input_layer() || engine_.has_output_layer() || config_.document_mask;
-  std::optional<LocalBatch> share;
-  // A damaged token file fails only on the ranks that read it.
-  runtime::together(mesh_.world, [&] {
-    share.emplace(config_, context_, mesh_.coordinate.data, sequences,
-                  needs_tokens ? read : nullptr);
-  });
-  return std::move(*share);
+  return read_host_batch(config_, mesh_.coordinate.data, sequences, needs_tokens ? read : nullptr);
+}
+
+// A damaged token file fails only on the ranks that read it.
+HostBatch Worker::read_together(Range sequences, const ReadSample& read) const {
+  HostBatch batch;
+  runtime::together(mesh_.world, [&] { batch = read_batch(sequences, read); });
+  return batch;
 }
 
 // Stages before the last have zeros, and tensor ranks all have the same.
-std::vector<double> Worker::share_losses(const std::vector<double>& own) {
+std::vector<double> Worker::sum_losses(const std::vector<double>& own) {
   return runtime::sum_over(mesh_.group(runtime::Axis::pipeline),
                            runtime::sum_over(mesh_.group(runtime::Axis::data), own));
 }

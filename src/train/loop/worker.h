@@ -22,19 +22,23 @@ class Worker {
   Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& device,
          runtime::Stream& stream, int64_t reserved_bytes);
 
+  // What this rank needs of a batch's `sequences`. Any thread may call it, and it is not
+  // collective.
+  HostBatch read_batch(Range sequences, const ReadSample& read) const;
+
   // Leaves the gradient of the batch's mean loss in the store, and gives that loss.
   // `tokens_before` places the batch in the run, for dropout.
   double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
 
   // The same, without waiting for the device. Call the result once the stream has been waited for.
   using PendingLoss = std::function<double()>;
-  PendingLoss start_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
+  PendingLoss start_gradients(const HostBatch& host, int64_t tokens_before);
 
   // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
   std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
 
-  // Lends the model, as it is now, to work that changes nothing in it.
-  void lend(const std::function<void(const model::ForwardPass&)>& work);
+  // Runs `work`, which must change nothing, on the model as it is now.
+  void with_model(const std::function<void(const model::ForwardPass&)>& work);
 
   model::Engine& engine() { return engine_; }
   ZeroStore& store() { return store_; }
@@ -42,13 +46,13 @@ class Worker {
   const runtime::Arena& arena() const { return arena_; }
 
  private:
-  LocalBatch load_share(Range sequences, const ReadSample& read);
-  std::vector<double> share_losses(const std::vector<double>& own);
+  HostBatch read_together(Range sequences, const ReadSample& read) const;
+  std::vector<double> sum_losses(const std::vector<double>& own);
 
   RunConfig config_;
   runtime::Mesh& mesh_;
-  runtime::Arena
-      arena_;  // first, since communication that is under way must end before it is freed
+  // Before its users, so that communication that is under way ends before it is freed.
+  runtime::Arena arena_;
   model::Context context_;
   model::Engine engine_;
   ZeroStore store_;

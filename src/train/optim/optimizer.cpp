@@ -128,8 +128,8 @@ void Optimizer::update(double lr, double gradient_norm, int64_t step) {
         .rounded = share.weight.dtype == DType::fp32 ? Tensor() : share.weight.flat(),
         .gradient_scale = static_cast<float>(scale),
         .lr = lr,
-        .beta1 = config_.beta1,
-        .beta2 = config_.beta2,
+        .beta1 = config_.betas[0],
+        .beta2 = config_.betas[1],
         .epsilon = config_.epsilon,
         .weight_decay = share.parameter->spec.decay ? config_.weight_decay : 0,
         .step = step});

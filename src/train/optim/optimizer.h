@@ -1,22 +1,30 @@
 // AdamW with gradient clipping, on a data rank's shares of the parameters.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
+#include "base/fields.h"
 #include "train/optim/zero_store.h"
 
 namespace triax::train {
 
 struct OptimizerConfig {
-  double beta1 = 0.9;
-  double beta2 = 0.95;
+  std::array<double, 2> betas = {0.9, 0.95};
   double epsilon = 1e-8;
   double weight_decay = 0.1;
   double clip_norm = 1;  // 0 for no clipping
 };
+
+inline void fields(FieldVisitor& visit, OptimizerConfig& c) {
+  visit("betas", c.betas, below_one());
+  visit("eps", c.epsilon, between(1e-30, 1));  // below fp32's range, 0 would be divided by 0
+  visit("weight_decay", c.weight_decay, at_least(0));
+  visit("clip_norm", c.clip_norm, at_least(0));
+}
 
 class Optimizer {
  public:

@@ -3,7 +3,7 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "train/config/run_keys.h"
+#include "train/config/run_fields.h"
 
 namespace triax::train {
 
@@ -26,8 +26,7 @@ const std::vector<std::string> cluster_keys = {
 // clang-format on
 
 double read_share(const Config& value) {
-  value.number(0, 1);
-  return above_zero(value);
+  return field_values::read_number(value, above_zero(1), Reading::whole);
 }
 
 double share_or(const Config& value, double usual) { return value ? read_share(value) : usual; }

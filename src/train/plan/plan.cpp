@@ -69,7 +69,7 @@ PlanSetup set_up_plan(const RunConfig& config, const corpus::Dataset* dataset,
                       const EvaluationHook* evaluation, const Cluster& cluster,
                       const runtime::DryRun& dry_run) {
   PlanSetup setup{cluster, dry_run, std::nullopt, {.batch_sizes = {config.train.global_batch}}};
-  if (dataset != nullptr || config.train.epochs == 0) {
+  if (dataset != nullptr || !config.train.epochs) {
     const int64_t epoch =
         dataset != nullptr ? epoch_tokens(*dataset, config.train.sequence_length) : 0;
     setup.schedule.emplace(config.train, config.lr, epoch, Progress());

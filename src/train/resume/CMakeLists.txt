@@ -1,1 +1,1 @@
-triax_module(resume USES log LINKS nlohmann_json::nlohmann_json)
+triax_module(resume USES log)

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "train/config/run_file.h"
-#include "train/resume/run_folder.h"
+#include "train/log/run_log.h"
 
 namespace triax::train {
 namespace {
@@ -31,7 +31,7 @@ Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::s
   const int64_t ranks =
       parallel["tensor"].integer(1) * parallel["pipeline"].integer(1) * parallel["data"].integer(1);
   Job job = open_job(file, {find_model, static_cast<int>(ranks)});
-  auto changes = changes_between(segment.state.recipe, recipe_of(job.config, *job.dataset));
+  auto changes = ResumeSettings(job.config, *job.dataset).changes_since(segment.state.settings);
   std::erase_if(changes, [](const Change& change) { return change.key == source_key; });
   if (!changes.empty()) {
     throw InputError("{}: {} is no longer what the step trained on", run.string(), changes[0].key);

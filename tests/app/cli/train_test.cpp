@@ -5,7 +5,9 @@
 #include "app/cli/project.h"
 #include "base/config.h"
 #include "base/machine.h"
-#include "train/config/run_keys.h"
+#include "train/config/resume_settings.h"
+#include "train/config/run_fields.h"
+#include "train/config/run_file.h"
 #include "train/loop/trial.h"
 
 namespace triax::testing {
@@ -90,6 +92,27 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
     };
     EXPECT_TRUE(has_key("a") || has_key("b") || has_key("c")) << key;
   }
+}
+
+TEST(Train, AKeyThatAStoredRunLacksCountsAsItsDefault) {
+  const Project project;
+  const auto settings = [&](const Words& overrides) {
+    const auto find = [](const std::string& name, const Path& base, bool) { return base / name; };
+    Words all = {"output=run", "precision=fp32"};
+    all.insert(all.end(), overrides.begin(), overrides.end());
+    const Job job = open_job(Config::load(project / "run.toml", all), {find});
+    return ResumeSettings(job.config, *job.dataset);
+  };
+  StoredSettings stored = settings({}).stored();
+  ASSERT_EQ(stored.erase("model.kv_heads") + stored.erase("optimizer.eps"), 2);
+  EXPECT_TRUE(settings({}).changes_since(stored).empty());
+
+  const auto changes = settings({"model.kv_heads=1", "optimizer.eps=0.5"}).changes_since(stored);
+  ASSERT_EQ(changes.size(), 2);
+  EXPECT_EQ(changes[0].before, stored.at("model.heads"));
+  EXPECT_TRUE(changes[0].alters_shape);
+  EXPECT_EQ(changes[1].describe(), "optimizer.eps: was 1e-08, is now 0.5");
+  EXPECT_FALSE(changes[1].alters_shape);
 }
 
 TEST(Train, OpenMpBindingDoesNotHideCores) {

@@ -7,8 +7,8 @@
 #include "app/cli/project.h"
 #include "base/text_tools.h"
 #include "corpus/curate/recipe.h"
+#include "train/config/run_fields.h"
 #include "train/config/run_file.h"
-#include "train/config/settings.h"
 
 namespace triax::testing {
 namespace {

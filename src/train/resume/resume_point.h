@@ -9,24 +9,24 @@
 
 namespace triax::train {
 
-struct StartOptions {
+struct ResumeRequest {
+  Path output;
+  ResumeSettings settings;
   bool allow_changes = false;
   std::optional<Path> resume_from;
   bool precision_is_auto = false;  // then it may change with the device
   double stall_seconds = model::default_stall_seconds;
 };
 
-struct Start {
+struct ResumePoint {
   std::optional<model::Checkpoint> checkpoint;
-  RunState state;  // with the job's recipe
+  RunState state;  // with the job's settings
   std::vector<Change> changes;
   std::vector<model::SetAside> damaged;
+  bool is_evaluated = false;  // whether the log has an evaluation of this checkpoint
 };
 
-// Collective. Throws InputError, listing them, if the recipe has changes that are not allowed.
-Start find_start(const Path& output, const Recipe& recipe, const StartOptions& options,
-                 runtime::Group& world);
-
-std::string describe(const Change& change);
+// Collective. Throws InputError, listing them, if the settings have changes that are not allowed.
+ResumePoint find_resume_point(const ResumeRequest& request, runtime::Group& world);
 
 }  // namespace triax::train

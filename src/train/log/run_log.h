@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
-#include <utility>
-#include <variant>
 #include <vector>
 
 #include "base/line_log.h"
@@ -28,20 +27,33 @@ std::vector<Segment> read_history(const Path& folder);
 // 0 if there is none.
 int64_t last_logged_step(const Path& folder);
 
-bool has_logged_a_save(const Path& folder);
-
-// Whether this step has been evaluated since it was last saved. An earlier evaluation was of steps
-// that the run then took again.
-bool has_logged_evaluation(const Path& folder, int64_t step);
-
-struct JsonText {
-  std::string text;
+enum class Event {
+  start,
+  resume,
+  damaged_checkpoint,
+  rollback,
+  skip,
+  validation,
+  evaluation,
+  save,
+  saved,
+  stop,
+  finish
 };
 
-// The fields of a JSON line, in order. A number that is not finite is written as null.
-using FieldValue = std::variant<int64_t, double, std::string, std::vector<std::string>,
-                                std::map<std::string, double>, JsonText>;
-using Fields = std::vector<std::pair<std::string, FieldValue>>;
+// Nothing for a name that events.jsonl does not use.
+std::optional<Event> event_named(std::string_view name);
+
+struct LoggedEvent {
+  Event kind;
+  int64_t step;
+};
+
+// Oldest first. Damaged lines are left out.
+std::vector<LoggedEvent> read_events(const Path& folder);
+
+// A JSON object whose members keep their order. A number that is not finite is written as null.
+using LogFields = nlohmann::ordered_json;
 
 class RunLog {
  public:
@@ -52,8 +64,8 @@ class RunLog {
   // metrics-undone.jsonl.
   void begin_segment(const RunState& state);
 
-  void add_metrics(int64_t step, const Fields& fields);
-  void add_event(const std::string& event, int64_t step, const Fields& fields = {});
+  void add_metrics(int64_t step, const LogFields& fields);
+  void add_event(Event event, int64_t step, const LogFields& fields);
 
   // So that no checkpoint is ever ahead of the logs.
   void sync();

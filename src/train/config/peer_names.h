@@ -1,10 +1,14 @@
-#include "train/config/run_keys.h"
+// What other trainers call our keys, so that the refusal of an unknown key can suggest ours.
+#pragma once
+
+#include <vector>
+
+#include "base/config.h"
 
 namespace triax::train {
-namespace {
 
 // Names from Megatron-LM, DeepSpeed, transformers and nanoGPT.
-const std::vector<KeyAlias> peer_names = {
+inline const std::vector<KeyAlias> peer_names = {
     {"num_layers", "model.layers"},
     {"num_hidden_layers", "model.layers"},
     {"n_layer", "model.layers"},
@@ -74,55 +78,5 @@ const std::vector<KeyAlias> peer_names = {
     {"dtype", "precision"},
     {"bf16", "precision"},
 };
-
-}  // namespace
-
-const std::vector<std::string>& run_file_keys() {
-  // clang-format off
-  static const std::vector<std::string> keys = {
-      "output", "seed", "device", "precision",
-      "model.family", "model.layers", "model.hidden", "model.heads", "model.mlp_hidden",
-      "model.vocab", "model.max_positions", "model.tie_embeddings", "model.norm_eps",
-      "model.dropout", "model.init_std", "model.from", "model.kv_heads", "model.rope_theta",
-      "model.rope_scaling.factor", "model.rope_scaling.original_positions",
-      "model.rope_scaling.low_frequency", "model.rope_scaling.high_frequency",
-      "data.tokenizer", "data.sources.name", "data.sources.paths", "data.sources.weight",
-      "data.document_mask",
-      "validation.fraction", "validation.sources.name", "validation.sources.paths",
-      "validation.sources.weight", "validation.every", "validation.tokens",
-      "evaluation.every", "evaluation.tasks", "evaluation.suite",
-      "train.steps", "train.tokens", "train.epochs", "train.sequence_length", "train.global_batch",
-      "train.micro_batch", "train.batch_ramp.start", "train.batch_ramp.step",
-      "train.batch_ramp.tokens", "train.stop_after", "train.time_limit", "train.max_skipped_steps",
-      "optimizer.lr", "optimizer.betas", "optimizer.eps", "optimizer.weight_decay",
-      "optimizer.clip_norm",
-      "lr_schedule.kind", "lr_schedule.warmup_steps", "lr_schedule.warmup_tokens",
-      "lr_schedule.decay_steps", "lr_schedule.decay_tokens", "lr_schedule.min_lr",
-      "lr_schedule.cooldown",
-      "parallel.tensor", "parallel.pipeline", "parallel.data", "parallel.pipeline_schedule",
-      "parallel.chunks", "parallel.stage_layers", "parallel.sequence_parallel", "parallel.zero",
-      "parallel.recompute", "parallel.overlap", "parallel.threads", "parallel.timeout",
-      "checkpoint.every", "checkpoint.keep", "checkpoint.keep_every", "checkpoint.background",
-      "spike_guard.factor", "spike_guard.window", "spike_guard.skip_steps",
-      "spike_guard.max_rollbacks",
-      "plan.stack",
-  };
-  // clang-format on
-  return keys;
-}
-
-void check_run_file_keys(const Config& file) { file.allow_only(run_file_keys(), peer_names); }
-
-double below_one(const Config& value) {
-  const double number = value.number(0);
-  if (number >= 1) value.refuse_value("must be below 1");
-  return number;
-}
-
-double above_zero(const Config& value) {
-  const double number = value.number(0);
-  if (number == 0) value.refuse_value("must be above 0");
-  return number;
-}
 
 }  // namespace triax::train

@@ -1,21 +1,20 @@
-#include "train/resume/run_folder.h"
+#include "train/log/run_log.h"
 
+#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <ctime>
 #include <nlohmann/json.hpp>
-#include <optional>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/progress.h"
 #include "model/checkpoint/folder.h"
+#include "train/config/run_fields.h"
 
 namespace triax::train {
 namespace {
-
-using JsonLine = nlohmann::ordered_json;
 
 constexpr const char* config_file = "config.toml";
 constexpr const char* metrics_file = "metrics.jsonl";
@@ -23,34 +22,34 @@ constexpr const char* undone_file = "metrics-undone.jsonl";
 constexpr const char* events_file = "events.jsonl";
 constexpr const char* history_file = "history.jsonl";
 
-template <typename Value>
-JsonLine json_of(const Value& value) {
-  return value;
+constexpr std::array event_names = {"start",      "resume", "damaged_checkpoint",
+                                    "rollback",   "skip",   "validation",
+                                    "evaluation", "save",   "saved",
+                                    "stop",       "finish"};
+
+std::string format_line(LogFields line, const LogFields& more) {
+  line.update(more);
+  return line.dump(-1, ' ', false, LogFields::error_handler_t::replace);
 }
 
-JsonLine json_of(const JsonText& value) { return JsonLine::parse(value.text); }
+// A line that is not JSON, such as the garbage that a power cut can leave, has no members.
+nlohmann::json parse_line(std::string_view line) {
+  return nlohmann::json::parse(line, nullptr, false);
+}
 
-std::string format_line(JsonLine line, const Fields& fields) {
-  for (const auto& field : fields) {
-    std::visit([&](const auto& value) { line[field.first] = json_of(value); }, field.second);
+std::optional<int64_t> step_of(const nlohmann::json& line) {
+  if (!line.contains("step") || !line["step"].is_number_integer()) return std::nullopt;
+  return line["step"].get<int64_t>();
+}
+
+// The last line of metrics.jsonl's `text` whose step is at most `most`.
+std::optional<std::string_view> last_metrics_line(std::string_view text, int64_t most) {
+  const std::vector<std::string_view> lines = finished_lines(text);
+  for (const std::string_view line : lines | std::views::reverse) {
+    const std::optional<int64_t> step = step_of(parse_line(line));
+    if (step && *step <= most) return line;
   }
-  return line.dump(-1, ' ', false, JsonLine::error_handler_t::replace);
-}
-
-std::string utc_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  char text[32];
-  return {text, std::strftime(text, sizeof text, "%FT%TZ", gmtime_r(&now, &parts))};
-}
-
-// Nothing for the garbage that a power cut can leave in a line's place.
-std::optional<int64_t> step_of(std::string_view metrics_line) {
-  constexpr std::string_view opening = R"({"step":)";
-  if (!metrics_line.starts_with(opening)) return std::nullopt;
-  int64_t step = 0;
-  std::from_chars(metrics_line.begin() + opening.size(), metrics_line.end(), step);
-  return step;
+  return std::nullopt;
 }
 
 bool file_starts_with(const Path& path, std::string_view opening) {
@@ -92,40 +91,40 @@ std::vector<Segment> read_history(const Path& folder) {
   for (const std::string_view line : finished_lines(file.bytes())) {
     ++number;
     if (line.find_first_not_of(" \r") == std::string_view::npos) continue;
-    const JsonLine record = JsonLine::parse(line, nullptr, false);
+    const nlohmann::json record = parse_line(line);
     const std::string place = fmt::format("{}:{}", path.string(), number);
     if (!record.contains("state") || !record.contains("config") || !record["config"].is_string()) {
       throw InputError("{}: the line is damaged; remove it to go on", place);
     }
-    segments.push_back({parse_state(record["state"].dump(), place), record["config"]});
+    segments.push_back({state_from_json(record["state"], place), record["config"]});
   }
   return segments;
 }
 
 int64_t last_logged_step(const Path& folder) {
   const MappedFile file(folder / metrics_file);
-  int64_t last = 0;
-  for (const std::string_view line : finished_lines(file.bytes()))
-    last = step_of(line).value_or(last);
-  return last;
+  const auto line = last_metrics_line(file.bytes(), std::numeric_limits<int64_t>::max());
+  return line ? *step_of(parse_line(*line)) : 0;
 }
 
-bool has_logged_a_save(const Path& folder) {
-  const Path events = folder / events_file;
-  return exists(events) &&
-         MappedFile(events).bytes().find(R"({"event":"saved")") != std::string_view::npos;
+std::optional<Event> event_named(std::string_view name) {
+  const auto* found = std::ranges::find(event_names, name);
+  if (found == event_names.end()) return std::nullopt;
+  return static_cast<Event>(found - event_names.begin());
 }
 
-bool has_logged_evaluation(const Path& folder, int64_t step) {
-  if (!exists(folder / events_file)) return false;
+std::vector<LoggedEvent> read_events(const Path& folder) {
+  std::vector<LoggedEvent> events;
+  if (!exists(folder / events_file)) return events;
   const MappedFile file(folder / events_file);
-  const std::string saving = fmt::format(R"({{"event":"save","step":{},)", step);
-  const std::string evaluating = fmt::format(R"({{"event":"evaluation","step":{},)", step);
-  bool logged = false;
-  for (const std::string_view line : finished_lines(file.bytes())) {
-    logged = line.starts_with(evaluating) || (logged && !line.starts_with(saving));
+  for (const std::string_view text : finished_lines(file.bytes())) {
+    const nlohmann::json line = parse_line(text);
+    const std::optional<int64_t> step = step_of(line);
+    if (!step || !line.contains("event") || !line["event"].is_string()) continue;
+    if (const auto kind = event_named(line["event"].get<std::string>()))
+      events.push_back({*kind, *step});
   }
-  return logged;
+  return events;
 }
 
 RunLog::RunLog(const Path& folder, std::string config, Path run_file)
@@ -137,8 +136,7 @@ RunLog::RunLog(const Path& folder, std::string config, Path run_file)
       history_(folder / history_file) {}
 
 void RunLog::begin_segment(const RunState& state) {
-  history_.append(
-      format_line({{"state", JsonLine::parse(format_state(state))}}, {{"config", config_}}));
+  history_.append(format_line({{"state", state_json(state)}}, {{"config", config_}}));
   history_.sync();
   if (may_replace_config()) write_file(folder_ / config_file, config_);
   undo_metrics_after(state.progress.step);
@@ -157,22 +155,22 @@ bool RunLog::may_replace_config() const {
 void RunLog::undo_metrics_after(int64_t step) {
   const MappedFile file(folder_ / metrics_file);
   const std::string_view all = file.bytes();
-  size_t kept = 0;
-  for (const std::string_view line : finished_lines(all)) {
-    if (step_of(line).value_or(step + 1) <= step) kept = line.end() + 1 - all.begin();
-  }
+  const auto last_kept = last_metrics_line(all, step);
+  const size_t kept = last_kept ? last_kept->end() + 1 - all.begin() : 0;
   if (kept == all.size()) return;
   note(fmt::format("steps after {} are taken again; their metrics move to {}", step, undone_file));
   LineLog(folder_ / undone_file).append(all.substr(kept, all.size() - kept - 1));
   metrics_.truncate(static_cast<int64_t>(kept));
 }
 
-void RunLog::add_metrics(int64_t step, const Fields& fields) {
+void RunLog::add_metrics(int64_t step, const LogFields& fields) {
   metrics_.append(format_line({{"step", step}}, fields));
 }
 
-void RunLog::add_event(const std::string& event, int64_t step, const Fields& fields) {
-  events_.append(format_line({{"event", event}, {"step", step}, {"time", utc_now()}}, fields));
+void RunLog::add_event(Event event, int64_t step, const LogFields& fields) {
+  const std::string time = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+  const char* name = event_names[static_cast<size_t>(event)];
+  events_.append(format_line({{"event", name}, {"step", step}, {"time", time}}, fields));
 }
 
 void RunLog::sync() {
