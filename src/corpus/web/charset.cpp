@@ -1,8 +1,7 @@
 #include "corpus/web/charset.h"
 
 #include <uchardet.h>
-#include <unicode/ucnv.h>
-#include <unicode/ucnv_cb.h>
+#include <unicode/unistr.h>
 
 #include <array>
 #include <memory>
@@ -19,42 +18,18 @@ constexpr size_t detection_sample_bytes = 16 << 10;
 
 bool is_high_byte(char byte) { return (byte & 0x80) != 0; }
 
-// ICU's own substitute is a control character in some encodings.
-void write_replacement(const void*, UConverterToUnicodeArgs* arguments, const char*, int32_t,
-                       UConverterCallbackReason reason, UErrorCode* status) {
-  if (reason > UCNV_IRREGULAR) return;
-  *status = U_ZERO_ERROR;
-  ucnv_cbToUWriteUChars(arguments, u"\ufffd", 1, 0, status);
-}
-
 std::string repaired_utf8(std::string_view bytes) {
   return find_invalid_utf8(bytes) ? Utf8Stream().push(bytes) : std::string(bytes);
 }
 
 std::string convert_from(std::string_view encoding, std::string_view bytes) {
-  UErrorCode status = U_ZERO_ERROR;
-  const icu::LocalUConverterPointer from(ucnv_open(std::string(encoding).c_str(), &status));
-  const icu::LocalUConverterPointer to(ucnv_open("UTF-8", &status));
-  ucnv_setToUCallBack(from.getAlias(), write_replacement, nullptr, nullptr, nullptr, &status);
-  if (U_FAILURE(status)) return repaired_utf8(bytes);  // an ICU built without this encoding
-
-  std::string text;
-  text.reserve(bytes.size());
-  std::array<UChar, 1024> pivot;
-  UChar* pivot_read = pivot.data();
-  UChar* pivot_written = pivot.data();
-  const char* source = bytes.data();
-  do {
-    std::array<char, 8192> block;
-    char* target = block.data();
-    status = U_ZERO_ERROR;
-    // Never flushed, so that a cut character stays behind in the converter.
-    ucnv_convertEx(to.getAlias(), from.getAlias(), &target, block.data() + block.size(), &source,
-                   bytes.data() + bytes.size(), pivot.data(), &pivot_read, &pivot_written,
-                   pivot.data() + pivot.size(), /*reset=*/false, /*flush=*/false, &status);
-    text.append(block.data(), target);
-  } while (status == U_BUFFER_OVERFLOW_ERROR);
-  return text;
+  icu::UnicodeString text(bytes.data(), static_cast<int32_t>(bytes.size()),
+                          std::string(encoding).c_str());
+  text.findAndReplace(u'\x1a',
+                      u'\ufffd');  // some converters mark an invalid byte with this control
+  if (text.endsWith(u'\ufffd')) text.truncate(text.length() - 1);  // the page was cut there
+  std::string utf8;
+  return text.toUTF8String(utf8);
 }
 
 // Text in other encodings forms valid sequences by chance, but far fewer than invalid ones.

@@ -104,6 +104,25 @@ TEST(Charset, LabelsMeanWhatBrowsersTakeThemFor) {
   EXPECT_EQ(to_utf8("\x1b$BF|K\\\x1b(B", "iso-2022-jp", true), "日本");
 }
 
+TEST(Charset, AliasesNameTheirEncodingAndOtherEncodingsAreIgnored) {
+  const std::pair<const char*, const char*> labels[] = {{"x-cp1250", "windows-1250"},
+                                                        {"Win1251", "windows-1251"},
+                                                        {"l1", "windows-1252"},
+                                                        {"ANSI_X3.4-1968", "windows-1252"},
+                                                        {"latin5", "windows-1254"},
+                                                        {"x-gbk", "GB18030"},
+                                                        {"chinese", "GB18030"},
+                                                        {"ks_c_5601-1987", "windows-949"},
+                                                        {"csBig5", "Big5-HKSCS"},
+                                                        {"ucs-2", "UTF-16LE"},
+                                                        {"UTF8", "UTF-8"},
+                                                        {"utf-7", ""},
+                                                        {"cp037", ""},
+                                                        {"", ""}};
+  for (const auto& [label, encoding] : labels)
+    EXPECT_EQ(encoding_of_label(label), encoding) << label;
+}
+
 TEST(Charset, ACutCharacterIsDropped) {
   EXPECT_EQ(to_utf8("日本\xe8\xaa", "", true), "日本");
   EXPECT_EQ(to_utf8("é\xc3", "latin1", true), "é");
