@@ -1,1 +1,1 @@
-triax_module(report USES base LINKS nlohmann_json::nlohmann_json)
+triax_module(report USES log)

@@ -1,7 +1,7 @@
 #include "app/report/run_log.h"
 
 #include "app/report/sections.h"
-#include "base/line_log.h"
+#include "train/log/run_log.h"
 
 namespace triax::app::report {
 namespace {
@@ -27,25 +27,26 @@ void go_back(int64_t step, LoggedRun& run) {
 }
 
 void add_event(const Json& line, LoggedRun& run) {
-  const std::string event = line.at("event");
+  using train::Event;
+  const std::optional<Event> event = train::event_named(line.at("event").get<std::string>());
   const int64_t step = line.at("step");
-  if (event == "start" || event == "resume") {
+  if (event == Event::start || event == Event::resume) {
     go_back(step, run);
-    if (event == "resume") run.restarts.push_back(step);
+    if (event == Event::resume) run.restarts.push_back(step);
     run.is_finished = false;
-  } else if (event == "rollback") {
+  } else if (event == Event::rollback) {
     go_back(line.at("to_step"), run);
     run.rollbacks.push_back(step);
-  } else if (event == "skip") {
+  } else if (event == Event::skip) {
     run.skips.push_back(step);
-  } else if (event == "finish") {
+  } else if (event == Event::finish) {
     run.is_finished = true;
-  } else if (event == "validation") {
+  } else if (event == Event::validation) {
     run.validation[step] = number_or_nan(line.at("loss"));
     for (const auto& [name, loss] : line.at("sources").items()) {
       run.validation_by_set[name][step] = number_or_nan(loss);
     }
-  } else if (event == "evaluation") {
+  } else if (event == Event::evaluation) {
     for (const Json& result : line.at("results")) {
       for (const std::string& metric : metrics_of(result)) {
         run.evaluation[task_label(result) + ": " + metric][step] = number_or_nan(result[metric]);

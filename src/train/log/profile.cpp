@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -120,8 +121,7 @@ void Profile::time(const runtime::Cost& cost, const std::function<void()>& work)
   recording_ = true;
 
   auto& [name, total] = *totals_.try_emplace(std::string(cost.name)).first;
-  total = {total.calls + 1, total.seconds + seconds, total.flops + cost.flops,
-           total.bytes + cost.bytes};
+  total.add({1, seconds, cost.flops, cost.bytes});
   if (spans_.size() < span_limit_) spans_.push_back({&name, start, seconds});
 }
 
@@ -153,45 +153,49 @@ std::string Profile::format_table(const Totals& totals, double step_seconds, dou
   return table;
 }
 
-ProfileReport Profile::report(runtime::Group& world) const {
-  using nlohmann::json;
-  const int rank = world.rank();
-  std::string events = json({{"ph", "M"},
-                             {"pid", 0},
-                             {"tid", rank},
-                             {"name", "thread_name"},
-                             {"args", {{"name", fmt::format("rank {}", rank)}}}})
-                           .dump();
+// A rank's track in Chrome's trace format. Times are in microseconds.
+nlohmann::ordered_json Profile::trace_events(int rank) const {
+  auto events = nlohmann::ordered_json::array();
+  const std::string name = fmt::format("rank {}", rank);
+  events.push_back({{"ph", "M"},
+                    {"pid", 0},
+                    {"tid", rank},
+                    {"name", "thread_name"},
+                    {"args", {{"name", name}}}});
+  const auto microseconds = [](double seconds) { return std::round(1e9 * seconds) / 1e3; };
   for (const Span& span : spans_) {
-    events += fmt::format(
-        ",\n"
-        R"({{"ph":"X","pid":0,"tid":{},"name":"{}","ts":{:.3f},"dur":{:.3f}}})",
-        rank, *span.name, 1e6 * span.start, 1e6 * span.seconds);
+    events.push_back({{"ph", "X"},
+                      {"pid", 0},
+                      {"tid", rank},
+                      {"name", *span.name},
+                      {"ts", microseconds(span.start)},
+                      {"dur", microseconds(span.seconds)}});
   }
-  json own = {{"seconds", step_seconds_}, {"totals", json::object()}};
+  return events;
+}
+
+ProfileReport Profile::report(runtime::Group& world) const {
+  using Json = nlohmann::ordered_json;
+  Json own = {{"seconds", step_seconds_}, {"events", trace_events(world.rank())}};
   for (const auto& [name, total] : totals_) {
     own["totals"][name] = {total.calls, total.seconds, total.flops, total.bytes};
   }
-  const std::vector<std::string> all_events = world.gather_bytes(events);
-  const std::vector<std::string> all_totals = world.gather_bytes(own.dump());
-  if (rank != 0) return {};
+  const std::vector<std::string> all = world.gather_bytes(own.dump());
+  if (world.rank() != 0) return {};
 
   Totals sums;
   double step_seconds = 0;
-  for (const std::string& text : all_totals) {
-    const json other = json::parse(text);
+  Json trace;
+  for (const std::string& text : all) {
+    Json other = Json::parse(text);
     step_seconds += other["seconds"].get<double>();
-    for (const auto& entry : other["totals"].items()) {
-      const auto values = entry.value().get<std::vector<double>>();
-      Total& sum = sums[entry.key()];
-      sum = {sum.calls + static_cast<int64_t>(values[0]), sum.seconds + values[1],
-             sum.flops + values[2], sum.bytes + values[3]};
+    for (const auto& [name, values] : other["totals"].items()) {
+      sums[name].add({values[0], values[1], values[2], values[3]});
     }
+    for (Json& event : other["events"]) trace["traceEvents"].push_back(std::move(event));
   }
-  std::string trace;
-  for (const std::string& track : all_events) trace += (trace.empty() ? "" : ",\n") + track;
   return {format_table(sums, step_seconds, static_cast<double>(steps_ * world.size())),
-          "{\"traceEvents\":[\n" + trace + "\n]}\n"};
+          trace.dump() + "\n"};
 }
 
 }  // namespace triax::train

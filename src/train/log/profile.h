@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,11 @@ class Profile {
     double seconds = 0;
     double flops = 0;
     double bytes = 0;
+
+    void add(const Total& other) {
+      *this = {calls + other.calls, seconds + other.seconds, flops + other.flops,
+               bytes + other.bytes};
+    }
   };
   struct Span {
     const std::string* name;  // a key of totals_
@@ -49,6 +55,7 @@ class Profile {
   };
   using Totals = std::map<std::string, Total, std::less<>>;
 
+  nlohmann::ordered_json trace_events(int rank) const;
   static std::string format_table(const Totals& totals, double step_seconds, double rank_steps);
 
   Stopwatch clock_;

@@ -13,25 +13,26 @@ namespace triax::train {
 namespace {
 
 // In a micro-batch of fewer tokens, products lose speed.
-constexpr int64_t scant_tokens = 256;
+constexpr int64_t least_efficient_tokens = 256;
 
-struct Census {
+struct MemoryUsage {
   MemoryNeed fullest;  // of any rank
   runtime::MemoryBudget tightest;
 };
 
-Census take_census(const MemoryNeed& own, const runtime::MemoryPool& pool, runtime::Group& world) {
+MemoryUsage gather_usage(const MemoryNeed& own, const runtime::MemoryPool& pool,
+                         runtime::Group& world) {
   const std::vector<int64_t> report = {own.reserved, own.weights, own.gradients, own.optimizer,
                                        own.staging};
   const std::vector<double> reports =
       runtime::concatenate_over(world, {report.begin(), report.end()});
-  Census census{.tightest = runtime::tightest_budget(world, pool, own.reserved)};
+  MemoryUsage usage{.tightest = runtime::tightest_budget(world, pool, own.reserved)};
   for (size_t first = 0; first < reports.size(); first += report.size()) {
     const auto field = [&](size_t i) { return static_cast<int64_t>(reports[first + i]); };
     const MemoryNeed need{field(0), field(1), field(2), field(3), field(4)};
-    if (need.reserved > census.fullest.reserved) census.fullest = need;
+    if (need.reserved > usage.fullest.reserved) usage.fullest = need;
   }
-  return census;
+  return usage;
 }
 
 bool staging_fits(const MemoryNeed& own, const runtime::Pools& pools, runtime::Group& world) {
@@ -39,13 +40,13 @@ bool staging_fits(const MemoryNeed& own, const runtime::Pools& pools, runtime::G
   return runtime::tightest_budget(world, pools.host, block + own.staging).suffices();
 }
 
-[[noreturn]] void refuse_to_start(const RunConfig& config, const Census& census) {
-  const MemoryNeed& rank = census.fullest;
+[[noreturn]] void refuse_to_start(const RunConfig& config, const MemoryUsage& usage) {
+  const MemoryNeed& rank = usage.fullest;
   throw InputError(
       "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
       "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
       "activations. Try {}",
-      format_bytes(census.tightest.need), census.tightest.name, format_bytes(census.tightest.free),
+      format_bytes(usage.tightest.need), usage.tightest.name, format_bytes(usage.tightest.free),
       config.train.micro_batch, format_bytes(rank.weights), format_bytes(rank.gradients),
       format_bytes(rank.optimizer), format_bytes(rank.activations()),
       format_list(memory_remedies(config, rank), "or"));
@@ -68,7 +69,7 @@ std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload
   const TrainConfig& train = config.train;
   if (train.micro_batch > 0) return {train.micro_batch};
   const runtime::Layout& layout = config.parallel.layout;
-  const int64_t share = ceil_div(train.global_batch, layout.data);
+  const int64_t local = ceil_div(train.global_batch, layout.data);
   int64_t most = tuning.ample_tokens / train.sequence_length;
   if (workload.sequences_per_ramp_step > 0) {
     // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
@@ -76,12 +77,13 @@ std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload
     most = std::min(most, ceil_div(std::max(train.batch_ramp->start, affordable), layout.data));
   }
   if (layout.pipeline > 1) {  // several micro-batches a stage keep the bubble small
-    const int64_t least = std::min(scant_tokens / train.sequence_length, share / layout.pipeline);
-    most = std::min(most, std::max(share / (4 * layout.pipeline), least));
+    const int64_t least =
+        std::min(least_efficient_tokens / train.sequence_length, local / layout.pipeline);
+    most = std::min(most, std::max(local / (4 * layout.pipeline), least));
   }
   std::vector<int64_t> choices;
   for (most = std::max<int64_t>(most, 1); most > 0; most = choices.back() / 2) {
-    choices.push_back(ceil_div(share, ceil_div(share, most)));
+    choices.push_back(ceil_div(local, ceil_div(local, most)));
   }
   return choices;
 }
@@ -108,9 +110,9 @@ std::vector<std::string> memory_remedies(const RunConfig& config, const MemoryNe
   return advice;
 }
 
-MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& place,
+MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& coordinate,
                         const Workload& workload, const runtime::DryRun& dry_run) {
-  runtime::DryRank rank(dry_run, config.parallel.layout, place);
+  runtime::DryRank rank(dry_run, config.parallel.layout, coordinate);
   Worker worker(config, rank.mesh, dry_run.device, *rank.stream, runtime::Arena::unbounded);
 
   // Where buffers land depends on the number of micro-batches, so each number is run.
@@ -139,22 +141,22 @@ Reservation plan_memory(const RunConfig& config, const Workload& workload, runti
                         const runtime::DryRun& dry_run, const runtime::Pools& pools) {
   RunConfig trial = config;
   MemoryNeed own;
-  Census census;
+  MemoryUsage usage;
   const auto fits = [&](const Workload& work) {
     runtime::together(mesh.world,
                       [&] { own = measure_rank(trial, mesh.coordinate, work, dry_run); });
-    census = take_census(own, pools.device, mesh.world);
-    return census.tightest.suffices();
+    usage = gather_usage(own, pools.device, mesh.world);
+    return usage.tightest.suffices();
   };
   for (const int64_t size : micro_batch_choices(config, workload, dry_run.device.tuning())) {
     trial.train.micro_batch = size;
     // One micro-batch is quick to trace, and already rules out a model that is far too large.
     if (fits({.batch_sizes = {1}}) && fits(workload)) {
       const bool background = config.save.background && workload.saves_midway;
-      return {size, background && staging_fits(own, pools, mesh.world), own, census.fullest};
+      return {size, background && staging_fits(own, pools, mesh.world), own, usage.fullest};
     }
   }
-  refuse_to_start(trial, census);
+  refuse_to_start(trial, usage);
 }
 
 }  // namespace triax::train

@@ -24,7 +24,7 @@ struct Workload {
 // Without validation and evaluation.
 Workload workload_of(const RunConfig& config, const TrainingSchedule& schedule, Progress from);
 
-// Sizes to try, best first. Each splits a data rank's share with little padding.
+// Sizes to try, best first. Each splits a data rank's sequences with little padding.
 std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
                                          runtime::DeviceTuning tuning);
 
@@ -40,7 +40,7 @@ struct MemoryNeed {
 };
 
 // `config` has its precision and micro-batch.
-MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& place,
+MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& coordinate,
                         const Workload& workload, const runtime::DryRun& dry_run);
 
 // Settings that would make a rank need less.
