@@ -1,13 +1,11 @@
 #include "app/cli/model_launch.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "app/cli/named_model.h"
 #include "base/error.h"
-#include "model/engine/precision.h"
-#include "model/infer/loaded_model.h"
+#include "model/infer/rank_model.h"
 #include "model/load/open_model.h"
 #include "runtime/launch/launch.h"
 
@@ -24,11 +22,15 @@ runtime::DeviceChoice device_of_flags(const ModelFlags& flags) {
   return static_cast<runtime::DeviceChoice>(found - runtime::device_names.begin());
 }
 
-void check_model_flags(const ModelFlags& flags) {
-  const std::string precision = flags.precision.value_or("auto");
-  if (precision != "fp32" && precision != "bf16" && precision != "auto") {
-    throw InputError("--precision must be fp32, bf16 or auto");
-  }
+model::Precision precision_of_flags(const ModelFlags& flags) {
+  if (!flags.precision) return model::Precision::by_device;
+  if (flags.precision == "fp32") return model::Precision::fp32;
+  if (flags.precision == "bf16") return model::Precision::bf16;
+  if (flags.precision == "auto") return model::Precision::fastest;
+  throw InputError("--precision must be fp32, bf16 or auto");
+}
+
+runtime::Layout layout_of_flags(const ModelFlags& flags, std::optional<int> processes) {
   for (const auto& [name, degree] : {std::pair("--tensor", flags.tensor),
                                      {"--pipeline", flags.pipeline},
                                      {"--data-parallel", flags.data.value_or(1)}}) {
@@ -36,9 +38,6 @@ void check_model_flags(const ModelFlags& flags) {
       throw InputError("{} must be at least 1, and at most {}", name, most_model_ranks);
     }
   }
-}
-
-runtime::Layout layout_of_flags(const ModelFlags& flags, std::optional<int> processes) {
   const int64_t replica = flags.tensor * flags.pipeline;
   const int64_t data = flags.data.value_or(std::max<int64_t>(1, processes.value_or(1) / replica));
   if (processes ? *processes != replica * data : replica * data > most_thread_ranks) {
@@ -57,12 +56,6 @@ void check_model_splits(const model::ModelConfig& model, const runtime::Layout& 
   if (layout.pipeline > model.layers) {
     throw InputError("--pipeline must be from 1 to the model's {} layers", model.layers);
   }
-}
-
-DType precision_of_flags(const ModelFlags& flags, const runtime::RankResources& rank) {
-  if (!flags.precision) return rank.device.own_memory() ? DType::bf16 : DType::fp32;
-  if (flags.precision == "auto") return model::agree_on_precision(rank.world, rank.device);
-  return flags.precision == "bf16" ? DType::bf16 : DType::fp32;
 }
 
 }  // namespace
@@ -87,9 +80,10 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
 int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
   std::optional<model::StoredModel> stored;
   runtime::Layout layout;
+  model::Precision precision{};
   const auto prepare = [&](std::optional<int> processes) {
     const runtime::DeviceChoice device = device_of_flags(flags);
-    check_model_flags(flags);
+    precision = precision_of_flags(flags);
     layout = layout_of_flags(flags, processes);
     if (command.read_inputs) command.read_inputs();
     stored = model::open_model(find_whole_model(flags.model));
@@ -98,11 +92,8 @@ int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
     return runtime::ResourceRequest{layout.ranks(), device};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
-    runtime::Mesh mesh(rank.world, layout);
-    const std::unique_ptr<runtime::Stream> stream = rank.device.open_stream(rank.cores);
-    model::LoadedModel model(
-        {*stored, precision_of_flags(flags, rank), mesh, rank.device, *stream, rank.dry_run});
-    command.run_rank(model, rank.world);
+    model::RankModel loaded(*stored, layout, precision, rank);
+    command.run_rank(loaded.model(), rank.world);
   };
   return runtime::launch_ranks({model_timeout_seconds, prepare, run_rank});
 }

@@ -1,6 +1,7 @@
 // triax plan: a run's memory and time before it is paid for, and the best layouts for it.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "app/cli/command.h"
@@ -13,10 +14,7 @@
 #include "base/progress.h"
 #include "corpus/tokens/token_paths.h"
 #include "model/engine/precision.h"
-#include "runtime/backends/trace/trace.h"
 #include "runtime/launch/launch.h"
-#include "runtime/transports/mpi/mpi.h"
-#include "runtime/transports/trace/trace.h"
 #include "train/plan/measure.h"
 #include "train/plan/plan_output.h"
 
@@ -83,19 +81,21 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
   return text;
 }
 
-void suit_to_run(const Config& file, train::RunConfig& config, train::Cluster& cluster) {
+void reconcile_with_cluster(const Config& file, train::RunConfig& config, train::Cluster& cluster) {
   if (!config.precision) {
-    config.precision = cluster.peak_flops.contains(DType::bf16) ? DType::bf16 : DType::fp32;
+    config.precision = cluster.bf16_tflops > 0 ? DType::bf16 : DType::fp32;
   }
-  if (!cluster.peak_flops.contains(*config.precision)) {
+  if (cluster.peak_flops(*config.precision) == 0) {
     file["precision"].refuse_value(
         fmt::format("needs devices.{}_tflops, which the cluster {} lacks",
                     name_of(*config.precision), cluster.name));
   }
   if (!file["plan"]["stack"]) return;
   const std::string stack = file["plan"]["stack"].text();
-  if (cluster.stacks.contains(stack)) {
-    cluster.slowdown = cluster.stacks[stack];
+  const auto found = std::ranges::find(cluster.stacks.rbegin(), cluster.stacks.rend(), stack,
+                                       &train::Cluster::Stack::name);
+  if (found != cluster.stacks.rend()) {
+    cluster.slowdown = found->slowdown;
   } else {
     note(fmt::format("note: {} has no figure for plan.stack = {}, so none is applied", cluster.name,
                      toml_string(stack)));
@@ -138,8 +138,9 @@ void publish(const PlanFlags& flags, const train::PlanReport& report,
 }
 
 int run_plan(const PlanFlags& flags) {
-  if (runtime::started_by_launcher())
+  if (runtime::ranks_are_processes()) {
     throw InputError("triax plan needs one process; run it without mpirun or srun");
+  }
   if (flags.devices && (*flags.devices < 1 || *flags.devices > 1 << 20)) {
     throw InputError("--devices is {}; use 1 to {}", *flags.devices, 1 << 20);
   }
@@ -147,8 +148,9 @@ int run_plan(const PlanFlags& flags) {
   const Config file = Config::load(expand_home(flags.run_file), flags.overrides_of(false));
   train::RunConfig config = train::read_outline(file, find_model_folder);
   const std::optional<train::Job> job = open_data_if_present(file, config);
-  if (config.evaluation && !job)
+  if (config.evaluation && !job) {
     note("note: without the data, the evaluation's memory is not counted");
+  }
   const auto devices = static_cast<int>(flags.devices.value_or(config.parallel.layout.ranks()));
   if (!flags.search) use_devices(devices, config.parallel.layout);
 
@@ -156,18 +158,17 @@ int run_plan(const PlanFlags& flags) {
       flags.cluster ? train::cluster_text(*flags.cluster) : measure_this_machine(config, devices);
   train::Cluster cluster = train::read_cluster(
       Config::parse(text, flags.cluster.value_or("this machine"), flags.overrides_of(true)));
-  suit_to_run(file, config, cluster);
+  reconcile_with_cluster(file, config, cluster);
 
-  runtime::TraceDevice trace(cluster.tuning());
-  const runtime::DryRun dry_run{
-      trace, [](int rank, int size) { return runtime::make_trace_group(rank, size); }};
-  const train::PlanSetup setup =
-      train::set_up_plan(config, job ? job->dataset.get() : nullptr,
-                         job ? job->evaluation.get() : nullptr, cluster, dry_run);
-  const train::SearchResult result =
-      flags.search ? train::search_layouts(config, devices, setup)
-                   : train::SearchResult{.best = train::make_plan(config, setup)};
-  publish(flags, {result.best, cluster, result.layouts}, text);
+  runtime::with_dry_run(cluster.tuning(), [&](const runtime::DryRun& dry_run) {
+    const train::PlanSetup setup =
+        train::set_up_plan(config, job ? job->dataset.get() : nullptr,
+                           job ? job->evaluation.get() : nullptr, cluster, dry_run);
+    const train::SearchResult result =
+        flags.search ? train::search_layouts(config, devices, setup)
+                     : train::SearchResult{.best = train::make_plan(config, setup)};
+    publish(flags, {result.best, cluster, result.layouts}, text);
+  });
   return 0;
 }
 

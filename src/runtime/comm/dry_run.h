@@ -13,11 +13,11 @@ struct DryRun {
   GroupMaker make_group;
 };
 
-// What a rank at `place` runs on in a dry run.
+// What a rank at `coordinate` runs on in a dry run.
 struct DryRank {
-  DryRank(const DryRun& dry_run, const Layout& layout, const MeshCoordinate& place)
+  DryRank(const DryRun& dry_run, const Layout& layout, const MeshCoordinate& coordinate)
       : world(dry_run.make_group(0, 1)),
-        mesh(*world, layout, place, dry_run.make_group),
+        mesh(*world, layout, coordinate, dry_run.make_group),
         stream(dry_run.device.open_stream(1)) {}
 
   std::unique_ptr<Group> world;

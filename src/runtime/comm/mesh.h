@@ -76,7 +76,7 @@ class Mesh {
   // The ranks whose coordinates differ from this rank's only along `axes`. The group of each single
   // axis exists from the start. For any other set, the first call is collective over the world.
   Group& group(AxisSet axes) const { return *owner_of(axes); }
-  // The same, for a caller that puts a wrapper in its place.
+  // The same, for a caller that replaces it with a wrapper.
   std::unique_ptr<Group>& owner_of(AxisSet axes) const;
 
   Group& world;

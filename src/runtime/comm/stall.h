@@ -10,7 +10,7 @@ namespace triax::runtime {
 struct Activity {
   std::string operation;     // "an all-reduce of the data group"; empty before the first
   std::vector<int> awaited;  // whom it waits for now; empty when it is not waiting
-  bool answered = true;      // false if the record could not be had
+  bool answered = true;      // false if the record could not be fetched
 };
 
 // The error for `rank`, whose wait has lasted `seconds`. It follows the waits from rank to rank and

@@ -7,9 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "runtime/comm/group.h"
 
 namespace triax::runtime {
+
+// What a rank throws when the job stops because of another rank's error.
+class Stopped : public Error {
+ public:
+  Stopped() : Error("another rank has failed") {}
+};
 
 const char* name_of(Collective::Kind kind);
 

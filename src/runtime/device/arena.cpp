@@ -28,8 +28,7 @@ Buffer Arena::take(DType dtype, int64_t rows, int64_t cols) {
   Tensor view = Tensor::dense(nullptr, dtype, rows, cols);
   const int64_t length = piece_length(view);
 
-  // The tightest gap. The capacity plays no part in the choice, or a dry run would choose
-  // otherwise.
+  // Best fit. It ignores the capacity, so that an unbounded dry run makes the same choices.
   auto best = std::prev(gaps_.end());
   for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
     if (gap->second >= length && gap->second < best->second) best = gap;

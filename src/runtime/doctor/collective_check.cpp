@@ -11,7 +11,7 @@ namespace triax::runtime {
 namespace {
 
 // Small whole numbers, whose sums are exact in any order.
-float made_up(int rank, int64_t index) {
+float test_value(int rank, int64_t index) {
   return static_cast<float>(index % 251 + 3 * (rank % 997));
 }
 
@@ -40,8 +40,10 @@ class CollectiveBench {
     const int next = (group_.rank() + 1) % ranks;
     const int previous = (group_.rank() + ranks - 1) % ranks;
     float offsets = 0;
-    for (int rank = 0; rank < ranks; ++rank) offsets += made_up(rank, 0);
-    const auto sum = [=](int64_t i) { return made_up(0, i) * static_cast<float>(ranks) + offsets; };
+    for (int rank = 0; rank < ranks; ++rank) offsets += test_value(rank, 0);
+    const auto sum = [=](int64_t i) {
+      return test_value(0, i) * static_cast<float>(ranks) + offsets;
+    };
     const auto collective = [this](Collective::Kind kind) {
       return [this, kind] { group_.run({kind, {own_}}, *stream_); };
     };
@@ -55,9 +57,9 @@ class CollectiveBench {
             {"reduce-scatter", collective(reduce_scatter), own_,
              even_part(count_, ranks, group_.rank()), sum},
             {"all-gather", collective(all_gather), own_, all,
-             [=](int64_t i) { return made_up(static_cast<int>(i / part), i); }},
+             [=](int64_t i) { return test_value(static_cast<int>(i / part), i); }},
             {"send round a ring", ring, received_, all,
-             [=](int64_t i) { return made_up(previous, i); }}};
+             [=](int64_t i) { return test_value(previous, i); }}};
   }
 
   CollectiveTiming measure(const Pattern& pattern, int calls) {
@@ -76,7 +78,7 @@ class CollectiveBench {
  private:
   bool gives_right_values(const Pattern& pattern) {
     std::vector<float> values(count_);
-    for (int64_t i = 0; i < count_; ++i) values[i] = made_up(group_.rank(), i);
+    for (int64_t i = 0; i < count_; ++i) values[i] = test_value(group_.rank(), i);
     stream_->upload(values.data(), own_);
     pattern.call();
     stream_->download(pattern.result, values.data());
@@ -102,8 +104,9 @@ std::vector<CollectiveTiming> check_collectives(Group& group, Device& device,
   if (group.size() == 1) return timings;
   for (const int64_t bytes : sizes) {
     CollectiveBench bench(group, device, bytes);
-    for (const Pattern& pattern : bench.patterns())
+    for (const Pattern& pattern : bench.patterns()) {
       timings.push_back(bench.measure(pattern, calls));
+    }
   }
   return timings;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/plugin.h"
 #include "runtime/comm/group.h"
 #include "runtime/doctor/collective_check.h"
 #include "runtime/doctor/operation_check.h"
@@ -57,5 +58,10 @@ struct Findings {
   std::string json() const;
   std::string text() const;
 };
+
+template <typename Interface>
+Findings::Library describe_library(const char* name, const Loaded<Interface>& loaded) {
+  return {name, loaded.plugin != nullptr ? loaded.plugin->version() : "", loaded.fault};
+}
 
 }  // namespace triax::runtime

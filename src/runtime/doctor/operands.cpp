@@ -6,20 +6,6 @@
 
 namespace triax::runtime {
 
-float value_at(const Tensor& tensor, int64_t row, int64_t col) {
-  if (tensor.dtype == DType::int32) return static_cast<float>(tensor.row<int32_t>(row)[col]);
-  if (tensor.dtype == DType::bf16) return to_float(tensor.row<Bf16>(row)[col]);
-  return tensor.row<float>(row)[col];
-}
-
-void set_value(const Tensor& tensor, int64_t row, int64_t col, float value) {
-  if (tensor.dtype == DType::bf16) {
-    tensor.row<Bf16>(row)[col] = to_bf16(value);
-  } else {
-    tensor.row<float>(row)[col] = value;
-  }
-}
-
 bool Operands::Entry::has_untouched_margins() const {
   const auto is_blank = [](const std::byte* from, const std::byte* to) {
     return std::all_of(from, to, [](std::byte byte) { return byte == std::byte{0xff}; });

@@ -4,12 +4,9 @@
 #include <deque>
 #include <vector>
 
-#include "base/tensor.h"
+#include "runtime/backends/reference/reference.h"
 
 namespace triax::runtime {
-
-float value_at(const Tensor& tensor, int64_t row, int64_t col);
-void set_value(const Tensor& tensor, int64_t row, int64_t col, float value);
 
 struct Placement {
   int64_t gap = 0;    // elements between rows

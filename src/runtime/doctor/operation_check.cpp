@@ -16,9 +16,9 @@ constexpr Tolerance usual_tolerance{1e-4, 1e-4};
 // bf16 attention rounds its weights, and its gradient starts from a rounded output.
 constexpr Tolerance attention_tolerance{1e-3, 0x1p-6};
 
-class Examination {
+class OperationChecker {
  public:
-  Examination(Device& device, DType dtype, Placement placement, CheckOutcome& outcome)
+  OperationChecker(Device& device, DType dtype, Placement placement, CheckOutcome& outcome)
       : device_(device),
         stream_(device.open_stream(2)),
         dtype_(dtype),
@@ -166,11 +166,11 @@ class Examination {
 CheckOutcome check_operations(Device& device, Depth depth) {
   CheckOutcome outcome;
   for (const DType dtype : {DType::fp32, DType::bf16}) {
-    Examination aligned(device, dtype, {}, outcome);
+    OperationChecker aligned(device, dtype, {}, outcome);
     aligned.check_all({64, 128}, 64);
     if (depth == Depth::brief) continue;
     aligned.check_all({160, 1024}, 128);
-    Examination(device, dtype, {.gap = 5, .shift = 3}, outcome).check_all({131, 2307}, 24);
+    OperationChecker(device, dtype, {.gap = 5, .shift = 3}, outcome).check_all({131, 2307}, 24);
   }
   return outcome;
 }

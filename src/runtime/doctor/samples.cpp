@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "runtime/backends/reference/reference.h"
-
 namespace triax::runtime {
 
 void run_on_reference(const Operation& operation) {
@@ -121,8 +119,9 @@ AdamW make_adamw(Operands& make, int64_t count) {
            .lr = 0.05,
            .weight_decay = 0.1,
            .step = 3};
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     set_value(op.moment2, 0, i, std::abs(value_at(op.moment2, 0, i)));
+  }
   if (make.dtype() == DType::bf16) op.rounded = make.blank(1, count);
   return op;
 }

@@ -31,11 +31,11 @@ struct AttentionSizes {
   int64_t head_size;
 };
 
-// Without its output.
+// The caller adds the output.
 Matmul make_product(Operands& make, ProductSize size, bool transpose_a, bool transpose_b);
 
 Attention make_attention(Operands& make, const AttentionSizes& sizes);
-// Of a forward pass that has run.
+// `forward` must have run.
 AttentionBackward make_backward(Operands& make, const Attention& forward);
 
 Norm make_norm(Operands& make, int64_t rows, int64_t cols);
@@ -46,9 +46,9 @@ NormBackward make_backward(Operands& make, const Norm& forward);
 SwiGlu make_swiglu(Operands& make, MatrixSize size, float range = 4);
 SwiGluBackward make_swiglu_backward(Operands& make, MatrixSize size, float range = 4);
 
-// Llama's, for heads of twice as many columns.
+// Llama's rotary frequencies, for heads of 2 × `pairs` columns.
 std::vector<double> frequencies_of(int64_t pairs);
-// Five heads turn, and the columns after them must stay.
+// Five heads are rotated, and the columns after them must stay.
 Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies);
 
 // The statistics of one shard of `logits`. Every fifth row is padding.

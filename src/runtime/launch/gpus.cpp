@@ -13,11 +13,11 @@ namespace triax::runtime {
 namespace {
 
 // A user with GPUs expects `auto` to take them, so it says why it does not.
-void do_without_gpus(DeviceChoice choice, const std::string& fault, bool speaks) {
+void fall_back_to_cpu(DeviceChoice choice, const std::string& fault, bool prints) {
   if (choice == DeviceChoice::cuda) {
     throw InputError(R"(the device "cuda" cannot be used: {}. "cpu" needs no GPU)", fault);
   }
-  if (speaks) note(fmt::format("note: computing on the CPU, since {}", fault));
+  if (prints) note(fmt::format("note: computing on the CPU, since {}", fault));
 }
 
 bool looks_for_gpus(DeviceChoice choice) {
@@ -68,11 +68,18 @@ std::unique_ptr<Device> open_gpu(int index) {
   return cuda_plugin().plugin->open(index, cudnn_plugin().plugin);
 }
 
+std::vector<Device*> assign_round_robin(const std::vector<std::unique_ptr<Device>>& gpus,
+                                        int ranks) {
+  std::vector<Device*> devices(ranks);
+  for (int rank = 0; rank < ranks; ++rank) devices[rank] = gpus[rank % gpus.size()].get();
+  return devices;
+}
+
 int gpus_for_threads(DeviceChoice choice, int ranks) {
   if (!looks_for_gpus(choice)) return 0;
   const GpuSurvey survey = survey_gpus();
   if (!survey.fault.empty()) {
-    do_without_gpus(choice, survey.fault, true);
+    fall_back_to_cpu(choice, survey.fault, true);
     return 0;
   }
   const int count = std::min(ranks, static_cast<int>(survey.gpus.size()));
@@ -97,11 +104,11 @@ std::optional<int> gpu_for_process(DeviceChoice choice, Group& world) {
   const std::string fault = first_fault(
       nodes, faults, world.gather_bytes(survey.gpus.empty() ? "" : survey.gpus[index].uuid));
   if (fault.empty()) return index;
-  do_without_gpus(choice, fault, world.rank() == 0);
+  fall_back_to_cpu(choice, fault, world.rank() == 0);
   return std::nullopt;
 }
 
-void require_sound(Device& gpu, int index) {
+void require_correct_results(Device& gpu, int index) {
   const CheckOutcome outcome = check_operations(gpu, Depth::brief);
   if (outcome.faults.empty()) return;
   throw Error(

@@ -20,16 +20,19 @@ GpuSurvey survey_gpus();
 
 std::unique_ptr<Device> open_gpu(int index);
 
-// The next two give nothing where the work goes to the CPU. If `choice` asks for GPUs that cannot
-// be had, they throw an InputError.
+std::vector<Device*> assign_round_robin(const std::vector<std::unique_ptr<Device>>& gpus,
+                                        int ranks);
 
-// How many GPUs, from the first, the ranks of this process are dealt round.
+// The next two give 0 or nothing where the work goes to the CPU. If `choice` asks for GPUs that
+// cannot be had, they throw an InputError.
+
+// How many GPUs, from the first, the ranks of this process use, round-robin.
 int gpus_for_threads(DeviceChoice choice, int ranks);
 
 // Collective, for ranks that are processes: this one's GPU, which no other has.
 std::optional<int> gpu_for_process(DeviceChoice choice, Group& world);
 
 // Throws unless every operation gives the reference's result there.
-void require_sound(Device& gpu, int index);
+void require_correct_results(Device& gpu, int index);
 
 }  // namespace triax::runtime

@@ -18,7 +18,6 @@
 #include "runtime/transports/trace/trace.h"
 
 namespace triax::runtime {
-
 namespace {
 
 // Unless told otherwise, mpirun gives each of one or two ranks a single core.
@@ -33,9 +32,8 @@ void note_idle_cores(int ranks, int cores) {
 }
 
 void run_on(const Launch& launch, Group& world, Device& device, int cores) {
-  TraceDevice trace(device.tuning());
-  const DryRun dry_run{trace, [](int rank, int size) { return make_trace_group(rank, size); }};
-  launch.run_rank({world, device, dry_run, cores});
+  with_dry_run(device.tuning(),
+               [&](const DryRun& dry_run) { launch.run_rank({world, device, dry_run, cores}); });
 }
 
 void note_missing_cudnn() {
@@ -54,7 +52,7 @@ void run_as_process(const Launch& launch, Group& world, Device& cpu) {
   }
   if (world.rank() == 0) note_missing_cudnn();
   const std::unique_ptr<Device> gpu = open_gpu(*index);
-  together(world, [&] { require_sound(*gpu, *index); });
+  together(world, [&] { require_correct_results(*gpu, *index); });
   if (world.size() == 1) return run_on(launch, world, *gpu, cores);
   run_on(launch, *nccl_plugin().plugin->connect(world, *index, launch.timeout_seconds), *gpu,
          cores);
@@ -66,18 +64,23 @@ void run_as_threads(const Launch& launch, Device& cpu) {
   if (!gpus.empty()) note_missing_cudnn();
   for (int index = 0; index < std::ssize(gpus); ++index) {
     gpus[index] = open_gpu(index);
-    require_sound(*gpus[index], index);
+    require_correct_results(*gpus[index], index);
   }
-  std::vector<Device*> devices(request.ranks, &cpu);
-  for (size_t rank = 0; rank < devices.size() && !gpus.empty(); ++rank) {
-    devices[rank] = gpus[rank % gpus.size()].get();
-  }
+  const std::vector<Device*> devices =
+      gpus.empty() ? std::vector(request.ranks, &cpu) : assign_round_robin(gpus, request.ranks);
   const int cores = std::max(1, usable_cores() / request.ranks);
   run_thread_ranks(devices, launch.timeout_seconds,
                    [&](Group& world) { run_on(launch, world, *devices[world.rank()], cores); });
 }
 
 }  // namespace
+
+bool ranks_are_processes() { return started_by_launcher(); }
+
+void with_dry_run(DeviceTuning tuning, const std::function<void(const DryRun&)>& work) {
+  TraceDevice trace(tuning);
+  work({trace, [](int rank, int size) { return make_trace_group(rank, size); }});
+}
 
 int launch_ranks(const Launch& launch) {
   const std::unique_ptr<Device> cpu = make_cpu_device();

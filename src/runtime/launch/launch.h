@@ -1,21 +1,13 @@
-// Picks the back end and the transport, and runs a command's ranks on them.
+// Picks the back end and the transport, and runs a job's ranks on them.
 #pragma once
 
 #include <functional>
 #include <optional>
 
-#include "runtime/comm/dry_run.h"
-#include "runtime/comm/group.h"
+#include "runtime/comm/rank_resources.h"
 #include "runtime/device/choice.h"
 
 namespace triax::runtime {
-
-struct RankResources {
-  Group& world;
-  Device& device;
-  DryRun dry_run;
-  int cores;  // this rank's share
-};
 
 struct ResourceRequest {
   int ranks;
@@ -32,5 +24,11 @@ struct Launch {
 
 // Ranks are the launcher's processes, or else threads. Gives the exit status, or throws.
 int launch_ranks(const Launch& launch);
+
+// Whether mpirun or srun started this process as one of the ranks.
+bool ranks_are_processes();
+
+// Calls `work` with a back end and a transport that only pretend to be a device of that tuning.
+void with_dry_run(DeviceTuning tuning, const std::function<void(const DryRun&)>& work);
 
 }  // namespace triax::runtime

@@ -64,8 +64,8 @@ class NcclPlugin : public Plugin {
   // Collective. A group of the ranks of `host` that moves tensors with NCCL, and bytes with `host`,
   // which must outlive it. Each rank is a process with a GPU of its own.
   //
-  // A GPU that waits for a lost rank cannot be recalled. So a stall or a network error prints its
-  // message and ends the process with status 1, upon which the launcher ends the others.
+  // A GPU that waits for a lost rank cannot be interrupted. So a stall or a network error prints
+  // its message and ends the process with status 1, upon which the launcher ends the others.
   virtual std::unique_ptr<Group> connect(Group& host, int gpu, double timeout_seconds) const = 0;
 };
 

@@ -2,79 +2,69 @@
 
 #include "base/embedded.h"
 #include "base/error.h"
+#include "base/fields.h"
 #include "base/format.h"
-#include "train/config/run_fields.h"
 
 namespace triax::train {
 
 std::span<const EmbeddedFile> built_in_cluster_files();
 
-namespace {
-
-// clang-format off
-const std::vector<std::string> cluster_keys = {
-    "name",
-    "devices.kind", "devices.per_node", "devices.memory", "devices.memory_gb_per_s",
-    "devices.bf16_tflops", "devices.fp32_tflops",
-    "links.inside_node.gb_per_s", "links.inside_node.microseconds",
-    "links.between_nodes.gb_per_s", "links.between_nodes.microseconds",
-    "efficiency.products.size", "efficiency.products.share", "efficiency.attention",
-    "efficiency.memory", "efficiency.links", "efficiency.launch_microseconds",
-    "software.fused_attention", "software.overlap",
-    "software.stacks.name", "software.stacks.slowdown",
-};
-// clang-format on
-
-double read_share(const Config& value) {
-  return field_values::read_number(value, above_zero(1), Reading::whole);
+void fields(FieldVisitor& visit, Cluster::NominalLink& link) {
+  visit("gb_per_s", link.gb_per_s, between(1e-6, 1e9).required());
+  visit("microseconds", link.microseconds, between(0, 1e9));
 }
 
-double share_or(const Config& value, double usual) { return value ? read_share(value) : usual; }
-
-double read_microseconds(const Config& value) { return value ? value.number(0, 1e9) / 1e6 : 0; }
-
-Link read_link(const Config& table, double share) {
-  return {table["gb_per_s"].number(1e-6, 1e9) * 1e9 * share,
-          read_microseconds(table["microseconds"])};
+void fields(FieldVisitor& visit, Cluster::Efficiency& point) {
+  visit("size", point.size, at_least(1).required());
+  visit("share", point.share, above_zero(1).required());
 }
 
-void read_devices(const Config& table, Cluster& cluster) {
-  if (const Config kind = table["kind"]) cluster.has_gpus = kind.choice({"cpu", "cuda"}) == 1;
-  cluster.per_node = static_cast<int>(table["per_node"].integer(1, 1 << 20));
-  cluster.memory = table["memory"].bytes();
-  for (const DType dtype : {DType::fp32, DType::bf16}) {
-    if (const Config peak = table[std::string(name_of(dtype)) + "_tflops"]) {
-      cluster.peak_flops[dtype] = peak.number(1e-9, 1e9) * 1e12;
-    }
+void fields(FieldVisitor& visit, Cluster::Stack& stack) {
+  visit("name", stack.name, required());
+  visit("slowdown", stack.slowdown, between(0.01, 100).required());
+}
+
+void fields(FieldVisitor& visit, Cluster& c) {
+  visit("name", c.name);
+  visit("devices", [&](FieldVisitor& devices) {
+    devices("kind", c.has_gpus, one_of({"cpu", "cuda"}));
+    devices("per_node", c.per_node, between(1, 1 << 20).required());
+    devices("memory", c.memory, byte_size().required());
+    devices("memory_gb_per_s", c.memory_gb_per_s, between(1e-6, 1e9).required());
+    devices("bf16_tflops", c.bf16_tflops, between(1e-9, 1e9));
+    devices("fp32_tflops", c.fp32_tflops, between(1e-9, 1e9));
+  });
+  visit("links", [&](FieldVisitor& links) {
+    links("inside_node", c.inside_node);
+    links("between_nodes", c.between_nodes);
+  });
+  visit("efficiency", [&](FieldVisitor& efficiency) {
+    efficiency("products", c.products, required());
+    efficiency("attention", c.attention_share, above_zero(1));
+    efficiency("memory", c.memory_share, above_zero(1));
+    efficiency("links", c.link_share, above_zero(1));
+    efficiency("launch_microseconds", c.launch_microseconds, between(0, 1e9));
+  });
+  visit("software", [&](FieldVisitor& software) {
+    software("fused_attention", c.fused_attention);
+    software("overlap", c.overlaps, Rule().by_default(c.has_gpus ? 1 : 0));
+    software("stacks", c.stacks);
+  });
+}
+
+void validate(const Config& file, const Cluster& c) {
+  if (c.bf16_tflops == 0 && c.fp32_tflops == 0) {
+    file["devices"].refuse("one of devices.bf16_tflops and devices.fp32_tflops is required");
   }
-  if (cluster.peak_flops.empty()) {
-    table.refuse("one of devices.bf16_tflops and devices.fp32_tflops is required");
-  }
-}
-
-std::vector<Cluster::Efficiency> read_products(const Config& list) {
-  std::vector<Cluster::Efficiency> points;
-  for (const Config& entry : list.list()) {
-    const double size = entry["size"].number(1);
-    if (!points.empty() && size <= points.back().size) {
-      entry["size"].refuse_value("must be above the size before it");
-    }
-    points.push_back({size, read_share(entry["share"])});
-  }
-  if (points.empty()) list.refuse_value("needs at least one entry");
-  return points;
-}
-
-void read_software(const Config& table, Cluster& cluster) {
-  if (const Config fused = table["fused_attention"]) cluster.fused_attention = fused.boolean();
-  cluster.overlaps = table["overlap"] ? table["overlap"].boolean() : cluster.has_gpus;
-  if (!table["stacks"]) return;
-  for (const Config& stack : table["stacks"].list()) {
-    cluster.stacks[stack["name"].text()] = stack["slowdown"].number(0.01, 100);
+  const Config products = file["efficiency"]["products"];
+  if (c.products.empty()) products.refuse_value("needs at least one entry");
+  for (size_t i = 1; i < c.products.size(); ++i) {
+    if (c.products[i].size > c.products[i - 1].size) continue;
+    products.list()[i]["size"].refuse_value("must be above the size before it");
   }
 }
 
-}  // namespace
+std::string cluster_toml(Cluster c) { return settings_toml(list_settings(fields_of(c))); }
 
 std::vector<std::string> built_in_clusters() {
   std::vector<std::string> names;
@@ -94,23 +84,10 @@ std::string cluster_text(const std::string& name_or_file) {
 }
 
 Cluster read_cluster(const Config& file) {
-  file.allow_only(cluster_keys);
-  Cluster cluster{.name = file["name"] ? file["name"].text() : file.file().stem().string()};
-  read_devices(file["devices"], cluster);
-
-  const Config efficiency = file["efficiency"];
-  cluster.products = read_products(efficiency["products"]);
-  cluster.attention_share = share_or(efficiency["attention"], 0.4);
-  cluster.memory_bytes_per_second = file["devices"]["memory_gb_per_s"].number(1e-6, 1e9) * 1e9 *
-                                    share_or(efficiency["memory"], 0.8);
-  cluster.launch_seconds = read_microseconds(efficiency["launch_microseconds"]);
-
-  const Config links = file["links"];
-  const double share = share_or(efficiency["links"], 0.8);
-  cluster.inside_node = read_link(links["inside_node"], share);
-  cluster.between_nodes = read_link(links["between_nodes"], share);
-  read_software(file["software"], cluster);
-  return cluster;
+  Cluster c{.name = file.file().stem().string()};
+  file.allow_only(list_keys(fields_of(c)));
+  read_table(file, c);
+  return c;
 }
 
 }  // namespace triax::train

@@ -1,7 +1,6 @@
 // What a plan knows of the hardware and its software. docs/planning.md lists the keys.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -15,31 +14,51 @@ struct Link {
   double latency = 0;           // seconds
 };
 
+// The members are the keys of a cluster file, in its units. The methods give the rates that are
+// reached, in bytes, FLOPs and seconds.
 struct Cluster {
+  struct NominalLink {
+    double gb_per_s = 0;
+    double microseconds = 0;
+  };
   // The share of the peak that a product reaches, by its product_size.
   struct Efficiency {
     double size;
     double share;
   };
+  // Other software, under which a step takes `slowdown` times as long.
+  struct Stack {
+    std::string name;
+    double slowdown = 1;
+  };
 
   std::string name;
   bool has_gpus = true;
   int per_node = 1;    // devices
-  int64_t memory = 0;  // that a rank may reserve
-  std::map<DType, double> peak_flops;
+  int64_t memory = 0;  // bytes that a rank may reserve
+  double memory_gb_per_s = 0;
+  double bf16_tflops = 0;  // 0 if the devices lack the type
+  double fp32_tflops = 0;
+  NominalLink inside_node;
+  NominalLink between_nodes;
   std::vector<Efficiency> products;  // by rising size
-  double attention_share = 0;
-  // These three are what is reached, not the nominal figures.
-  double memory_bytes_per_second = 0;
-  Link inside_node;
-  Link between_nodes;
-  double launch_seconds = 0;  // of any operation
-
+  double attention_share = 0.4;
+  double memory_share = 0.8;
+  double link_share = 0.8;
+  double launch_microseconds = 0;  // of any operation
   bool fused_attention = true;
-  bool overlaps = true;                  // whether communication proceeds while a device computes
-  std::map<std::string, double> stacks;  // how many times as long a step takes under each
-  double slowdown = 1;                   // that of the stack in use
+  bool overlaps = true;  // whether communication proceeds while a device computes
+  std::vector<Stack> stacks;
+  double slowdown = 1;  // not a key: that of the stack which the run file names
 
+  double peak_flops(DType dtype) const {
+    return (dtype == DType::bf16 ? bf16_tflops : fp32_tflops) * 1e12;
+  }
+  double memory_bytes_per_second() const { return memory_gb_per_s * 1e9 * memory_share; }
+  Link link(bool is_inside_node) const {
+    const NominalLink& nominal = is_inside_node ? inside_node : between_nodes;
+    return {nominal.gb_per_s * 1e9 * link_share, nominal.microseconds / 1e6};
+  }
   runtime::DeviceTuning tuning() const {
     return has_gpus ? runtime::gpu_tuning : runtime::DeviceTuning();
   }
@@ -47,9 +66,10 @@ struct Cluster {
 
 std::vector<std::string> built_in_clusters();
 
-// Of a file, or else of the built-in cluster with that name. Throws InputError.
+// The text of a file, or else of the built-in cluster with that name. Throws InputError.
 std::string cluster_text(const std::string& name_or_file);
 
 Cluster read_cluster(const Config& file);
+std::string cluster_toml(Cluster c);
 
 }  // namespace triax::train

@@ -8,10 +8,10 @@
 namespace triax::train {
 namespace {
 
-// Either the arithmetic or the memory sets the pace.
+// A roofline: the operation is bound by either arithmetic or memory bandwidth.
 double bound_seconds(const Cluster& cluster, DType dtype, double share, const runtime::Cost& cost) {
-  return std::max(cost.flops / (cluster.peak_flops.at(dtype) * share),
-                  cost.bytes / cluster.memory_bytes_per_second);
+  return std::max(cost.flops / (cluster.peak_flops(dtype) * share),
+                  cost.bytes / cluster.memory_bytes_per_second());
 }
 
 // Megatron-LM in 2021 computed all scores, masked ones too, and kept them in memory. Going forward,
@@ -26,12 +26,12 @@ double unfused_attention_seconds(const Cluster& cluster, const runtime::Attentio
   const double share = product_share(cluster, product_size(op.queries(), op.keys(), op.head_size));
   const double streamed = scores * ((backward ? 5 : 4) * element + 1);
   return (backward ? 4 : 2) * bound_seconds(cluster, op.q.dtype, share, product) +
-         streamed / cluster.memory_bytes_per_second;
+         streamed / cluster.memory_bytes_per_second();
 }
 
 double running_seconds(const Cluster& cluster, const runtime::Operation& operation) {
   const runtime::Cost cost = runtime::cost_of(operation);
-  if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second;
+  if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second();
   if (const auto* op = std::get_if<runtime::Matmul>(&operation)) {
     const double size =
         product_size(op->out.rows, op->out.cols, op->transpose_a ? op->a.rows : op->a.cols);
@@ -59,24 +59,23 @@ double product_share(const Cluster& cluster, double size) {
 }
 
 double operation_seconds(const Cluster& cluster, const runtime::Operation& operation) {
-  return cluster.launch_seconds + running_seconds(cluster, operation);
+  return cluster.launch_microseconds / 1e6 + running_seconds(cluster, operation);
 }
 
 // A group's members on one node pool their links to the other nodes.
 Link link_of_group(const Cluster& cluster, int size, int stride) {
-  if (int64_t{size} * stride <= cluster.per_node) return cluster.inside_node;
+  const Link inside_node = cluster.link(true);
+  if (int64_t{size} * stride <= cluster.per_node) return inside_node;
   const int on_node = std::max(1, cluster.per_node / stride);
-  Link link = cluster.between_nodes;
+  Link link = cluster.link(false);
   if (on_node > 1) {
-    link.bytes_per_second =
-        std::min(cluster.inside_node.bytes_per_second, on_node * link.bytes_per_second);
+    link.bytes_per_second = std::min(inside_node.bytes_per_second, on_node * link.bytes_per_second);
   }
   return link;
 }
 
 Link link_between(const Cluster& cluster, int rank, int other_rank) {
-  return rank / cluster.per_node == other_rank / cluster.per_node ? cluster.inside_node
-                                                                  : cluster.between_nodes;
+  return cluster.link(rank / cluster.per_node == other_rank / cluster.per_node);
 }
 
 // A ring's traffic and a tree's latency, which is what libraries get by switching between them.

@@ -15,7 +15,8 @@ double product_share(const Cluster& cluster, double size);
 
 double operation_seconds(const Cluster& cluster, const runtime::Operation& operation);
 
-// What joins a group of `size` ranks that lie `stride` apart, with each node's ranks consecutive.
+// The effective link of a group of `size` ranks that lie `stride` apart, with each node's ranks
+// consecutive.
 Link link_of_group(const Cluster& cluster, int size, int stride);
 Link link_between(const Cluster& cluster, int rank, int other_rank);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <functional>
 #include <map>
@@ -18,10 +19,10 @@ namespace triax::train {
 namespace {
 
 constexpr int timing_rounds = 15;
-constexpr double least_trial_seconds = 0.03;
+constexpr double least_timing_seconds = 0.03;
 constexpr int64_t beyond_caches = 32 << 20;  // bytes
 
-struct Trial {
+struct Timing {
   std::function<void()> work;
   runtime::Cost cost;
   double seconds = 0;  // of one call on the slowest rank
@@ -30,9 +31,9 @@ struct Trial {
 };
 
 // Times operations on operands of its own.
-class Workbench {
+class OperationBenchmark {
  public:
-  explicit Workbench(const Measuring& setup)
+  explicit OperationBenchmark(const MeasureSetup& setup)
       : setup_(setup), stream_(setup.device.open_stream(setup.threads)) {}
 
   // Not zeros, on which hardware runs cooler and so faster.
@@ -55,7 +56,7 @@ class Workbench {
   }
 
   // `make` is called until the operands of its operations outgrow the caches.
-  const Trial& add_operations(const std::function<std::vector<runtime::Operation>()>& make) {
+  const Timing& add_operations(const std::function<std::vector<runtime::Operation>()>& make) {
     std::vector<runtime::Operation> all;
     runtime::Cost total;
     held_bytes_ = 0;
@@ -69,56 +70,57 @@ class Workbench {
     const auto run_all = [this, all] {
       for (const runtime::Operation& operation : all) stream_->run(operation);
     };
-    return trials_.emplace_back(Trial{run_all, total});
+    return timings_.emplace_back(Timing{run_all, total});
   }
 
-  const Trial& add_all_reduce(int64_t bytes) {
+  const Timing& add_all_reduce(int64_t bytes) {
     const runtime::Collective sum{runtime::Collective::Kind::all_reduce,
                                   {zeros(DType::fp32, 1, bytes / 4)}};
-    return trials_.emplace_back(Trial{[this, sum] { setup_.world.run(sum, *stream_); }});
+    return timings_.emplace_back(Timing{[this, sum] { setup_.world.run(sum, *stream_); }});
   }
 
-  const Trial& add_tiny_operation() {
+  const Timing& add_tiny_operation() {
     const Tensor tiny = zeros(DType::fp32, 1, 16);
-    return trials_.emplace_back(Trial{[this, tiny] { runtime::add_to(tiny, tiny, *stream_); }});
+    return timings_.emplace_back(Timing{[this, tiny] { runtime::add_to(tiny, tiny, *stream_); }});
   }
 
-  // The trials take turns and each keeps its median, so that a slow spell spoils none.
+  // The timings are interleaved and each keeps its median, so a brief slowdown spoils none.
   void time_all() {
     std::vector<int64_t> calls;
-    for (const Trial& trial : trials_) {
-      time(trial, 1);
+    for (const Timing& timing : timings_) {
+      time(timing, 1);
       calls.push_back(
-          static_cast<int64_t>(std::clamp(least_trial_seconds / time(trial, 1), 1.0, 200.0)));
+          static_cast<int64_t>(std::clamp(least_timing_seconds / time(timing, 1), 1.0, 200.0)));
     }
-    std::vector<std::vector<double>> times(trials_.size());
+    std::vector<std::vector<double>> times(timings_.size());
     for (int round = 0; round < timing_rounds; ++round) {
-      for (size_t i = 0; i < trials_.size(); ++i) times[i].push_back(time(trials_[i], calls[i]));
+      for (size_t i = 0; i < timings_.size(); ++i) times[i].push_back(time(timings_[i], calls[i]));
     }
-    for (size_t i = 0; i < trials_.size(); ++i) {
+    for (size_t i = 0; i < timings_.size(); ++i) {
       std::ranges::sort(times[i]);
-      trials_[i].seconds = times[i][timing_rounds / 2];
+      timings_[i].seconds = times[i][timing_rounds / 2];
     }
   }
 
  private:
-  double time(const Trial& trial, int64_t calls) {
+  double time(const Timing& timing, int64_t calls) {
     setup_.world.gather_bytes({});
     const Stopwatch clock;
-    for (int64_t call = 0; call < calls; ++call) trial.work();
+    for (int64_t call = 0; call < calls; ++call) timing.work();
     stream_->synchronize();
     return std::ranges::max(runtime::concatenate_over(setup_.world, {clock.seconds()})) / calls;
   }
 
-  const Measuring& setup_;
+  const MeasureSetup& setup_;
   std::vector<runtime::Memory> memory_;
   int64_t held_bytes_ = 0;
-  std::deque<Trial> trials_;
+  std::deque<Timing> timings_;
   std::unique_ptr<runtime::Stream> stream_;
 };
 
 // A linear layer's three products, from `width` columns to twice as many.
-std::vector<runtime::Operation> layer_products(Workbench& make, int64_t tokens, int64_t width) {
+std::vector<runtime::Operation> layer_products(OperationBenchmark& make, int64_t tokens,
+                                               int64_t width) {
   const Tensor in = make.values(tokens, width);
   const Tensor weight = make.values(2 * width, width);
   const Tensor out = make.zeros(in.dtype, tokens, 2 * width);
@@ -131,8 +133,8 @@ std::vector<runtime::Operation> layer_products(Workbench& make, int64_t tokens, 
                           .accumulate = true}};
 }
 
-std::vector<runtime::Operation> both_attention_passes(Workbench& make, const RunConfig& config,
-                                                      int64_t tokens) {
+std::vector<runtime::Operation> both_attention_passes(OperationBenchmark& make,
+                                                      const RunConfig& config, int64_t tokens) {
   const int64_t length = std::min<int64_t>(config.train.sequence_length, 2048);
   const int64_t sequences = ceil_div(tokens, length);
   const int64_t heads = std::min<int64_t>(config.model.heads, 8);
@@ -148,7 +150,7 @@ std::vector<runtime::Operation> both_attention_passes(Workbench& make, const Run
   return {forward, runtime::AttentionBackward{forward, matrix(), matrix(), matrix(), matrix()}};
 }
 
-std::vector<runtime::Operation> streaming_operations(Workbench& make, int64_t tokens) {
+std::vector<runtime::Operation> streaming_operations(OperationBenchmark& make, int64_t tokens) {
   const Tensor in = make.values(tokens, 1024);
   const Tensor out = make.values(tokens, 1024);
   const auto state = [&] { return make.zeros(DType::fp32, 1, in.size() / 4); };
@@ -158,7 +160,7 @@ std::vector<runtime::Operation> streaming_operations(Workbench& make, int64_t to
           runtime::AdamW{make.values(DType::fp32, 1, in.size() / 4), state(), state(), state()}};
 }
 
-// Of one rank.
+// What one rank achieves.
 struct Rates {
   std::map<double, double> products;  // FLOP/s by size
   double attention = 0;               // FLOP/s
@@ -167,91 +169,79 @@ struct Rates {
   Link link{1e9, 0};
 };
 
-Rates measure_rates(const Measuring& setup, bool on_gpu) {
+Rates measure_rates(const MeasureSetup& setup, bool on_gpu) {
   constexpr int64_t large_message = 16 << 20;
   const int64_t tokens = on_gpu ? 16384 : 2048;
-  Workbench bench(setup);
-  std::map<double, const Trial*> products;
+  OperationBenchmark bench(setup);
+  std::map<double, const Timing*> products;
   for (int64_t width = 16; width <= (on_gpu ? 4096 : 1024); width *= 4) {
     const int64_t rows = std::min(tokens, 8 * width);
     products[product_size(rows, width, 2 * width)] =
         &bench.add_operations([&] { return layer_products(bench, rows, width); });
   }
-  const Trial& attention =
+  const Timing& attention =
       bench.add_operations([&] { return both_attention_passes(bench, setup.config, tokens); });
-  const Trial& streaming =
+  const Timing& streaming =
       bench.add_operations([&] { return streaming_operations(bench, tokens); });
-  const Trial& tiny = bench.add_tiny_operation();
-  const Trial& small_sum = bench.add_all_reduce(1024);
-  const Trial& large_sum = bench.add_all_reduce(large_message);
+  const Timing& tiny = bench.add_tiny_operation();
+  const Timing& small_sum = bench.add_all_reduce(1024);
+  const Timing& large_sum = bench.add_all_reduce(large_message);
   bench.time_all();
 
   Rates rates{.attention = attention.flops_per_second(),
               .streaming = streaming.cost.bytes / streaming.seconds,
               .launch = tiny.seconds};
-  for (const auto& [size, trial] : products) rates.products[size] = trial->flops_per_second();
+  for (const auto& [size, timing] : products) rates.products[size] = timing->flops_per_second();
   if (setup.world.size() == 1) return rates;
   // The link is what makes collective_seconds give these times.
-  const auto priced = [&](Link link, double bytes) {
+  const auto predicted = [&](Link link, double bytes) {
     return collective_seconds(link, runtime::Collective::Kind::all_reduce, bytes,
                               setup.world.size());
   };
-  rates.link = {priced({1, 0}, large_message) / large_sum.seconds,
-                small_sum.seconds / priced({1, 1}, 0)};
+  rates.link = {predicted({1, 0}, large_message) / large_sum.seconds,
+                small_sum.seconds / predicted({1, 1}, 0)};
   return rates;
+}
+
+double significant(double value, int digits) {
+  return std::stod(fmt::format("{:.{}g}", value, digits));
 }
 
 }  // namespace
 
-std::string measure_cluster(const Measuring& setup) {
+std::string measure_cluster(const MeasureSetup& setup) {
   const bool on_gpu = setup.device.own_memory().has_value();
   const runtime::Pools pools = runtime::pools_of(setup.device, setup.world);
   const runtime::MemoryBudget budget =
       runtime::tightest_budget(setup.world, pools.device, 1);  // its need counts its ranks
   // Ranks beyond those that were timed take turns with them.
-  const double crowding = static_cast<double>(setup.ranks) / setup.world.size();
+  const double oversubscription = static_cast<double>(setup.ranks) / setup.world.size();
   const auto [products, attention, streaming, launch, link] = measure_rates(setup, on_gpu);
 
   double peak = attention;
   for (const auto& [size, flops] : products) peak = std::max(peak, flops);
-  std::string points;
+  const Cluster::NominalLink nominal{significant(link.bytes_per_second / oversubscription / 1e9, 4),
+                                     significant(link.latency * oversubscription * 1e6, 3)};
+  Cluster file{.name = "this machine",
+               .has_gpus = on_gpu,
+               .per_node = setup.ranks,
+               .memory = static_cast<int64_t>(budget.free / oversubscription / budget.need),
+               .memory_gb_per_s = significant(streaming / oversubscription / 1e9, 4),
+               .inside_node = nominal,
+               .between_nodes = nominal,
+               .attention_share = significant(attention / peak, 3),
+               .memory_share = 1,
+               .link_share = 1,
+               .launch_microseconds = significant(launch * oversubscription * 1e6, 3),
+               .overlaps = on_gpu};
+  double& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
+  tflops = significant(peak / oversubscription / 1e12, 4);
   for (const auto& [size, flops] : products) {
-    points += fmt::format("  {{ size = {:.0f}, share = {:.3g} }},\n", size, flops / peak);
+    file.products.push_back({std::round(size), significant(flops / peak, 3)});
   }
   return fmt::format(
-      R"(# Measured by triax plan, for {ranks} ranks. The peak is the best rate that was seen.
-name = "this machine"
-
-[devices]
-kind = "{kind}"
-per_node = {ranks}
-memory = {memory}
-memory_gb_per_s = {streaming:.4g}
-{dtype}_tflops = {peak:.4g}
-
-[links]
-inside_node = {{ gb_per_s = {link:.4g}, microseconds = {latency:.3g} }}
-between_nodes = {{ gb_per_s = {link:.4g}, microseconds = {latency:.3g} }}
-
-[efficiency]
-products = [
-{points}]
-attention = {attention:.3g}
-memory = 1
-links = 1
-launch_microseconds = {launch:.3g}
-
-[software]
-overlap = {overlap}
-)",
-      fmt::arg("ranks", setup.ranks), fmt::arg("kind", on_gpu ? "cuda" : "cpu"),
-      fmt::arg("memory", static_cast<int64_t>(budget.free / crowding / budget.need)),
-      fmt::arg("streaming", streaming / crowding / 1e9),
-      fmt::arg("dtype", name_of(*setup.config.precision)), fmt::arg("peak", peak / crowding / 1e12),
-      fmt::arg("link", link.bytes_per_second / crowding / 1e9),
-      fmt::arg("latency", link.latency * crowding * 1e6), fmt::arg("points", points),
-      fmt::arg("attention", attention / peak), fmt::arg("launch", launch * crowding * 1e6),
-      fmt::arg("overlap", on_gpu));
+      "# Measured by triax plan, for {} ranks. The peak is the best rate that was seen.\n{}",
+      setup.ranks, cluster_toml(file));
 }
 
 }  // namespace triax::train

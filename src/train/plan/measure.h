@@ -8,7 +8,7 @@
 
 namespace triax::train {
 
-struct Measuring {
+struct MeasureSetup {
   const RunConfig& config;  // with its precision; attention is timed at its shape
   int ranks;                // of the plan, which may be more than `world` has
   runtime::Group& world;
@@ -18,6 +18,6 @@ struct Measuring {
 
 // Collective, so that the ranks disturb each other as they will in training. Gives a cluster file
 // in which a device is one rank's share of the machine.
-std::string measure_cluster(const Measuring& setup);
+std::string measure_cluster(const MeasureSetup& setup);
 
 }  // namespace triax::train

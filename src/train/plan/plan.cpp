@@ -1,6 +1,7 @@
 #include "train/plan/plan.h"
 
 #include <algorithm>
+#include <map>
 
 #include "train/loop/validation.h"
 #include "train/plan/in_parallel.h"
@@ -17,7 +18,7 @@ int64_t assumed_validation_sequences(const RunConfig& config) {
   return sets * ceil_div(config.validation.tokens, sets * config.train.sequence_length);
 }
 
-// The ranks of a node of processors draw on one memory.
+// Without GPUs, the ranks of a node share its memory.
 bool fits_in_memory(const std::vector<MemoryNeed>& memory, const runtime::Layout& layout,
                     const Cluster& cluster) {
   const int sharing = cluster.has_gpus ? 1 : cluster.per_node;
@@ -55,11 +56,13 @@ double run_seconds(const RunConfig& config, const StepModel& model,
                    const TrainingSchedule& schedule) {
   const int64_t round = config.train.micro_batch * config.parallel.layout.data;
   std::map<int64_t, int64_t> steps;  // by padded size
-  for (const auto& [size, count] : schedule.steps_by_batch_size({}))
+  for (const auto& [size, count] : schedule.steps_by_batch_size({})) {
     steps[round_up(size, round)] += count;
+  }
   double seconds = 0;
-  for (const auto& [size, count] : steps)
+  for (const auto& [size, count] : steps) {
     seconds += static_cast<double>(count) * model.predict(size).total();
+  }
   return seconds;
 }
 

@@ -25,7 +25,7 @@ PlanSetup set_up_plan(const RunConfig& config, const corpus::Dataset* dataset,
 
 struct Plan {
   RunConfig config;                // with its micro-batch
-  std::vector<MemoryNeed> memory;  // of the fullest rank at each place in the pipeline
+  std::vector<MemoryNeed> memory;  // of the fullest rank in each pipeline stage
   bool fits = false;
   StepTime step;  // at the full batch
   std::optional<Progress> end;
@@ -39,7 +39,7 @@ struct Plan {
 // `config` has its precision. The micro-batch, unless given, is the one that training would choose.
 Plan make_plan(const RunConfig& config, const PlanSetup& setup);
 
-// Of the fullest tensor rank at this place in the pipeline.
+// The need of the fullest tensor rank among those with this pipeline rank.
 MemoryNeed measure_stage(const RunConfig& config, int pipeline_rank, const Workload& workload,
                          const runtime::DryRun& dry_run);
 

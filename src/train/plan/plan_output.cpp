@@ -38,7 +38,7 @@ std::vector<int64_t> layers_by_rank(const RunConfig& config) {
 }
 
 double mfu_of(const Plan& plan, const Cluster& cluster) {
-  return plan.flops_per_device(false) / cluster.peak_flops.at(*plan.config.precision);
+  return plan.flops_per_device(false) / cluster.peak_flops(*plan.config.precision);
 }
 
 // The run file's keys, with their values.

@@ -82,7 +82,7 @@ class ClockedGroup final : public runtime::Group {
   double busy_until_ = 0;
 };
 
-void put_on_clock(runtime::Mesh& mesh, const Cluster& cluster, RankClock& clock) {
+void add_clocks(runtime::Mesh& mesh, const Cluster& cluster, RankClock& clock) {
   const auto wrap = [&](std::unique_ptr<runtime::Group>& group, Link link) {
     group = std::make_unique<ClockedGroup>(std::move(group), link, cluster.overlaps, clock);
   };
@@ -111,14 +111,14 @@ double RankCosts::micro_batch() const {
 }
 
 // The first micro-batch waits for the weights and the last starts the gradients' reduction. So the
-// one between them stands for all, and what else the step takes is taken once.
+// middle one of three is typical, and the rest of the time is counted once for each step.
 RankTrace trace_rank(const RunConfig& config, int pipeline_rank, const Cluster& cluster,
                      const runtime::DryRun& dry_run) {
   constexpr int micro_batches = 3;
   const runtime::Layout& layout = config.parallel.layout;
   RankClock clock;
   runtime::DryRank rank(dry_run, layout, {.pipeline = pipeline_rank});
-  put_on_clock(rank.mesh, cluster, clock);
+  add_clocks(rank.mesh, cluster, clock);
   ClockedStream stream(cluster, clock);
   Worker worker(config, rank.mesh, dry_run.device, stream, runtime::Arena::unbounded);
 

@@ -1,4 +1,4 @@
-// Runs one pipeline rank's real step on a clock that advances by the cluster's prices.
+// Runs one pipeline rank's real step on a simulated clock, which the cost model advances.
 #pragma once
 
 #include <vector>

@@ -29,7 +29,7 @@ std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
   return splits;
 }
 
-// Rising, about doubling, and each with little padding.
+// Sizes that roughly double, each chosen so that the batch needs little padding.
 std::vector<int64_t> micro_batch_sizes(const RunConfig& config, runtime::DeviceTuning tuning) {
   const int64_t share = ceil_div(config.train.global_batch, config.parallel.layout.data);
   const int64_t most = std::max<int64_t>(1, tuning.ample_tokens / config.train.sequence_length);

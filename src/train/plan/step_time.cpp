@@ -10,7 +10,7 @@
 namespace triax::train {
 namespace {
 
-// Ranks with the same one have the same costs.
+// Pipeline ranks with the same signature have the same costs, so only one of them is traced.
 std::vector<int64_t> rank_signature(const std::vector<Range>& stages, int rank, int ranks) {
   std::vector<int64_t> signature = {rank == 0, rank == ranks - 1};
   for (size_t stage = rank; stage < stages.size(); stage += ranks) {

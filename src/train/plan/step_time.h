@@ -31,7 +31,7 @@ class StepModel {
   void check(int64_t batch) const;
 
  private:
-  // Without communication, or with it.
+  // One set leaves out communication, and the other includes it.
   struct Costs {
     std::vector<model::StageCost> stages;
     std::vector<double> of_rank;  // for one micro-batch
@@ -49,8 +49,8 @@ class StepModel {
   Costs elapsed_;
 };
 
-// Of a step's matrix products as the papers count them: attention is not halved for being causal,
-// and full recomputation is one more forward pass of the blocks.
+// The FLOPs of a step's matrix products as the papers count them: attention is not halved for being
+// causal, and full recomputation is one more forward pass of the blocks.
 double step_flops(const RunConfig& config, bool counts_recomputation);
 
 }  // namespace triax::train

@@ -363,8 +363,12 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
   for (const size_t entry : {0, 1, 2}) {
     check_poison(entry, [](Operands& make) { return make_swiglu_backward(make, {3, 37}); });
     for (const int64_t queries : {1, 20}) {
-      check_poison(entry,
-                   [&](Operands& make) { return make_attention(make, {1, queries, 20, 2, 2, 8}); });
+      check_poison(entry, [&](Operands& make) {
+        const Attention op = make_attention(make, {1, queries, 20, 2, 2, 8});
+        // Positive, or an infinite key would score -infinity and merely get no weight.
+        set_value(op.q, queries - 1, op.q.cols - 1, 1);
+        return op;
+      });
     }
   }
   const size_t d_out = 5;  // after the five tensors of either forward pass

@@ -85,7 +85,7 @@ class Conformance : public ::testing::TestWithParam<DType> {
   }
 
   // With `poison` in the given tensor, counted in the order of making, wherever the reference has a
-  // value that is not finite, so has every target.
+  // value that is not finite, so has every target. The reference must have one in an output.
   void check_poison(size_t entry, const MakeOperation& make) {
     for (const float poison : {not_a_number, std::numeric_limits<float>::infinity()}) {
       const MakeOperation poisoned = [&](runtime::Operands& operands) {
@@ -96,6 +96,9 @@ class Conformance : public ::testing::TestWithParam<DType> {
       };
       runtime::Operands wanted(GetParam());
       runtime::run_on_reference(poisoned(wanted));
+      runtime::Operands before(GetParam());
+      poisoned(before);
+      EXPECT_TRUE(has_poisoned_output(before, wanted)) << poison << " in tensor " << entry;
       for (const Target& target : all_targets()) {
         SCOPED_TRACE(fmt::format("{} in tensor {} on {}", poison, entry, target.name));
         expect_poison_shows(run(target, 1, {}, poisoned), wanted);
@@ -108,8 +111,9 @@ class Conformance : public ::testing::TestWithParam<DType> {
                                const MakeOperation& make) {
     runtime::Operands operands(GetParam(), placement);
     target.run(make(operands), operands, threads);
-    for (const runtime::Operands::Entry& entry : operands.entries())
+    for (const runtime::Operands::Entry& entry : operands.entries()) {
       EXPECT_TRUE(entry.has_untouched_margins());
+    }
     return operands;
   }
 
@@ -118,6 +122,20 @@ class Conformance : public ::testing::TestWithParam<DType> {
       EXPECT_TRUE(has_equal_bits(got.entries()[i].view, wanted.entries()[i].view))
           << "tensor " << i;
     }
+  }
+
+  // An output is a tensor that the operation has changed, which rules out the poisoned input
+  // itself.
+  static bool has_poisoned_output(const runtime::Operands& before, const runtime::Operands& after) {
+    for (size_t i = 0; i < after.entries().size(); ++i) {
+      const Tensor tensor = after.entries()[i].view;
+      if (has_equal_bits(before.entries()[i].view, tensor)) continue;
+      for (int64_t at = 0; at < tensor.size(); ++at) {
+        if (!std::isfinite(runtime::value_at(tensor, at / tensor.cols, at % tensor.cols)))
+          return true;
+      }
+    }
+    return false;
   }
 
   static void expect_poison_shows(const runtime::Operands& got, const runtime::Operands& wanted) {

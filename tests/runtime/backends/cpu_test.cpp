@@ -167,10 +167,10 @@ class FarApart {
 
 TEST(CpuKernels, IndexWith64Bits) {
   constexpr int64_t rows = FarApart::rows;
-  const auto compute = [](Stream& stream, const std::function<Tensor(const Tensor&)>& place) {
+  const auto compute = [](Stream& stream, const std::function<Tensor(const Tensor&)>& relocate) {
     Operands make;
-    const Tensor x = place(make.random(rows, rows));
-    const auto blank = [&] { return place(make.blank(rows, rows)); };
+    const Tensor x = relocate(make.random(rows, rows));
+    const auto blank = [&] { return relocate(make.blank(rows, rows)); };
     const Tensor ids = make.integers(rows, [](int64_t i) { return rows - 1 - i; });
     const Tensor statistics = make.blank_fp32(rows, 3);
     const Tensor embedded = blank();

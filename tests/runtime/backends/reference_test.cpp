@@ -270,8 +270,8 @@ TEST(Trace, CountsMemoryAndArithmeticAtAnyScale) {
   const Tensor square = Tensor::dense(second.get(), DType::bf16, 1 << 20, 1 << 20);
   const std::unique_ptr<Stream> stream = device.open_stream(1);
   stream->run(Matmul{square, square, square});
-  EXPECT_EQ(device.flops(), 0x1p61);
-  EXPECT_EQ(device.moved_bytes(), 6 * 0x1p40);
+  EXPECT_EQ(cost_of(Matmul{square, square, square}).flops, 0x1p61);
+  EXPECT_EQ(cost_of(Matmul{square, square, square}).bytes, 6 * 0x1p40);
   float downloaded = 1;
   stream->download(Tensor::dense(first.get(), DType::fp32, 1, 1), &downloaded);
   EXPECT_EQ(downloaded, 0);

@@ -18,14 +18,14 @@ void on_ranks(int ranks, const std::function<void(Group& world)>& body) {
   run_thread_ranks(ranks, *make_reference_device(), 120, body);
 }
 
-TEST(Mesh, TensorGroupsStayOnANodeHoweverTheLauncherDealtTheRanks) {
+TEST(Mesh, TensorGroupsStayOnANodeHoweverTheLauncherAssignedTheRanks) {
   const Layout layout{.tensor = 2, .pipeline = 2, .data = 2};
   const std::vector<std::string> nodes{"b", "a", "b", "a", "b", "a", "b", "a"};
-  const std::vector<MeshCoordinate> places = assign_coordinates(layout, nodes);
+  const std::vector<MeshCoordinate> coordinates = assign_coordinates(layout, nodes);
   for (int rank = 0; rank < 8; ++rank) {
-    EXPECT_EQ(places[rank].pipeline, rank % 2);
-    EXPECT_EQ(places[rank].tensor, rank / 2 % 2);
-    EXPECT_EQ(places[rank].data, rank / 4);
+    EXPECT_EQ(coordinates[rank].pipeline, rank % 2);
+    EXPECT_EQ(coordinates[rank].tensor, rank / 2 % 2);
+    EXPECT_EQ(coordinates[rank].data, rank / 4);
   }
   EXPECT_FALSE(tensor_groups_span_nodes(layout, nodes));
   EXPECT_TRUE(tensor_groups_span_nodes({.tensor = 8}, nodes));

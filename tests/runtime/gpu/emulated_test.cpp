@@ -41,8 +41,9 @@ class Emulated : public ::testing::Test {
       const std::vector<double> expected = project_.metric("cpu", field);
       const std::vector<double> actual = project_.metric(output, field);
       ASSERT_EQ(actual.size(), expected.size());
-      for (size_t i = 0; i < actual.size(); ++i)
+      for (size_t i = 0; i < actual.size(); ++i) {
         EXPECT_NEAR(actual[i], expected[i], 1e-4 * expected[i]);
+      }
     }
   }
 
@@ -74,7 +75,7 @@ TEST_F(Emulated, EveryOverlapIsSafeWithNccl) {
   expect_losses_of_the_cpu("run");
 }
 
-TEST_F(Emulated, ThreadRanksAreDealtRoundTheGpus) {
+TEST_F(Emulated, ThreadRanksShareTheGpusRoundRobin) {
   emulate("GPUS", "90,90");
   const Outcome outcome = project_.train("run", with({"parallel.tensor=2", "parallel.data=2"}));
   EXPECT_THAT(outcome.err, Not(HasSubstr("share the first")));

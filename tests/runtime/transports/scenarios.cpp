@@ -187,7 +187,7 @@ void check_split(Group& world, Stream& stream) {
     if (rank % 2 == world.rank() % 2) members.push_back(rank);
   }
   ensure(concatenate_over(*half, {1.0 * world.rank()}) == members, "a split is ordered by key");
-  ensure(members[half->rank()] == world.rank(), "a rank knows its place in a split");
+  ensure(members[half->rank()] == world.rank(), "a rank knows its index in a split");
   const auto nested = half->split(0, 0, "nested");
   ensure(nested->rank() == half->rank(), "equal keys keep their order");
   const Trial trial(*nested, Kind::all_reduce, {99});

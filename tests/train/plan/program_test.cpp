@@ -90,8 +90,9 @@ TEST(Plan, PredictsMtNlg) {
   double before = 1000;
   for (const auto& [gpus, tflops] : {std::pair(2240, 126), {2800, 121}, {3360, 113}}) {
     Words words = {"--cluster", "selene", "--devices", std::to_string(gpus)};
-    if (gpus > 2240)
+    if (gpus > 2240) {
       words.insert(words.end(), {"train.batch_ramp.start=1920", "validation.fraction=0"});
+    }
     const Json plan = plan_of(source_path("configs/mt-nlg-530b.toml"), words);
     EXPECT_NEAR(plan["parameters"].get<double>(), 529.6e9, 0.05e9);
     EXPECT_EQ(plan["fits"], true);

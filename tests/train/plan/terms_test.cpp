@@ -44,12 +44,14 @@ class Terms : public ::testing::Test {
   RunConfig config_;
   Cluster cluster_{.per_node = 4,
                    .memory = int64_t{1} << 40,
-                   .peak_flops = {{DType::bf16, peak}},
+                   .memory_gb_per_s = endless,
+                   .bf16_tflops = peak / 1e12,
+                   .inside_node = {endless},
+                   .between_nodes = {endless},
                    .products = {{1, 0.5}},
                    .attention_share = 0.25,
-                   .memory_bytes_per_second = endless,
-                   .inside_node = {endless},
-                   .between_nodes = {endless}};
+                   .memory_share = 1,
+                   .link_share = 1};
   TraceDevice trace_{gpu_tuning};
   DryRun dry_run_ = dry_run_on(trace_);
 };
@@ -67,6 +69,27 @@ TEST_F(Terms, ComputeIsFlopsOverTheirRates) {
   cluster_.fused_attention = false;
   expect_within(step().total(), tokens * (products + 12 * layers * hidden * length) / 0.5 / peak,
                 1e-9);
+}
+
+TEST(ClusterFiles, ReadBackAsTheyWereWritten) {
+  const std::string text = cluster_toml({.name = "mine",
+                                         .has_gpus = false,
+                                         .memory = 1000,
+                                         .memory_gb_per_s = 10,
+                                         .fp32_tflops = 2,
+                                         .inside_node = {5, 3},
+                                         .between_nodes = {1},
+                                         .products = {{100, 0.25}},
+                                         .link_share = 0.5,
+                                         .stacks = {{"slow", 2}}});
+  const Cluster cluster = read_cluster(Config::parse(text, "written", {}));
+  EXPECT_EQ(cluster.name, "mine");
+  EXPECT_FALSE(cluster.has_gpus);
+  EXPECT_EQ(cluster.peak_flops(DType::fp32), 2e12);
+  EXPECT_EQ(cluster.peak_flops(DType::bf16), 0);
+  EXPECT_EQ(cluster.link(true).bytes_per_second, 2.5e9);
+  EXPECT_EQ(cluster.products.at(0).share, 0.25);
+  EXPECT_EQ(cluster.stacks.at(0).slowdown, 2);
 }
 
 TEST_F(Terms, FlopsAreThePapers) {
@@ -88,8 +111,8 @@ TEST_F(Terms, EfficiencyFollowsTheProductsSize) {
   expect_within(operation_seconds(cluster_, Matmul{square, square, square}), 2e9 / 0.5 / peak,
                 1e-9);
 
-  cluster_.memory_bytes_per_second = 1e9;
-  cluster_.launch_seconds = 1e-3;
+  cluster_.memory_gb_per_s = 1;
+  cluster_.launch_microseconds = 1000;
   expect_within(operation_seconds(cluster_, Matmul{square, square, square}), 7e-3, 1e-9);
   expect_within(operation_seconds(cluster_, Activation{square, square}), 5e-3, 1e-9);
 }
@@ -109,7 +132,7 @@ TEST_F(Terms, TheBubbleIsThatOfEachSchedule) {
 }
 
 TEST_F(Terms, TensorRanksReduceFourTimesInALayer) {
-  cluster_.inside_node = {1e11};
+  cluster_.inside_node = {100};
   config_.parallel.layout = {4, 1, 1};
   const double all_reduce = 2 * 0.75 * activation_bytes / 1e11;
   expect_within(step().communication, 16 * (4 * layers + 2) * all_reduce, 1e-3);
@@ -118,7 +141,7 @@ TEST_F(Terms, TensorRanksReduceFourTimesInALayer) {
 }
 
 TEST_F(Terms, DataRanksMoveTheGradientsOverTheirNodesLinks) {
-  cluster_.between_nodes = {1e10};
+  cluster_.between_nodes = {10};
   const double once_round = 7.0 / 8 * static_cast<double>(config_.model.parameters()) / (4 * 1e10);
   config_.parallel = {.layout = {1, 1, 8}, .zero = 0, .overlap = false};
   expect_within(step().communication, (4 + 4) * once_round, 1e-3);
@@ -135,7 +158,7 @@ TEST_F(Terms, DataRanksMoveTheGradientsOverTheirNodesLinks) {
 }
 
 TEST_F(Terms, AMessageCarriesOneTensorRanksPart) {
-  cluster_.between_nodes = {1e9, 1e-4};
+  cluster_.between_nodes = {1, 100};
   config_.parallel.layout = {4, 3, 1};
   config_.model.tie_embeddings = false;
   config_.train.global_batch = 1;
@@ -153,9 +176,9 @@ TEST_F(Terms, TheRunAddsUpItsRamp) {
 TEST_F(Terms, NoLayoutThatFitsBeatsTheSearch) {
   cluster_.memory = int64_t{900} << 20;
   cluster_.products = {{100, 0.2}, {2000, 0.8}};
-  cluster_.inside_node = {1e11, 1e-5};
-  cluster_.between_nodes = {1e10, 1e-5};
-  cluster_.memory_bytes_per_second = 1e12;
+  cluster_.inside_node = {100, 10};
+  cluster_.between_nodes = {10, 10};
+  cluster_.memory_gb_per_s = 1000;
   const PlanSetup setup = set_up_plan(config_, nullptr, nullptr, cluster_, dry_run_);
   const SearchResult found = search_layouts(config_, 8, setup);
   EXPECT_TRUE(std::ranges::is_sorted(found.layouts, {}, &RankedLayout::step_seconds));

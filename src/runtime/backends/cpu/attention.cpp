@@ -1,31 +1,31 @@
-#include "runtime/backends/cpu/attention.h"
-
+// Attention and its gradient, a tile of scores at a time. The bits of the results do not depend on
+// the thread count.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <vector>
 
 #include "runtime/backends/cpu/attention_tiles.h"
+#include "runtime/backends/cpu/operations.h"
+#include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
 namespace {
 
-// Up to this many queries of a sequence read k and v where they lie, one query at a time.
+// Up to this many queries of a sequence read k and v in place, one query at a time.
 constexpr int64_t few_queries = 4;
-
-void zero(const Tensor& dense) { std::fill_n(dense.data, dense.bytes(), std::byte{0}); }
 
 class ForwardPass {
  public:
-  ForwardPass(const Method& method, const Attention& op, Worker& worker, Carver& carver)
+  ForwardPass(const Method& method, const Attention& op, Worker& worker, BumpAllocator& memory)
       : op_(op),
-        tiles_(method, op, worker, carver),
-        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
-        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
-        running_{.largest = carver.take_floats(q_.rows),
-                 .sum = carver.take_floats(q_.rows),
-                 .factor = carver.take_floats(q_.rows),
-                 .out = carver.take(DType::fp32, q_.cols, q_.rows)} {}
+        tiles_(method, op, worker, memory),
+        q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
+        running_{.largest = memory.take_floats(q_.rows),
+                 .sum = memory.take_floats(q_.rows),
+                 .factor = memory.take_floats(q_.rows),
+                 .out = memory.take(DType::fp32, q_.cols, q_.rows)} {}
 
   void operator()(const HeadGroup& group, Range blocks) {
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
@@ -42,7 +42,7 @@ class ForwardPass {
     running.out = running.out.reshape(q_transposed.rows, q_transposed.cols);
     std::fill_n(running.largest, running.out.cols, std::numeric_limits<float>::lowest());
     std::fill_n(running.sum, running.out.cols, 0.0F);
-    zero(running.out);
+    fill_with_zeros(running.out);
     float scale = 0;
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
       if (tiles_.block().is_hidden({key, key + tiles_.shape().keys})) continue;
@@ -71,25 +71,26 @@ class ForwardPass {
 
 class BackwardPass {
  public:
-  BackwardPass(const Method& method, const AttentionBackward& op, Worker& worker, Carver& carver)
+  BackwardPass(const Method& method, const AttentionBackward& op, Worker& worker,
+               BumpAllocator& memory)
       : op_(op),
-        tiles_(method, op.forward, worker, carver),
-        q_(carver.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
-        q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
-        d_out_(carver.take(DType::fp32, q_.rows, q_.cols)),
-        d_out_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
-        d_q_transposed_(carver.take(DType::fp32, q_.cols, q_.rows)),
-        d_weights_(carver.take(DType::fp32, tiles_.shape().keys, q_.rows)),
-        d_k_(carver.take(DType::fp32, round_up(op.forward.keys(), widest_vector), q_.cols)),
-        d_v_(carver.take(DType::fp32, d_k_.rows, q_.cols)),
-        log_sum_(carver.take_floats(q_.rows)),
-        mean_(carver.take_floats(q_.rows)) {}
+        tiles_(method, op.forward, worker, memory),
+        q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
+        q_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
+        d_out_(memory.take(DType::fp32, q_.rows, q_.cols)),
+        d_out_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
+        d_q_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
+        d_weights_(memory.take(DType::fp32, tiles_.shape().keys, q_.rows)),
+        d_k_(memory.take(DType::fp32, round_up(op.forward.keys(), widest_vector), q_.cols)),
+        d_v_(memory.take(DType::fp32, d_k_.rows, q_.cols)),
+        log_sum_(memory.take_floats(q_.rows)),
+        mean_(memory.take_floats(q_.rows)) {}
 
   void operator()(const HeadGroup& group, const Gradients& wanted) {
     const Range keys = wanted.keys;
     if (wanted.of_k_v) {
-      zero(d_k_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
-      zero(d_v_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
+      fill_with_zeros(d_k_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
+      fill_with_zeros(d_v_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
     }
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
       for (int64_t block = wanted.blocks.begin; block < wanted.blocks.end; ++block) {
@@ -159,46 +160,49 @@ class BackwardPass {
   float* mean_;
 };
 
-bool takes_squares(const Method& method, const Attention& op) {
-  return method.squares != nullptr && op.q.dtype == DType::bf16;
+bool uses_packed(const Method& method, const Attention& op) {
+  return method.packed != nullptr && op.q.dtype == DType::bf16;
 }
 
-ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker, Carver& carver) {
-  if (takes_squares(method, op)) return method.squares->forward_pass(method.unit, op, carver);
-  return ForwardPass(method, op, worker, carver);
+ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker,
+                      BumpAllocator& memory) {
+  if (uses_packed(method, op)) return method.packed->forward_pass(method.unit, op, memory);
+  return ForwardPass(method, op, worker, memory);
 }
 
 BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
-                       Carver& carver) {
-  if (takes_squares(method, op.forward))
-    return method.squares->backward_pass(method.unit, op, *method.kernels, carver);
-  return BackwardPass(method, op, worker, carver);
+                       BumpAllocator& memory) {
+  if (uses_packed(method, op.forward)) {
+    return method.packed->backward_pass(method.unit, op, *method.kernels, memory);
+  }
+  return BackwardPass(method, op, worker, memory);
 }
 
 // Calls task(index, pass) with each thread's own pass, which keeps its packed k and v between
 // tasks.
 template <typename Pass, typename Op, typename Task>
-void for_each_with_pass(Team& team, const Op& op, int threads, int64_t count, const Task& task) {
+void for_each_with_pass(ThreadPool& pool, const Op& op, int threads, int64_t count,
+                        const Task& task) {
   std::vector<Pass> passes(threads);
-  team.for_each(threads, count, [&](int64_t index, Worker& worker) {
+  pool.for_each(threads, count, [&](int64_t index, Worker& worker) {
     Pass& pass = passes[worker.index];
     if (!pass) {
-      Carver measure;
-      make_pass(team.method(), op, worker, measure);
-      Carver carver(worker.tiles.reserve<std::byte>(measure.used()));
-      pass = make_pass(team.method(), op, worker, carver);
+      BumpAllocator measure;
+      make_pass(pool.method(), op, worker, measure);
+      BumpAllocator memory(worker.tiles.reserve<std::byte>(measure.used()));
+      pass = make_pass(pool.method(), op, worker, memory);
     }
     task(index, pass);
   });
 }
 
-int threads_for(const Team& team, const Attention& op) {
-  return team.threads_for(op.q.size() * op.keys() / std::min<int64_t>(op.queries(), 16));
+int threads_for(const ThreadPool& pool, const Attention& op) {
+  return pool.threads_for(op.q.size() * op.keys() / std::min<int64_t>(op.queries(), 16));
 }
 
-void attend_query_by_query(Team& team, const Attention& op) {
+void attend_query_by_query(ThreadPool& pool, const Attention& op) {
   const int64_t count = op.sequences * op.kv_heads();
-  team.for_each(threads_for(team, op), count, [&](int64_t index, Worker& worker) {
+  pool.for_each(threads_for(pool, op), count, [&](int64_t index, Worker& worker) {
     const HeadGroup group(op, index);
     auto* const scratch = worker.tiles.reserve<float>(op.keys() + op.head_size);
     for (int64_t query = 0; query < op.queries(); ++query) {
@@ -209,7 +213,7 @@ void attend_query_by_query(Team& team, const Attention& op) {
           return like_q.slice_rows(row, 1).slice_cols(head * op.head_size, op.head_size);
         };
         op.log_sum.row<float>(group.sequence * op.heads() + head)[query] =
-            team.kernels().attend_one(part(op.q), group.part_of(op, op.k, keys),
+            pool.kernels().attend_one(part(op.q), group.part_of(op, op.k, keys),
                                       group.part_of(op, op.v, keys), part(op.out), scratch);
       }
     }
@@ -220,20 +224,20 @@ void attend_query_by_query(Team& team, const Attention& op) {
 
 // Head groups go whole to threads while there is one for each. The rest go block by block, and the
 // late blocks, which see the most keys, go first.
-void attend(Team& team, const Attention& op) {
+void attend(ThreadPool& pool, const Attention& op) {
   if (op.q.size() == 0) return;
   if (op.queries() <= few_queries && !op.last_query) {
-    attend_query_by_query(team, op);
+    attend_query_by_query(pool, op);
     return;
   }
-  const int threads = threads_for(team, op);
-  const int64_t blocks = ceil_div(op.queries(), takes_squares(team.method(), op)
-                                                    ? squares::forward_block_queries
-                                                    : TileShape(team.method(), op).queries);
+  const int threads = threads_for(pool, op);
+  const int64_t blocks =
+      ceil_div(op.queries(), uses_packed(pool.method(), op) ? packed::forward_block_queries
+                                                            : TileShape(pool.method(), op).queries);
   const int64_t groups = op.sequences * op.kv_heads();
   const int64_t whole = groups - groups % threads;
   const int64_t count = whole + (groups - whole) * blocks;
-  for_each_with_pass<ForwardTask>(team, op, threads, count, [&](int64_t index, ForwardTask& pass) {
+  for_each_with_pass<ForwardTask>(pool, op, threads, count, [&](int64_t index, ForwardTask& pass) {
     if (index < whole) {
       pass({op, index}, {0, blocks});
     } else {
@@ -246,20 +250,18 @@ void attend(Team& team, const Attention& op) {
 // A whole head group takes five products a tile. Cut up, with a task for each tile's d_k and d_v
 // and one for each block's d_q, it takes seven, so that is done only where half the threads would
 // idle. Both ways add the same terms in the same order.
-void attend_backward(Team& team, const AttentionBackward& op) {
+void attend_backward(ThreadPool& pool, const AttentionBackward& op) {
   const Attention& forward = op.forward;
   if (forward.q.size() == 0) {
-    for (int64_t row = 0; row < op.d_k.rows; ++row) {
-      zero(op.d_k.slice_rows(row, 1));
-      zero(op.d_v.slice_rows(row, 1));
-    }
+    fill_with_zeros(op.d_k);
+    fill_with_zeros(op.d_v);
     return;
   }
-  const int threads = threads_for(team, forward);
-  TileShape shape(team.method(), forward);
-  if (takes_squares(team.method(), forward)) {
-    shape.queries = squares::backward_block_queries;
-    shape.keys = squares::backward_tile_keys;
+  const int threads = threads_for(pool, forward);
+  TileShape shape(pool.method(), forward);
+  if (uses_packed(pool.method(), forward)) {
+    shape.queries = packed::backward_block_queries;
+    shape.keys = packed::backward_tile_keys;
   }
   const Range blocks{0, ceil_div(forward.queries(), shape.queries)};
   const Range keys{0, forward.keys()};
@@ -283,7 +285,7 @@ void attend_backward(Team& team, const AttentionBackward& op) {
       pass(group, {{block, block + 1}, keys, true, false});
     }
   };
-  for_each_with_pass<BackwardTask>(team, op, threads, whole + cut_up * pieces, task);
+  for_each_with_pass<BackwardTask>(pool, op, threads, whole + cut_up * pieces, task);
 }
 
 }  // namespace triax::runtime::cpu

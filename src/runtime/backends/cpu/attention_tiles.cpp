@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/backends/cpu/matmul.h"
+#include "runtime/backends/cpu/operations.h"
+#include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
 
@@ -16,17 +17,17 @@ TileShape::TileShape(const Method& method, const Attention& op)
       width(round_up(op.head_size, widest_vector)) {}
 
 AttentionTiles::AttentionTiles(const Method& method, const Attention& op, Worker& worker,
-                               Carver& carver)
+                               BumpAllocator& memory)
     : method_(method),
       op_(op),
       worker_(worker),
       shape_(method, op),
-      block_(op, shape_.queries, widest_vector, carver),
-      k_(carver.take(DType::fp32, round_up(op.keys(), widest_vector), shape_.width)),
-      v_(carver.take(DType::fp32, k_.rows, shape_.width)),
-      is_packed_(carver.take(DType::int32, 1, ceil_div(op.keys(), shape_.keys))),
-      scores_(carver.take(DType::fp32, shape_.keys, shape_.queries)),
-      untransposed_(carver.take(DType::fp32, shape_.queries, shape_.width)) {}
+      block_(op, shape_.queries, widest_vector, memory),
+      k_(memory.take(DType::fp32, round_up(op.keys(), widest_vector), shape_.width)),
+      v_(memory.take(DType::fp32, k_.rows, shape_.width)),
+      is_packed_(memory.take(DType::int32, 1, ceil_div(op.keys(), shape_.keys))),
+      scores_(memory.take(DType::fp32, shape_.keys, shape_.queries)),
+      untransposed_(memory.take(DType::fp32, shape_.queries, shape_.width)) {}
 
 void AttentionTiles::multiply(const Matmul& op) const { multiply_tiles(method_, worker_, op); }
 
@@ -42,7 +43,7 @@ Range AttentionTiles::select(const HeadGroup& group, int64_t head, int64_t block
 }
 
 void AttentionTiles::pack_rows(const Tensor& in, const Tensor& out) const {
-  if (in.size() != out.size()) std::fill_n(out.data, out.bytes(), std::byte{0});
+  if (in.size() != out.size()) fill_with_zeros(out);
   kernels().copy(in, out.slice_rows(0, in.rows).slice_cols(0, in.cols));
 }
 

@@ -1,7 +1,7 @@
 // What both passes of attention share: one thread's dense fp32 copies of a head, and tiles of
 // scores.
 //
-// Scores are kept transposed, [keys, queries]. So k and v are used as they lie, only the few
+// Scores are kept transposed, [keys, queries]. So k and v are used as they are stored, only the few
 // queries of a block are transposed, and the softmax needs no sums across lanes. Every size is
 // padded with zeros to a multiple of widest_vector, which also keeps oneDNN's shapes few.
 #pragma once
@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "runtime/backends/cpu/query_block.h"
-#include "runtime/backends/cpu/team.h"
+#include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/device/operations.h"
 
 namespace triax::runtime::cpu {
@@ -25,13 +25,13 @@ struct TileShape {
 
 class AttentionTiles {
  public:
-  AttentionTiles(const Method& method, const Attention& op, Worker& worker, Carver& carver);
+  AttentionTiles(const Method& method, const Attention& op, Worker& worker, BumpAllocator& memory);
 
   const TileShape& shape() const { return shape_; }
   const Kernels& kernels() const { return *method_.kernels; }
   void multiply(const Matmul& op) const;
 
-  // Turns to a block of one head's queries. Gives the keys from the start of the first tile that
+  // Selects a block of one head's queries. Gives the keys from the start of the first tile that
   // any of them sees to the last key that any sees.
   Range select(const HeadGroup& group, int64_t head, int64_t block);
   const QueryBlock& block() const { return block_; }

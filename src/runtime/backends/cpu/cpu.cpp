@@ -9,8 +9,8 @@
 #include "runtime/backends/cpu/memory.h"
 #include "runtime/backends/cpu/onednn.h"
 #include "runtime/backends/cpu/operations.h"
-#include "runtime/backends/cpu/team.h"
-#include "runtime/backends/host_stream.h"
+#include "runtime/backends/cpu/thread_pool.h"
+#include "runtime/backends/host.h"
 #include "runtime/backends/validate/validate.h"
 
 namespace triax::runtime {
@@ -18,15 +18,14 @@ namespace {
 
 struct InstructionSet {
   std::string name;
-  const cpu::Kernels* kernels;
-  bool has_bf16;
+  cpu::Method method;
 };
 
 #ifdef __x86_64__
-constexpr cpu::squares::SquareKernels square_kernels = {
-    cpu::squares::multiply, cpu::squares::forward_pass, cpu::squares::backward_pass};
+constexpr cpu::packed::PackedKernels packed_kernels = {
+    cpu::packed::multiply, cpu::packed::forward_pass, cpu::packed::backward_pass};
 #else
-constexpr cpu::squares::SquareKernels square_kernels = {};
+constexpr cpu::packed::PackedKernels packed_kernels = {};
 #endif
 
 // The name in TRIAX_MAX_ISA and all below it.
@@ -43,6 +42,8 @@ std::vector<std::string> allowed_names() {
   return {best, names.end()};
 }
 
+// oneDNN is used only from AVX-512 up. Our own products are faster under AVX2, and oneDNN as
+// packaged has only plain loops for Arm.
 std::vector<InstructionSet> find_instruction_sets() {
   const std::vector<std::string> allowed = allowed_names();
   cpu::limit_onednn(allowed.front());
@@ -51,10 +52,11 @@ std::vector<InstructionSet> find_instruction_sets() {
     if (std::find(allowed.begin(), allowed.end(), name) == allowed.end()) continue;
     const std::string_view bf16 = cpu::onednn_bf16_instructions();
     if (name != "avx512_bf16") {
-      sets.push_back({std::string(name), kernels, false});
+      sets.push_back({std::string(name), {kernels, name == "avx512"}});
     } else if (!bf16.empty()) {
-      if (bf16 == "amx") sets.push_back({"amx", kernels, true});
-      sets.push_back({"avx512_bf16", kernels, true});
+      using enum cpu::packed::Unit;
+      if (bf16 == "amx") sets.push_back({"amx", {kernels, true, &packed_kernels, tiles}});
+      sets.push_back({"avx512_bf16", {kernels, true, &packed_kernels, vectors}});
     }
   }
   return sets;
@@ -67,16 +69,16 @@ const std::vector<InstructionSet>& instruction_sets() {
 
 class CpuStream final : public HostStream {
  public:
-  CpuStream(const cpu::Method& method, int threads) : team_(method, threads) {}
+  CpuStream(const cpu::Method& method, int threads) : pool_(method, threads) {}
 
   void run(const Operation& operation) override {
     validate(operation);
     const cpu::FlushDenormals flush;
-    cpu::run_operation(team_, operation);
+    cpu::run_operation(pool_, operation);
   }
 
  private:
-  cpu::Team team_;
+  cpu::ThreadPool pool_;
 };
 
 class CpuDevice final : public Device {
@@ -90,7 +92,7 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(method_, threads);
   }
 
-  bool prefers_bf16() const override { return method_.squares != nullptr; }
+  bool prefers_bf16() const override { return method_.packed != nullptr; }
 
  private:
   cpu::Method method_;
@@ -108,20 +110,13 @@ const std::vector<std::string>& cpu_instruction_sets() {
 }
 
 std::unique_ptr<Device> make_cpu_device() {
-  // Our own products are the faster ones under AVX2, and oneDNN as packaged has only plain loops
-  // for Arm.
-  const InstructionSet& best = instruction_sets().front();
-  return make_cpu_device({best.name, best.has_bf16 || best.name == "avx512"});
+  return std::make_unique<CpuDevice>(instruction_sets().front().method);
 }
 
 std::unique_ptr<Device> make_cpu_device(const CpuPath& path) {
-  for (const InstructionSet& set : instruction_sets()) {
-    if (set.name != path.instruction_set) continue;
-    return std::make_unique<CpuDevice>(cpu::Method{
-        .kernels = set.kernels,
-        .onednn_fp32 = path.uses_onednn,
-        .squares = set.has_bf16 ? &square_kernels : nullptr,
-        .unit = set.name == "amx" ? cpu::squares::Unit::tiles : cpu::squares::Unit::vectors});
+  for (InstructionSet set : instruction_sets()) {
+    set.method.onednn_fp32 = path.uses_onednn;
+    if (set.name == path.instruction_set) return std::make_unique<CpuDevice>(set.method);
   }
   throw Error("this processor cannot run the instruction set {}", path.instruction_set);
 }

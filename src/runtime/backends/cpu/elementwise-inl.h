@@ -216,8 +216,9 @@ void add_branch(const AddBranch& op, Block block) {
         Vector x = at.load(branch);
         if (bias != nullptr) x = hn::Add(x, at.load(bias));
         // A product with zero, so that a dropped NaN still shows.
-        if (drops)
+        if (drops) {
           x = hn::Mul(x, hn::IfThenZeroElse(dropped_lanes(row_key, at.index, threshold), kept));
+        }
         if (residual != nullptr) x = hn::Add(x, at.load(residual));
         at.store(x, out);
       });

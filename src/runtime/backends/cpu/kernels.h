@@ -16,7 +16,7 @@ namespace triax::runtime::cpu {
 // The most floats in a vector. Every instruction set's count divides it.
 constexpr int64_t widest_vector = 16;
 
-// Products with at most this many rows are bound by reading b, and read it where it lies.
+// Products with at most this many rows are bound by reading b, and read it without packing.
 constexpr int64_t few_rows = 8;
 
 // A part of an elementwise operation.
@@ -91,7 +91,7 @@ struct Kernels {
   void (*scale_columns)(const Tensor& tile, const float* factors);
   // out[i] = row i of a · row i of b
   void (*dot_rows)(const Tensor& a, const Tensor& b, float* out);
-  // Attention of one query and head over all rows of k and v. `scratch` has room for a float for
+  // Attention of one query and head over all rows of k and v. `scratch` holds a float for
   // each key and each column. Returns the log_sum.
   float (*attend_one)(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                       float* scratch);

@@ -1,42 +1,30 @@
-#include "runtime/backends/cpu/matmul.h"
-
+// Chooses the kernel for a matrix product, and divides the result among threads.
 #include <algorithm>
+#include <array>
 #include <limits>
+
+#include "runtime/backends/cpu/operations.h"
 
 namespace triax::runtime::cpu {
 namespace {
 
 int64_t depth_of(const Matmul& op) { return op.transpose_a ? op.a.rows : op.a.cols; }
 
-// A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
-bool suits_onednn(const Method& method, const Matmul& op) {
-  if (op.a.dtype != DType::fp32 || !method.onednn_fp32) return false;
-  return op.out.rows > few_rows && std::min(op.out.cols, depth_of(op)) >= widest_vector &&
-         op.out.size() * depth_of(op) >= (1 << 17);
-}
-
-// Few rows are bound by reading b, which would have to be packed first.
-bool suits_squares(const Method& method, const Matmul& op) {
-  return method.squares != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
-         depth_of(op) > 0;
-}
-
 // The product that gives a block of the result.
 Matmul restricted(Matmul op, Block block) {
-  const auto [first_row, rows] = std::pair(block.rows.begin, block.rows.size());
-  const auto [first_col, cols] = std::pair(block.cols.begin, block.cols.size());
-  op.a = op.transpose_a ? op.a.slice_cols(first_row, rows) : op.a.slice_rows(first_row, rows);
-  op.b = op.transpose_b ? op.b.slice_rows(first_col, cols) : op.b.slice_cols(first_col, cols);
-  op.out = op.out.slice_rows(first_row, rows).slice_cols(first_col, cols);
-  if (op.bias) op.bias = op.bias.slice_cols(first_col, cols);
+  const Range depth{0, depth_of(op)};
+  op.a = stored_block(op.a, op.transpose_a, block.rows, depth);
+  op.b = stored_block(op.b, op.transpose_b, depth, block.cols);
+  op.out = stored_block(op.out, false, block.rows, block.cols);
+  if (op.bias) op.bias = op.bias.slice_cols(block.cols.begin, block.cols.size());
   return op;
 }
 
 constexpr int64_t vector_row_unit = 12;
 static_assert(vector_row_unit > few_rows);
 
-// Blocks of the result, whose edges fall between the kernels' patches. No block has few_rows or
-// fewer unless the result has, since those are summed in another order.
+// Blocks of the result, whose edges fall between the kernels' register tiles. No block has few_rows
+// or fewer unless the result has, since those are summed in another order.
 class Grid {
  public:
   Grid(const Tensor& out, int64_t down, int64_t across, int64_t row_unit = vector_row_unit)
@@ -66,18 +54,23 @@ class Grid {
   int64_t across_;
 };
 
-// The blocks that are done soonest. Each packs its own operands, which favours few; but threads
-// seldom run at one speed, and the others idle while the slowest ends its last, which favours many.
-Grid grid_for_threads(const Matmul& op, int threads, bool on_squares) {
-  // Of fetching and packing an element, in multiplications. A plain fp32 `a` is not packed.
-  const double b_cost = on_squares ? 96 : 16;
+// What the choice of a grid needs to know about a kernel.
+struct Tiling {
+  int64_t row_unit;
+  double pack_cost;  // of fetching and packing an element, in multiplications
+};
+
+// The grid that is done soonest. Each block packs its own operands, which favours few blocks. But
+// threads seldom run at one speed and the others wait for the slowest, which favours many.
+Grid grid_for_threads(const Matmul& op, int threads, Tiling tiling) {
+  const double b_cost = tiling.pack_cost;
+  // A plain fp32 `a` is not packed.
   const double a_cost = op.transpose_a || op.a.dtype == DType::bf16 ? b_cost : 1;
   Grid best(op.out, 1, 1);
   double least = std::numeric_limits<double>::max();
   for (int rounds = 1; rounds <= (threads > 1 ? 16 : 0); rounds *= 2) {
     for (int down = 1; down <= rounds * threads; ++down) {
-      const Grid grid(op.out, down, rounds * threads / down,
-                      on_squares ? squares::side : vector_row_unit);
+      const Grid grid(op.out, down, rounds * threads / down, tiling.row_unit);
       const auto [rows, cols] = grid.block(0);
       const double cost = (static_cast<double>(ceil_div(grid.size(), threads)) + 0.25) *
                           (rows.size() + b_cost) * (cols.size() + a_cost);
@@ -88,6 +81,16 @@ Grid grid_for_threads(const Matmul& op, int threads, bool on_squares) {
     }
   }
   return best;
+}
+
+// Calls kernel(part, worker) for the product that gives each block of the result.
+template <typename Kernel>
+void for_each_part(ThreadPool& pool, const Matmul& op, int threads, Tiling tiling,
+                   const Kernel& kernel) {
+  const Grid grid = grid_for_threads(op, threads, tiling);
+  pool.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
+    kernel(restricted(op, grid.block(index)), worker);
+  });
 }
 
 void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
@@ -107,25 +110,55 @@ void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
   }
 }
 
+// A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
+bool suits_onednn(const Method& method, const Matmul& op) {
+  if (op.a.dtype != DType::fp32 || !method.onednn_fp32) return false;
+  return op.out.rows > few_rows && std::min(op.out.cols, depth_of(op)) >= widest_vector &&
+         op.out.size() * depth_of(op) >= (1 << 17);
+}
+
+void run_onednn(ThreadPool& pool, const Matmul& op, int threads) {
+  pool.main_worker().onednn.multiply(op, threads);
+}
+
+// Few rows are bound by reading b, which would have to be packed first.
+bool suits_packed(const Method& method, const Matmul& op) {
+  return method.packed != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
+         depth_of(op) > 0;
+}
+
+void run_packed(ThreadPool& pool, const Matmul& op, int threads) {
+  for_each_part(pool, op, threads, {packed::side, 96}, [&](const Matmul& part, Worker& worker) {
+    pool.method().packed->multiply(pool.method().unit, part, worker.panels);
+  });
+}
+
+void run_general(ThreadPool& pool, const Matmul& op, int threads) {
+  for_each_part(pool, op, threads, {vector_row_unit, 16}, [&](const Matmul& part, Worker& worker) {
+    multiply_alone(pool.kernels(), worker, part);
+  });
+}
+
+struct ProductKernel {
+  bool (*accepts)(const Method&, const Matmul&);
+  void (*run)(ThreadPool&, const Matmul&, int threads);
+};
+
+// The first entry that accepts a product runs it.
+constexpr std::array product_kernels = {
+    ProductKernel{suits_onednn, run_onednn},
+    ProductKernel{suits_packed, run_packed},
+    ProductKernel{[](const Method&, const Matmul&) { return true; }, run_general},
+};
+
 }  // namespace
 
-void multiply(Team& team, const Matmul& op) {
+void multiply(ThreadPool& pool, const Matmul& op) {
   if (op.out.size() == 0) return;
-  const int threads = team.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
-  const bool on_squares = suits_squares(team.method(), op);
-  if (suits_onednn(team.method(), op)) {
-    team.leader().onednn.multiply(op, threads);
-    return;
+  const int threads = pool.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
+  for (const ProductKernel& kernel : product_kernels) {
+    if (kernel.accepts(pool.method(), op)) return kernel.run(pool, op, threads);
   }
-  const Grid grid = grid_for_threads(op, threads, on_squares);
-  team.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
-    const Matmul part = restricted(op, grid.block(index));
-    if (on_squares) {
-      team.method().squares->multiply(team.method().unit, part, worker.panels);
-    } else {
-      multiply_alone(team.kernels(), worker, part);
-    }
-  });
 }
 
 void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {

@@ -1,22 +1,13 @@
 #include "runtime/backends/cpu/memory.h"
 
-#include <algorithm>
-#include <new>
-
 #include "base/arithmetic.h"
 #include "base/huge_pages.h"
+#include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
 namespace {
 
 constexpr int64_t smallest_page = 4096;
-
-Memory allocate_from_heap(int64_t bytes) {
-  static constexpr std::align_val_t alignment{256};
-  auto* memory = static_cast<std::byte*>(::operator new(bytes, alignment));
-  std::fill_n(memory, bytes, std::byte{0});
-  return {memory, [](std::byte* start) { ::operator delete(start, alignment); }};
-}
 
 Memory allocate_huge_pages(int64_t bytes) {
   Memory memory = map_huge_pages(bytes);
@@ -38,7 +29,7 @@ void Scratch::grow(int64_t bytes) {
   capacity_ = capacity;
 }
 
-Tensor Carver::take(DType dtype, int64_t rows, int64_t cols) {
+Tensor BumpAllocator::take(DType dtype, int64_t rows, int64_t cols) {
   const Tensor piece =
       Tensor::dense(memory_ != nullptr ? memory_ + used_ : nullptr, dtype, rows, cols);
   used_ += round_up(piece.bytes(), 64);

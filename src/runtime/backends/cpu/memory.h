@@ -14,7 +14,7 @@ Memory allocate_resident(int64_t bytes);
 // A buffer that grows to the largest request.
 class Scratch {
  public:
-  // Gives room for `count` values. What the buffer held is lost if it has to grow.
+  // Gives space for `count` values. What the buffer held is lost if it has to grow.
   template <typename T>
   T* reserve(int64_t count) {
     const int64_t bytes = count * static_cast<int64_t>(sizeof(T));
@@ -29,10 +29,10 @@ class Scratch {
   int64_t capacity_ = -1;
 };
 
-// Hands out pieces of scratch. Without memory it only measures them.
-class Carver {
+// Hands out consecutive pieces of a scratch buffer. Without a buffer it only adds up their sizes.
+class BumpAllocator {
  public:
-  explicit Carver(std::byte* memory = nullptr) : memory_(memory) {}
+  explicit BumpAllocator(std::byte* memory = nullptr) : memory_(memory) {}
 
   Tensor take(DType dtype, int64_t rows, int64_t cols);
   float* take_floats(int64_t count) { return take(DType::fp32, 1, count).row<float>(0); }

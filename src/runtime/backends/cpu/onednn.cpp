@@ -87,7 +87,7 @@ class PreparedProduct {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-// All that a primitive depends on.
+// Everything that a primitive depends on.
 using ProductKey = std::array<int64_t, 14>;
 
 ProductKey key_of(const Matmul& op, int threads) {

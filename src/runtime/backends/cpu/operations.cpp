@@ -4,8 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "runtime/backends/cpu/attention.h"
-#include "runtime/backends/cpu/matmul.h"
+#include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
 namespace {
@@ -14,21 +13,21 @@ namespace {
 int64_t parts_for(int threads) { return threads == 1 ? 1 : 4 * threads; }
 
 template <typename Kernel>
-void for_rows(Team& team, const Tensor& shape, const Kernel& kernel) {
-  const int threads = team.threads_for(shape.size());
+void for_rows(ThreadPool& pool, const Tensor& shape, const Kernel& kernel) {
+  const int threads = pool.threads_for(shape.size());
   const int64_t parts = std::min(shape.rows, parts_for(threads));
-  team.for_each(threads, parts,
+  pool.for_each(threads, parts,
                 [&](int64_t part, Worker&) { kernel(even_part(shape.rows, parts, part)); });
 }
 
 // Cuts by rows, or by columns where the rows are few.
 template <typename Kernel>
-void for_blocks(Team& team, const Tensor& shape, const Kernel& kernel) {
+void for_blocks(ThreadPool& pool, const Tensor& shape, const Kernel& kernel) {
   if (shape.size() == 0) return;
-  const int threads = team.threads_for(shape.size());
+  const int threads = pool.threads_for(shape.size());
   const int64_t parts = parts_for(threads);
   const int64_t width = round_up(ceil_div(shape.cols, parts), 64);
-  team.for_each(threads, parts, [&](int64_t part, Worker&) {
+  pool.for_each(threads, parts, [&](int64_t part, Worker&) {
     Block block{{0, shape.rows}, {0, shape.cols}};
     if (shape.rows >= parts) {
       block.rows = even_part(shape.rows, parts, part);
@@ -40,15 +39,7 @@ void for_blocks(Team& team, const Tensor& shape, const Kernel& kernel) {
 }
 
 Tensor cut(const Tensor& tensor, Block block) {
-  return tensor.slice_rows(block.rows.begin, block.rows.size())
-      .slice_cols(block.cols.begin, block.cols.size());
-}
-
-void clear(const Tensor& out) {
-  for (int64_t row = 0; row < out.rows; ++row) {
-    const Tensor line = out.slice_rows(row, 1);
-    std::fill_n(line.data, line.bytes(), std::byte{0});
-  }
+  return stored_block(tensor, false, block.rows, block.cols);
 }
 
 // The one row of `vector`, seen `rows` times.
@@ -60,147 +51,130 @@ Tensor repeated(const Tensor& vector, int64_t rows) {
 // added in order. So the thread count does not change them.
 constexpr int64_t most_partial_sums = 64;
 
-// Has kernel(rows, sums) add each part of the rows of `shape` to its own zeroed [1, width] sums,
-// and gives them all as [parts, width].
+// Calls kernel(rows, sums) for each part of the rows of `shape`, with zeroed [1, width] sums of its
+// own. Gives the sums of all parts as [parts, width].
 template <typename Kernel>
-Tensor sum_in_parts(Team& team, const Tensor& shape, int64_t width, const Kernel& kernel) {
+Tensor sum_in_parts(ThreadPool& pool, const Tensor& shape, int64_t width, const Kernel& kernel) {
   const int64_t parts = std::min(most_partial_sums, ceil_div(shape.rows, 32));
   const int64_t stride = round_up(width, widest_vector);
   Tensor sums =
-      Tensor::dense(team.partial_sums().reserve<float>(parts * stride), DType::fp32, parts, stride)
+      Tensor::dense(pool.partial_sums().reserve<float>(parts * stride), DType::fp32, parts, stride)
           .slice_cols(0, width);
-  team.for_each(team.threads_for(shape.size()), parts, [&](int64_t part, Worker&) {
-    clear(sums.slice_rows(part, 1));
+  pool.for_each(pool.threads_for(shape.size()), parts, [&](int64_t part, Worker&) {
+    fill_with_zeros(sums.slice_rows(part, 1));
     kernel(even_part(shape.rows, parts, part), sums.slice_rows(part, 1));
   });
   return sums;
 }
 
-void run(Team& team, const Zero& op) {
-  for_blocks(team, op.out, [&](Block block) { clear(cut(op.out, block)); });
-}
+// Divides each kind of operation among the pool's threads.
+struct Dispatcher {
+  ThreadPool& pool;
+  const Kernels& kernels;
 
-void run(Team& team, const Copy& op) {
-  for_blocks(team, op.out,
-             [&](Block block) { team.kernels().copy(cut(op.in, block), cut(op.out, block)); });
-}
+  void operator()(const Sum& op) const { split(kernels.sum, op, op.out); }
+  void operator()(const Norm& op) const { split(kernels.norm, op, op.in); }
+  void operator()(const Activation& op) const { split(kernels.activation, op, op.out); }
+  void operator()(const ActivationBackward& op) const {
+    split(kernels.activation_backward, op, op.d_in);
+  }
+  void operator()(const SwiGlu& op) const { split(kernels.swiglu, op, op.out); }
+  void operator()(const SwiGluBackward& op) const { split(kernels.swiglu_backward, op, op.d_out); }
+  void operator()(const Rotary& op) const { split(kernels.rotary, op, op.values); }
+  void operator()(const AddBranch& op) const { split(kernels.add_branch, op, op.out); }
+  void operator()(const LossStatistics& op) const { split(kernels.loss_statistics, op, op.logits); }
+  void operator()(const Loss& op) const { split(kernels.loss, op, op.logits); }
+  void operator()(const ArgMax& op) const { split(kernels.arg_max, op, op.in); }
+  void operator()(const Matmul& op) const { multiply(pool, op); }
+  void operator()(const Attention& op) const { attend(pool, op); }
+  void operator()(const AttentionBackward& op) const { attend_backward(pool, op); }
 
-void run(Team& team, const Sum& op) {
-  for_blocks(team, op.out, [&](Block block) { team.kernels().sum(op, block); });
-}
+  void operator()(const Zero& op) const {
+    for_blocks(pool, op.out, [&](Block block) { fill_with_zeros(cut(op.out, block)); });
+  }
 
-void run(Team& team, const Matmul& op) { multiply(team, op); }
+  void operator()(const Copy& op) const {
+    for_blocks(pool, op.out,
+               [&](Block block) { kernels.copy(cut(op.in, block), cut(op.out, block)); });
+  }
 
-void run(Team& team, const SumRows& op) {
-  const Tensor sums = sum_in_parts(team, op.in, op.in.cols, [&](Range rows, const Tensor& sum) {
-    team.kernels().add_to(op.in.slice_rows(rows.begin, rows.size()), repeated(sum, rows.size()));
-  });
-  team.kernels().add_to(sums, repeated(op.out, sums.rows));
-}
+  void operator()(const SumRows& op) const {
+    const Tensor sums = sum_in_parts(pool, op.in, op.in.cols, [&](Range rows, const Tensor& sum) {
+      kernels.add_to(op.in.slice_rows(rows.begin, rows.size()), repeated(sum, rows.size()));
+    });
+    kernels.add_to(sums, repeated(op.out, sums.rows));
+  }
 
-void run(Team& team, const Norm& op) {
-  for_rows(team, op.in, [&](Range rows) { team.kernels().norm(op, rows); });
-}
+  void operator()(const NormBackward& op) const {
+    const int64_t cols = op.in.cols;
+    const Tensor sums = sum_in_parts(pool, op.in, 2 * cols, [&](Range rows, const Tensor& sum) {
+      kernels.norm_backward(op, rows, sum.reshape(2, cols));
+    });
+    fill_with_zeros(op.d_gain);
+    kernels.add_to(sums.slice_cols(0, cols), repeated(op.d_gain, sums.rows));
+    if (!op.d_bias) return;
+    fill_with_zeros(op.d_bias);
+    kernels.add_to(sums.slice_cols(cols, cols), repeated(op.d_bias, sums.rows));
+  }
 
-void run(Team& team, const NormBackward& op) {
-  const int64_t cols = op.in.cols;
-  const Tensor sums = sum_in_parts(team, op.in, 2 * cols, [&](Range rows, const Tensor& sum) {
-    team.kernels().norm_backward(op, rows, sum.reshape(2, cols));
-  });
-  clear(op.d_gain);
-  team.kernels().add_to(sums.slice_cols(0, cols), repeated(op.d_gain, sums.rows));
-  if (!op.d_bias) return;
-  clear(op.d_bias);
-  team.kernels().add_to(sums.slice_cols(cols, cols), repeated(op.d_bias, sums.rows));
-}
-
-void run(Team& team, const Activation& op) {
-  for_blocks(team, op.out, [&](Block block) { team.kernels().activation(op, block); });
-}
-
-void run(Team& team, const ActivationBackward& op) {
-  for_blocks(team, op.d_in, [&](Block block) { team.kernels().activation_backward(op, block); });
-}
-
-void run(Team& team, const SwiGlu& op) {
-  for_blocks(team, op.out, [&](Block block) { team.kernels().swiglu(op, block); });
-}
-
-void run(Team& team, const SwiGluBackward& op) {
-  for_blocks(team, op.d_out, [&](Block block) { team.kernels().swiglu_backward(op, block); });
-}
-
-void run(Team& team, const Rotary& op) {
-  for_rows(team, op.values, [&](Range rows) { team.kernels().rotary(op, rows); });
-}
-
-void run(Team& team, const AddBranch& op) {
-  for_blocks(team, op.out, [&](Block block) { team.kernels().add_branch(op, block); });
-}
-
-void run(Team& team, const Attention& op) { attend(team, op); }
-
-void run(Team& team, const AttentionBackward& op) { attend_backward(team, op); }
-
-void run(Team& team, const Embedding& op) {
-  for_rows(team, op.out, [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t id = op.ids.row<int32_t>(0)[row] - op.first_id;
-      const Tensor out = op.out.slice_rows(row, 1);
-      if (!Range{0, op.table.rows}.contains(id)) {
-        if (!op.accumulate) clear(out);
-      } else if (op.accumulate) {
-        const std::array terms = {out, op.table.slice_rows(id, 1)};
-        team.kernels().sum({terms, out}, {{0, 1}, {0, out.cols}});
-      } else {
-        team.kernels().copy(op.table.slice_rows(id, 1), out);
+  void operator()(const Embedding& op) const {
+    for_rows(pool, op.out, [&](Range rows) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const int64_t id = op.ids.row<int32_t>(0)[row] - op.first_id;
+        const Tensor out = op.out.slice_rows(row, 1);
+        if (!Range{0, op.table.rows}.contains(id)) {
+          if (!op.accumulate) fill_with_zeros(out);
+        } else if (op.accumulate) {
+          const std::array terms = {out, op.table.slice_rows(id, 1)};
+          kernels.sum({terms, out}, {{0, 1}, {0, out.cols}});
+        } else {
+          kernels.copy(op.table.slice_rows(id, 1), out);
+        }
       }
-    }
-  });
-}
+    });
+  }
 
-// Each thread owns every n-th row of the table, so a row's terms arrive in order.
-void run(Team& team, const EmbeddingBackward& op) {
-  const int threads = team.threads_for(op.d_out.size());
-  team.for_each(threads, threads, [&](int64_t owner, Worker&) {
-    for (int64_t row = 0; row < op.d_out.rows; ++row) {
-      const int64_t id = op.ids.row<int32_t>(0)[row] - op.first_id;
-      if (!Range{0, op.d_table.rows}.contains(id) || id % threads != owner) continue;
-      team.kernels().add_to(op.d_out.slice_rows(row, 1), op.d_table.slice_rows(id, 1));
-    }
-  });
-}
+  // Each thread owns every n-th row of the table, so a row's terms arrive in order.
+  void operator()(const EmbeddingBackward& op) const {
+    const int threads = pool.threads_for(op.d_out.size());
+    pool.for_each(threads, threads, [&](int64_t owner, Worker&) {
+      for (int64_t row = 0; row < op.d_out.rows; ++row) {
+        const int64_t id = op.ids.row<int32_t>(0)[row] - op.first_id;
+        if (!Range{0, op.d_table.rows}.contains(id) || id % threads != owner) continue;
+        kernels.add_to(op.d_out.slice_rows(row, 1), op.d_table.slice_rows(id, 1));
+      }
+    });
+  }
 
-void run(Team& team, const LossStatistics& op) {
-  for_rows(team, op.logits, [&](Range rows) { team.kernels().loss_statistics(op, rows); });
-}
+  void operator()(const SumOfSquares& op) const {
+    const int64_t parts = std::min(most_partial_sums, ceil_div(op.in.cols, 1 << 14));
+    std::array<double, most_partial_sums> sums{};
+    pool.for_each(pool.threads_for(op.in.cols), parts, [&](int64_t part, Worker&) {
+      const Range cols = even_part(op.in.cols, parts, part);
+      sums[part] = kernels.sum_of_squares(op.in.row<float>(0) + cols.begin, cols.size());
+    });
+    *op.out.row<float>(0) = static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0));
+  }
 
-void run(Team& team, const Loss& op) {
-  for_rows(team, op.logits, [&](Range rows) { team.kernels().loss(op, rows); });
-}
+  void operator()(const AdamW& op) const {
+    for_blocks(pool, op.master, [&](Block block) { kernels.adamw(op, block.cols); });
+  }
 
-void run(Team& team, const ArgMax& op) {
-  for_rows(team, op.in, [&](Range rows) { team.kernels().arg_max(op, rows); });
-}
-
-void run(Team& team, const SumOfSquares& op) {
-  const int64_t parts = std::min(most_partial_sums, ceil_div(op.in.cols, 1 << 14));
-  std::array<double, most_partial_sums> sums{};
-  team.for_each(team.threads_for(op.in.cols), parts, [&](int64_t part, Worker&) {
-    const Range cols = even_part(op.in.cols, parts, part);
-    sums[part] = team.kernels().sum_of_squares(op.in.row<float>(0) + cols.begin, cols.size());
-  });
-  *op.out.row<float>(0) = static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0));
-}
-
-void run(Team& team, const AdamW& op) {
-  for_blocks(team, op.master, [&](Block block) { team.kernels().adamw(op, block.cols); });
-}
+  // A kernel's last parameter says whether it takes any block of `shape`, or only whole rows.
+  template <typename Op>
+  void split(void (*kernel)(const Op&, Block), const Op& op, const Tensor& shape) const {
+    for_blocks(pool, shape, [&](Block block) { kernel(op, block); });
+  }
+  template <typename Op>
+  void split(void (*kernel)(const Op&, Range), const Op& op, const Tensor& shape) const {
+    for_rows(pool, shape, [&](Range rows) { kernel(op, rows); });
+  }
+};
 
 }  // namespace
 
-void run_operation(Team& team, const Operation& operation) {
-  std::visit([&](const auto& op) { run(team, op); }, operation);
+void run_operation(ThreadPool& pool, const Operation& operation) {
+  std::visit(Dispatcher{pool, pool.kernels()}, operation);
 }
 
 }  // namespace triax::runtime::cpu

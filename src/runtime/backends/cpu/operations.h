@@ -1,11 +1,19 @@
-// Shares each operation out among a team's threads.
+// Runs operations on a thread pool. Products and attention have source files of their own.
 #pragma once
 
-#include "runtime/backends/cpu/team.h"
+#include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/device/operations.h"
 
 namespace triax::runtime::cpu {
 
-void run_operation(Team& team, const Operation& operation);
+void run_operation(ThreadPool& pool, const Operation& operation);
+
+void multiply(ThreadPool& pool, const Matmul& op);
+void attend(ThreadPool& pool, const Attention& op);
+void attend_backward(ThreadPool& pool, const AttentionBackward& op);
+
+// On the calling thread, for attention's tiles: `out` is fp32, b is not transposed, there is no
+// bias, and all sizes are multiples of widest_vector.
+void multiply_tiles(const Method& method, Worker& worker, const Matmul& op);
 
 }  // namespace triax::runtime::cpu

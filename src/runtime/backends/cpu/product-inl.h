@@ -1,22 +1,22 @@
 // Matrix products in fp32 arithmetic. A part of kernels.cpp.
 //
-// The result is built in patches that live in registers. A strip of a (patch_rows rows) stays in
-// the L1 cache while it meets each panel of b (patch_cols columns) in a block that fills a third of
-// the L2 cache. b is always packed; a only if it is transposed or bf16.
+// The result is built in microtiles that live in registers. A strip of a (micro_rows rows) stays in
+// the L1 cache while it is multiplied with each panel of b (micro_cols columns) in a block that
+// fills a third of the L2 cache. b is always packed; a only if it is transposed or bf16.
 
 HWY_BEFORE_NAMESPACE();
 namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t patch_rows = 6;
+constexpr int64_t micro_rows = 6;
 constexpr int64_t vector_registers =
     HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL || HWY_ARCH_ARM_A64 ? 32 : 16;
-constexpr int64_t patch_vectors = vector_registers / 8;
-constexpr int64_t patch_cols = patch_vectors * lanes;
+constexpr int64_t micro_vectors = vector_registers / 8;
+constexpr int64_t micro_cols = micro_vectors * lanes;
 constexpr int64_t most_depth = 384;
-constexpr int64_t most_packed_rows = 192 * patch_rows;
+constexpr int64_t most_packed_rows = 192 * micro_rows;
 
-// Where the operands of a block, or of one patch, lie. All distances are in floats.
+// Where the operands of a block, or of one microtile, lie. All distances are in floats.
 struct Operands {
   const float* a;
   int64_t a_row;    // to the next row within a strip
@@ -34,10 +34,10 @@ struct Operands {
 
 #define TRIAX_UNROLLED _Pragma("GCC unroll 8")
 
-// The patch that starts at `a`, `b`, `start` and `out`.
+// The microtile that starts at `a`, `b`, `start` and `out`.
 template <int rows, int vectors>
-HWY_INLINE void multiply_patch(const Operands& at, const float* a, const float* b,
-                               const float* start, float* out) {
+HWY_INLINE void multiply_microtile(const Operands& at, const float* a, const float* b,
+                                   const float* start, float* out) {
   const int64_t a_row = at.a_row;
   const int64_t a_step = at.a_step;
   const int64_t b_step = at.b_step;
@@ -77,32 +77,32 @@ HWY_INLINE void multiply_patch(const Operands& at, const float* a, const float* 
   }
 }
 
-// The columns after a strip's last whole panel, a vector at a time through a padded patch.
+// The columns after a strip's last whole panel, a vector at a time through a padded microtile.
 template <int rows>
 HWY_NOINLINE void multiply_edge(const Operands& at, const float* b, Range cols) {
   Operands padded = at;
   padded.out_stride = lanes;
   for (int64_t col = cols.begin; col < cols.end; col += lanes, b += lanes) {
-    float patch[rows * lanes];
-    multiply_patch<rows, 1>(padded, at.a, b, nullptr, patch);
+    float microtile[rows * lanes];
+    multiply_microtile<rows, 1>(padded, at.a, b, nullptr, microtile);
     const int64_t count = std::min(lanes, cols.end - col);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = 0; i < count; ++i) {
         const float start = at.start != nullptr ? at.start[row * at.start_stride + col + i] : 0;
-        at.out[row * at.out_stride + col + i] = patch[row * lanes + i] + start;
+        at.out[row * at.out_stride + col + i] = microtile[row * lanes + i] + start;
       }
     }
   }
 }
 
-// Asks for a few lines of the next strip, which may come from memory, from depth `first` on. Gives
-// the depth to go on from.
+// Prefetches a few lines of the next strip, which may come from memory, from depth `first` on.
+// Gives the depth to go on from.
 HWY_INLINE int64_t prefetch_next_strip(const Operands& at, int64_t first) {
   constexpr int64_t line = cache_line / sizeof(float);
   const int64_t end = std::min(at.depth, first + 4 * line);
   const int64_t apart = at.a_step == 1 ? at.a_row : at.depth;  // a packed strip is one run
   for (; first < end; first += line) {
-    TRIAX_UNROLLED for (int row = 0; row < patch_rows; ++row) {
+    TRIAX_UNROLLED for (int row = 0; row < micro_rows; ++row) {
       __builtin_prefetch(at.a + at.a_strip + row * apart + first, 0, 2);
     }
   }
@@ -114,23 +114,23 @@ HWY_NOINLINE void multiply_strip(const Operands& at, int64_t cols) {
   const float* b = at.b;
   int64_t prefetched = 0;
   int64_t col = 0;
-  for (; col + patch_cols <= cols; col += patch_cols, b += at.b_panel) {
+  for (; col + micro_cols <= cols; col += micro_cols, b += at.b_panel) {
     const float* start = at.start != nullptr ? at.start + col : nullptr;
     prefetched = prefetch_next_strip(at, prefetched);
-    multiply_patch<rows, patch_vectors>(at, at.a, b, start, at.out + col);
+    multiply_microtile<rows, micro_vectors>(at, at.a, b, start, at.out + col);
   }
   if (col < cols) multiply_edge<rows>(at, b, {col, cols});
 }
 
 void multiply_block(Operands at, int64_t rows, int64_t cols) {
-  static constexpr void (*by_rows[patch_rows])(const Operands&, int64_t) = {
+  static constexpr void (*by_rows[micro_rows])(const Operands&, int64_t) = {
       multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
       multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
-  for (int64_t row = 0; row < rows; row += patch_rows) {
-    by_rows[std::min(patch_rows, rows - row) - 1](at, cols);
+  for (int64_t row = 0; row < rows; row += micro_rows) {
+    by_rows[std::min(micro_rows, rows - row) - 1](at, cols);
     at.a += at.a_strip;
-    at.out += patch_rows * at.out_stride;
-    if (at.start != nullptr) at.start += patch_rows * at.start_stride;
+    at.out += micro_rows * at.out_stride;
+    if (at.start != nullptr) at.start += micro_rows * at.start_stride;
   }
 }
 
@@ -138,7 +138,7 @@ void read_a_in_place(const Tensor& a, bool transposed, Operands& at) {
   at.a = a.row<float>(0);
   at.a_row = transposed ? 1 : a.stride;
   at.a_step = transposed ? a.stride : 1;
-  at.a_strip = patch_rows * at.a_row;
+  at.a_strip = micro_rows * at.a_row;
 }
 
 void write_to(const Tensor& out, bool accumulate, Operands& at) {
@@ -150,7 +150,7 @@ void write_to(const Tensor& out, bool accumulate, Operands& at) {
 
 void multiply_tiles(const Matmul& op) {
   Operands at{
-      .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = patch_cols, .depth = op.b.rows};
+      .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = micro_cols, .depth = op.b.rows};
   read_a_in_place(op.a, op.transpose_a, at);
   write_to(op.out, op.accumulate, at);
   multiply_block(at, op.out.rows, op.out.cols);
@@ -160,7 +160,7 @@ void multiply_tiles(const Matmul& op) {
 template <int64_t width, typename T>
 void pack_columns(const Tensor in, float* packed) {
   // Vectors that overlap cover a width that is no power of two.
-  const hn::CappedTag<float, width == patch_rows ? 4 : lanes> tag;
+  const hn::CappedTag<float, width == micro_rows ? 4 : lanes> tag;
   constexpr int64_t step = hn::MaxLanes(tag);
   constexpr int64_t rows_at_once = 8;  // few enough streams to prefetch, yet whole lines to write
   for (int64_t first = 0; first < in.rows; first += rows_at_once) {
@@ -184,22 +184,22 @@ void pack_columns(const Tensor in, float* packed) {
   }
 }
 
-// As pack_columns<patch_cols> of the transpose of `in`.
+// As pack_columns<micro_cols> of the transpose of `in`.
 template <typename T>
 void pack_rows(const Tensor in, float* packed) {
-  for (int64_t row = 0; row < round_up(in.rows, patch_cols); row += 4) {
-    float* to = packed + row / patch_cols * patch_cols * in.cols + row % patch_cols;
+  for (int64_t row = 0; row < round_up(in.rows, micro_cols); row += 4) {
+    float* to = packed + row / micro_cols * micro_cols * in.cols + row % micro_cols;
     int64_t col = 0;
-    if (patch_cols % 4 == 0 && row + 4 <= in.rows) {
+    if (micro_cols % 4 == 0 && row + 4 <= in.rows) {
       for (const T* from = in.row<T>(row); col + 4 <= in.cols; col += 4) {
         __builtin_prefetch(from + (4 + col / 4 % 4) * in.stride + col);
-        transpose_4x4(from + col, in.stride, to + col * patch_cols, patch_cols);
+        transpose_4x4(from + col, in.stride, to + col * micro_cols, micro_cols);
       }
     }
-    for (int64_t r = row; r < std::min(row + 4, round_up(in.rows, patch_cols)); ++r) {
-      float* lane = packed + r / patch_cols * patch_cols * in.cols + r % patch_cols;
+    for (int64_t r = row; r < std::min(row + 4, round_up(in.rows, micro_cols)); ++r) {
+      float* lane = packed + r / micro_cols * micro_cols * in.cols + r % micro_cols;
       for (int64_t c = col; c < in.cols; ++c) {
-        lane[c * patch_cols] = r < in.rows ? widen(in.row<T>(r)[c]) : 0;
+        lane[c * micro_cols] = r < in.rows ? widen(in.row<T>(r)[c]) : 0;
       }
     }
   }
@@ -207,9 +207,9 @@ void pack_rows(const Tensor in, float* packed) {
 
 void prepare_a(const Tensor& a, bool transposed, float* packed, Operands& at) {
   if (transposed) {
-    with_type_of(a, [&]<typename T>(T) { pack_columns<patch_rows, T>(a, packed); });
-    read_a_in_place(Tensor::dense(packed, DType::fp32, a.rows, patch_rows), true, at);
-    at.a_strip = patch_rows * a.rows;
+    with_type_of(a, [&]<typename T>(T) { pack_columns<micro_rows, T>(a, packed); });
+    read_a_in_place(Tensor::dense(packed, DType::fp32, a.rows, micro_rows), true, at);
+    at.a_strip = micro_rows * a.rows;
   } else if (a.dtype == DType::bf16) {
     const Tensor widened = Tensor::dense(packed, DType::fp32, a.rows, a.cols);
     copy(a, widened);
@@ -224,12 +224,12 @@ void prepare_b(const Tensor& b, bool transposed, float* packed, Operands& at) {
     if (transposed) {
       pack_rows<T>(b, packed);
     } else {
-      pack_columns<patch_cols, T>(b, packed);
+      pack_columns<micro_cols, T>(b, packed);
     }
   });
   at.b = packed;
-  at.b_step = patch_cols;
-  at.b_panel = patch_cols * at.depth;
+  at.b_step = micro_cols;
+  at.b_panel = micro_cols * at.depth;
 }
 
 // The size of the fewest equal pieces of at most `most` that cover `total`, rounded up.
@@ -250,8 +250,8 @@ void multiply_packed(const Matmul& op, Scratch& panels) {
   const int64_t k = op.transpose_a ? op.a.rows : op.a.cols;
   const bool packs_a = op.transpose_a || op.a.dtype == DType::bf16;
   const int64_t depth = piece_size(k, most_depth, widest_vector);
-  const int64_t height = packs_a ? piece_size(m, most_packed_rows, patch_rows) : m;
-  const int64_t width = piece_size(n, floats_in_block_of_b() / depth, patch_cols);
+  const int64_t height = packs_a ? piece_size(m, most_packed_rows, micro_rows) : m;
+  const int64_t width = piece_size(n, floats_in_block_of_b() / depth, micro_cols);
   float* const packed_b =
       panels.reserve<float>((depth + 1) * width + (packs_a ? height * depth : 0));
   float* const packed_a = packed_b + depth * width;
@@ -284,7 +284,7 @@ constexpr int dot_cols = 3;
 
 // out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
 template <int rows, typename T>
-HWY_NOINLINE void dot_patch(const Matmul& op, int64_t row, int64_t col) {
+HWY_NOINLINE void dot_microtile(const Matmul& op, int64_t row, int64_t col) {
   const int64_t count = std::min<int64_t>(dot_cols, op.b.rows - col);
   const int64_t ahead = 2 * dot_cols * op.b.stride;
   const T* a[rows];
@@ -328,8 +328,8 @@ void multiply_few_rows(const Matmul& op) {
   with_type_of(op.a, [&]<typename T>(T) {
     for (int64_t col = 0; col < op.out.cols; col += dot_cols) {
       int64_t row = 0;
-      for (; row + 4 <= op.out.rows; row += 4) dot_patch<4, T>(op, row, col);
-      for (; row < op.out.rows; ++row) dot_patch<1, T>(op, row, col);
+      for (; row + 4 <= op.out.rows; row += 4) dot_microtile<4, T>(op, row, col);
+      for (; row < op.out.rows; ++row) dot_microtile<1, T>(op, row, col);
     }
   });
 }

@@ -22,11 +22,11 @@ Range HeadGroup::readable_keys(const Attention& op) const {
   return {0, std::min(op.keys(), largest + 1)};
 }
 
-QueryBlock::QueryBlock(const Attention& op, int64_t capacity, int64_t unit, Carver& carver)
+QueryBlock::QueryBlock(const Attention& op, int64_t capacity, int64_t unit, BumpAllocator& memory)
     : op_(op),
       unit_(unit),
-      first_key_(carver.take(DType::int32, 1, capacity)),
-      last_key_(carver.take(DType::int32, 1, capacity)) {}
+      first_key_(memory.take(DType::int32, 1, capacity)),
+      last_key_(memory.take(DType::int32, 1, capacity)) {}
 
 void QueryBlock::select(int64_t sequence, int64_t head, int64_t index) {
   sequence_ = sequence;

@@ -52,9 +52,9 @@ using BackwardTask = std::function<void(const HeadGroup&, const Gradients&)>;
 class QueryBlock {
  public:
   // It holds up to `capacity` queries, a multiple of `unit`, and pads them to such a multiple.
-  QueryBlock(const Attention& op, int64_t capacity, int64_t unit, Carver& carver);
+  QueryBlock(const Attention& op, int64_t capacity, int64_t unit, BumpAllocator& memory);
 
-  // Turns to the queries from index × capacity on, of which there is at least one.
+  // Selects the queries from index × capacity on, of which there is at least one.
   void select(int64_t sequence, int64_t head, int64_t index);
 
   int64_t queries() const { return queries_.size(); }

@@ -8,7 +8,7 @@ namespace {
 // Long sums are taken in fp32 within a run, which also stays in the L1 cache, and in double across.
 constexpr int64_t run_length = 128 * lanes;
 
-// The sum of term(place) over the columns.
+// The sum of term(at) over the vectors of the columns.
 template <typename Term>
 HWY_INLINE float sum_over(Range cols, const Term& term) {
   Vector total = splat(0);

@@ -17,7 +17,7 @@ constexpr int64_t cache_line = 64;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float log2_e = std::numbers::log2e_v<float>;
 
-// Ends the head of a lambda that computes with vectors.
+// The attributes of a lambda that computes with vectors.
 #define TRIAX_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
@@ -67,7 +67,7 @@ HWY_INLINE void store_result(Vector values, T* to) {
   store_as(floats, values, to);
 }
 
-// A place in a row that holds a whole vector.
+// A position in a row at which a whole vector is left.
 struct Whole {
   int64_t index;
 
@@ -109,7 +109,7 @@ struct Partial {
   }
 };
 
-// Calls body(place) for each vector of the columns, with a Whole or, last, a Partial.
+// Calls body(at) for each vector of the columns, with a Whole or, last, a Partial.
 template <typename Body>
 HWY_INLINE void for_vectors(Range cols, const Body& body) {
   int64_t index = cols.begin;

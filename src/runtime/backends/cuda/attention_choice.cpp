@@ -14,8 +14,8 @@ bool suits_cudnn(std::initializer_list<Tensor> matrices) {
   });
 }
 
-// What FusedAttention takes. Each new shape costs a plan, so only those that training repeats go
-// there. Whole rows of 16 bytes keep the parts of log_sum aligned.
+// Whether cuDNN takes the operation. Each new shape costs a plan, so only those that training
+// repeats go there. Whole rows of 16 bytes keep the parts of log_sum aligned.
 bool is_plain(const Attention& op) {
   return !op.first_key && !op.last_key && !op.last_query && op.queries() == op.keys() &&
          op.queries() > 0 && op.queries() % 4 == 0 && op.head_size % 8 == 0 &&
@@ -68,8 +68,9 @@ template <typename Pass>
 void AttentionChoice::enqueue_plain(const Pass& op, const Queue& queue) {
   if (!fused_) fused_ = cudnn_->open(gpu_, queue.stream);
   const std::optional<int64_t> bytes = fused_->workspace_bytes(op);
-  if (bytes && *bytes <= most_attention_workspace)
+  if (bytes && *bytes <= most_attention_workspace) {
     return fused_->run(op, queue.scratch.take(*bytes));
+  }
   const Attention forward = forward_of(op);
   if (!bytes || forward.sequences * forward.kv_heads() == 1) return cuda::enqueue(op, queue);
   for (const int index : {0, 1}) enqueue_plain(Half(forward, index).of(op), queue);

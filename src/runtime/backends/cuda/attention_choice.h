@@ -8,8 +8,8 @@
 
 namespace triax::runtime::cuda {
 
-// cuDNN's deterministic gradient stores every score's. Calls that would need more than this go in
-// parts.
+// cuDNN's deterministic gradient stores the gradient of every score. Calls that would need more
+// memory than this are split.
 constexpr int64_t most_attention_workspace = int64_t{1} << 30;
 
 // For one stream, with its GPU selected.

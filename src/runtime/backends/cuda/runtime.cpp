@@ -26,7 +26,7 @@ OwnedStream make_stream(bool is_urgent) {
   return OwnedStream(stream);
 }
 
-OwnedEvent mark(cudaStream_t stream) {
+OwnedEvent record_event(cudaStream_t stream) {
   cudaEvent_t handle = nullptr;
   check(cudaEventCreateWithFlags(&handle, cudaEventDisableTiming), "making an event");
   OwnedEvent event(handle);

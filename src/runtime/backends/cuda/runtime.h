@@ -30,10 +30,10 @@ using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 // The calling thread's later calls go to this GPU.
 void select_gpu(int index);
 
-// Of the selected GPU. An urgent stream's blocks start before those of other streams.
+// On the selected GPU. An urgent stream's blocks start before those of other streams.
 OwnedStream make_stream(bool is_urgent = false);
 
 // An event that completes when `stream` has done what it has been given so far.
-OwnedEvent mark(cudaStream_t stream);
+OwnedEvent record_event(cudaStream_t stream);
 
 }  // namespace triax::runtime::cuda

@@ -13,7 +13,7 @@ void Staging::upload(const std::byte* host, const Tensor& out) {
     check(
         cudaMemcpyAsync(out.data + done, slot.pinned.get(), bytes, cudaMemcpyHostToDevice, stream_),
         "copying to the GPU");
-    slot.copied = mark(stream_);
+    slot.copied = record_event(stream_);
   }
 }
 
@@ -24,7 +24,7 @@ void Staging::download(const Tensor& in, const std::shared_ptr<void>& host) {
     check(
         cudaMemcpyAsync(slot.pinned.get(), in.data + done, bytes, cudaMemcpyDeviceToHost, stream_),
         "copying from the GPU");
-    slot.copied = mark(stream_);
+    slot.copied = record_event(stream_);
     slot.destination = {host, static_cast<std::byte*>(host.get()) + done};
     slot.bytes = bytes;
   }

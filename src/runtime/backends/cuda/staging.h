@@ -17,7 +17,7 @@ class Staging {
   void upload(const std::byte* host, const Tensor& out);
   // The values reach `host` in `deliver`, if not before.
   void download(const Tensor& in, const std::shared_ptr<void>& host);
-  // Once the stream is idle.
+  // Call it once the stream is idle.
   void deliver();
 
  private:

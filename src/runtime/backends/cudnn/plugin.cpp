@@ -15,7 +15,7 @@ namespace frontend = cudnn_frontend;
 using frontend::graph::Graph;
 using frontend::graph::Tensor_attributes;
 
-// An operand's id in a graph is its place in these lists, plus one.
+// An operand's id in a graph is its index in these lists, plus one.
 enum Operand { q, k, v, out, log_sum, d_out, d_q, d_k, d_v };
 
 std::vector<Tensor> operands_of(const Attention& op) {

@@ -2,12 +2,11 @@
 
 #include <cmath>
 #include <limits>
-#include <new>
 #include <numbers>
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "runtime/backends/host_stream.h"
+#include "runtime/backends/host.h"
 #include "runtime/backends/validate/validate.h"
 
 namespace triax::runtime {
@@ -15,21 +14,14 @@ namespace {
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-double get(const Tensor& tensor, int64_t row, int64_t col) {
-  if (tensor.dtype == DType::bf16) return to_float(tensor.row<Bf16>(row)[col]);
-  return tensor.row<float>(row)[col];
-}
+double get(const Tensor& tensor, int64_t row, int64_t col) { return value_at(tensor, row, col); }
 
 double get_or_zero(const Tensor& optional, int64_t row, int64_t col) {
   return optional ? get(optional, row, col) : 0;
 }
 
 void set(const Tensor& tensor, int64_t row, int64_t col, double value) {
-  if (tensor.dtype == DType::bf16) {
-    tensor.row<Bf16>(row)[col] = to_bf16(static_cast<float>(value));
-  } else {
-    tensor.row<float>(row)[col] = static_cast<float>(value);
-  }
+  set_value(tensor, row, col, static_cast<float>(value));
 }
 
 int64_t id_at(const Tensor& ids, int64_t index) { return ids.row<int32_t>(0)[index]; }
@@ -50,12 +42,7 @@ double sum(int64_t count, const Function& term) {
   return total;
 }
 
-void compute(const Zero& op) {
-  for (int64_t row = 0; row < op.out.rows; ++row) {
-    const Tensor out = op.out.slice_rows(row, 1);
-    std::fill_n(out.data, out.bytes(), std::byte{0});
-  }
-}
+void compute(const Zero& op) { fill_with_zeros(op.out); }
 
 void compute(const Copy& op) {
   if (op.in.dtype != op.out.dtype) {
@@ -390,12 +377,7 @@ class ReferenceStream final : public HostStream {
 
 class ReferenceDevice final : public Device {
  public:
-  Memory allocate(int64_t bytes) override {
-    static constexpr std::align_val_t alignment{256};
-    auto* memory = static_cast<std::byte*>(::operator new(bytes, alignment));
-    std::fill_n(memory, bytes, std::byte{0});
-    return {memory, [](std::byte* start) { ::operator delete(start, alignment); }};
-  }
+  Memory allocate(int64_t bytes) override { return allocate_from_heap(bytes); }
 
   std::unique_ptr<Stream> open_stream(int) override { return std::make_unique<ReferenceStream>(); }
 
@@ -403,6 +385,20 @@ class ReferenceDevice final : public Device {
 };
 
 }  // namespace
+
+float value_at(const Tensor& tensor, int64_t row, int64_t col) {
+  if (tensor.dtype == DType::int32) return static_cast<float>(tensor.row<int32_t>(row)[col]);
+  if (tensor.dtype == DType::bf16) return to_float(tensor.row<Bf16>(row)[col]);
+  return tensor.row<float>(row)[col];
+}
+
+void set_value(const Tensor& tensor, int64_t row, int64_t col, float value) {
+  if (tensor.dtype == DType::bf16) {
+    tensor.row<Bf16>(row)[col] = to_bf16(value);
+  } else {
+    tensor.row<float>(row)[col] = value;
+  }
+}
 
 std::unique_ptr<Device> make_reference_device() { return std::make_unique<ReferenceDevice>(); }
 

@@ -10,4 +10,8 @@ namespace triax::runtime {
 
 std::unique_ptr<Device> make_reference_device();
 
+// One element of a tensor in host memory.
+float value_at(const Tensor& tensor, int64_t row, int64_t col);
+void set_value(const Tensor& tensor, int64_t row, int64_t col, float value);
+
 }  // namespace triax::runtime

@@ -7,20 +7,13 @@
 #include "base/error.h"
 #include "runtime/backends/validate/validate.h"
 #include "runtime/device/arena.h"
-#include "runtime/device/cost.h"
 
 namespace triax::runtime {
+namespace {
 
-class TraceDevice::TraceStream final : public Stream {
+class TraceStream final : public Stream {
  public:
-  explicit TraceStream(TraceDevice& device) : device_(device) {}
-
-  void run(const Operation& operation) override {
-    validate(operation);
-    const Cost cost = cost_of(operation);
-    device_.flops_ += cost.flops;
-    device_.moved_bytes_ += cost.bytes;
-  }
+  void run(const Operation& operation) override { validate(operation); }
 
   void upload(const void*, const Tensor&) override {}
 
@@ -29,24 +22,22 @@ class TraceDevice::TraceStream final : public Stream {
   }
 
   void synchronize() override {}
-
- private:
-  TraceDevice& device_;
 };
+
+}  // namespace
 
 Memory TraceDevice::allocate(int64_t bytes) {
   ensure(bytes >= 0 && bytes <= Arena::unbounded, "a traced allocation is at most 2^50 bytes");
   // These may overlap, since each belongs to a dry run of its own.
-  if (bytes == Arena::unbounded)
+  if (bytes == Arena::unbounded) {
     return {std::bit_cast<std::byte*>(uint64_t{1} << 59), [](std::byte*) {}};
+  }
   const uint64_t address = next_address_.fetch_add(round_up(std::max<int64_t>(bytes, 1), 256));
   ensure(address < uint64_t{1} << 63, "traced allocations fit in the address space");
   allocated_bytes_ += bytes;
   return {std::bit_cast<std::byte*>(address), [](std::byte*) {}};
 }
 
-std::unique_ptr<Stream> TraceDevice::open_stream(int) {
-  return std::make_unique<TraceStream>(*this);
-}
+std::unique_ptr<Stream> TraceDevice::open_stream(int) { return std::make_unique<TraceStream>(); }
 
 }  // namespace triax::runtime

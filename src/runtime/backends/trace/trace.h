@@ -1,5 +1,5 @@
 // The back end that computes nothing. Running real code on it checks every operation's shapes and
-// counts the memory and the arithmetic that the code needs, at any scale.
+// counts the memory that the code needs, at any scale.
 #pragma once
 
 #include <atomic>
@@ -9,7 +9,7 @@
 
 namespace triax::runtime {
 
-// Its addresses must never be dereferenced, and downloads give zeros. It outlives its streams.
+// Its addresses must never be dereferenced, and downloads give zeros.
 class TraceDevice final : public Device {
  public:
   // With the tuning of the device that it stands in for.
@@ -23,18 +23,10 @@ class TraceDevice final : public Device {
   // The sum of all allocations so far, freed or not, apart from those of Arena::unbounded.
   int64_t allocated_bytes() const { return allocated_bytes_; }
 
-  // Totals of cost_of() over the operations of all streams.
-  double flops() const { return flops_; }
-  double moved_bytes() const { return moved_bytes_; }
-
  private:
-  class TraceStream;
-
   DeviceTuning tuning_;
   std::atomic<uint64_t> next_address_ = uint64_t{1} << 60;  // beyond any real mapping
   std::atomic<int64_t> allocated_bytes_ = 0;
-  std::atomic<double> flops_ = 0;
-  std::atomic<double> moved_bytes_ = 0;
 };
 
 }  // namespace triax::runtime

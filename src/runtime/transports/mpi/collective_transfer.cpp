@@ -11,7 +11,7 @@
 namespace triax::runtime::mpi {
 namespace {
 
-// A run of elements at the same place in every rank's part of one tensor.
+// A run of elements at the same offset in every rank's part of one tensor.
 struct Segment {
   size_t tensor;
   Range range;     // within the part
@@ -75,12 +75,12 @@ std::vector<Step> plan_steps(Collective::Kind kind, int64_t pieces) {
 
 class CollectiveTransfer final : public Transfer {
  public:
-  CollectiveTransfer(const Wiring& wiring, Collective collective)
-      : wiring_(wiring), collective_(std::move(collective)), signature_(signature_of(collective_)) {
-    for (int rank = 0; rank < wiring.size(); ++rank) {
-      if (rank != wiring.rank) peers_.push_back(rank);
+  CollectiveTransfer(const Connections& group, Collective collective)
+      : group_(group), collective_(std::move(collective)), signature_(signature_of(collective_)) {
+    for (int rank = 0; rank < group.size(); ++rank) {
+      if (rank != group.rank) peers_.push_back(rank);
     }
-    pieces_ = cut_into_pieces(collective_, wiring.size(), link(peers_[0]).slot_bytes());
+    pieces_ = cut_into_pieces(collective_, group.size(), link(peers_[0]).slot_bytes());
     steps_ = plan_steps(collective_.kind, std::ssize(pieces_));
   }
 
@@ -111,7 +111,7 @@ class CollectiveTransfer final : public Transfer {
   }
 
  private:
-  Link& link(int peer) const { return *wiring_.collective_links[peer]; }
+  Link& link(int peer) const { return *group_.collective_links[peer]; }
 
   bool is_sending() const {
     const Step::Kind kind = steps_[taken_].kind;
@@ -120,13 +120,13 @@ class CollectiveTransfer final : public Transfer {
 
   bool is_ready(int peer) const {
     if (steps_[taken_].kind == Step::Kind::flush) return link(peer).is_flushed();
-    return (is_sending() ? link(peer).vacant() : link(peer).arrived()) != nullptr;
+    return (is_sending() ? link(peer).free_slot() : link(peer).arrived()) != nullptr;
   }
 
   // The segment in `owner`'s part. The last parts of an all-reduce may be short or empty.
   Tensor view(const Segment& segment, int owner) const {
     const Tensor tensor = collective_.tensors[segment.tensor].flat();
-    const int64_t base = owner * ceil_div(tensor.size(), wiring_.size());
+    const int64_t base = owner * ceil_div(tensor.size(), group_.size());
     const int64_t begin = std::min(base + segment.range.begin, tensor.size());
     return tensor.slice_cols(begin, std::min(segment.range.size(), tensor.size() - begin));
   }
@@ -137,10 +137,10 @@ class CollectiveTransfer final : public Transfer {
 
   void send(const Piece& piece, bool own_part, Stream& stream) {
     for (const int peer : peers_) {
-      Slot& slot = *link(peer).vacant();
+      Slot& slot = *link(peer).free_slot();
       slot.signature = signature_;
       for (const Segment& segment : piece.segments) {
-        const Tensor in = view(segment, own_part ? wiring_.rank : peer);
+        const Tensor in = view(segment, own_part ? group_.rank : peer);
         if (in.size() > 0) stream.run(Copy{in, staged(slot, segment, in)});
       }
       stream.synchronize();
@@ -149,12 +149,12 @@ class CollectiveTransfer final : public Transfer {
   }
 
   void receive(const Piece& piece, bool adds, Stream& stream) {
-    std::vector<Slot*> slots(wiring_.size());
+    std::vector<Slot*> slots(group_.size());
     for (const int peer : peers_) {
       slots[peer] = link(peer).arrived();
       if (slots[peer]->signature == signature_) continue;
       throw Error(
-          different_collectives(wiring_.name, wiring_.members[wiring_.rank], link(peer).peer()));
+          different_collectives(group_.name, group_.members[group_.rank], link(peer).peer()));
     }
     for (const Segment& segment : piece.segments) {
       if (adds) {
@@ -171,14 +171,14 @@ class CollectiveTransfer final : public Transfer {
   }
 
   void add_terms(const Segment& segment, const std::vector<Slot*>& slots, Stream& stream) const {
-    const Tensor own = view(segment, wiring_.rank);
+    const Tensor own = view(segment, group_.rank);
     if (own.size() == 0) return;
     std::vector<Tensor> terms(slots.size(), own);
     for (const int peer : peers_) terms[peer] = staged(*slots[peer], segment, own);
     stream.run(Sum{terms, own});
   }
 
-  const Wiring& wiring_;
+  const Connections& group_;
   Collective collective_;
   uint64_t signature_;
   std::vector<int> peers_;
@@ -189,8 +189,9 @@ class CollectiveTransfer final : public Transfer {
 
 }  // namespace
 
-std::shared_ptr<Transfer> make_collective_transfer(const Wiring& wiring, Collective collective) {
-  return std::make_shared<CollectiveTransfer>(wiring, std::move(collective));
+std::shared_ptr<Transfer> make_collective_transfer(const Connections& group,
+                                                   Collective collective) {
+  return std::make_shared<CollectiveTransfer>(group, std::move(collective));
 }
 
 }  // namespace triax::runtime::mpi

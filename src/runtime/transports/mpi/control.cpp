@@ -58,11 +58,7 @@ void Control::poll(const std::function<Activity()>& own) {
     if (status.MPI_TAG == answer) answers_[peer] = decode_activity(bytes);
     if (status.MPI_TAG == failure) first_failed_ = std::min(peer, first_failed_.value_or(peer));
   }
-  outgoing_.remove_if([](Outgoing& message) {
-    int complete = 0;
-    MPI_Test(&message.request, &complete, MPI_STATUS_IGNORE);
-    return complete != 0;
-  });
+  outgoing_.remove_if([](Outgoing& message) { return is_complete(message.request); });
 }
 
 bool Control::await(const std::function<bool()>& done, double seconds, const Activity& own) {

@@ -10,16 +10,16 @@
 #include <thread>
 #include <vector>
 
-#include "base/error.h"
 #include "runtime/comm/stall.h"
+#include "runtime/comm/transport.h"
 
 namespace triax::runtime::mpi {
 
-// What a rank throws on hearing that another has failed.
-class Stopped : public Error {
- public:
-  Stopped() : Error("another rank has failed") {}
-};
+inline bool is_complete(MPI_Request& request) {
+  int complete = 0;
+  MPI_Test(&request, &complete, MPI_STATUS_IGNORE);
+  return complete != 0;
+}
 
 // For one thread at a time. It uses MPI_COMM_WORLD, which no group does.
 class Control {

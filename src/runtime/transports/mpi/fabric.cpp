@@ -32,30 +32,31 @@ int size_of_communicator(MPI_Comm communicator) {
 
 }  // namespace
 
-Fabric::Fabric(int64_t ranks_per_node) : bells_(size_of_communicator(MPI_COMM_WORLD)) {
+Fabric::Fabric(int64_t ranks_per_node) : wakeups_(size_of_communicator(MPI_COMM_WORLD)) {
   MPI_Comm_rank(MPI_COMM_WORLD, &world_rank_);
   find_node(ranks_per_node);
-  Wiring& all = wirings_.emplace_back(Wiring{.name = "world", .rank = world_rank_});
-  all.members.resize(bells_.size());
+  Connections& all = groups_.emplace_back(Connections{.name = "world", .rank = world_rank_});
+  all.members.resize(wakeups_.size());
   std::iota(all.members.begin(), all.members.end(), 0);
   all.communicator = split_communicator(MPI_COMM_WORLD, 0, world_rank_);
   connect(all);
 }
 
-Wiring& Fabric::split(const Wiring& parent, const std::vector<int>& ranks, std::string name) {
-  Wiring& wiring = wirings_.emplace_back(Wiring{.name = std::move(name)});
-  for (const int rank : ranks) wiring.members.push_back(parent.members[rank]);
-  wiring.rank = static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
-  if (parent.size() == 1) return wiring;
+Connections& Fabric::split(const Connections& parent, const std::vector<int>& ranks,
+                           std::string name) {
+  Connections& group = groups_.emplace_back(Connections{.name = std::move(name)});
+  for (const int rank : ranks) group.members.push_back(parent.members[rank]);
+  group.rank = static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
+  if (parent.size() == 1) return group;
   const int color = ranks.size() == 1 ? MPI_UNDEFINED : ranks[0];
-  wiring.communicator = split_communicator(parent.communicator, color, wiring.rank);
-  connect(wiring);
-  return wiring;
+  group.communicator = split_communicator(parent.communicator, color, group.rank);
+  connect(group);
+  return group;
 }
 
 void Fabric::close() {
-  wirings_.clear();
-  // The order of creation is one that all ranks can follow.
+  groups_.clear();
+  // Freeing is collective, and all ranks created these in the same order.
   for (MPI_Win& window : windows_) MPI_Win_free(&window);
   for (MPI_Comm& communicator : communicators_) MPI_Comm_free(&communicator);
 }
@@ -92,12 +93,12 @@ void Fabric::find_node(int64_t ranks_per_node) {
   MPI_Comm node =
       split_communicator(machine, static_cast<int>(local_rank / ranks_per_node), local_rank);
 
-  const std::vector<std::byte*> areas = share_memory(node, sizeof(Bell));
-  new (areas[local_rank % ranks_per_node]) Bell;
+  const std::vector<std::byte*> areas = share_memory(node, sizeof(EventCount));
+  new (areas[local_rank % ranks_per_node]) EventCount;
   std::vector<int> neighbours(areas.size());
   MPI_Allgather(&world_rank_, 1, MPI_INT, neighbours.data(), 1, MPI_INT, node);
   for (size_t i = 0; i < areas.size(); ++i) {
-    bells_[neighbours[i]] = reinterpret_cast<Bell*>(areas[i]);
+    wakeups_[neighbours[i]] = reinterpret_cast<EventCount*>(areas[i]);
   }
 
   node_id_ = neighbours[0];
@@ -107,18 +108,18 @@ void Fabric::find_node(int64_t ranks_per_node) {
   node_name_ = fmt::format("{}/{}", host.data(), node_id_);
 }
 
-void Fabric::connect(Wiring& wiring) {
-  if (wiring.size() == 1) return;
+void Fabric::connect(Connections& group) {
+  if (group.size() == 1) return;
   std::vector<int> neighbours;  // the group's ranks on this node
-  for (int rank = 0; rank < wiring.size(); ++rank) {
-    if (bells_[wiring.members[rank]] != nullptr) neighbours.push_back(rank);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    if (wakeups_[group.members[rank]] != nullptr) neighbours.push_back(rank);
   }
   const int64_t others = std::ssize(neighbours) - 1;
-  const int64_t slot_bytes = choose_slot_bytes(wiring.size(), others + 1 < wiring.size());
+  const int64_t slot_bytes = choose_slot_bytes(group.size(), others + 1 < group.size());
   const int64_t ring_bytes = Ring::bytes(slot_bytes);
 
   // A rank's area holds its incoming rings: one for each tag and each other neighbour.
-  MPI_Comm node = split_communicator(wiring.communicator, node_id_, wiring.rank);
+  MPI_Comm node = split_communicator(group.communicator, node_id_, group.rank);
   const std::vector<std::byte*> areas = share_memory(node, 2 * others * ring_bytes);
   const auto ring = [&](int sender, int receiver, int tag) {
     const int64_t from = std::ranges::find(neighbours, sender) - neighbours.begin();
@@ -127,17 +128,17 @@ void Fabric::connect(Wiring& wiring) {
     return reinterpret_cast<Ring*>(areas[to] + index * ring_bytes);
   };
   const auto link = [&](int rank, int tag) -> std::unique_ptr<Link> {
-    const int peer = wiring.members[rank];
-    if (rank == wiring.rank) return nullptr;
-    if (bells_[peer] == nullptr) {
-      return make_message_link(peer, slot_bytes, wiring.communicator, rank, tag);
+    const int peer = group.members[rank];
+    if (rank == group.rank) return nullptr;
+    if (wakeups_[peer] == nullptr) {
+      return make_message_link(peer, slot_bytes, group.communicator, rank, tag);
     }
-    Ring* in = new (ring(rank, wiring.rank, tag)) Ring;
-    return make_shared_link(peer, slot_bytes, *ring(wiring.rank, rank, tag), *in, *bells_[peer]);
+    Ring* in = new (ring(rank, group.rank, tag)) Ring;
+    return make_shared_link(peer, slot_bytes, *ring(group.rank, rank, tag), *in, *wakeups_[peer]);
   };
-  for (int rank = 0; rank < wiring.size(); ++rank) {
-    wiring.collective_links.push_back(link(rank, collective_tag));
-    wiring.message_links.push_back(link(rank, message_tag));
+  for (int rank = 0; rank < group.size(); ++rank) {
+    group.collective_links.push_back(link(rank, collective_tag));
+    group.message_links.push_back(link(rank, message_tag));
   }
   MPI_Barrier(node);  // all rings are now initialised
 }

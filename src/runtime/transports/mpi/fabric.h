@@ -13,7 +13,7 @@
 namespace triax::runtime::mpi {
 
 // One rank's connections within one group.
-struct Wiring {
+struct Connections {
   std::string name;
   std::vector<int> members;  // world ranks
   int rank;
@@ -32,12 +32,12 @@ class Fabric {
   // `ranks_per_node` cuts each machine into nodes of at most that many ranks.
   explicit Fabric(int64_t ranks_per_node);
 
-  Wiring& world() { return wirings_[0]; }
+  Connections& world() { return groups_[0]; }
   const std::string& node() const { return node_name_; }
-  Bell& bell() const { return *bells_[world_rank_]; }
+  EventCount& wakeup() const { return *wakeups_[world_rank_]; }
 
   // `ranks` are those of `parent` that form this rank's new group, in order.
-  Wiring& split(const Wiring& parent, const std::vector<int>& ranks, std::string name);
+  Connections& split(const Connections& parent, const std::vector<int>& ranks, std::string name);
 
   void close();
 
@@ -46,13 +46,13 @@ class Fabric {
   // `bytes` for each rank of `node`, where this process sees them.
   std::vector<std::byte*> share_memory(MPI_Comm node, int64_t bytes);
   void find_node(int64_t ranks_per_node);
-  void connect(Wiring& wiring);
+  void connect(Connections& group);
 
   int world_rank_ = 0;
   int node_id_ = 0;  // the node's first world rank
   std::string node_name_;
-  std::vector<Bell*> bells_;  // by world rank; null for those on other nodes
-  std::deque<Wiring> wirings_;
+  std::vector<EventCount*> wakeups_;  // by world rank; null for those on other nodes
+  std::deque<Connections> groups_;
   std::vector<MPI_Comm> communicators_;
   std::vector<MPI_Win> windows_;
 };

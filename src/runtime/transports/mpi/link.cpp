@@ -9,6 +9,8 @@
 #include <ctime>
 #include <vector>
 
+#include "runtime/transports/mpi/control.h"
+
 namespace triax::runtime::mpi {
 namespace {
 
@@ -21,19 +23,19 @@ Slot* slot_of(void* first, int64_t count, int64_t slot_bytes) {
 
 class SharedLink final : public Link {
  public:
-  SharedLink(int peer, int64_t slot_bytes, Ring& out, Ring& in, Bell& peer_bell)
-      : Link(peer, slot_bytes), out_(out), in_(in), peer_bell_(peer_bell) {}
+  SharedLink(int peer, int64_t slot_bytes, Ring& out, Ring& in, EventCount& peer_wakeup)
+      : Link(peer, slot_bytes), out_(out), in_(in), peer_wakeup_(peer_wakeup) {}
 
   bool needs_polling() const override { return false; }
 
-  Slot* vacant() override {
+  Slot* free_slot() override {
     const int64_t sent = out_.sent;
     return sent - out_.released < slots ? slot_of(&out_ + 1, sent, slot_bytes()) : nullptr;
   }
 
   void send(int64_t /*bytes*/) override {
     ++out_.sent;
-    peer_bell_.ring();
+    peer_wakeup_.notify();
   }
 
   bool is_flushed() override { return true; }
@@ -45,13 +47,13 @@ class SharedLink final : public Link {
 
   void release() override {
     ++in_.released;
-    peer_bell_.ring();
+    peer_wakeup_.notify();
   }
 
  private:
   Ring& out_;
   Ring& in_;
-  Bell& peer_bell_;
+  EventCount& peer_wakeup_;
 };
 
 // A slot is one message. Receives stay posted for all free slots, and MPI matches them in order.
@@ -72,7 +74,7 @@ class MessageLink final : public Link {
 
   bool needs_polling() const override { return true; }
 
-  Slot* vacant() override {
+  Slot* free_slot() override {
     if (out_.empty()) out_.resize(staging_lines());
     return is_complete(sends_[sent_ % slots]) ? slot_of(out_.data(), sent_, slot_bytes()) : nullptr;
   }
@@ -101,12 +103,6 @@ class MessageLink final : public Link {
   void release() override { post_receive(released_++); }
 
  private:
-  static bool is_complete(MPI_Request& request) {
-    int complete = 0;
-    MPI_Test(&request, &complete, MPI_STATUS_IGNORE);
-    return complete != 0;
-  }
-
   size_t staging_lines() const { return slots * (1 + slot_bytes() / sizeof(Slot)); }
 
   void post_receive(int64_t count) {
@@ -129,22 +125,22 @@ class MessageLink final : public Link {
 }  // namespace
 
 // std::atomic's own wait has no timeout and does not reach across processes.
-void Bell::ring() {
-  ++rings_;
-  if (sleepers_ > 0) syscall(SYS_futex, &rings_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+void EventCount::notify() {
+  ++epoch_;
+  if (sleepers_ > 0) syscall(SYS_futex, &epoch_, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
-void Bell::sleep(uint32_t seen, double seconds) {
+void EventCount::wait(uint32_t seen, double seconds) {
   const auto nanoseconds = static_cast<int64_t>(seconds * 1e9);
   const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
   ++sleepers_;
-  syscall(SYS_futex, &rings_, FUTEX_WAIT, seen, &timeout, nullptr, 0);
+  syscall(SYS_futex, &epoch_, FUTEX_WAIT, seen, &timeout, nullptr, 0);
   --sleepers_;
 }
 
 std::unique_ptr<Link> make_shared_link(int peer, int64_t slot_bytes, Ring& out, Ring& in,
-                                       Bell& peer_bell) {
-  return std::make_unique<SharedLink>(peer, slot_bytes, out, in, peer_bell);
+                                       EventCount& peer_wakeup) {
+  return std::make_unique<SharedLink>(peer, slot_bytes, out, in, peer_wakeup);
 }
 
 std::unique_ptr<Link> make_message_link(int peer, int64_t slot_bytes, MPI_Comm communicator,

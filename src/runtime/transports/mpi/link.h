@@ -14,21 +14,21 @@ namespace triax::runtime::mpi {
 
 constexpr int64_t cache_line_bytes = 64;
 
-// Lies in shared memory, one for each rank. The node's other ranks ring it when they have changed
-// one of its links, so it can sleep instead of polling.
-class alignas(cache_line_bytes) Bell {
+// A futex in shared memory, one for each rank. The node's other ranks notify it when they have
+// changed one of that rank's links, so that the rank can sleep instead of polling.
+class alignas(cache_line_bytes) EventCount {
  public:
-  void ring();
-  uint32_t rings() const { return rings_; }
-  // Returns at once if it has rung since `rings` gave `seen`.
-  void sleep(uint32_t seen, double seconds);
+  void notify();
+  uint32_t epoch() const { return epoch_; }
+  // Returns at once if it has been notified since `epoch` gave `seen`.
+  void wait(uint32_t seen, double seconds);
 
  private:
-  std::atomic<uint32_t> rings_ = 0;
+  std::atomic<uint32_t> epoch_ = 0;
   std::atomic<uint32_t> sleepers_ = 0;
 };
 
-// The head of a piece of staging memory. It says what the sender takes the data to be.
+// The header of a staging buffer. The receiver checks it against its own call.
 struct alignas(cache_line_bytes) Slot {
   uint64_t signature;  // of a collective
   int64_t elements;    // of a whole message
@@ -47,11 +47,11 @@ class Link {
   int peer() const { return peer_; }                  // a world rank
   int64_t slot_bytes() const { return slot_bytes_; }  // of data
 
-  // Whether it moves only during calls to MPI, and rings no bell.
+  // Whether it moves only during calls to MPI, and notifies no EventCount.
   virtual bool needs_polling() const = 0;
 
   // The next slot to fill, or null while all are in use.
-  virtual Slot* vacant() = 0;
+  virtual Slot* free_slot() = 0;
   virtual void send(int64_t bytes) = 0;
   // Whether all that was sent will arrive with no further call by this rank.
   virtual bool is_flushed() = 0;
@@ -76,7 +76,7 @@ struct Ring {
 };
 
 std::unique_ptr<Link> make_shared_link(int peer, int64_t slot_bytes, Ring& out, Ring& in,
-                                       Bell& peer_bell);
+                                       EventCount& peer_wakeup);
 
 // It takes its staging memory on first use, and must be destroyed before MPI is finalised.
 std::unique_ptr<Link> make_message_link(int peer, int64_t slot_bytes, MPI_Comm communicator,

@@ -12,9 +12,9 @@ namespace {
 
 class MessageTransfer final : public Transfer {
  public:
-  MessageTransfer(const Wiring& wiring, const Message& message)
-      : wiring_(wiring),
-        link_(*wiring.message_links[message.peer]),
+  MessageTransfer(const Connections& group, const Message& message)
+      : group_(group),
+        link_(*group.message_links[message.peer]),
         tensor_(message.tensor.flat()),
         sends_(message.direction == Message::Direction::send),
         pieces_(std::max<int64_t>(1, ceil_div(tensor_.bytes(), link_.slot_bytes()))) {}
@@ -24,7 +24,7 @@ class MessageTransfer final : public Transfer {
       is_done_ = !sends_ || link_.is_flushed();
       return is_done_;
     }
-    Slot* slot = sends_ ? link_.vacant() : link_.arrived();
+    Slot* slot = sends_ ? link_.free_slot() : link_.arrived();
     if (slot == nullptr) return false;
     const int64_t step = link_.slot_bytes() / size_of(tensor_.dtype);
     const int64_t first = moved_++ * step;
@@ -49,12 +49,12 @@ class MessageTransfer final : public Transfer {
  private:
   void check(const Slot& slot) const {
     if (slot.elements == tensor_.size() && slot.dtype == tensor_.dtype) return;
-    throw Error(different_message(wiring_.name, link_.peer(),
+    throw Error(different_message(group_.name, link_.peer(),
                                   Tensor::dense(nullptr, slot.dtype, 1, slot.elements),
-                                  wiring_.members[wiring_.rank], tensor_));
+                                  group_.members[group_.rank], tensor_));
   }
 
-  const Wiring& wiring_;
+  const Connections& group_;
   Link& link_;
   Tensor tensor_;
   bool sends_;
@@ -65,8 +65,8 @@ class MessageTransfer final : public Transfer {
 
 }  // namespace
 
-std::shared_ptr<Transfer> make_message_transfer(const Wiring& wiring, const Message& message) {
-  return std::make_shared<MessageTransfer>(wiring, message);
+std::shared_ptr<Transfer> make_message_transfer(const Connections& group, const Message& message) {
+  return std::make_shared<MessageTransfer>(group, message);
 }
 
 }  // namespace triax::runtime::mpi

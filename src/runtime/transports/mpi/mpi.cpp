@@ -5,11 +5,11 @@
 #include <optional>
 
 #include "base/progress.h"
-#include "runtime/transports/mpi/driver.h"
-#include "runtime/transports/mpi/ending.h"
+#include "runtime/transports/mpi/exit_status.h"
 #include "runtime/transports/mpi/fabric.h"
 #include "runtime/transports/mpi/launcher.h"
 #include "runtime/transports/mpi/mpi_group.h"
+#include "runtime/transports/mpi/progress_engine.h"
 
 namespace triax::runtime {
 namespace mpi {
@@ -50,14 +50,13 @@ void require_thread_support() {
   }
 }
 
-// A launcher that MPI cannot talk to leaves each task a job of its own, so they cannot agree on who
-// speaks.
+// A launcher that MPI cannot talk to leaves each task a job of its own, so they cannot agree on
+// which of them prints the error.
 int refuse_launch(const Launch& launch, int mpi_size) {
   if (launch.task == 0) {
     note(
         fmt::format("triax: the launcher started {} tasks, but MPI's job has {}; use the mpirun of "
-                    "the MPI that "
-                    "triax was built with, or srun --mpi=pmix",
+                    "the MPI that triax was built with, or srun --mpi=pmix",
                     launch.tasks, mpi_size));
   }
   MPI_Finalize();
@@ -86,28 +85,28 @@ int run_mpi_rank(Device& device, double timeout_seconds,
 
   // These outlive a failure, since MPI may still be filling their buffers.
   std::optional<mpi::Fabric> fabric;
-  std::optional<mpi::Driver> driver;
-  mpi::Ending ending;
+  std::optional<mpi::ProgressEngine> engine;
+  mpi::RankOutcome outcome;
   try {
     mpi::require_thread_support();
     {
       const mpi::Watchdog watchdog("connecting the ranks", timeout_seconds);
       fabric.emplace(mpi::ranks_per_node());
     }
-    driver.emplace(device, control, fabric->bell(), timeout_seconds);
-    const auto world = make_mpi_group(*fabric, *driver, fabric->world());
-    if (mpi::share_of_cores(*world) >= 1) driver->allow_spinning();
+    engine.emplace(device, control, fabric->wakeup(), timeout_seconds);
+    const auto world = make_mpi_group(*fabric, *engine, fabric->world());
+    if (mpi::share_of_cores(*world) >= 1) engine->allow_spinning();
     body(*world);
-    driver->throw_if_failed();
+    engine->throw_if_failed();
   } catch (...) {
-    ending.error = std::current_exception();
+    outcome.error = std::current_exception();
   }
-  if (driver) {
-    driver->close();
-    ending.has_unfinished = driver->has_unfinished();
-    ending.activity = driver->activity();
+  if (engine) {
+    engine->close();
+    outcome.has_unfinished = engine->has_unfinished();
+    outcome.activity = engine->activity();
   }
-  const int status = agree_on_ending(control, std::move(ending), timeout_seconds);
+  const int status = agree_on_exit_status(control, std::move(outcome), timeout_seconds);
 
   const mpi::Watchdog watchdog("ending MPI", timeout_seconds);
   // A launcher kills all ranks when one exits with a failure, so the message must be out first.

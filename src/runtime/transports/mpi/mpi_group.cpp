@@ -7,8 +7,8 @@
 namespace triax::runtime::mpi {
 namespace {
 
-// Makes `transfer` follow the `latest` one on the same links, and take its place.
-std::shared_ptr<Transfer> in_line(std::shared_ptr<Transfer> transfer,
+// Queues `transfer` behind the `latest` one on the same links, and makes it the latest.
+std::shared_ptr<Transfer> enqueue(std::shared_ptr<Transfer> transfer,
                                   std::weak_ptr<Transfer>& latest) {
   transfer->after = latest.lock();
   latest = transfer;
@@ -17,18 +17,18 @@ std::shared_ptr<Transfer> in_line(std::shared_ptr<Transfer> transfer,
 
 class MpiGroup final : public Group {
  public:
-  MpiGroup(Fabric& fabric, Driver& driver, const Wiring& wiring)
-      : fabric_(fabric), driver_(driver), wiring_(wiring) {}
-  ~MpiGroup() override { driver_.abandon(wiring_); }
+  MpiGroup(Fabric& fabric, ProgressEngine& engine, const Connections& group)
+      : fabric_(fabric), engine_(engine), group_(group) {}
+  ~MpiGroup() override { engine_.abandon(group_); }
 
-  int rank() const override { return wiring_.rank; }
-  int size() const override { return wiring_.size(); }
+  int rank() const override { return group_.rank; }
+  int size() const override { return group_.size(); }
   std::string node() const override { return fabric_.node(); }
 
   void run(const Collective& collective, Stream& stream) override {
     if (size() == 1) return;
     stream.synchronize();
-    driver_.run(call_for(collective), &stream);
+    engine_.run(call_for(collective), &stream);
   }
 
   Event start(Collective collective, Stream& stream) override {
@@ -39,9 +39,9 @@ class MpiGroup final : public Group {
   Event exchange(std::vector<Message> messages, Stream& stream) override {
     if (messages.empty()) return {};
     check_call(messages, *this);
-    Call call{"an exchange", &wiring_};
+    Call call{"an exchange", &group_};
     for (const Message& message : messages) {
-      call.transfers.push_back(in_line(make_message_transfer(wiring_, message),
+      call.transfers.push_back(enqueue(make_message_transfer(group_, message),
                                        latest_message_[{message.peer, message.direction}]));
     }
     return launch(call, stream);
@@ -49,46 +49,47 @@ class MpiGroup final : public Group {
 
   std::vector<std::string> gather_bytes(std::string_view bytes) override {
     if (size() == 1) return {std::string(bytes)};
-    const auto gathering = std::make_shared<Gathering>(wiring_, bytes);
-    driver_.run({"a gathering of bytes", &wiring_, {gathering}}, nullptr);
-    return gathering->take_result();
+    const auto gather = std::make_shared<ByteGather>(group_, bytes);
+    engine_.run({"a gathering of bytes", &group_, {gather}}, nullptr);
+    return gather->take_result();
   }
 
   std::unique_ptr<Group> split(int color, int key, std::string name) override {
     // This also waits for all ranks, so the blocking calls that follow are short.
     const std::vector<int> ranks = ranks_of_split(*this, color, key);
-    const Wiring* wiring = nullptr;
-    driver_.run_blocking("forming a group",
-                         [&] { wiring = &fabric_.split(wiring_, ranks, std::move(name)); });
-    return make_mpi_group(fabric_, driver_, *wiring);
+    const Connections* group = nullptr;
+    engine_.run_blocking("forming a group",
+                         [&] { group = &fabric_.split(group_, ranks, std::move(name)); });
+    return make_mpi_group(fabric_, engine_, *group);
   }
 
  private:
   Call call_for(Collective collective) {
     check_call(collective, *this);
     const char* operation = name_of(collective.kind);
-    auto transfer = make_collective_transfer(wiring_, std::move(collective));
-    return {operation, &wiring_, {in_line(std::move(transfer), latest_collective_)}};
+    auto transfer = make_collective_transfer(group_, std::move(collective));
+    return {operation, &group_, {enqueue(std::move(transfer), latest_collective_)}};
   }
 
   Event launch(const Call& call, Stream& stream) {
     stream.synchronize();
-    driver_.start(call, stream);
-    return make_event([&driver = driver_, call, &stream] { driver.wait(call, stream); },
-                      [&driver = driver_, call] { driver.abandon(call); });
+    engine_.start(call, stream);
+    return make_event([&engine = engine_, call, &stream] { engine.wait(call, stream); },
+                      [&engine = engine_, call] { engine.abandon(call); });
   }
 
   Fabric& fabric_;
-  Driver& driver_;
-  const Wiring& wiring_;
+  ProgressEngine& engine_;
+  const Connections& group_;
   std::weak_ptr<Transfer> latest_collective_;
   std::map<std::pair<int, Message::Direction>, std::weak_ptr<Transfer>> latest_message_;
 };
 
 }  // namespace
 
-std::unique_ptr<Group> make_mpi_group(Fabric& fabric, Driver& driver, const Wiring& wiring) {
-  return std::make_unique<MpiGroup>(fabric, driver, wiring);
+std::unique_ptr<Group> make_mpi_group(Fabric& fabric, ProgressEngine& engine,
+                                      const Connections& group) {
+  return std::make_unique<MpiGroup>(fabric, engine, group);
 }
 
 }  // namespace triax::runtime::mpi

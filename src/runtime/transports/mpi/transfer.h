@@ -27,13 +27,13 @@ class Transfer {
   std::shared_ptr<Transfer> after;
 };
 
-std::shared_ptr<Transfer> make_collective_transfer(const Wiring& wiring, Collective collective);
-std::shared_ptr<Transfer> make_message_transfer(const Wiring& wiring, const Message& message);
+std::shared_ptr<Transfer> make_collective_transfer(const Connections& group, Collective collective);
+std::shared_ptr<Transfer> make_message_transfer(const Connections& group, const Message& message);
 
 // Each rank's bytes, by MPI's own non-blocking collectives, in rounds that fit its 32-bit counts.
-class Gathering final : public Transfer {
+class ByteGather final : public Transfer {
  public:
-  Gathering(const Wiring& wiring, std::string_view bytes);
+  ByteGather(const Connections& group, std::string_view bytes);
 
   bool advance(Stream& stream) override;
   bool is_done() const override { return is_done_; }
@@ -47,7 +47,7 @@ class Gathering final : public Transfer {
   void post_next_round();
   void collect_round();
 
-  const Wiring& wiring_;
+  const Connections& group_;
   std::string own_;
   std::vector<std::string> gathered_;
   std::vector<int64_t> lengths_;  // empty until the first round ends

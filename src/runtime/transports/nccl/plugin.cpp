@@ -114,7 +114,7 @@ class NcclGroup final : public Group {
     watchdog_->add(communicator_, name_);
   }
 
-  // Sets a deadline for the scope that holds the result.
+  // The timeout applies until the caller drops the result.
   std::shared_ptr<const Activity> watch_host(std::string description) const {
     auto activity = std::make_shared<const Activity>(Activity{std::move(description)});
     watchdog_->watch(activity);
@@ -153,10 +153,10 @@ class NcclGroup final : public Group {
               const std::function<ncclResult_t(size_t)>& call) {
     auto* const compute = static_cast<cudaStream_t>(stream.native_handle());
     cuda::select_gpu(gpu_);
-    cuda::check(cudaStreamWaitEvent(stream_.get(), cuda::mark(compute).get(), 0),
+    cuda::check(cudaStreamWaitEvent(stream_.get(), cuda::record_event(compute).get(), 0),
                 "ordering streams");
     const auto activity =
-        std::make_shared<Activity>(Activity{description, cuda::mark(stream_.get())});
+        std::make_shared<Activity>(Activity{description, cuda::record_event(stream_.get())});
     {
       // The first call between two ranks blocks the host until they have connected.
       const auto guard = watch_host(description);
@@ -166,7 +166,7 @@ class NcclGroup final : public Group {
       const ncclResult_t ended = ncclGroupEnd();
       check_nccl(status == ncclSuccess ? ended : status, description);
     }
-    activity->done = cuda::mark(stream_.get());
+    activity->done = cuda::record_event(stream_.get());
     watchdog_->watch(activity);
     return Event([activity, compute] {
       cuda::check(cudaStreamWaitEvent(compute, activity->done.get(), 0), "ordering streams");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
 
 namespace triax::runtime::nccl {
@@ -11,16 +12,7 @@ Watchdog::Watchdog(int world_rank, int gpu, double timeout_seconds)
     : world_rank_(world_rank),
       gpu_(gpu),
       timeout_seconds_(timeout_seconds),
-      thread_([this] { patrol(); }) {}
-
-Watchdog::~Watchdog() {
-  {
-    const std::lock_guard lock(mutex_);
-    stops_ = true;
-  }
-  stop_asked_.notify_one();
-  thread_.join();
-}
+      thread_([this](const std::stop_token& stop) { poll(stop); }) {}
 
 void Watchdog::watch(std::shared_ptr<const Activity> activity) {
   const std::lock_guard lock(mutex_);
@@ -37,10 +29,12 @@ void Watchdog::remove(ncclComm_t communicator) {
   groups_.erase(communicator);
 }
 
-void Watchdog::patrol() {
+void Watchdog::poll(const std::stop_token& stop) {
   cudaSetDevice(gpu_);
   std::unique_lock lock(mutex_);
-  while (!stop_asked_.wait_for(lock, std::chrono::milliseconds(100), [&] { return stops_; })) {
+  std::condition_variable_any timer;
+  const auto must_stop = [&] { return stop.stop_requested(); };
+  while (!timer.wait_for(lock, stop, std::chrono::milliseconds(100), must_stop)) {
     for (const auto& [communicator, group] : groups_) {
       ncclResult_t state = ncclSuccess;
       const ncclResult_t asked = ncclCommGetAsyncError(communicator, &state);

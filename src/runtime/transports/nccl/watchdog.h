@@ -3,7 +3,6 @@
 
 #include <nccl.h>
 
-#include <condition_variable>
 #include <list>
 #include <map>
 #include <memory>
@@ -28,9 +27,6 @@ struct Activity {
 class Watchdog {
  public:
   Watchdog(int world_rank, int gpu, double timeout_seconds);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog();
 
   // Until the activity is done on the GPU or, if it has no events, until its other owners drop it.
   // The time that the GPU takes to get to it does not count.
@@ -45,7 +41,7 @@ class Watchdog {
     std::optional<Stopwatch> since_due;
   };
 
-  void patrol();
+  void poll(const std::stop_token& stop);
   bool has_ended(Watched& watched) const;
   [[noreturn]] void end_process(const std::string& cause) const;
 
@@ -53,11 +49,9 @@ class Watchdog {
   int gpu_;
   double timeout_seconds_;
   std::mutex mutex_;
-  std::condition_variable stop_asked_;
-  bool stops_ = false;
   std::list<Watched> watched_;
   std::map<ncclComm_t, std::string> groups_;
-  std::thread thread_;
+  std::jthread thread_;  // last, so that it ends first
 };
 
 }  // namespace triax::runtime::nccl

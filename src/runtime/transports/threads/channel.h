@@ -1,4 +1,4 @@
-// Where the ranks of one group meet: their unfinished collectives, messages and gatherings.
+// The state that the ranks of one group share: unfinished collectives, messages and byte gathers.
 #pragma once
 
 #include <condition_variable>
@@ -15,7 +15,7 @@
 namespace triax::runtime::threads {
 
 // The messages of one call to exchange.
-struct Posting {
+struct PendingExchange {
   int rank;
   std::vector<int> peers;  // world ranks, of those that are not delivered yet
 };
@@ -29,24 +29,24 @@ class Channel {
   Job& job() const { return job_; }
   int size() const { return static_cast<int>(members_.size()); }
 
-  // Enters the rank's next collective and gives its number. Each rank owes it one share of the
-  // work, which is done by work_through or, if `in_background`, by serve.
+  // Enters the rank's next collective and gives its number. Each rank reduces or copies one part of
+  // the tensors, in `work_through` or, if `in_background`, in `serve`.
   int64_t arrive(Lock& lock, int rank, Collective collective, bool in_background, Stream& stream);
   void work_through(Lock& lock, int rank, int64_t number, Stream& stream);
   void await_collective(Lock& lock, int rank, int64_t number, Collective::Kind kind);
   bool is_complete(int64_t number) const { return number < completed_; }
 
-  // Does the rank's background shares until it leaves.
+  // The helper thread's loop: does the rank's parts of started collectives until the rank leaves.
   void serve(Lock& lock, int rank, Stream& stream);
 
   // Whichever of sender and receiver posts last makes the copy, so neither needs the other's wait.
-  std::shared_ptr<Posting> post(Lock& lock, int rank, const std::vector<Message>& messages,
-                                Stream& stream);
-  void await_posting(Lock& lock, const Posting& posting);
+  std::shared_ptr<PendingExchange> post(Lock& lock, int rank, const std::vector<Message>& messages,
+                                        Stream& stream);
+  void await_exchange(Lock& lock, const PendingExchange& pending);
 
   std::shared_ptr<const std::vector<std::string>> gather(Lock& lock, int rank, std::string bytes);
 
-  // The same channel for all of `ranks`, the outcome of this rank's next split.
+  // The channel of the group that this rank's next split forms. All of `ranks` get the same one.
   std::shared_ptr<Channel> child(int rank, const std::vector<int>& ranks, std::string name);
 
   // The rank's group is being destroyed. That stops the job if its tensors are still in use.
@@ -54,22 +54,22 @@ class Channel {
   void abandon(Lock& lock, int rank) { job_.abandon(lock, members_[rank]); }
 
  private:
-  enum class Share { absent, foreground, background, under_way, done };
+  enum class PartState { absent, foreground, background, under_way, done };
 
-  struct Round {
+  struct PendingCollective {
     std::vector<Collective> calls;  // by rank
-    std::vector<Share> shares;      // by rank
+    std::vector<PartState> parts;   // by rank
     int first_rank;                 // to arrive
     uint64_t signature;
     int arrivals = 0;
   };
 
-  struct Letter {
+  struct PostedMessage {
     Message message;
-    std::shared_ptr<Posting> posting;
+    std::shared_ptr<PendingExchange> pending;
   };
 
-  struct Seat {
+  struct PerRankState {
     int64_t collectives = 0;  // entered
     int64_t splits = 0;
     int64_t undelivered = 0;
@@ -78,19 +78,20 @@ class Channel {
     std::condition_variable work_due;
   };
 
-  bool is_due(int rank, Share share) const;
-  void announce_round();
-  void do_shares(Lock& lock, int first_rank, int count, Stream& stream);
-  std::vector<int> awaited_in_round() const;
-  void deliver(Lock& lock, const Letter& sent, const Letter& expected, Stream& stream);
+  bool is_due(int rank, PartState state) const;
+  void wake_workers();
+  void do_parts(Lock& lock, int first_rank, int count, Stream& stream);
+  std::vector<int> awaited_ranks() const;
+  void deliver(Lock& lock, const PostedMessage& sent, const PostedMessage& expected,
+               Stream& stream);
 
   Job& job_;
   std::vector<int> members_;
   std::string name_;
-  std::deque<Seat> seats_;
-  std::deque<Round> rounds_;  // unfinished; only the first is worked on
+  std::deque<PerRankState> states_;
+  std::deque<PendingCollective> pending_;  // unfinished; only the first is worked on
   int64_t completed_ = 0;
-  std::map<std::pair<int, int>, std::deque<Letter>> unmatched_;  // by sender and receiver
+  std::map<std::pair<int, int>, std::deque<PostedMessage>> unmatched_;  // by sender and receiver
   std::shared_ptr<std::vector<std::string>> gathering_;
   std::map<std::pair<int64_t, int>, std::weak_ptr<Channel>> children_;  // by split and first rank
 };

@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "base/error.h"
 #include "base/machine.h"
 #include "base/progress.h"
 #include "runtime/comm/stall.h"
+#include "runtime/comm/transport.h"
 
 namespace triax::runtime::threads {
 namespace {
@@ -17,12 +17,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr double spin_seconds = 200e-6;
 constexpr double unwinding_seconds = 10;
 constexpr double longest_timeout_seconds = 1e9;  // within the range of the clock
-
-// What the other ranks throw once one has failed.
-class Stopped : public Error {
- public:
-  Stopped() : Error("another rank has failed") {}
-};
 
 bool is_real(const std::exception_ptr& error) {
   try {
@@ -76,9 +70,9 @@ void Job::wake(int rank) {
   ranks_[rank].wakeup.notify_one();
 }
 
-void Job::touch(Lock& lock, const std::function<void()>& work) {
+void Job::run_unlocked(Lock& lock, const std::function<void()>& work) {
   throw_if_stopped(lock);
-  ++touching_;
+  ++unlocked_calls_;
   lock.unlock();
   std::exception_ptr error;
   try {
@@ -87,7 +81,7 @@ void Job::touch(Lock& lock, const std::function<void()>& work) {
     error = std::current_exception();
   }
   lock.lock();
-  --touching_;
+  --unlocked_calls_;
   if (stopped_) settled_.notify_all();
   if (!error) return;
   stop(lock, error);
@@ -114,8 +108,8 @@ void Job::await_ranks() {
   Lock lock(mutex_);
   settled_.wait(lock, [&] { return running_ == 0 || stopped_; });
   // A rank that computes notices the failure at its next call, which a timeout has ruled out.
-  const Seconds patience(unwinding_seconds + (timed_out_ ? 0 : timeout_seconds_));
-  if (settled_.wait_for(lock, patience, [&] { return running_ == 0; })) return;
+  const Seconds grace(unwinding_seconds + (timed_out_ ? 0 : timeout_seconds_));
+  if (settled_.wait_for(lock, grace, [&] { return running_ == 0; })) return;
   try {
     rethrow_error();
   } catch (const std::exception& error) {
@@ -136,7 +130,7 @@ void Job::stop(Lock& lock, const std::exception_ptr& error) {
     for (int rank = 0; rank < std::ssize(ranks_); ++rank) wake(rank);
     settled_.notify_all();
   }
-  settled_.wait(lock, [&] { return touching_ == 0; });
+  settled_.wait(lock, [&] { return unlocked_calls_ == 0; });
 }
 
 void Job::throw_if_stopped(Lock& lock) {

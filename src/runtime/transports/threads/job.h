@@ -31,11 +31,11 @@ class Job {
   void wait(Lock& lock, int rank, const std::function<bool()>& done,
             const std::function<std::vector<int>()>& awaited);
 
-  // Makes a waiting rank look again. The caller holds the lock.
+  // Makes a waiting rank check its condition again. The caller holds the lock.
   void wake(int rank);
 
   // Runs `work` without the lock. All use of another thread's tensors goes through here.
-  void touch(Lock& lock, const std::function<void()>& work);
+  void run_unlocked(Lock& lock, const std::function<void()>& work);
 
   // The next three stop the job, and end only once no thread can use another's tensors again.
   [[noreturn]] void fail(Lock& lock, const std::string& message);
@@ -64,10 +64,10 @@ class Job {
   double timeout_seconds_;
   bool spins_;
   std::mutex mutex_;
-  std::condition_variable settled_;  // the job has stopped, a touch has ended or a rank finished
+  std::condition_variable settled_;  // on a stop, or the end of unlocked work or of a rank
   std::deque<Rank> ranks_;
   int running_;
-  int touching_ = 0;
+  int unlocked_calls_ = 0;
   bool stopped_ = false;
   bool timed_out_ = false;
   std::exception_ptr error_;

@@ -66,16 +66,16 @@ class ThreadGroup final : public Group {
     check_call(messages, *this);
     stream.synchronize();
     Lock lock = job_.lock();
-    const auto posting = channel_->post(lock, rank_, messages, stream);
+    const auto pending = channel_->post(lock, rank_, messages, stream);
     lock.unlock();
     return make_event(
-        [channel = channel_, posting] {
+        [channel = channel_, pending] {
           Lock held = channel->job().lock();
-          channel->await_posting(held, *posting);
+          channel->await_exchange(held, *pending);
         },
-        [channel = channel_, posting] {
+        [channel = channel_, pending] {
           Lock held = channel->job().lock();
-          if (!posting->peers.empty()) channel->abandon(held, posting->rank);
+          if (!pending->peers.empty()) channel->abandon(held, pending->rank);
         });
   }
 

@@ -34,7 +34,7 @@ constexpr unsigned lanes = 32;
 constexpr size_t usual_shared_bytes = 48 << 10;
 constexpr size_t shared_margin = 1024;
 
-enum class Pause { at_warp_meeting, at_block_meeting, finished };
+enum class Pause { at_warp_barrier, at_block_barrier, finished };
 
 class BlockRunner {
  public:
@@ -58,13 +58,13 @@ class BlockRunner {
 
   std::span<const uint64_t, lanes> meet_warp(uint64_t value) {
     offered_[threadIdx.x % lanes] = value;
-    pause(Pause::at_warp_meeting);
+    pause(Pause::at_warp_barrier);
     return exchanged_;
   }
 
   bool meet_block(bool vote) {
     vote_ = vote_ || vote;
-    pause(Pause::at_block_meeting);
+    pause(Pause::at_block_barrier);
     return outcome_;
   }
 
@@ -99,7 +99,7 @@ class BlockRunner {
         if (lane == 0) first = reason_;
         if (reason_ != first) rule(false, "all threads of a warp reach its shuffles and barriers");
       }
-      if (first != Pause::at_warp_meeting) return first;
+      if (first != Pause::at_warp_barrier) return first;
       exchanged_ = offered_;
     }
   }

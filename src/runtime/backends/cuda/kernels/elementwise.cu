@@ -154,7 +154,7 @@ struct EmbeddingPack : Embedding {
 
 struct AdamWPack {
   AdamW op;
-  // What op's doubles come to.
+  // The operation's settings, rounded to fp32 on the host.
   float beta1;
   float beta2;
   float share1;  // 1 - beta1

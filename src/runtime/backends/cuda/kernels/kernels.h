@@ -13,7 +13,7 @@ namespace triax::runtime::cuda {
 constexpr int64_t most_head_size = 256;
 constexpr int64_t most_sum_terms = 64;
 
-// Where kernels go.
+// The stream that kernels are launched on, and its working memory.
 struct Queue {
   cudaStream_t stream;
   Scratch& scratch;

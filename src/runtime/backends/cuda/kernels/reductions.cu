@@ -122,7 +122,7 @@ __device__ Pack normalized(const NormBackward& op, int64_t row, int64_t col) {
   return pack_of([&](int i) { return (x[i] - mean) * scale; });
 }
 
-// Of the gradients of a norm's gain and bias.
+// The terms of the gradients of a norm's gain and bias.
 struct NormTerms : NormBackward {
   static constexpr int count = 2;
 
@@ -200,7 +200,7 @@ struct TotalOfParts {
   }
 };
 
-// A block for each row. That of an id's first row adds all of the id's rows, in order.
+// A block for each row. The block of an id's first row adds all of the id's rows, in order.
 struct EmbeddingBackwardRow : EmbeddingBackward {
   // Every block reads all the ids, so longer batches go in runs of this many.
   static constexpr int64_t most_rows = 8192;

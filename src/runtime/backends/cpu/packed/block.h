@@ -1,4 +1,5 @@
-// The packed operands and the patches of results, and vector helpers for both.
+// The two data layouts of the bf16 kernels, packed blocks of operands and tiles of fp32 sums, and
+// vector helpers for both.
 #pragma once
 
 // GCC 12 warns falsely inside its own intrinsics (GCC bug 105593).
@@ -12,27 +13,27 @@
 
 #include <cstdint>
 
-#include "runtime/backends/cpu/squares/squares.h"
+#include "runtime/backends/cpu/packed/kernels.h"
 
 #define TRIAX_BF16 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")))
 #define TRIAX_BF16_INLINE TRIAX_BF16 __attribute__((always_inline)) inline
 #define TRIAX_UNROLLED _Pragma("GCC unroll 32")
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 
 constexpr int64_t half = side / 2;
 
-// 32 × 32 bf16 values as two tiles. Of a left operand, lines[h][r] is row 16h + r. Of a right one,
-// lines[h][r] has rows 2r and 2r + 1 of columns 16h to 16h + 15, column by column.
-struct alignas(64) Square {
+// 32 × 32 bf16 values, which fill two AMX registers. In a left operand, lines[h][r] is row 16h + r.
+// In a right operand, it interleaves rows 2r and 2r + 1 of columns 16h to 16h + 15 (VNNI order).
+struct alignas(64) PackedBlock {
   __m512i lines[2][half];
 };
 
-struct alignas(64) Patch {
+struct alignas(64) AccumulatorTile {
   float rows[side][side];
 };
 
-// Of 16 × 16 words.
+// Transposes a 16 × 16 matrix of 32-bit words.
 TRIAX_BF16_INLINE void transpose_words(__m512i (&rows)[half]) {
   __m512i mixed[half];
   TRIAX_UNROLLED for (int i = 0; i < half; i += 2) {
@@ -66,4 +67,4 @@ inline __mmask32 first_lanes(int64_t count) {
   return count >= side ? ~__mmask32{0} : (__mmask32{1} << count) - 1;
 }
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

@@ -1,4 +1,4 @@
-// Asks for a matrix a few cache lines at a time, so that memory is read while the tiles multiply.
+// Prefetches a matrix a few cache lines at a time, so that loads overlap with the multiplications.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/tensor.h"
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 
 class Prefetcher {
  public:
@@ -43,4 +43,4 @@ class Prefetcher {
   int64_t offset_ = 0;
 };
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

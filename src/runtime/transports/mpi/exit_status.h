@@ -11,8 +11,8 @@ namespace triax::runtime::mpi {
 constexpr int status_failed = 1;
 constexpr int status_bad_input = 2;
 
-// How this rank's work ended.
-struct Ending {
+// What this rank's work ended with.
+struct RankOutcome {
   std::exception_ptr error;
   bool has_unfinished = false;  // communication, which rules out MPI_Finalize
   Activity activity;
@@ -20,6 +20,6 @@ struct Ending {
 
 // Collective. Prints the first failed rank's message and gives the job's status. If MPI cannot be
 // finalised, it aborts the job with that status instead.
-int agree_on_ending(Control& control, Ending ending, double timeout_seconds);
+int agree_on_exit_status(Control& control, RankOutcome outcome, double timeout_seconds);
 
 }  // namespace triax::runtime::mpi

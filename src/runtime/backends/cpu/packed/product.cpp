@@ -1,19 +1,20 @@
-// A packed block of b stays in the L2 cache, and meets one packed strip of a after another. If the
-// depth takes several blocks, the sums wait in that cache too. The tiles are so fast that memory
-// sets the pace, so whatever comes next is prefetched between their steps.
+// A cache-blocked bf16 product. A packed piece of b stays in the L2 cache while each strip of 32
+// rows of a is multiplied with it. If the depth takes several pieces, the partial sums stay in that
+// cache too. AMX is fast enough to be bound by memory, so the next operands are prefetched between
+// the microkernel's steps.
 #include <algorithm>
 #include <utility>
 
-#include "runtime/backends/cpu/squares/packing.h"
-#include "runtime/backends/cpu/squares/patch.h"
-#include "runtime/backends/cpu/squares/prefetcher.h"
+#include "runtime/backends/cpu/packed/microkernel.h"
+#include "runtime/backends/cpu/packed/packing.h"
+#include "runtime/backends/cpu/packed/prefetcher.h"
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 namespace {
 
 struct Limits {
-  int64_t whole_depth;            // up to which the depth is one block
-  int64_t values_in_whole_block;  // of b
+  int64_t whole_depth;            // up to which the depth is not cut
+  int64_t values_in_whole_piece;  // of b
   int64_t part_depth;
   int64_t part_side;
 };
@@ -22,7 +23,7 @@ struct Limits {
 constexpr Limits tile_limits = {1024, 600 << 10, 256, 512};
 constexpr Limits vector_limits = {1024, 300 << 10, 256, 384};
 
-// The size of the fewest equal pieces of at most `most` that cover `total`, in whole squares.
+// The size of the fewest equal pieces of at most `most` that cover `total`, in whole blocks.
 int64_t piece_length(int64_t total, int64_t most) {
   return round_up(ceil_div(total, ceil_div(total, most / side * side)), side);
 }
@@ -41,7 +42,7 @@ class Blocking {
     const bool is_whole = k_ <= most.whole_depth;
     depth_ = piece_length(k_, is_whole ? most.whole_depth : most.part_depth);
     height_ = is_whole ? m_ : piece_length(m_, most.part_side);
-    width_ = piece_length(n_, is_whole ? most.values_in_whole_block / depth_ : most.part_side);
+    width_ = piece_length(n_, is_whole ? most.values_in_whole_piece / depth_ : most.part_side);
   }
 
   int64_t pieces() const {
@@ -60,9 +61,9 @@ class Blocking {
   }
 
   int64_t whole_depth() const { return k_; }
-  int64_t strip_squares() const { return depth_ / side; }
-  int64_t block_squares() const { return depth_ / side * (width_ / side); }
-  int64_t waiting_patches() const { return depth_ >= k_ ? 0 : height_ / side * (width_ / side); }
+  int64_t a_strip_blocks() const { return depth_ / side; }
+  int64_t b_piece_blocks() const { return depth_ / side * (width_ / side); }
+  int64_t partial_tiles() const { return depth_ >= k_ ? 0 : height_ / side * (width_ / side); }
 
  private:
   int64_t m_;
@@ -73,21 +74,21 @@ class Blocking {
   int64_t width_;
 };
 
-// Moves a finished patch to the result a few rows at a time, while the next one is multiplied.
-class PatchWriter {
+// Moves a finished tile to the result a few rows at a time, while the next one is multiplied.
+class TileWriter {
  public:
-  PatchWriter(const Matmul& op, Patch* two_patches)
+  TileWriter(const Matmul& op, AccumulatorTile* two_tiles)
       : out_(op.out),
         bias_(op.bias),
         accumulates_(op.accumulate),
-        patch_(two_patches),
-        spare_(two_patches + 1) {}
+        tile_(two_tiles),
+        spare_(two_tiles + 1) {}
 
-  // Where the next one goes.
-  Patch& spare() const { return *spare_; }
+  // The buffer for the tile that is multiplied next.
+  AccumulatorTile& spare() const { return *spare_; }
 
   TRIAX_BF16_INLINE void start(int64_t row, int64_t col) {
-    std::swap(patch_, spare_);
+    std::swap(tile_, spare_);
     next_ = 0;
     rows_ = std::min(side, out_.rows - row);
     cols_ = first_lanes(out_.cols - col);
@@ -106,8 +107,8 @@ class PatchWriter {
         low_ = _mm512_maskz_loadu_ps(cols_, to_);
         high_ = _mm512_maskz_loadu_ps(cols_ >> half, to_ + sizeof low_);
       }
-      const __m512 low = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_]), low_);
-      const __m512 high = _mm512_add_ps(_mm512_load_ps(patch_->rows[next_] + half), high_);
+      const __m512 low = _mm512_add_ps(_mm512_load_ps(tile_->rows[next_]), low_);
+      const __m512 high = _mm512_add_ps(_mm512_load_ps(tile_->rows[next_] + half), high_);
       if (out_.dtype == DType::bf16) {
         _mm512_mask_storeu_epi16(to_, cols_, narrow(low, high));
       } else {
@@ -122,21 +123,21 @@ class PatchWriter {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(values), 16));
   }
 
-  __m512 low_{};  // what is added to a row
+  __m512 low_{};  // the bias or the old result, which is added to a row
   __m512 high_{};
   Tensor out_;
   Tensor bias_;
   bool accumulates_;
-  Patch* patch_;
-  Patch* spare_;
+  AccumulatorTile* tile_;
+  AccumulatorTile* spare_;
   std::byte* to_ = nullptr;
   int64_t next_ = 0;
   int64_t rows_ = 0;
   __mmask32 cols_ = 0;
 };
 
-// What goes on between the tiles' steps.
-struct Errands {
+// Between AMX instructions, prefetches the next operands and writes out finished rows.
+struct InterleavedWork {
   TRIAX_BF16_INLINE void operator()() {
     next_a.advance();
     next_b.advance();
@@ -144,7 +145,7 @@ struct Errands {
     writer.write(rows_per_step);
   }
 
-  PatchWriter writer;
+  TileWriter writer;
   int64_t rows_per_step = side;
   Prefetcher next_a;
   Prefetcher next_b;
@@ -155,23 +156,24 @@ class BlockedProduct {
  public:
   BlockedProduct(Unit unit, const Matmul& op, Scratch& scratch)
       : unit_(unit), op_(op), blocking_(op, unit == Unit::tiles ? tile_limits : vector_limits) {
-    const int64_t squares = blocking_.strip_squares() + blocking_.block_squares();
-    const int64_t patches = 2 + blocking_.waiting_patches();
-    static_assert(sizeof(Patch) == 2 * sizeof(Square));
-    strip_ = scratch.reserve<Square>(squares + 2 * patches);
-    block_ = strip_ + blocking_.strip_squares();
-    finished_ = reinterpret_cast<Patch*>(strip_ + squares);
-    waiting_ = finished_ + 2;
+    const int64_t blocks = blocking_.a_strip_blocks() + blocking_.b_piece_blocks();
+    const int64_t tiles = 2 + blocking_.partial_tiles();
+    static_assert(sizeof(AccumulatorTile) == 2 * sizeof(PackedBlock));
+    a_strip_ = scratch.reserve<PackedBlock>(blocks + 2 * tiles);
+    b_piece_ = a_strip_ + blocking_.a_strip_blocks();
+    finished_ = reinterpret_cast<AccumulatorTile*>(a_strip_ + blocks);
+    partial_sums_ = finished_ + 2;
   }
 
   TRIAX_BF16 void run() const {
-    const TileScope tiles(unit_);
-    Errands errands{.writer = {op_, finished_}};
+    const TileScope scope(unit_);
+    InterleavedWork between_steps{.writer = {op_, finished_}};
     for (int64_t index = 0; index < blocking_.pieces(); ++index) {
       const bool is_last = index + 1 == blocking_.pieces();
-      run_piece(blocking_.piece(index), is_last ? Piece() : blocking_.piece(index + 1), errands);
+      run_piece(blocking_.piece(index), is_last ? Piece() : blocking_.piece(index + 1),
+                between_steps);
     }
-    errands.writer.write(side);
+    between_steps.writer.write(side);
   }
 
  private:
@@ -187,35 +189,37 @@ class BlockedProduct {
     return stored_block(op_.b, op_.transpose_b, piece.depth, piece.cols);
   }
 
-  TRIAX_BF16_INLINE void run_piece(const Piece& piece, const Piece& next, Errands& errands) const {
+  TRIAX_BF16_INLINE void run_piece(const Piece& piece, const Piece& next,
+                                   InterleavedWork& between_steps) const {
     const int64_t steps = ceil_div(piece.depth.size(), side);
-    const int64_t pauses = std::max<int64_t>(1, steps - 1);
-    const int64_t strip_pauses = pauses * ceil_div(piece.cols.size(), side);
+    const int64_t calls = std::max<int64_t>(1, steps - 1);
+    const int64_t strip_calls = calls * ceil_div(piece.cols.size(), side);
     const bool finishes = piece.depth.end == blocking_.whole_depth();
-    pack_right(of_b(piece), op_.transpose_b, block_);
-    errands.rows_per_step = ceil_div(side, pauses);
-    // A block of the whole depth leaves no room in the cache for a second.
-    if (blocking_.waiting_patches() > 0) {
-      errands.next_b = {of_b(next), strip_pauses * ceil_div(piece.rows.size(), side)};
+    pack_right(of_b(piece), op_.transpose_b, b_piece_);
+    between_steps.rows_per_step = ceil_div(side, calls);
+    // A piece of b that has the whole depth fills the cache, so the next is not prefetched.
+    if (blocking_.partial_tiles() > 0) {
+      between_steps.next_b = {of_b(next), strip_calls * ceil_div(piece.rows.size(), side)};
     }
-    Patch* sums = waiting_;
+    AccumulatorTile* sums = partial_sums_;
     for (int64_t row = piece.rows.begin; row < piece.rows.end; row += side) {
       const Range rows = strip_from(row, piece.rows);
-      pack_left(of_a(rows, piece.depth), op_.transpose_a, strip_);
-      errands.next_a = {rows.end < piece.rows.end
-                            ? of_a(strip_from(rows.end, piece.rows), piece.depth)
-                            : of_a(strip_from(next.rows.begin, next.rows), next.depth),
-                        strip_pauses};
-      const Square* panel = block_;
+      pack_left(of_a(rows, piece.depth), op_.transpose_a, a_strip_);
+      between_steps.next_a = {rows.end < piece.rows.end
+                                  ? of_a(strip_from(rows.end, piece.rows), piece.depth)
+                                  : of_a(strip_from(next.rows.begin, next.rows), next.depth),
+                              strip_calls};
+      const PackedBlock* panel = b_piece_;
       for (int64_t col = piece.cols.begin; col < piece.cols.end; col += side, panel += steps) {
         if (finishes) {
-          errands.out = {stored_block(op_.out, false, rows, strip_from(col, piece.cols)), pauses};
+          between_steps.out = {stored_block(op_.out, false, rows, strip_from(col, piece.cols)),
+                               calls};
         }
-        if (steps == 1) errands();
-        multiply_patch(unit_, strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
-                       finishes ? errands.writer.spare() : *sums, errands);
-        if (finishes) errands.writer.start(row, col);
-        if (blocking_.waiting_patches() > 0) ++sums;
+        if (steps == 1) between_steps();
+        multiply_blocks(unit_, a_strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
+                        finishes ? between_steps.writer.spare() : *sums, between_steps);
+        if (finishes) between_steps.writer.start(row, col);
+        if (blocking_.partial_tiles() > 0) ++sums;
       }
     }
   }
@@ -223,10 +227,10 @@ class BlockedProduct {
   Unit unit_;
   const Matmul& op_;
   Blocking blocking_;
-  Square* strip_;
-  Square* block_;
-  Patch* finished_;
-  Patch* waiting_;
+  PackedBlock* a_strip_;
+  PackedBlock* b_piece_;
+  AccumulatorTile* finished_;
+  AccumulatorTile* partial_sums_;
 };
 
 }  // namespace
@@ -235,4 +239,4 @@ void multiply(Unit unit, const Matmul& op, Scratch& scratch) {
   BlockedProduct(unit, op, scratch).run();
 }
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

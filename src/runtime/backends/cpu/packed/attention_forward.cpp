@@ -4,28 +4,28 @@
 #include <limits>
 #include <numbers>
 
-#include "runtime/backends/cpu/squares/attention_parts.h"
-#include "runtime/backends/cpu/squares/packing.h"
+#include "runtime/backends/cpu/packed/attention_parts.h"
+#include "runtime/backends/cpu/packed/packing.h"
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 namespace {
 
 class TileForward {
  public:
-  TileForward(Unit unit, const Attention& op, Carver& carver)
+  TileForward(Unit unit, const Attention& op, BumpAllocator& memory)
       : unit_(unit),
         op_(op),
         steps_(head_steps(op)),
         scale_(1 / std::sqrt(static_cast<float>(op.head_size))),
-        queries_(op, side, side, carver),
-        k_(op, op.k, false, side, carver),
-        v_transposed_(op, op.v, true, tile_keys, carver),
-        q_(take<Square>(carver, steps_)),
-        scores_(take<Patch>(carver, tile_keys / side)),
-        weights_(take<Square>(carver, tile_keys / side)),
-        out_(take<Patch>(carver, steps_)),
-        largest_(carver.take_floats(side)),
-        sum_(carver.take_floats(side)) {}
+        queries_(op, side, side, memory),
+        k_(op, op.k, false, side, memory),
+        v_transposed_(op, op.v, true, tile_keys, memory),
+        q_(take<PackedBlock>(memory, steps_)),
+        scores_(take<AccumulatorTile>(memory, tile_keys / side)),
+        weights_(take<PackedBlock>(memory, tile_keys / side)),
+        out_(take<AccumulatorTile>(memory, steps_)),
+        largest_(memory.take_floats(side)),
+        sum_(memory.take_floats(side)) {}
 
   void operator()(const HeadGroup& group, Range blocks) {
     const TileScope tiles(unit_);
@@ -53,7 +53,7 @@ class TileForward {
       key = keys.end;
       if (!queries_.is_hidden(keys)) run_tile(keys, std::exchange(is_first, false));
     }
-    if (is_first) std::fill_n(out_, steps_, Patch{});
+    if (is_first) std::fill_n(out_, steps_, AccumulatorTile{});
     float* const log_sum = queries_.log_sum();
     for (int64_t i = 0; i < queries_.queries(); ++i) {
       log_sum[i] = largest_[i] * scale_ + std::log(sum_[i]);
@@ -73,8 +73,8 @@ class TileForward {
       if (!is_first) rescale(factor, col);
     }
     for (int64_t step = 0; step < steps_; ++step) {
-      multiply_patch(unit_, v_transposed_.panel(keys.begin, step * side), weights_, strips,
-                     is_first ? nullptr : &out_[step], out_[step]);
+      multiply_blocks(unit_, v_transposed_.panel(keys.begin, step * side), weights_, strips,
+                      is_first ? nullptr : &out_[step], out_[step]);
     }
   }
 
@@ -127,18 +127,18 @@ class TileForward {
   QueryBlock queries_;
   PackedKeys k_;
   PackedKeys v_transposed_;
-  Square* q_;
-  Patch* scores_;
-  Square* weights_;
-  Patch* out_;      // transposed
-  float* largest_;  // score so far, for each query
-  float* sum_;      // of the weights, which are relative to largest_
+  PackedBlock* q_;
+  AccumulatorTile* scores_;
+  PackedBlock* weights_;
+  AccumulatorTile* out_;  // transposed
+  float* largest_;        // score so far, for each query
+  float* sum_;            // of the weights, which are relative to largest_
 };
 
 }  // namespace
 
-ForwardTask forward_pass(Unit unit, const Attention& op, Carver& carver) {
-  return TileForward(unit, op, carver);
+ForwardTask forward_pass(Unit unit, const Attention& op, BumpAllocator& memory) {
+  return TileForward(unit, op, memory);
 }
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

@@ -1,29 +1,29 @@
-// A block of queries is four panels of 32, and a tile of keys four strips of 32. Each strip meets
-// the panels that see it, and then adds to its d_k and d_v. After a tile, each panel adds to its
-// d_q.
+// A block of queries is four panels of 32, and a tile of keys four strips of 32. Each strip is
+// multiplied with the panels that see it, and then adds to its d_k and d_v. After a tile, each
+// panel adds to its d_q.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <vector>
 
-#include "runtime/backends/cpu/squares/attention_parts.h"
-#include "runtime/backends/cpu/squares/packing.h"
+#include "runtime/backends/cpu/packed/attention_parts.h"
+#include "runtime/backends/cpu/packed/packing.h"
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 namespace {
 
 constexpr int64_t block_panels = backward_block_queries / side;
 constexpr int64_t tile_strips = backward_tile_keys / side;
 
 struct QueryPanel {
-  QueryPanel(const Attention& op, Carver& carver)
-      : queries(op, side, side, carver),
-        q_transposed(take<Square>(carver, head_steps(op))),
-        d_out_transposed(take<Square>(carver, head_steps(op))),
-        d_scores(take<Square>(carver, tile_strips)),
-        d_q(take<Patch>(carver, head_steps(op))),
-        log_sum(carver.take_floats(side)),
-        mean(carver.take_floats(side)) {}
+  QueryPanel(const Attention& op, BumpAllocator& memory)
+      : queries(op, side, side, memory),
+        q_transposed(take<PackedBlock>(memory, head_steps(op))),
+        d_out_transposed(take<PackedBlock>(memory, head_steps(op))),
+        d_scores(take<PackedBlock>(memory, tile_strips)),
+        d_q(take<AccumulatorTile>(memory, head_steps(op))),
+        log_sum(memory.take_floats(side)),
+        mean(memory.take_floats(side)) {}
 
   // The strips, counted from key 0, that it sees.
   Range strips() const {
@@ -31,20 +31,20 @@ struct QueryPanel {
   }
 
   QueryBlock queries;
-  Square* q_transposed;  // these three are right operands
-  Square* d_out_transposed;
-  Square* d_scores;
-  Patch* d_q;  // transposed
+  PackedBlock* q_transposed;  // these three are right operands
+  PackedBlock* d_out_transposed;
+  PackedBlock* d_scores;
+  AccumulatorTile* d_q;  // transposed
   float* log_sum;
   float* mean;  // of d_weights under the softmax, which is d_out · out
 };
 
-// Rounds patches of [32 keys, 32 of a head's columns], strip after strip, into `out`.
-TRIAX_BF16 void unpack_strips(const Patch* patches, const Tensor out) {
+// Rounds tiles of [32 keys, 32 of a head's columns], strip after strip, into `out`.
+TRIAX_BF16 void unpack_strips(const AccumulatorTile* tiles, const Tensor out) {
   for (int64_t row = 0; row < out.rows; ++row) {
-    const Patch* patch = patches + row / side * ceil_div(out.cols, side);
-    for (int64_t col = 0; col < out.cols; col += side, ++patch) {
-      const float* sums = patch->rows[row % side];
+    const AccumulatorTile* tile = tiles + row / side * ceil_div(out.cols, side);
+    for (int64_t col = 0; col < out.cols; col += side, ++tile) {
+      const float* sums = tile->rows[row % side];
       _mm512_mask_storeu_epi16(out.row<Bf16>(row) + col, first_lanes(out.cols - col),
                                narrow(_mm512_load_ps(sums), _mm512_load_ps(sums + half)));
     }
@@ -53,24 +53,25 @@ TRIAX_BF16 void unpack_strips(const Patch* patches, const Tensor out) {
 
 class TileBackward {
  public:
-  TileBackward(Unit unit, const AttentionBackward& op, const Kernels& kernels, Carver& carver)
+  TileBackward(Unit unit, const AttentionBackward& op, const Kernels& kernels,
+               BumpAllocator& memory)
       : unit_(unit),
         op_(op),
         forward_(op.forward),
         kernels_(kernels),
         steps_(head_steps(forward_)),
-        k_(forward_, forward_.k, false, side, carver),
-        v_(forward_, forward_.v, false, side, carver),
-        k_transposed_(forward_, forward_.k, true, backward_tile_keys, carver),
-        q_(take<Square>(carver, block_panels * steps_)),
-        d_out_(take<Square>(carver, block_panels * steps_)),
-        scores_(take<Patch>(carver, 1)),
-        d_weights_(take<Patch>(carver, 1)),
-        weights_(take<Square>(carver, block_panels)),
-        d_scores_(take<Square>(carver, block_panels)),
-        d_k_(take<Patch>(carver, ceil_div(forward_.keys(), side) * steps_)),
-        d_v_(take<Patch>(carver, ceil_div(forward_.keys(), side) * steps_)) {
-    for (int64_t i = 0; i < block_panels; ++i) panels_.emplace_back(forward_, carver);
+        k_(forward_, forward_.k, false, side, memory),
+        v_(forward_, forward_.v, false, side, memory),
+        k_transposed_(forward_, forward_.k, true, backward_tile_keys, memory),
+        q_(take<PackedBlock>(memory, block_panels * steps_)),
+        d_out_(take<PackedBlock>(memory, block_panels * steps_)),
+        scores_(take<AccumulatorTile>(memory, 1)),
+        d_weights_(take<AccumulatorTile>(memory, 1)),
+        weights_(take<PackedBlock>(memory, block_panels)),
+        d_scores_(take<PackedBlock>(memory, block_panels)),
+        d_k_(take<AccumulatorTile>(memory, ceil_div(forward_.keys(), side) * steps_)),
+        d_v_(take<AccumulatorTile>(memory, ceil_div(forward_.keys(), side) * steps_)) {
+    for (int64_t i = 0; i < block_panels; ++i) panels_.emplace_back(forward_, memory);
   }
 
   void operator()(const HeadGroup& group, const Gradients& wanted) {
@@ -78,8 +79,8 @@ class TileBackward {
     for (PackedKeys* keys : {&k_, &v_, &k_transposed_}) keys->select(group);
     const Range strips{wanted.keys.begin / side, ceil_div(wanted.keys.end, side)};
     if (wanted.of_k_v) {
-      for (Patch* sums : {d_k_, d_v_}) {
-        std::fill_n(sums + strips.begin * steps_, strips.size() * steps_, Patch{});
+      for (AccumulatorTile* sums : {d_k_, d_v_}) {
+        std::fill_n(sums + strips.begin * steps_, strips.size() * steps_, AccumulatorTile{});
       }
     }
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
@@ -147,26 +148,26 @@ class TileBackward {
     while (!seen_by.empty() && !panels_[seen_by.end - 1].strips().contains(strip)) --seen_by.end;
     if (seen_by.empty()) return;
     const int64_t key = strip * side;
-    const Square* const k = k_.panel(key);
-    const Square* const v = v_.panel(key);
+    const PackedBlock* const k = k_.panel(key);
+    const PackedBlock* const v = v_.panel(key);
     for (int64_t index = seen_by.begin; index < seen_by.end; ++index) {
       const QueryPanel& panel = panels_[index];
-      multiply_patch(unit_, v, panel.d_out_transposed, steps_, nullptr, *d_weights_);
+      multiply_blocks(unit_, v, panel.d_out_transposed, steps_, nullptr, *d_weights_);
       compute_scores(unit_, panel.queries, key, k, panel.q_transposed, steps_, *scores_);
       differentiate(panel, weights_[index], d_scores_[index], panel.d_scores[strip % tile_strips]);
     }
     for (int64_t step = 0; adds_to_k_v && step < steps_; ++step) {
       const int64_t right = step * panel_count_ + seen_by.begin;
-      Patch& d_v = d_v_[strip * steps_ + step];
-      Patch& d_k = d_k_[strip * steps_ + step];
-      multiply_patch(unit_, weights_ + seen_by.begin, d_out_ + right, seen_by.size(), &d_v, d_v);
-      multiply_patch(unit_, d_scores_ + seen_by.begin, q_ + right, seen_by.size(), &d_k, d_k);
+      AccumulatorTile& d_v = d_v_[strip * steps_ + step];
+      AccumulatorTile& d_k = d_k_[strip * steps_ + step];
+      multiply_blocks(unit_, weights_ + seen_by.begin, d_out_ + right, seen_by.size(), &d_v, d_v);
+      multiply_blocks(unit_, d_scores_ + seen_by.begin, q_ + right, seen_by.size(), &d_k, d_k);
     }
   }
 
   // From scores_ and d_weights_: the weights as a left operand, and d_scores as both.
-  TRIAX_BF16_INLINE void differentiate(const QueryPanel& panel, Square& weights, Square& d_left,
-                                       Square& d_right) const {
+  TRIAX_BF16_INLINE void differentiate(const QueryPanel& panel, PackedBlock& weights,
+                                       PackedBlock& d_left, PackedBlock& d_right) const {
     const __m512 scale = _mm512_set1_ps(1 / std::sqrt(static_cast<float>(forward_.head_size)));
     const __m512 log2_e = _mm512_set1_ps(std::numbers::log2e_v<float>);
     const __m512 to_exponent = scale * log2_e;
@@ -174,8 +175,8 @@ class TileBackward {
                               _mm512_load_ps(panel.log_sum + half) * log2_e};
     const __m512 mean[] = {_mm512_load_ps(panel.mean) * scale,
                            _mm512_load_ps(panel.mean + half) * scale};
-    const Patch& scores = *scores_;
-    const Patch& d_weights = *d_weights_;
+    const AccumulatorTile& scores = *scores_;
+    const AccumulatorTile& d_weights = *d_weights_;
     for (int64_t pair = 0; pair < half; ++pair) {
       __m512 d_score[2][2];
       TRIAX_UNROLLED for (int odd = 0; odd < 2; ++odd) {
@@ -199,10 +200,10 @@ class TileBackward {
     for (const QueryPanel& panel : panels()) {
       const Range strips = intersect(tile, panel.strips());
       for (int64_t step = 0; !strips.empty() && step < steps_; ++step) {
-        Patch& d_q = panel.d_q[step];
-        multiply_patch(unit_, k_transposed_.panel(strips.begin * side, step * side),
-                       panel.d_scores + strips.begin % tile_strips, strips.size(),
-                       strips.begin == panel.strips().begin ? nullptr : &d_q, d_q);
+        AccumulatorTile& d_q = panel.d_q[step];
+        multiply_blocks(unit_, k_transposed_.panel(strips.begin * side, step * side),
+                        panel.d_scores + strips.begin % tile_strips, strips.size(),
+                        strips.begin == panel.strips().begin ? nullptr : &d_q, d_q);
       }
     }
   }
@@ -217,21 +218,21 @@ class TileBackward {
   PackedKeys k_transposed_;
   std::vector<QueryPanel> panels_;
   int64_t panel_count_ = 0;
-  Square* q_;  // of the whole block, as right operands
-  Square* d_out_;
-  Patch* scores_;
-  Patch* d_weights_;
-  Square* weights_;  // of one strip, as left operands
-  Square* d_scores_;
-  Patch* d_k_;  // for each strip and step
-  Patch* d_v_;
+  PackedBlock* q_;  // of the whole block, as right operands
+  PackedBlock* d_out_;
+  AccumulatorTile* scores_;
+  AccumulatorTile* d_weights_;
+  PackedBlock* weights_;  // of one strip, as left operands
+  PackedBlock* d_scores_;
+  AccumulatorTile* d_k_;  // for each strip and step
+  AccumulatorTile* d_v_;
 };
 
 }  // namespace
 
 BackwardTask backward_pass(Unit unit, const AttentionBackward& op, const Kernels& kernels,
-                           Carver& carver) {
-  return TileBackward(unit, op, kernels, carver);
+                           BumpAllocator& memory) {
+  return TileBackward(unit, op, kernels, memory);
 }
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

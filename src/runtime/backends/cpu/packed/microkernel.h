@@ -1,16 +1,16 @@
-// The one loop that all of this folder multiplies with. Each step along the depth takes a Square of
-// either operand, and adds to a patch of 32 × 32 floats.
+// The microkernel of all bf16 products. Each step along the depth multiplies one packed block of
+// each operand, and adds the result to an accumulator tile of 32 × 32 floats.
 //
-// Under AMX the patch is in tile registers 0 to 3. Those instructions are written as assembly,
+// Under AMX the sums are in tile registers 0 to 3. Those instructions are written as assembly,
 // because GCC 12's intrinsics do not tell the compiler which memory they touch.
 #pragma once
 
 #include <cstring>
 #include <initializer_list>
 
-#include "runtime/backends/cpu/squares/square.h"
+#include "runtime/backends/cpu/packed/block.h"
 
-namespace triax::runtime::cpu::squares {
+namespace triax::runtime::cpu::packed {
 
 // The calling thread may use the tile registers within this scope.
 class TileScope {
@@ -26,7 +26,7 @@ class TileScope {
   }
   TileScope(const TileScope&) = delete;
   TileScope& operator=(const TileScope&) = delete;
-  // Else each switch of threads saves 8 KiB of registers.
+  // Without the release, each context switch would save 8 KiB of registers.
   ~TileScope() {
     if (has_tiles_) asm volatile("tilerelease");
   }
@@ -46,9 +46,9 @@ TRIAX_BF16_INLINE void stream_tile(const void* from, int64_t stride = 64) {
   asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(tile) : "memory");
 }
 
-// One of the patch's four tiles takes one step.
+// One step for the quarter of the sums that is in register `tile`.
 template <int tile, bool is_first, bool is_last>
-TRIAX_BF16_INLINE void advance_quarter(const Patch* start, Patch& out) {
+TRIAX_BF16_INLINE void advance_quarter(const AccumulatorTile* start, AccumulatorTile& out) {
   constexpr int64_t row = tile % 2 * half;
   constexpr int64_t col = tile / 2 * half;
   constexpr int64_t stride = sizeof out.rows[0];
@@ -68,8 +68,8 @@ TRIAX_BF16_INLINE void advance_quarter(const Patch* start, Patch& out) {
 // Tile registers are not renamed, so each load and store stands as far as it can from the
 // instruction that it would wait for.
 template <bool is_first, bool is_last>
-TRIAX_BF16_INLINE void advance(const Square& left, const Square& right, const Patch* start,
-                               Patch& out) {
+TRIAX_BF16_INLINE void advance(const PackedBlock& left, const PackedBlock& right,
+                               const AccumulatorTile* start, AccumulatorTile& out) {
   stream_tile<6>(right.lines[0]);
   load_tile<4>(left.lines[0]);
   advance_quarter<0, is_first, is_last>(start, out);
@@ -80,12 +80,12 @@ TRIAX_BF16_INLINE void advance(const Square& left, const Square& right, const Pa
   advance_quarter<3, is_first, is_last>(start, out);
 }
 
-// `rows` rows of a patch, in vector registers. Each is two chains of sums, and a dozen chains hide
+// `rows` rows of the tile, in vector registers. Each is two chains of sums, and a dozen chains hide
 // the instruction's latency.
 template <int rows, typename Work>
-TRIAX_BF16_INLINE void multiply_rows(int first, const Square* left, const Square* right,
-                                     int64_t steps, const Patch* start, Patch& out,
-                                     const Work& after_step) {
+TRIAX_BF16_INLINE void multiply_rows(int first, const PackedBlock* left, const PackedBlock* right,
+                                     int64_t steps, const AccumulatorTile* start,
+                                     AccumulatorTile& out, const Work& after_step) {
   __m512 sums[rows][2];
   TRIAX_UNROLLED for (int i = 0; i < 2 * rows; ++i) {
     sums[i / 2][i % 2] = start != nullptr
@@ -113,14 +113,16 @@ TRIAX_BF16_INLINE void multiply_rows(int first, const Square* left, const Square
 }
 
 template <typename Work>
-TRIAX_BF16_INLINE void multiply_on_vectors(const Square* left, const Square* right, int64_t steps,
-                                           const Patch* start, Patch& out, Work& meanwhile) {
+TRIAX_BF16_INLINE void multiply_on_vectors(const PackedBlock* left, const PackedBlock* right,
+                                           int64_t steps, const AccumulatorTile* start,
+                                           AccumulatorTile& out, Work& meanwhile) {
   int thirds = 0;
   const auto after_step = [&]() TRIAX_BF16 __attribute__((always_inline)) {
     if (++thirds % 3 == 0) meanwhile();
   };
-  for (const int first : {0, 11})
+  for (const int first : {0, 11}) {
     multiply_rows<11>(first, left, right, steps, start, out, after_step);
+  }
   multiply_rows<10>(22, left, right, steps, start, out, after_step);
 }
 
@@ -128,12 +130,12 @@ struct NoWork {
   void operator()() const {}
 };
 
-// out = start + left · right over `steps` squares, at least one. `start` may be null or `out`.
+// out = start + left · right over `steps` blocks, at least one. `start` may be null or `out`.
 // meanwhile() is called at least steps - 1 times, for work that can overlap with the products.
 template <typename Work = NoWork>
-TRIAX_BF16_INLINE void multiply_patch(Unit unit, const Square* left, const Square* right,
-                                      int64_t steps, const Patch* start, Patch& out,
-                                      Work&& meanwhile = {}) {
+TRIAX_BF16_INLINE void multiply_blocks(Unit unit, const PackedBlock* left, const PackedBlock* right,
+                                       int64_t steps, const AccumulatorTile* start,
+                                       AccumulatorTile& out, Work&& meanwhile = {}) {
   if (unit == Unit::vectors) return multiply_on_vectors(left, right, steps, start, out, meanwhile);
   if (steps == 1) return advance<true, true>(*left, *right, start, out);
   advance<true, false>(*left, *right, start, out);
@@ -143,4 +145,4 @@ TRIAX_BF16_INLINE void multiply_patch(Unit unit, const Square* left, const Squar
   advance<false, true>(left[steps - 1], right[steps - 1], start, out);
 }
 
-}  // namespace triax::runtime::cpu::squares
+}  // namespace triax::runtime::cpu::packed

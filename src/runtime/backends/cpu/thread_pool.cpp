@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/team.h"
+#include "runtime/backends/cpu/thread_pool.h"
 
 #include <omp.h>
 
@@ -22,14 +22,15 @@ FlushDenormals::FlushDenormals() {}
 FlushDenormals::~FlushDenormals() {}
 #endif
 
-Team::Team(const Method& method, int threads) : method_(method), workers_(threads) {
+ThreadPool::ThreadPool(const Method& method, int threads) : method_(method), workers_(threads) {
   for (int index = 0; index < threads; ++index) workers_[index].index = index;
 }
 
-void Team::for_each_in_parallel(int64_t count, const std::function<void(int64_t, Worker&)>& task) {
+void ThreadPool::for_each_in_parallel(int64_t count,
+                                      const std::function<void(int64_t, Worker&)>& task) {
   std::atomic<int64_t> next = 0;
   std::exception_ptr failure;
-  // Always the whole team: OpenMP ends the threads that a smaller region leaves out.
+  // Always the whole pool: OpenMP ends the threads that a smaller region leaves out.
 #pragma omp parallel num_threads(workers_.size())
   {
     const FlushDenormals flush;

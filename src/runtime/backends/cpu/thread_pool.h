@@ -8,23 +8,23 @@
 #include "runtime/backends/cpu/kernels.h"
 #include "runtime/backends/cpu/memory.h"
 #include "runtime/backends/cpu/onednn.h"
-#include "runtime/backends/cpu/squares/squares.h"
+#include "runtime/backends/cpu/packed/kernels.h"
 
 namespace triax::runtime::cpu {
 
-// How a device computes.
+// The kernels that a device has chosen for its processor.
 struct Method {
   const Kernels* kernels = nullptr;
   bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
-  const squares::SquareKernels* squares = nullptr;  // if they take products and attention in bf16
-  squares::Unit unit = squares::Unit::vectors;
+  const packed::PackedKernels* packed = nullptr;  // null without bf16 instructions
+  packed::Unit unit = packed::Unit::vectors;
 };
 
 struct Worker {
   int index = 0;
   Scratch panels;   // a product's packed operands
   Scratch staging;  // a product's fp32 result, before it is rounded
-  Scratch tiles;    // attention's
+  Scratch tiles;    // attention's buffers
   OnednnProducts onednn;
 };
 
@@ -41,19 +41,19 @@ class FlushDenormals {
   [[maybe_unused]] unsigned saved_ = 0;
 };
 
-class Team {
+class ThreadPool {
  public:
-  Team(const Method& method, int threads);
+  ThreadPool(const Method& method, int threads);
 
   const Method& method() const { return method_; }
   const Kernels& kernels() const { return *method_.kernels; }
-  Worker& leader() { return workers_.front(); }
+  Worker& main_worker() { return workers_.front(); }
 
   // Sums of parts of an input, which any thread may write.
   Scratch& partial_sums() { return partial_sums_; }
 
-  // All of them, or 1 for work that takes less time than waking the others. `work` is in elements
-  // streamed through a simple kernel.
+  // How many threads to use: all, or 1 for work that takes less time than waking the others. `work`
+  // is in elements streamed through a simple kernel.
   int threads_for(int64_t work) const {
     return work < (1 << 15) ? 1 : static_cast<int>(workers_.size());
   }
@@ -65,7 +65,7 @@ class Team {
     if (threads > 1 && count > 1) {
       for_each_in_parallel(count, std::cref(task));
     } else {
-      for (int64_t index = 0; index < count; ++index) task(index, leader());
+      for (int64_t index = 0; index < count; ++index) task(index, main_worker());
     }
   }
 

@@ -25,15 +25,15 @@ namespace triax::runtime::mpi {
 // One call on a group.
 struct Call {
   const char* operation = nullptr;
-  const Wiring* wiring = nullptr;
+  const Connections* group = nullptr;
   std::vector<std::shared_ptr<Transfer>> transfers;
 };
 
 // After any failure it advances nothing, so it touches no tensor again, and its calls throw.
-class Driver {
+class ProgressEngine {
  public:
-  Driver(Device& device, Control& control, Bell& bell, double timeout_seconds);
-  ~Driver() { close(); }
+  ProgressEngine(Device& device, Control& control, EventCount& wakeup, double timeout_seconds);
+  ~ProgressEngine() { close(); }
 
   // Waits spin for a while before they sleep, if the rank has a core to itself.
   void allow_spinning() { spins_ = true; }
@@ -45,7 +45,7 @@ class Driver {
 
   // Fails if any of the call's transfers, or any of the group's, is unfinished.
   void abandon(const Call& call);
-  void abandon(const Wiring& wiring);
+  void abandon(const Connections& group);
 
   // Runs blocking MPI calls, under a Watchdog.
   void run_blocking(const char* doing, const std::function<void()>& work);
@@ -58,27 +58,27 @@ class Driver {
   Activity activity() const;
 
  private:
-  class Turn;
+  class PriorityLock;
 
   struct Entry {
-    const Wiring* wiring;
+    const Connections* group;
     std::shared_ptr<Transfer> transfer;
   };
 
   void enter(const Call& call);
   void drive(const Call& call, Stream& stream);
   bool advance_all(Stream& stream);
-  double nap_seconds(double idle_seconds, double longest) const;
+  double sleep_seconds(double idle_seconds, double longest) const;
   void fail_as_abandoned();
   void serve();
 
   Control& control_;
-  Bell& bell_;
+  EventCount& wakeup_;
   double timeout_seconds_;
   bool spins_ = false;
   std::unique_ptr<Stream> own_stream_;
 
-  std::atomic<bool> rank_wants_turn_ = false;
+  std::atomic<bool> rank_wants_lock_ = false;
   std::mutex mutex_;  // guards the rest, and all calls to MPI
   std::condition_variable resume_;
   std::list<Entry> active_;

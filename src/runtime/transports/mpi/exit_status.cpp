@@ -1,4 +1,4 @@
-#include "runtime/transports/mpi/ending.h"
+#include "runtime/transports/mpi/exit_status.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,33 +14,33 @@ namespace {
 constexpr double quiet_seconds = 0.5;
 constexpr double unwinding_seconds = 2.5;
 // How much longer a rank leaves it to another to print the message and abort the job.
-constexpr double deference_seconds = 10;
+constexpr double fallback_seconds = 10;
 
-struct Verdict {
+struct RankStatus {
   int status = 0;
   bool has_message = false;  // of its own, unlike a rank that stopped for another
   bool has_unfinished = false;
   uint64_t message_hash = 0;
 };
 
-class Conclusion {
+class ExitAgreement {
  public:
-  Conclusion(Control& control, Ending ending)
-      : control_(control), activity_(std::move(ending.activity)), verdicts_(control.size()) {
-    own_.has_unfinished = ending.has_unfinished;
-    if (ending.error) record(ending.error);
-    verdicts_[control.rank()] = own_;
-    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, verdicts_.data(), sizeof(Verdict), MPI_BYTE,
+  ExitAgreement(Control& control, RankOutcome outcome)
+      : control_(control), activity_(std::move(outcome.activity)), statuses_(control.size()) {
+    own_.has_unfinished = outcome.has_unfinished;
+    if (outcome.error) record(outcome.error);
+    statuses_[control.rank()] = own_;
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, statuses_.data(), sizeof(RankStatus), MPI_BYTE,
                    MPI_COMM_WORLD, &request_);
   }
 
   int reach(double timeout_seconds) {
     if (own_.status == 0) await_slower_ranks(timeout_seconds);
-    if (own_.has_message && !await_verdicts(quiet_seconds)) control_.announce_failure();
-    if (await_verdicts(unwinding_seconds)) return judge();
+    if (own_.has_message && !await_statuses(quiet_seconds)) control_.announce_failure();
+    if (await_statuses(unwinding_seconds)) return decide();
     const bool is_first =
         own_.has_message && control_.rank() < control_.first_failed().value_or(control_.size());
-    if (!is_first && await_verdicts(deference_seconds)) return judge();
+    if (!is_first && await_statuses(fallback_seconds)) return decide();
     if (own_.has_message) print(false);
     abort_job(std::max(own_.status, status_failed));
   }
@@ -62,14 +62,10 @@ class Conclusion {
     own_.message_hash = hash_bytes(message_);
   }
 
-  bool has_verdicts() {
-    int complete = 0;
-    MPI_Test(&request_, &complete, MPI_STATUS_IGNORE);
-    return complete != 0 && !is_verdict_stale_;
-  }
+  bool has_statuses() { return is_complete(request_) && !is_status_stale_; }
 
-  bool await_verdicts(double seconds) {
-    return control_.await([&] { return has_verdicts(); }, seconds, activity_);
+  bool await_statuses(double seconds) {
+    return control_.await([&] { return has_statuses(); }, seconds, activity_);
   }
 
   void await_slower_ranks(double timeout_seconds) {
@@ -77,26 +73,26 @@ class Conclusion {
     for (int rank = 0; rank < control_.size(); ++rank) {
       if (rank != control_.rank()) activity_.awaited.push_back(rank);
     }
-    const auto is_over = [&] { return has_verdicts() || control_.first_failed(); };
+    const auto is_over = [&] { return has_statuses() || control_.first_failed(); };
     if (control_.await(is_over, timeout_seconds, activity_)) return;
     record(std::make_exception_ptr(Error(control_.explain_stall(activity_, timeout_seconds))));
-    is_verdict_stale_ = true;
+    is_status_stale_ = true;
   }
 
-  // With all ranks' verdicts in hand.
-  int judge() {
-    if (std::ranges::count(verdicts_, 0, &Verdict::status) == control_.size()) return 0;
-    const auto first = std::ranges::find_if(verdicts_, &Verdict::has_message);
-    const int status = first == verdicts_.end() ? status_failed : first->status;
-    const bool speaks = first - verdicts_.begin() == control_.rank();
-    if (speaks) {
-      print(std::ranges::count(verdicts_, own_.message_hash, &Verdict::message_hash) ==
+  // Once every rank's status has arrived.
+  int decide() {
+    if (std::ranges::count(statuses_, 0, &RankStatus::status) == control_.size()) return 0;
+    const auto first = std::ranges::find_if(statuses_, &RankStatus::has_message);
+    const int status = first == statuses_.end() ? status_failed : first->status;
+    const bool prints = first - statuses_.begin() == control_.rank();
+    if (prints) {
+      print(std::ranges::count(statuses_, own_.message_hash, &RankStatus::message_hash) ==
             control_.size());
     }
-    if (first != verdicts_.end() && std::ranges::none_of(verdicts_, &Verdict::has_unfinished)) {
+    if (first != statuses_.end() && std::ranges::none_of(statuses_, &RankStatus::has_unfinished)) {
       return status;
     }
-    if (!speaks) control_.await([] { return false; }, deference_seconds, activity_);
+    if (!prints) control_.await([] { return false; }, fallback_seconds, activity_);
     abort_job(status);
   }
 
@@ -112,17 +108,17 @@ class Conclusion {
 
   Control& control_;
   Activity activity_;
-  Verdict own_;
+  RankStatus own_;
   std::string message_;
-  std::vector<Verdict> verdicts_;
+  std::vector<RankStatus> statuses_;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  bool is_verdict_stale_ = false;  // this rank failed after it had reported success
+  bool is_status_stale_ = false;  // this rank failed after it had reported success
 };
 
 }  // namespace
 
-int agree_on_ending(Control& control, Ending ending, double timeout_seconds) {
-  return Conclusion(control, std::move(ending)).reach(timeout_seconds);
+int agree_on_exit_status(Control& control, RankOutcome outcome, double timeout_seconds) {
+  return ExitAgreement(control, std::move(outcome)).reach(timeout_seconds);
 }
 
 }  // namespace triax::runtime::mpi

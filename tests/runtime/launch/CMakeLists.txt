@@ -1,0 +1,1 @@
+triax_tests(launch USES launch)
