@@ -57,7 +57,6 @@ void validate(const Config& file, const Cluster& c) {
     file["devices"].refuse("one of devices.bf16_tflops and devices.fp32_tflops is required");
   }
   const Config products = file["efficiency"]["products"];
-  if (c.products.empty()) products.refuse_value("needs at least one entry");
   for (size_t i = 1; i < c.products.size(); ++i) {
     if (c.products[i].size > c.products[i - 1].size) continue;
     products.list()[i]["size"].refuse_value("must be above the size before it");

@@ -1,6 +1,6 @@
 // NCCL between the processes of one machine, over local sockets.
 //
-// It allows as little as NCCL may: a send waits for its receive, the launches of all communicators
+// It is as strict as NCCL may be: a send waits for its receive, the launches of all communicators
 // run one after another, and sums are rounded after every term.
 #include <nccl.h>
 #include <sys/socket.h>

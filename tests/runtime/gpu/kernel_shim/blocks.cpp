@@ -56,13 +56,13 @@ class BlockRunner {
     }
   }
 
-  std::span<const uint64_t, lanes> meet_warp(uint64_t value) {
+  std::span<const uint64_t, lanes> sync_warp(uint64_t value) {
     offered_[threadIdx.x % lanes] = value;
     pause(Pause::at_warp_barrier);
     return exchanged_;
   }
 
-  bool meet_block(bool vote) {
+  bool sync_block(bool vote) {
     vote_ = vote_ || vote;
     pause(Pause::at_block_barrier);
     return outcome_;
@@ -117,7 +117,7 @@ class BlockRunner {
 void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {
   gridDim = {config.gridDim.x, 1, 1};
   blockDim = {config.blockDim.x, 1, 1};
-  auto* const shared = reinterpret_cast<unsigned char*>(cuda::shared_memory);
+  auto* const shared = reinterpret_cast<unsigned char*>(runtime::cuda::shared_memory);
   unsigned char* const margin = shared + config.dynamicSmemBytes;
   for (unsigned left = gridDim.x; left > 0; --left) {
     blockIdx.x = left - 1;
@@ -141,12 +141,12 @@ std::map<std::pair<int, const void*>, size_t> allowances;  // for each GPU and k
 
 }  // namespace
 
-std::span<const uint64_t, 32> meet_warp(unsigned mask, uint64_t value) {
+std::span<const uint64_t, 32> sync_warp(unsigned mask, uint64_t value) {
   if (mask != 0xffffffffU) rule(false, "the emulator's warps act as a whole");
-  return BlockRunner::of_this_thread().meet_warp(value);
+  return BlockRunner::of_this_thread().sync_warp(value);
 }
 
-bool meet_block(bool vote) { return BlockRunner::of_this_thread().meet_block(vote); }
+bool sync_block(bool vote) { return BlockRunner::of_this_thread().sync_block(vote); }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {
   const int architecture = architecture_of(selected_gpu());

@@ -26,8 +26,8 @@ extern __thread uint3 gridDim;
 namespace triax::emulator {
 
 // Each returns once all threads of the warp, or of the block, have made the same call.
-std::span<const uint64_t, 32> meet_warp(unsigned mask, uint64_t value);
-bool meet_block(bool vote);
+std::span<const uint64_t, 32> sync_warp(unsigned mask, uint64_t value);
+bool sync_block(bool vote);
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes);
 // `arguments` is what `thread` reads. Its addresses are made ones that can be used.
@@ -50,18 +50,18 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                                        [kernel, copy] { kernel(*copy); });
 }
 
-inline void __syncthreads() { triax::emulator::meet_block(false); }
-inline int __syncthreads_or(bool vote) { return triax::emulator::meet_block(vote) ? 1 : 0; }
+inline void __syncthreads() { triax::emulator::sync_block(false); }
+inline int __syncthreads_or(bool vote) { return triax::emulator::sync_block(vote) ? 1 : 0; }
 
 template <typename T>
 T __shfl_xor_sync(unsigned mask, T value, int step) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-  const auto values = triax::emulator::meet_warp(mask, std::bit_cast<Bits>(value));
+  const auto values = triax::emulator::sync_warp(mask, std::bit_cast<Bits>(value));
   return std::bit_cast<T>(static_cast<Bits>(values[threadIdx.x % 32 ^ step]));
 }
 
 inline uint32_t __ballot_sync(unsigned mask, bool vote) {
-  const auto votes = triax::emulator::meet_warp(mask, vote ? 1 : 0);
+  const auto votes = triax::emulator::sync_warp(mask, vote ? 1 : 0);
   uint32_t bits = 0;
   for (int lane = 0; lane < 32; ++lane) bits |= static_cast<uint32_t>(votes[lane]) << lane;
   return bits;
