@@ -65,7 +65,7 @@ int64_t available_memory() {
   int64_t bytes = free_kib ? *free_kib * 1024 : std::numeric_limits<int64_t>::max();
   for (const Path& group : control_groups()) {
     if (const auto limit = read_counter(group / "memory.max")) {
-      // Cached files count against the limit, but give way.
+      // The page cache counts against the limit, but the kernel evicts it on demand.
       bytes = std::min(bytes, *limit - read_counter(group / "memory.stat", "anon").value_or(0));
     }
   }

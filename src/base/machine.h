@@ -6,7 +6,7 @@
 
 namespace triax {
 
-// As its maker calls it.
+// The model name that the processor reports.
 std::string processor_name();
 
 // Cores that the affinity mask and any container quota allow.

@@ -13,7 +13,7 @@ class Plugin {
  public:
   virtual ~Plugin() = default;
 
-  // Of the libraries that it uses.
+  // The versions of the libraries that it uses.
   virtual std::string version() const = 0;
 };
 

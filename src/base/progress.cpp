@@ -18,7 +18,7 @@ constexpr const char* erase_line = "\r\033[K";
 constexpr double terminal_interval = 0.1;  // seconds between lines
 constexpr double log_interval = 10;
 
-// triax uses no colours. Who sets NO_COLOR gets no other escape codes either.
+// triax uses no colours, so NO_COLOR turns off its other escape codes.
 bool on_terminal() {
   const char* no_color = std::getenv("NO_COLOR");
   const char* terminal = std::getenv("TERM");

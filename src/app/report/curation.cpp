@@ -9,7 +9,7 @@
 namespace triax::app::report {
 namespace {
 
-// Each stage that ran on a source, with its account.
+// Each stage that ran on a source, with its statistics.
 using StageAccounts = std::vector<std::pair<std::string, Json>>;
 
 constexpr size_t most_bars = 12;

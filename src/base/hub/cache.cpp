@@ -35,7 +35,7 @@ struct Crypto {
   TRIAX_LIBRARY_FUNCTION(EVP_DigestFinal);
 };
 
-// Of the kind that the blob has.
+// Computes the hash that names this blob: Git's SHA-1, or SHA-256.
 std::string hash_as_blob(int descriptor, const Blob& blob) {
   const Crypto crypto;
   const std::shared_ptr<EVP_MD_CTX> state(crypto.EVP_MD_CTX_new(), crypto.EVP_MD_CTX_free);
@@ -155,7 +155,7 @@ void ModelCache::remember_commit(const std::string& revision, const std::string&
     make_cache_folder(ref.parent_path());
     write_file(ref, commit);
   } catch (const Error& error) {
-    // The model is there all the same, perhaps in a cache that is shared and read-only.
+    // A failure is ignored: the cache may be shared and read-only, and the model is still usable.
     if (find_commit(revision) != commit) note(error.what());
   }
 }
@@ -182,7 +182,7 @@ void ModelCache::add(const std::string& commit, const std::string& file, const B
     partial.publish(path);
   }
   if (exists(link, error)) return;
-  remove(link, error);  // one that leads nowhere
+  remove(link, error);  // a dangling link
   create_symlink("../../blobs/" + blob.hash, link, error);
   // On a file system without links, the snapshot holds the file itself.
   if (error && !exists(link)) rename(path, link);

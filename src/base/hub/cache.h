@@ -23,7 +23,7 @@ struct Blob {
   int64_t bytes = 0;
 };
 
-// A blob on its way. What has come so far outlasts the process.
+// A blob that is being downloaded. Its bytes stay on disk, so a later process can go on from them.
 class PartialBlob {
  public:
   PartialBlob(Path path, Blob blob);
@@ -54,8 +54,8 @@ class ModelCache {
   std::optional<std::string> find_commit(const std::string& revision) const;
   void remember_commit(const std::string& revision, const std::string& commit) const;
 
-  // Puts a file in a snapshot. Unless its blob is here already, or another process brings it
-  // meanwhile, `download` must leave it right or throw.
+  // Adds a file to a snapshot. If the blob is missing, calls `download`, which must complete it or
+  // throw.
   void add(const std::string& commit, const std::string& file, const Blob& blob,
            const std::function<void(PartialBlob&)>& download) const;
 

@@ -10,7 +10,7 @@
 
 #include "base/hub/shared_library.h"
 
-// They check the types of arguments, under the functions' own names.
+// libcurl's type-checking macros would hide the function pointers of the same names.
 #undef curl_easy_setopt
 #undef curl_easy_getinfo
 
@@ -22,7 +22,7 @@ constexpr int redirect_limit = 10;
 bool is_redirect(long status) { return status >= 300 && status < 400; }
 bool is_success(long status) { return status == 200 || status == 206; }
 
-// A wrong address or certificate stays wrong.
+// Trying again does not mend a wrong address or certificate.
 bool may_pass(CURLcode code) {
   return code != CURLE_COULDNT_RESOLVE_HOST && code != CURLE_COULDNT_RESOLVE_PROXY &&
          code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&

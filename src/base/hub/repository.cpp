@@ -62,7 +62,7 @@ Listing Repository::list(const std::string& revision, bool insist) {
             body.resize(offset);
             body += bytes;
           },
-      // Where the cache can stand in, a slow network is not waited for.
+      // If the cache has the model, a slow network is not waited for.
       .patience_seconds =
           insist ? settings_.answer_seconds : std::min(settings_.answer_seconds, 10.0)};
   HttpAnswer answer = http_.send(request);
@@ -140,7 +140,7 @@ void Repository::download(const std::string& path, const std::string& file, cons
     partial.write_at(offset, bytes);
     if (end > kept) bar.update(end - kept);
   };
-  // What an earlier process left may be to blame for a wrong hash, so one is forgiven.
+  // An earlier process may have left bad bytes, so the first wrong hash restarts the download.
   bool was_wrong = false;
   for (int failures = 0;;) {
     const int64_t before = partial.size();

@@ -20,7 +20,7 @@ class Repository {
  public:
   Repository(const HubSettings& settings, std::string name);
 
-  // `insist` tries again after a failure that may pass.
+  // With `insist`, a transient failure is retried.
   Listing list(const std::string& revision, bool insist);
 
   // Does nothing if the cache has the file. An interrupted download goes on where it ended.

@@ -20,7 +20,7 @@ struct Dataset::Part {
 namespace {
 
 // Pages that were read are released now and then, or they would fill the resident memory. A release
-// takes time for each file and for its page tables, which is spread over as many more reads.
+// costs time for each file, so sources with more files are released less often.
 int64_t reads_between_releases(const std::vector<TokenSource>& sources) {
   int64_t files = 0;
   int64_t bytes = 0;

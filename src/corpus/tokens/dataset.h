@@ -53,8 +53,8 @@ struct SourceInfo {
   std::string fingerprint;  // of the content of all its files, wherever they lie
 };
 
-// Immutable, so ranks that are threads share one. Whatever is wrong with the spec or the files is
-// an InputError: on opening where a second of checking finds it, else when it is read.
+// Immutable, so ranks that are threads share one. A bad spec or file is an InputError. Opening
+// checks for about a second, and the rest of each file is checked as it is read.
 class Dataset {
  public:
   explicit Dataset(const DataSpec& spec);

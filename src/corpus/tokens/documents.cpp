@@ -11,8 +11,8 @@ namespace triax::corpus {
 
 int64_t Documents::find(int64_t place) const {
   ensure(place >= 0 && place < tokens(), "a token is in its source");
-  // Each look at a mapped index may read a page. Interpolation takes few of them, and halving takes
-  // over where lengths are too uneven for it.
+  // Each look at a mapped index may read a page from disk. Interpolation search needs few looks,
+  // and binary search takes over where documents' lengths are too uneven for it.
   constexpr int interpolations = 12;
   Range candidates{0, count()};
   Range places{0, tokens()};

@@ -49,8 +49,7 @@ uint64_t widen_ids(TokenType type, const char* bytes, std::span<int32_t> ids) {
   return widen_ids<int64_t>(bytes, ids);
 }
 
-// Run `place` of `places` runs of up to `length` items, spread from one end of `total` to the
-// other.
+// One of several runs of up to `length` items, which are spread evenly over `total`.
 Range spread_run(int64_t total, int64_t length, int64_t places, int64_t place) {
   const int64_t slack = std::max<int64_t>(total - length, 0);
   const int64_t begin = even_part(slack, places - 1, place).begin;

@@ -6,13 +6,23 @@ namespace triax::corpus {
 namespace {
 
 // What a word means as part of a class name or id.
-enum class Cue : uint8_t { none, state, header, furniture, comments, subject, body, thread, note };
+enum class Cue : uint8_t {
+  none,
+  state,
+  header,
+  boilerplate,
+  comments,
+  subject,
+  body,
+  thread,
+  note
+};
 
 constexpr std::pair<Cue, std::string_view> cue_words[] = {
     // After these, a name describes the element ("has-sidebar") and does not say what it is.
     {Cue::state, "category has is no not tag with without"},
     {Cue::header, "header masthead"},
-    {Cue::furniture,
+    {Cue::boilerplate,
      "ad ads adsense advert advertisement advertising attribution author banner bio breadcrumb "
      "breadcrumbs btn button buttons byline caption captions carousel consent cookie cookies "
      "copyright credit credits cta date dateline disclaimer disclosure dropdown editsection foot "
@@ -32,7 +42,7 @@ constexpr std::pair<Cue, std::string_view> cue_words[] = {
 
 constexpr std::pair<Role, std::string_view> tag_roles[] = {
     {Role::header, "header"},
-    {Role::furniture, "aside"},
+    {Role::boilerplate, "aside"},
     {Role::content, "main"},
     {Role::landmark, "button dialog figcaption footer label nav select"},
     {Role::hidden, "audio canvas iframe noscript object template video"},
@@ -77,8 +87,8 @@ Role role_of_name(std::string_view name, bool& marks_thread) {
     const Cue cue = cues[take_name_word(name)];
     if (cue == Cue::state) break;
     if (cue == Cue::header) role = std::max(role, Role::header);
-    if (cue == Cue::furniture) role = Role::furniture;
-    if (cue == Cue::comments && role != Role::furniture) role = Role::comments;
+    if (cue == Cue::boilerplate) role = Role::boilerplate;
+    if (cue == Cue::comments && role != Role::boilerplate) role = Role::comments;
     marks_thread |= cue == Cue::thread;
     names_text = cue == Cue::note || (previous == Cue::subject && cue == Cue::body);
     previous = cue;

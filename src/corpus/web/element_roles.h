@@ -12,11 +12,11 @@ namespace triax::corpus {
 // Where hints disagree, the later role wins.
 enum class Role : uint8_t {
   none,
-  header,     // a title with its byline, or the site's banner
-  furniture,  // by class or id: menus, advertisements, captions, related stories
+  header,       // a title with its byline, or the site's banner
+  boilerplate,  // by class or id: menus, advertisements, captions, related stories
   comments,
   content,
-  landmark,  // furniture by tag or ARIA role, such as nav
+  landmark,  // boilerplate by tag or ARIA role, such as nav
   hidden,
 };
 

@@ -13,7 +13,7 @@ constexpr float least_paragraph = 60;
 constexpr float least_article = 200;
 constexpr float longest_introduction = 500;  // to a list of links or to a discussion
 
-// An element stands for its parent if it has this share of the parent's prose; the second is
+// The search descends to a child that has this share of its parent's prose. The second share is
 // enough when there is other evidence.
 constexpr float dominant_share = 0.8F;
 constexpr float supported_share = 0.5F;
@@ -39,7 +39,7 @@ struct Amount {
   bool is_link_list() const { return links > 2 * prose; }
 };
 
-// What the prose in an element counts for, when it competes with the rest of the page.
+// The weight of an element's prose, when it competes with the rest of the page.
 float trust_in(Role role) {
   if (role == Role::none || role == Role::content) return 1;
   if (role == Role::comments) return 0;  // they have a rule of their own
@@ -102,8 +102,8 @@ class RegionFinder {
   }
 
   // Hints mislead: the wrapper of a whole page may be called "sidebar-layout", and each entry of a
-  // list "teaser". So furniture of one class is taken back, with all that leads to it, if it has
-  // far more prose than the rest of the page. Gives the prose of whichever has won.
+  // list "teaser". So boilerplate of one class counts as content again, with its ancestors, if it
+  // has far more prose than the rest of the page. Gives the larger of the two amounts of prose.
   float restore_richest() {
     std::vector<float> trust(elements_.size(), 1);
     std::unordered_map<uint16_t, float> prose_by_style;
@@ -152,7 +152,7 @@ class RegionFinder {
       const Amount& amount = amounts_[i];
       if (elements_[i].role == Role::header && amount.headings == amount.all) aside_[i] = false;
       const size_t parent = elements_[i].parent;
-      if (elements_[i].kind == TagKind::quote && elements_[parent].role == Role::furniture &&
+      if (elements_[i].kind == TagKind::quote && elements_[parent].role == Role::boilerplate &&
           amount.all == amounts_[parent].all) {
         aside_[parent] = false;
       }
@@ -187,7 +187,8 @@ class RegionFinder {
     }
   }
 
-  // Whether the text of `child` goes on in its twins, or in paragraphs right under its parent.
+  // Whether the text of `child` goes on in siblings of the same template, or in paragraphs right
+  // under its parent.
   bool continues_in_siblings(size_t child) const {
     const size_t parent = elements_[child].parent;
     float twins = 0;

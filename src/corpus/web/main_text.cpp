@@ -56,7 +56,7 @@ std::string write_lines(const Page& page, const MainRegion& region) {
       linked_title.reset();
       append_line(page, line, text);
     } else if (line.is_title()) {
-      // With words of its own it is no teaser, but something like a function's signature.
+      // A line that has words outside its links is content, such as a function's signature.
       if (linked_title && linked_title->link_length < linked_title->length) {
         append_line(page, *linked_title, text);
       }

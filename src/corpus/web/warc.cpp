@@ -123,7 +123,7 @@ std::string check_warc_block(WarcSegments& input, const WarcHeader& header, bool
     return fmt::format("the record does not end after its Content-Length of {}", size);
   }
   if (!opens_segment || input.is_verified(size)) return {};
-  // No other record plainly follows it in its member, so the member's checksum speaks for it.
+  // No other record follows in its member, so the member's checksum decides whether it is sound.
   input.peek(size + fault_horizon_bytes);
   return input.is_verified(size) ? std::string() : input.fault();
 }
@@ -154,8 +154,8 @@ void blame_broken_member(WarcSegments& input, WarcRecord& record) {
   input.skip(rest);
 }
 
-// Always moves on. Damage that follows reported damage, with no whole header between them, is
-// part of it: then `lost` stays set.
+// Always advances. Damage that follows reported damage, with no whole header between them, is not
+// reported again, and `lost` stays set.
 WarcRecord read_warc_record(WarcSegments& input, bool& lost) {
   WarcRecord record{.place = input.place()};
   const bool opens_segment = input.offset() == 0;

@@ -27,7 +27,7 @@ bool WarcSegments::next_segment() {
 std::string_view WarcSegments::peek(size_t wanted) {
   while (buffer_.size() - used_ < wanted && !ended_) {
     piece_ = members_.next();
-    // A member that fails at once is not held against the record before it.
+    // If a member fails at its first byte, the record before it is still sound.
     ended_ = !piece_ ||
              (piece_->first && (starts_with_warc_version(piece_->bytes) || !piece_->fault.empty()));
     if (!ended_) take_piece();

@@ -27,7 +27,8 @@ class RollingWindows {
     }
     tokens_.insert(tokens_.end(), part.tokens.begin(), part.tokens.end());
     bytes_ += part.bytes;
-    // The last window must know that it is, so a full one waits for one more token.
+    // The last window is scored differently, so a full one is emitted only when another token
+    // follows.
     while (std::ssize(tokens_) - next_ > length_) add_window(next_ + length_, part.place, false);
     if (part.ends_document) {
       add_window(std::ssize(tokens_), part.place, true);
@@ -47,7 +48,7 @@ class RollingWindows {
 
  private:
   void add_window(int64_t end, const std::string& place, bool ends_document) {
-    constexpr int64_t item_size = 64;  // as much memory as so many tokens
+    constexpr int64_t item_size = 64;  // an item's memory, counted in tokens
     const int64_t begin = std::max<int64_t>(0, end - length_ - 1);
     const int64_t scored = end - std::exchange(next_, end);
     slice_.requests.push_back({{tokens_.begin() + begin, tokens_.begin() + end}, scored});

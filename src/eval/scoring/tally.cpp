@@ -107,7 +107,7 @@ EvalResult Tally::result() const {
       set_mean(values_[i], metric);
     }
     if (metric.name == "perplexity") {
-      // The error of the mean, through the exponential's slope.
+      // The delta method: the mean's standard error times the exponential's slope.
       metric.value = std::exp(-metric.value);
       *metric.standard_error *= metric.value;
     }

@@ -17,8 +17,8 @@ class Tally {
   // `blank` names the task and its metrics.
   explicit Tally(EvalResult blank);
 
-  // Uses a score for each of the items' requests, and gives those that are left. `take` may be
-  // empty.
+  // Takes one score for each of the items' requests off the front, and gives the rest. `take` may
+  // be empty.
   std::span<const model::Score> add(std::span<const Slice::Item> items,
                                     std::span<const model::Score> scores, const TakeExample& take);
 
