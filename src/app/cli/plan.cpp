@@ -83,7 +83,7 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
 
 void reconcile_with_cluster(const Config& file, train::RunConfig& config, train::Cluster& cluster) {
   if (!config.precision) {
-    config.precision = cluster.bf16_tflops > 0 ? DType::bf16 : DType::fp32;
+    config.precision = cluster.bf16_tflops ? DType::bf16 : DType::fp32;
   }
   if (cluster.peak_flops(*config.precision) == 0) {
     file["precision"].refuse_value(

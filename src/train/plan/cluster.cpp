@@ -53,7 +53,7 @@ void fields(FieldVisitor& visit, Cluster& c) {
 }
 
 void validate(const Config& file, const Cluster& c) {
-  if (c.bf16_tflops == 0 && c.fp32_tflops == 0) {
+  if (!c.bf16_tflops && !c.fp32_tflops) {
     file["devices"].refuse("one of devices.bf16_tflops and devices.fp32_tflops is required");
   }
   const Config products = file["efficiency"]["products"];

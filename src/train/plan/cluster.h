@@ -1,6 +1,7 @@
 // What a plan knows of the hardware and its software. docs/planning.md lists the keys.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,8 +38,8 @@ struct Cluster {
   int per_node = 1;    // devices
   int64_t memory = 0;  // bytes that a rank may reserve
   double memory_gb_per_s = 0;
-  double bf16_tflops = 0;  // 0 if the devices lack the type
-  double fp32_tflops = 0;
+  std::optional<double> bf16_tflops;  // absent if the devices lack the type
+  std::optional<double> fp32_tflops;
   NominalLink inside_node;
   NominalLink between_nodes;
   std::vector<Efficiency> products;  // by rising size
@@ -52,7 +53,7 @@ struct Cluster {
   double slowdown = 1;  // not a key: that of the stack which the run file names
 
   double peak_flops(DType dtype) const {
-    return (dtype == DType::bf16 ? bf16_tflops : fp32_tflops) * 1e12;
+    return (dtype == DType::bf16 ? bf16_tflops : fp32_tflops).value_or(0) * 1e12;
   }
   double memory_bytes_per_second() const { return memory_gb_per_s * 1e9 * memory_share; }
   Link link(bool is_inside_node) const {

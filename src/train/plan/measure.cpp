@@ -234,7 +234,7 @@ std::string measure_cluster(const MeasureSetup& setup) {
                .link_share = 1,
                .launch_microseconds = significant(launch * oversubscription * 1e6, 3),
                .overlaps = on_gpu};
-  double& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
+  auto& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
   tflops = significant(peak / oversubscription / 1e12, 4);
   for (const auto& [size, flops] : products) {
     file.products.push_back({std::round(size), significant(flops / peak, 3)});
