@@ -4,7 +4,6 @@
 #include <glob.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unicode/ustring.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text_decoder.h"
 
 namespace triax {
 namespace {
@@ -35,25 +35,6 @@ struct ReadDescriptor {
 void refuse_folder(const Path& path) {
   std::error_code ignored;
   if (is_directory(path, ignored)) throw InputError("{}: is a folder, not a file", path.string());
-}
-
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian, const Path& path) {
-  std::u16string units(bytes.size() / 2, u'\0');
-  for (size_t i = 0; i < units.size(); ++i) {
-    const auto high = static_cast<unsigned char>(bytes[2 * i + (big_endian ? 0 : 1)]);
-    const auto low = static_cast<unsigned char>(bytes[2 * i + (big_endian ? 1 : 0)]);
-    units[i] = static_cast<char16_t>(high << 8 | low);
-  }
-  std::string text(units.size() * 3, '\0');
-  int32_t length = 0;
-  UErrorCode status = U_ZERO_ERROR;
-  u_strToUTF8(text.data(), static_cast<int32_t>(text.size()), &length, units.data(),
-              static_cast<int32_t>(units.size()), &status);
-  if (U_FAILURE(status) || bytes.size() % 2 != 0) {
-    throw InputError("{}: starts as UTF-16 but is damaged; save it as UTF-8", path.string());
-  }
-  text.resize(length);
-  return text;
 }
 
 std::string escape_glob(std::string_view text) {
@@ -85,13 +66,12 @@ std::string read_file(const Path& path, int64_t limit) {
 }
 
 std::string read_text_file(const Path& path, int64_t limit) {
-  std::string bytes = read_file(path, limit);
-  const bool big_endian = bytes.starts_with("\xfe\xff");
-  if (big_endian || bytes.starts_with("\xff\xfe")) {
-    return utf16_to_utf8(std::string_view(bytes).substr(2), big_endian, path);
+  TextDecoder decoder;
+  std::string text(decoder.decode(read_file(path, limit)));
+  if (decoder.is_inside_character() || decoder.met_lone_surrogate()) {
+    throw InputError("{}: starts as UTF-16 but is damaged; save it as UTF-8", path.string());
   }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-  return bytes;
+  return text;
 }
 
 Path expand_home(const Path& path) {

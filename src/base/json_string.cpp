@@ -8,6 +8,8 @@
 namespace triax {
 namespace {
 
+constexpr std::string_view short_escapes = "\n\t\"\\";
+
 bool needs_escape(char letter) {
   return static_cast<uint8_t>(letter) < 0x20 || letter == '"' || letter == '\\';
 }
@@ -37,7 +39,7 @@ void append_json_string(std::string_view text, std::string& json) {
     const size_t plain = count_plain(text);
     json += text.substr(0, plain);
     if (plain == text.size()) break;
-    if (const size_t kind = std::string_view("\n\t\"\\").find(text[plain]); kind < 4) {
+    if (const size_t kind = short_escapes.find(text[plain]); kind < short_escapes.size()) {
       json += '\\';
       json += "nt\"\\"[kind];
     } else {
@@ -46,6 +48,14 @@ void append_json_string(std::string_view text, std::string& json) {
     text.remove_prefix(plain + 1);
   }
   json += '"';
+}
+
+size_t json_string_size(std::string_view text) {
+  size_t size = text.size() + 2;
+  for (size_t plain = 0; (plain = count_plain(text)) < text.size(); text.remove_prefix(plain + 1)) {
+    size += short_escapes.find(text[plain]) < short_escapes.size() ? 1 : 5;
+  }
+  return size;
 }
 
 std::string json_string(std::string_view text) {

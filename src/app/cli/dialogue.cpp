@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/text_decoder.h"
 #include "base/unicode.h"
-#include "corpus/records/text_stream.h"
 #include "runtime/comm/host.h"
 
 namespace triax::app {
@@ -65,8 +65,8 @@ std::optional<std::string> Dialogue::read_line() {
   if (unread_.empty()) return std::nullopt;
   std::string line = unread_.substr(0, end);
   unread_.erase(0, line.size() + 1);
-  if (++line_number_ == 1 && line.starts_with(corpus::utf8_byte_order_mark)) {
-    line.erase(0, corpus::utf8_byte_order_mark.size());
+  if (++line_number_ == 1 && line.starts_with(utf8_byte_order_mark)) {
+    line.erase(0, utf8_byte_order_mark.size());
   }
   if (line.ends_with('\r')) line.pop_back();
   return line;

@@ -5,7 +5,7 @@
 
 #include "app/cli/command.h"
 #include "base/error.h"
-#include "corpus/records/table_records.h"
+#include "corpus/records/formats.h"
 #include "runtime/launch/examine.h"
 
 namespace triax::app {

@@ -1,4 +1,4 @@
-// What `study bias` and `study hans` share: lists in flags, progress, and care for their results.
+// What `study bias` and `study hans` share: lists in flags, progress, and writing results.
 #pragma once
 
 #include <charconv>

@@ -1,5 +1,5 @@
-// What `tokenize` and `tokenizer train` share: the flags that say how to read documents, and care
-// for interruptions, which `export` takes too.
+// What `tokenize` and `tokenizer train` share: the flags that say how to read documents, and the
+// handling of signals, which `export` uses too.
 #pragma once
 
 #include <cstdint>

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "corpus/curate/annotations.h"
 #include "corpus/curate/dedup.h"
-#include "corpus/curate/marks.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -13,9 +13,9 @@ struct CountBatch : DocumentBatch {
   std::vector<DocumentHit> hits;
 };
 
-class CountLane : public LaneOf<CountBatch> {
+class CountStream : public BatchStreamOf<CountBatch> {
  public:
-  CountLane(const Job& job, const Parts& parts, const Part& part, const TaskIndex& index)
+  CountStream(const Job& job, const Parts& parts, const Part& part, const TaskIndex& index)
       : index_(index),
         batches_(job, parts, part),
         duplicates_(duplicates_file_for(job, part), part.documents),
@@ -45,7 +45,7 @@ class CountLane : public LaneOf<CountBatch> {
 
   const TaskIndex& index_;
   PartBatches batches_;
-  Marks<Duplicate> duplicates_;
+  Annotations<Duplicate> duplicates_;
   FileWriter file_;
 };
 
@@ -67,14 +67,15 @@ std::string mark_common(const Job& job, const Parts& parts, const TaskIndex& ind
 }  // namespace
 
 std::vector<bool> find_common_ngrams(const Job& job, const Parts& parts, const TaskIndex& index) {
-  job.crew.run("matching tasks", parts.weights(), [&](size_t number) -> std::unique_ptr<Lane> {
-    const Part& part = parts.list[number];
-    if (!applies(job.recipe.decontaminate, part.source)) return nullptr;
-    if (is_there(hits_file(job, part))) return nullptr;
-    return std::make_unique<CountLane>(job, parts, part, index);
-  });
+  job.pool.run("matching tasks", parts.weights(),
+               [&](size_t number) -> std::unique_ptr<BatchStream> {
+                 const Part& part = parts.list[number];
+                 if (!applies(job.recipe.decontaminate, part.source)) return nullptr;
+                 if (is_there(hits_file(job, part))) return nullptr;
+                 return std::make_unique<CountStream>(job, parts, part, index);
+               });
   const std::string bits =
-      job.crew.run_once("counting n-grams", [&] { return mark_common(job, parts, index); });
+      job.pool.run_once("counting n-grams", [&] { return mark_common(job, parts, index); });
   std::vector<bool> common(index.size());
   for (size_t ngram = 0; ngram < common.size(); ++ngram) {
     common[ngram] = (bits[ngram / 8] >> ngram % 8 & 1) != 0;

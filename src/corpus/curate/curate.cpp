@@ -21,7 +21,7 @@ constexpr int64_t mebibyte = int64_t{1} << 20;
 constexpr int64_t default_memory = 4096 * mebibyte;
 constexpr int64_t program_memory = 48 * mebibyte;     // with its libraries and their tables
 constexpr int64_t memory_per_file = 512;              // in the list of inputs
-constexpr int64_t lane_memory = 8 * mebibyte;         // the buffers of a lane's files
+constexpr int64_t stream_memory = 8 * mebibyte;       // the buffers of a stream's files
 constexpr int64_t least_batch_memory = 8 * mebibyte;  // of a thread
 
 // What each rank makes for itself before any work starts, so that bad input shows at once.
@@ -34,15 +34,15 @@ struct Preparation {
   int64_t batch_memory = 0;
 };
 
-void share_memory(const Recipe& recipe, int threads, Preparation& prepared) {
+void divide_memory(const Recipe& recipe, int threads, Preparation& prepared) {
   int64_t fixed = program_memory + (prepared.index ? prepared.index->memory() : 0);
   for (const InputGroup& group : prepared.inputs.groups) {
     fixed += std::ssize(group.files) * memory_per_file;
   }
-  if (prepared.model) fixed += static_cast<int64_t>(file_size(*recipe.quality->model)) * 5 / 4;
+  if (prepared.model) fixed += static_cast<int64_t>(file_size(*recipe.classifier->model)) * 5 / 4;
   if (recipe.trains_classifier()) fixed += training_memory({});
 
-  constexpr int64_t per_thread = lane_memory + least_batch_memory;
+  constexpr int64_t per_thread = stream_memory + least_batch_memory;
   const int64_t least = round_up(std::max(fixed + per_thread, peak_resident_memory()), mebibyte);
   const int64_t limit =
       recipe.memory.value_or(std::max(least, std::min(default_memory, available_memory() / 2)));
@@ -52,7 +52,7 @@ void share_memory(const Recipe& recipe, int threads, Preparation& prepared) {
         recipe.file.string(), format_bytes(limit), round_up(least / mebibyte + 1, 16));
   }
   prepared.threads = static_cast<int>(std::min<int64_t>(threads, (limit - fixed) / per_thread));
-  prepared.batch_memory = limit - fixed - prepared.threads * lane_memory;
+  prepared.batch_memory = limit - fixed - prepared.threads * stream_memory;
   if (prepared.threads == threads) return;
   prepared.inputs.notes.push_back(
       fmt::format("the memory limit allows {} of {} threads", prepared.threads, threads));
@@ -66,17 +66,19 @@ Preparation prepare(const Recipe& recipe, int threads) {
     prepared.description += "decontaminate.tasks = " + prepared.index->hash() + "\n";
     for (const std::string& line : prepared.index->notes()) prepared.inputs.notes.push_back(line);
   }
-  if (recipe.quality && recipe.quality->model) {
-    prepared.model.emplace(*recipe.quality->model, recipe.quality->label);
+  if (recipe.classifier && recipe.classifier->model) {
+    const std::string& label = recipe.classifier->label;
+    prepared.model.emplace(*recipe.classifier->model,
+                           label.empty() ? std::nullopt : std::optional(label));
   }
-  share_memory(recipe, threads, prepared);
+  divide_memory(recipe, threads, prepared);
   return prepared;
 }
 
 // False if nothing is left to do.
-bool start(Crew& crew, Workspace& workspace, const Preparation& prepared, bool overwrite) {
-  const std::string description = crew.run_once("", [&] { return prepared.description; });
-  crew.run_on_all([&] {
+bool start(WorkerPool& pool, Workspace& workspace, const Preparation& prepared, bool overwrite) {
+  const std::string description = pool.run_once("", [&] { return prepared.description; });
+  pool.run_on_all([&] {
     if (description == prepared.description) return;
     throw InputError("the ranks see different recipes or inputs; put them on a shared file system");
   });
@@ -89,7 +91,7 @@ bool start(Crew& crew, Workspace& workspace, const Preparation& prepared, bool o
     for (const std::string& line : prepared.inputs.notes) note(line);
     return "";
   };
-  return crew.run_once("preparing the output", claim).empty();
+  return pool.run_once("preparing the output", claim).empty();
 }
 
 void join_logs(const Parts& parts, const Path& folder, std::string_view ending, const Path& log) {
@@ -108,7 +110,7 @@ void join_logs(const Parts& parts, const Path& folder, std::string_view ending, 
   joined.commit();
 }
 
-void conclude(const Job& job, const Parts& parts, Totals totals, const Options& options) {
+void write_reports(const Job& job, const Parts& parts, Totals totals, const Options& options) {
   const Workspace& workspace = job.workspace;
   join_logs(parts, workspace.read, ".log", workspace.done / damage_log);
   if (job.recipe.dedup) {
@@ -123,7 +125,7 @@ void conclude(const Job& job, const Parts& parts, Totals totals, const Options& 
         load_summary(part_file(workspace.written / part.name, ".json")));
   }
   if (job.recipe.trains_classifier()) totals.classifier = load_classifier_report(workspace);
-  const std::string stats = stats_json(job.recipe, totals);
+  const std::string stats = stats_json(job.recipe, std::move(totals));
   write_file(workspace.done / report_file, options.make_report(stats));
   write_file(workspace.done / curation_stats, stats);
   workspace.publish();
@@ -134,11 +136,11 @@ void conclude(const Job& job, const Parts& parts, Totals totals, const Options& 
 void curate_corpus(runtime::Group& world, const Recipe& recipe, const Options& options) {
   std::optional<Preparation> prepared;
   runtime::together(world, [&] { prepared.emplace(prepare(recipe, options.threads)); });
-  Crew crew(world, prepared->threads, prepared->batch_memory);
+  WorkerPool pool(world, prepared->threads, prepared->batch_memory);
   Workspace workspace(recipe.output);
-  if (!start(crew, workspace, *prepared, options.overwrite)) return;
+  if (!start(pool, workspace, *prepared, options.overwrite)) return;
 
-  const Job job{recipe, workspace, crew};
+  const Job job{recipe, workspace, pool};
   Parts parts = read_inputs(job, prepared->inputs, prepared->model ? &*prepared->model : nullptr);
   if (recipe.trains_classifier()) parts = train_and_score(job, parts);
   if (recipe.dedup) {
@@ -150,10 +152,10 @@ void curate_corpus(runtime::Group& world, const Recipe& recipe, const Options& o
   std::vector<bool> common;
   if (index != nullptr) common = find_common_ngrams(job, parts, *index);
   write_corpus(job, parts, index, common);
-  crew.run_once("finishing", [&] {
+  pool.run_once("finishing", [&] {
     const Totals totals{.task_ngrams = std::ssize(common),
                         .common_ngrams = std::count(common.begin(), common.end(), true)};
-    conclude(job, parts, totals, options);
+    write_reports(job, parts, totals, options);
     return "";
   });
 }

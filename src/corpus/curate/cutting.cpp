@@ -14,7 +14,7 @@ bool is_sentence_end(std::string_view text, int64_t place) {
          before.ends_with("。") || before.ends_with("！") || before.ends_with("？");
 }
 
-// Neither search passes what is cut already, so a document costs time in proportion to its length.
+// Neither search enters text that is already cut, which keeps the time linear.
 int64_t widen_back(std::string_view text, int64_t place, int64_t margin, int64_t cut_to) {
   while (place > cut_to && margin > 0) margin -= is_continuation_byte(text[--place]) ? 0 : 1;
   while (place > cut_to && !is_sentence_end(text, place)) --place;

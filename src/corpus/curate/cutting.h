@@ -10,11 +10,11 @@ namespace triax::corpus::curate {
 
 struct Cut {
   Range bytes;
-  std::vector<NgramHit> matches;  // hits that overlap are one match, with the n-gram of the first
+  std::vector<NgramHit> matches;  // overlapping hits merge and keep the first one's n-gram
 };
 
-// `hits` are in the order of their starts. Each loses `margin` characters on both sides, and the
-// rest of the sentences that those end in. Cuts that meet are one.
+// `hits` are in the order of their starts. A cut is a hit plus `margin` characters on both sides,
+// widened to whole sentences. Cuts that touch are merged.
 std::vector<Cut> plan_cuts(std::string_view text, const std::vector<NgramHit>& hits,
                            int64_t margin);
 

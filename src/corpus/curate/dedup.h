@@ -19,7 +19,7 @@ struct CandidatePair {
   auto operator<=>(const CandidatePair&) const = default;
 };
 
-// The similarity of equal texts, to tell them from those with equal n-grams.
+// The similarity recorded for identical texts. Different texts with the same n-grams have 1.
 constexpr double exact_copy = 2;
 
 struct Match {

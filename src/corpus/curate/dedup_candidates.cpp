@@ -1,6 +1,6 @@
 // Locality-sensitive hashing: from keys to pairs of documents that may be duplicates.
 #include "corpus/curate/dedup.h"
-#include "corpus/curate/signer.h"
+#include "corpus/curate/min_hasher.h"
 #include "corpus/curate/sorter.h"
 
 namespace triax::corpus::curate {
@@ -51,7 +51,7 @@ class BucketPairer {
 };
 
 void pair_column(const Job& job, const Parts& parts, int64_t column) {
-  const int64_t memory = job.crew.memory() / job.crew.threads() / 2;
+  const int64_t memory = job.pool.memory() / job.pool.threads() / 2;
   Sorter<BucketEntry> entries(job.workspace.dedup, memory);
   for (const Part& part : parts.list) {
     if (!applies(job.recipe.dedup, part.source)) continue;
@@ -74,7 +74,7 @@ void pair_column(const Job& job, const Parts& parts, int64_t column) {
 void find_candidates(const Job& job, const Parts& parts) {
   const std::vector<int64_t> weights(keys_per_document(*job.recipe.dedup),
                                      parts.documents() * int64_t{sizeof(BucketEntry)});
-  job.crew.run_each("bucketing", weights, [&](int64_t column) {
+  job.pool.run_each("bucketing", weights, [&](int64_t column) {
     if (!is_there(candidates_file(job, column))) pair_column(job, parts, column);
   });
 }

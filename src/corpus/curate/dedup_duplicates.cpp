@@ -25,7 +25,7 @@ void for_each_match(const Job& job, const Parts& parts, const Take& take) {
 }
 
 void list_duplicates(const Job& job, const Parts& parts) {
-  const int64_t memory = job.crew.memory() / 4;
+  const int64_t memory = job.pool.memory() / 4;
   Components components(parts.documents(), job.workspace.dedup, 3 * memory);
   for_each_match(job, parts,
                  [&](const Match& match) { components.join(match.document, match.earlier); });
@@ -52,7 +52,7 @@ void list_duplicates(const Job& job, const Parts& parts) {
 }  // namespace
 
 void join_matches(const Job& job, const Parts& parts) {
-  job.crew.run_once("joining duplicates", [&] {
+  job.pool.run_once("joining duplicates", [&] {
     if (!is_there(duplicates_file(job))) list_duplicates(job, parts);
     return "";
   });

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "corpus/curate/dedup.h"
-#include "corpus/curate/signer.h"
+#include "corpus/curate/min_hasher.h"
 #include "corpus/curate/sorter.h"
 
 namespace triax::corpus::curate {
@@ -89,14 +89,14 @@ struct VerifyPass {
   int64_t largest = 0;  // document
 };
 
-struct PairBatch : Batch {
+struct PairBatch : StreamBatch {
   std::vector<CandidatePair> pairs;
   std::vector<Match> matches;
 };
 
-class VerifyLane : public LaneOf<PairBatch> {
+class VerifyStream : public BatchStreamOf<PairBatch> {
  public:
-  VerifyLane(const VerifyPass& pass, const Part& part)
+  VerifyStream(const VerifyPass& pass, const Part& part)
       : pass_(pass),
         part_(part),
         reached_(part.documents.begin),
@@ -148,15 +148,15 @@ class VerifyLane : public LaneOf<PairBatch> {
 
 void verify_candidates(const Job& job, const Parts& parts) {
   VerifyPass pass{job, parts};
-  job.crew.run_on_all([&] {
+  job.pool.run_on_all([&] {
     for (int64_t column = 0; column < keys_per_document(*job.recipe.dedup); ++column) {
       pass.columns.emplace_back(candidates_file(job, column));
     }
   });
   for (const Part& part : parts.list) pass.largest = std::max(pass.largest, part.largest);
-  job.crew.run("verifying", parts.weights(), [&](size_t index) -> std::unique_ptr<Lane> {
+  job.pool.run("verifying", parts.weights(), [&](size_t index) -> std::unique_ptr<BatchStream> {
     if (is_there(matches_file(job, parts.list[index]))) return nullptr;
-    return std::make_unique<VerifyLane>(pass, parts.list[index]);
+    return std::make_unique<VerifyStream>(pass, parts.list[index]);
   });
 }
 

@@ -79,8 +79,8 @@ Inputs find_inputs(const Recipe& recipe) {
   for (size_t source = 0; source < recipe.sources.size(); ++source) {
     add_source(recipe, source, inputs);
   }
-  if (recipe.quality && recipe.quality->model) {
-    const Path& model = *recipe.quality->model;
+  if (recipe.classifier && recipe.classifier->model) {
+    const Path& model = *recipe.classifier->model;
     refuse_inside_output(model, recipe);
     inputs.description += "quality.model's file = " + describe_state(status_of_input(model));
   }

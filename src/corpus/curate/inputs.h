@@ -26,7 +26,7 @@ struct InputGroup {
 struct Inputs {
   std::vector<InputGroup> groups;
   std::vector<std::string> notes;  // about skipped files
-  std::string description;         // lines as of describe_settings, which change with any file
+  std::string description;         // like describe_settings; it changes if any file does
 };
 
 // Throws InputError for a source without files, a pipe, or an input in the output folder.

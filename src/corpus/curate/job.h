@@ -1,11 +1,11 @@
-// What all passes of a curation share, and the lane over a part that several of them build on.
+// What all passes of a curation share, and the batches in which they read a part.
 #pragma once
 
 #include <vector>
 
-#include "corpus/curate/crew.h"
 #include "corpus/curate/part.h"
 #include "corpus/curate/recipe.h"
+#include "corpus/curate/worker_pool.h"
 #include "corpus/curate/workspace.h"
 
 namespace triax::corpus::curate {
@@ -13,13 +13,13 @@ namespace triax::corpus::curate {
 struct Job {
   const Recipe& recipe;
   const Workspace& workspace;
-  Crew& crew;
+  WorkerPool& pool;
 
   // Small parts need small batches, since a part ends where a batch does.
   int64_t batch_bytes() const { return std::min(usual_batch_bytes, recipe.part_size / 4); }
 };
 
-struct DocumentBatch : Batch {
+struct DocumentBatch : StreamBatch {
   Range numbers;
   std::vector<Document> documents;
 };

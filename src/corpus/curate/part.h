@@ -1,9 +1,9 @@
 // Parts: the files in which a source's documents wait between passes. A part is the unit that is
-// dealt to a rank, that is resumed, and that becomes one file of the output.
+// assigned to a rank, that is resumed, and that becomes one file of the output.
 //
 //   STEM.docs   for each document, three 32-bit sizes and then its id, fields and text
 //   STEM.index  each document's offset
-//   STEM.keys   the Signer's keys, in blocks of documents, each block one key after another
+//   STEM.keys   the MinHasher's keys, in blocks of documents, each block one key after another
 //   STEM.json   the Summary, written last
 #pragma once
 

@@ -3,59 +3,64 @@
 #include <atomic>
 #include <utility>
 
+#include "base/format.h"
 #include "base/json_string.h"
 #include "base/progress.h"
 #include "base/unicode.h"
-#include "corpus/curate/parser.h"
-#include "corpus/curate/screen.h"
+#include "corpus/curate/filter_chain.h"
+#include "corpus/curate/input_reader.h"
+#include "corpus/records/byte_source.h"
 
 namespace triax::corpus::curate {
 namespace {
 
 constexpr int64_t most_damage_notes = 20;  // of each rank
-constexpr int64_t bytes_per_record = 64;   // counted beside its own, so tiny ones end a batch too
+constexpr int64_t bytes_per_record = 64;   // added to its size, so that tiny ones fill a batch too
 
 std::string part_name(size_t group, int64_t part) { return fmt::format("{}-{}", group, part); }
 
 struct ReadPass {
   const Job& job;
   const QualityModel* model;
+  FilterChain::Pass filters;
   std::atomic<int64_t> damage_notes = 0;
 };
 
-struct RecordBatch : Batch {
-  std::vector<RawRecord> records;
+struct RecordBatch : StreamBatch {
+  std::vector<InputRecord> records;
   PartBlock block;
   std::vector<std::string> damage;  // messages
   std::string damage_log;
 };
 
 // How far earlier jobs came with a group.
-struct Bookmark {
+struct ResumePoint {
   int64_t parts = 0;
   Summary last;
 };
 
-Bookmark find_bookmark(const Path& folder, size_t group) {
+ResumePoint find_resume_point(const Path& folder, size_t group) {
   const auto summary_file = [&](int64_t part) {
     return part_file(folder / part_name(group, part), ".json");
   };
-  Bookmark bookmark;
-  while (is_there(summary_file(bookmark.parts))) ++bookmark.parts;
-  if (bookmark.parts > 0) bookmark.last = load_summary(summary_file(bookmark.parts - 1));
-  return bookmark;
+  ResumePoint resume_point;
+  while (is_there(summary_file(resume_point.parts))) ++resume_point.parts;
+  if (resume_point.parts > 0)
+    resume_point.last = load_summary(summary_file(resume_point.parts - 1));
+  return resume_point;
 }
 
-class GroupLane : public LaneOf<RecordBatch> {
+class GroupStream : public BatchStreamOf<RecordBatch> {
  public:
-  GroupLane(ReadPass& pass, size_t index, const InputGroup& group, const Bookmark& bookmark)
+  GroupStream(ReadPass& pass, size_t index, const InputGroup& group,
+              const ResumePoint& resume_point)
       : pass_(pass),
         recipe_(pass.job.recipe),
         index_(index),
         source_(group.source),
         reader_(group, recipe_.sources[source_]),
-        parts_(bookmark.parts),
-        records_(bookmark.last.records) {
+        parts_(resume_point.parts),
+        records_(resume_point.last.records) {
     // Compressed files cannot be entered midway, but passing over records is quick.
     for (int64_t record = 0; record < records_; ++record) reader_.next();
     start_part();
@@ -64,41 +69,42 @@ class GroupLane : public LaneOf<RecordBatch> {
  private:
   bool read(RecordBatch& batch) override {
     while (batch.bytes < pass_.job.batch_bytes()) {
-      std::optional<RawRecord> record = reader_.next();
+      std::optional<InputRecord> record = reader_.next();
       if (!record) break;
-      batch.bytes += std::ssize(record->bytes) + bytes_per_record;
+      batch.bytes += record->size + bytes_per_record;
       batch.records.push_back(std::move(*record));
     }
     if (batch.records.empty()) return false;
-    batch.place = batch.records.back().place();
+    if (const int64_t lack = batch.bytes * memory_per_batch_byte - pass_.job.pool.memory();
+        lack > 0) {
+      throw InputError(
+          "{}: a record of about {} does not fit in the memory limit; raise `memory` by {} and run "
+          "again, which resumes",
+          batch.records.back().place(), format_bytes(batch.bytes), format_bytes(lack));
+    }
     const int64_t stored = reader_.stored_bytes_read();
     batch.progress = stored - std::exchange(stored_bytes_, stored);
     return true;
   }
 
   void work(RecordBatch& batch) const override {
-    Parser parser(recipe_.sources[source_]);
-    Screen screen(recipe_, source_, pass_.model);
-    Accounts& accounts = batch.block.summary.accounts;
-    for (RawRecord& record : batch.records) {
+    TextField field(recipe_.sources[source_].text_field, "the source's text_field");
+    FilterChain filters(recipe_, source_, pass_.filters, pass_.model);
+    StageStats& stats = batch.block.summary.stages[read_stage];
+    for (InputRecord& record : batch.records) {
       Document document;
-      const std::string_view reason = parse_or_report(parser, record, document, batch);
+      const std::optional<Reason> reason = parse_or_report(record, field, document, batch);
       std::string().swap(record.bytes);
-      if (!accounts.enter(Stage::read).settle(document, reason)) continue;
-      if (!screen.passes_language(document, accounts)) continue;
-      if (recipe_.trains_classifier()) {
-        batch.block.add(document);
-      } else {
-        screen.admit(document, batch.block);
-      }
+      record.row = {};
+      if (stats.count(document, reason)) filters.add(document, batch.block);
     }
   }
 
   // Gives the reason to drop the document. A damaged one gets the cause as its text.
-  std::string_view parse_or_report(Parser& parser, RawRecord& record, Document& document,
-                                   RecordBatch& batch) const {
+  std::optional<Reason> parse_or_report(InputRecord& record, TextField& field, Document& document,
+                                        RecordBatch& batch) const {
     try {
-      return parser.parse(record, document);
+      return parse_document(record, field, document);
     } catch (const DamageError& damage) {
       document.text = to_valid_utf8(damage.what());
     }
@@ -130,7 +136,7 @@ class GroupLane : public LaneOf<RecordBatch> {
 
   void start_part() {
     const Path stem = pass_.job.workspace.read / part_name(index_, parts_++);
-    writer_.emplace(stem, recipe_.trains_classifier() ? 0 : admitted_keys(recipe_, source_));
+    writer_.emplace(stem, FilterChain::keys_per_document(recipe_, source_, pass_.filters));
     log_.emplace(part_file(stem, ".log"));
   }
 
@@ -146,7 +152,7 @@ class GroupLane : public LaneOf<RecordBatch> {
   size_t index_;
   size_t source_;
 
-  RawReader reader_;
+  InputReader reader_;
   int64_t stored_bytes_ = 0;
 
   int64_t parts_;
@@ -155,13 +161,13 @@ class GroupLane : public LaneOf<RecordBatch> {
   std::optional<FileWriter> log_;
 };
 
-// A source that is all damage has the wrong format or text field, and is not to be passed over.
-void check_source(const Job& job, size_t source, const Account& account) {
-  const auto damage = account.examples.find(damaged_reason);
-  if (damage == account.examples.end()) return;
+// A source with nothing but damage has the wrong format or text field, so it stops the job.
+void check_source(const Job& job, size_t source, const StageStats& stats) {
+  const auto damage = stats.examples.find(damaged_reason);
+  if (damage == stats.examples.end()) return;
   const std::string& name = job.recipe.sources[source].name;
   const DroppedExample& first = damage->second[0];
-  if (account.reasons.size() == 1 && account.kept == 0) {
+  if (stats.reasons.size() == 1 && stats.kept == 0) {
     throw InputError("{}: no record of the source {} can be read; the first is {}: {}",
                      job.recipe.file.string(), name, first.id, first.excerpt);
   }
@@ -173,7 +179,7 @@ void check_source(const Job& job, size_t source, const Account& account) {
 
 std::string list_read_parts(const Job& job, const Inputs& inputs) {
   std::string encoded;
-  std::vector<Account> accounts(job.recipe.sources.size());
+  std::vector<StageStats> stats(job.recipe.sources.size());
   for (size_t group = 0; group < inputs.groups.size(); ++group) {
     const size_t source = inputs.groups[group].source;
     Summary summary;
@@ -181,11 +187,11 @@ std::string list_read_parts(const Job& job, const Inputs& inputs) {
       const std::string name = part_name(group, part);
       summary = load_summary(part_file(job.workspace.read / name, ".json"));
       encoded += Parts::encode(source, name, summary);
-      accounts[source].add(summary.accounts[Stage::read]);
+      stats[source].add(summary.stages[read_stage]);
     }
   }
-  for (size_t source = 0; source < accounts.size(); ++source) {
-    check_source(job, source, accounts[source]);
+  for (size_t source = 0; source < stats.size(); ++source) {
+    check_source(job, source, stats[source]);
   }
   return encoded;
 }
@@ -193,17 +199,18 @@ std::string list_read_parts(const Job& job, const Inputs& inputs) {
 }  // namespace
 
 Parts read_inputs(const Job& job, const Inputs& inputs, const QualityModel* model) {
-  ReadPass pass{job, model};
+  using Pass = FilterChain::Pass;
+  ReadPass pass{job, model, job.recipe.trains_classifier() ? Pass::before_training : Pass::only};
   std::vector<int64_t> weights;
   weights.reserve(inputs.groups.size());
   for (const InputGroup& group : inputs.groups) weights.push_back(group.bytes);
-  job.crew.run("reading", weights, [&](size_t group) -> std::unique_ptr<Lane> {
-    const Bookmark bookmark = find_bookmark(job.workspace.read, group);
-    if (bookmark.last.is_last) return nullptr;
-    return std::make_unique<GroupLane>(pass, group, inputs.groups[group], bookmark);
+  job.pool.run("reading", weights, [&](size_t group) -> std::unique_ptr<BatchStream> {
+    const ResumePoint resume_point = find_resume_point(job.workspace.read, group);
+    if (resume_point.last.is_last) return nullptr;
+    return std::make_unique<GroupStream>(pass, group, inputs.groups[group], resume_point);
   });
   return Parts::decode(job.workspace.read,
-                       job.crew.run_once("listing", [&] { return list_read_parts(job, inputs); }));
+                       job.pool.run_once("listing", [&] { return list_read_parts(job, inputs); }));
 }
 
 }  // namespace triax::corpus::curate

@@ -7,8 +7,7 @@
 
 namespace triax::corpus::curate {
 
-// Collective. Documents pass the language stage, and the rest of the Screen too unless a classifier
-// is yet to be trained.
+// Collective. It runs the filters too, except those that wait for a classifier to be trained.
 Parts read_inputs(const Job& job, const Inputs& inputs, const QualityModel* model);
 
 }  // namespace triax::corpus::curate

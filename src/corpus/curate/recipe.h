@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/config.h"
+#include "base/fields.h"
+#include "corpus/curate/filter_list.h"
 
 namespace triax::corpus::curate {
 
@@ -19,34 +20,24 @@ struct Source {
 
 using SourceSet = std::vector<bool>;  // by the source's place in the recipe
 
-struct LanguageStage {
+struct Stage {
+  std::string_view name;
   SourceSet apply_to;
-  std::vector<std::string> keep = {"en"};
 };
 
-struct QualityStage {
-  SourceSet apply_to;
-  double alpha = 3;
-
+// Where the quality classifier comes from.
+struct ClassifierSource {
   std::optional<Path> model;  // or else one is trained
-  std::optional<std::string> label;
+  std::string label;          // of that model; guessed if empty
 
   SourceSet positives;
   SourceSet negatives;
   int64_t examples = 50'000;  // of each class, at most
 };
 
-struct CleanStage {
-  SourceSet apply_to;
-  bool repair = true;
-  // Documents under these numbers of characters are dropped.
-  int64_t min_length = 0;
-  int64_t min_foreign_length = 512;
-  int64_t min_javascript_length = 256;
-};
-
 struct DedupStage {
   SourceSet apply_to;
+  bool fuzzy = true;
   double threshold = 0.8;
   int64_t ngram = 5;
   int64_t bands = 32;  // 0 finds only exact copies
@@ -80,28 +71,48 @@ struct Recipe {
   bool strict = false;
   std::vector<Source> sources;  // best first
 
-  std::optional<LanguageStage> language;
-  std::optional<QualityStage> quality;
-  std::optional<CleanStage> clean;
+  std::vector<std::shared_ptr<Filter>> filters;
+  std::vector<std::string> languages = {"en"};  // the wanted ones, which [language] sets
+  std::optional<ClassifierSource> classifier;   // which [quality] sets
   std::optional<DedupStage> dedup;
   std::optional<DecontaminateStage> decontaminate;
 
-  bool trains_classifier() const { return quality && !quality->model; }
+  bool trains_classifier() const { return classifier && !classifier->model; }
+  std::vector<Stage> stages() const;  // those that are on, in order
 };
 
-template <typename Stage>
-bool applies(const std::optional<Stage>& stage, size_t source) {
+template <typename Settings>
+bool applies(const std::optional<Settings>& stage, size_t source) {
   return stage && stage->apply_to[source];
 }
 
-const std::vector<std::string>& recipe_keys();
+void fields(FieldVisitor& visit, Source& c);
+void fields(FieldVisitor& visit, DedupStage& c);
+void fields(FieldVisitor& visit, TaskData& c);
+void fields(FieldVisitor& visit, DecontaminateStage& c);
+void fields(FieldVisitor& visit, Recipe& c);
+void validate(const Config& table, Source& c);
+void validate(const Config& table, DedupStage& c);
+void validate(const Config& table, TaskData& c);
+void validate(const Config& file, Recipe& c);
 
-Recipe read_recipe(const Config& file);
+std::vector<std::string> recipe_keys(const FilterTypes& filter_types = built_in_filters);
+Recipe read_recipe(const Config& file, const FilterTypes& filter_types = built_in_filters);
 
-// The chance that LSH offers a pair of this similarity as a candidate.
-double chance_of_candidate(double similarity, int64_t bands, int64_t rows);
+// A line "KEY = VALUE" for each setting that the output depends on. The output folder stores them,
+// and a job resumes only if its own are the same.
+std::string describe_settings(Recipe recipe);
 
-// A line "KEY = VALUE" for each setting that the output depends on.
-std::string describe_settings(const Recipe& recipe);
+// The rest is for declaring keys.
+constexpr double largest_count = 1 << 30;
+
+// For a key that must match, but is described in another form, such as a hash of its files.
+constexpr OnResume recorded_apart = OnResume::may_change;
+
+// A list of sources' names, or all sources if it is absent. It is described as a digit for each.
+SourceSet read_source_set(const Config& value, const Recipe& recipe);
+TomlText as_recorded(const SourceSet& set);
+
+void require_library(bool is_there, const char* library, const Config& table, const char* remedy);
 
 }  // namespace triax::corpus::curate

@@ -7,8 +7,8 @@
 #include "base/format.h"
 #include "base/progress.h"
 #include "base/random.h"
+#include "corpus/curate/filter_chain.h"
 #include "corpus/curate/output_names.h"
-#include "corpus/curate/screen.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -45,10 +45,10 @@ std::vector<int64_t> draw_documents(const Parts& parts, const SourceSet& sources
 }
 
 void train(const Job& job, const Parts& parts) {
-  const QualityStage& stage = *job.recipe.quality;
-  const int64_t positives = count_documents(parts, stage.positives);
-  const int64_t negatives = count_documents(parts, stage.negatives);
-  const int64_t count = std::min({positives, negatives, stage.examples});
+  const ClassifierSource& origin = *job.recipe.classifier;
+  const int64_t positives = count_documents(parts, origin.positives);
+  const int64_t negatives = count_documents(parts, origin.negatives);
+  const int64_t count = std::min({positives, negatives, origin.examples});
   if (count < fewest_examples) {
     throw InputError(
         "{}: the classifier needs {} documents of each class, but {} positive and {} negative "
@@ -57,8 +57,9 @@ void train(const Job& job, const Parts& parts) {
         format_count(negatives));
   }
   const uint64_t key = derive_key(job.recipe.seed, "classifier");
-  std::vector<int64_t> numbers = draw_documents(parts, stage.positives, count, random_bits(key, 0));
-  for (const int64_t number : draw_documents(parts, stage.negatives, count, random_bits(key, 1))) {
+  std::vector<int64_t> numbers =
+      draw_documents(parts, origin.positives, count, random_bits(key, 0));
+  for (const int64_t number : draw_documents(parts, origin.negatives, count, random_bits(key, 1))) {
     numbers.push_back(number);
   }
   std::ranges::sort(numbers, {}, [&](int64_t number) { return random_bits(key, number + 2); });
@@ -68,7 +69,7 @@ void train(const Job& job, const Parts& parts) {
     if (numbers.empty()) return std::nullopt;
     const int64_t number = numbers.back();
     numbers.pop_back();
-    return LabelledText{stage.positives[parts.part_of(number).source],
+    return LabelledText{origin.positives[parts.part_of(number).source],
                         fetcher.document(number).text};
   };
   const ClassifierReport report = train_classifier(next, {.seed = key}, job.workspace.scored,
@@ -80,24 +81,27 @@ struct ScoreBatch : DocumentBatch {
   PartBlock block;
 };
 
-class ScoreLane : public LaneOf<ScoreBatch> {
+class ScoreStream : public BatchStreamOf<ScoreBatch> {
  public:
-  ScoreLane(const Job& job, const Parts& read, const Part& part, const QualityModel& model)
+  ScoreStream(const Job& job, const Parts& read, const Part& part, const QualityModel& model)
       : recipe_(job.recipe),
         source_(part.source),
         model_(model),
         read_stem_(read.stem(part)),
         batches_(job, read, part),
-        writer_(job.workspace.scored / part.name, admitted_keys(recipe_, source_)) {
-    writer_.summary().accounts = load_summary(part_file(read_stem_, ".json")).accounts;
+        writer_(job.workspace.scored / part.name,
+                FilterChain::keys_per_document(recipe_, source_, pass)) {
+    writer_.summary().stages = load_summary(part_file(read_stem_, ".json")).stages;
   }
 
  private:
+  static constexpr FilterChain::Pass pass = FilterChain::Pass::after_training;
+
   bool read(ScoreBatch& batch) override { return batches_.read(batch); }
 
   void work(ScoreBatch& batch) const override {
-    Screen screen(recipe_, source_, &model_);
-    for (Document& document : batch.documents) screen.admit(document, batch.block);
+    FilterChain filters(recipe_, source_, pass, &model_);
+    for (Document& document : batch.documents) filters.add(document, batch.block);
   }
 
   void deliver(ScoreBatch& batch) override { writer_.append(batch.block); }
@@ -122,19 +126,19 @@ ClassifierReport load_classifier_report(const Workspace& workspace) {
 }
 
 Parts train_and_score(const Job& job, const Parts& read) {
-  job.crew.run_once("training the classifier", [&] {
+  job.pool.run_once("training the classifier", [&] {
     if (!is_there(classifier_report_file(job.workspace))) train(job, read);
     return "";
   });
   std::optional<QualityModel> model;
-  job.crew.run_on_all([&] { model.emplace(job.workspace.done / classifier_file, std::nullopt); });
+  job.pool.run_on_all([&] { model.emplace(job.workspace.done / classifier_file, std::nullopt); });
 
   const auto summary_file = [&](const Part& part) {
     return part_file(job.workspace.scored / part.name, ".json");
   };
-  job.crew.run("scoring", read.weights(), [&](size_t index) -> std::unique_ptr<Lane> {
+  job.pool.run("scoring", read.weights(), [&](size_t index) -> std::unique_ptr<BatchStream> {
     if (is_there(summary_file(read.list[index]))) return nullptr;
-    return std::make_unique<ScoreLane>(job, read, read.list[index], *model);
+    return std::make_unique<ScoreStream>(job, read, read.list[index], *model);
   });
   const auto list_parts = [&] {
     std::string encoded;
@@ -143,7 +147,7 @@ Parts train_and_score(const Job& job, const Parts& read) {
     }
     return encoded;
   };
-  return Parts::decode(job.workspace.scored, job.crew.run_once("listing", list_parts));
+  return Parts::decode(job.workspace.scored, job.pool.run_once("listing", list_parts));
 }
 
 }  // namespace triax::corpus::curate

@@ -1,4 +1,4 @@
-// Trains the quality classifier on the parts that were read, and takes them through the Screen.
+// Trains the quality classifier on the parts that were read, and runs the remaining filters.
 #pragma once
 
 #include <cstdint>

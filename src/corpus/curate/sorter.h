@@ -124,7 +124,7 @@ class Sorter {
   }
 
  private:
-  // Growing copies the records, so the last step is taken while they fill at most half.
+  // Growing copies the records, so grow to the full size before they fill half of it.
   void make_room() {
     const int64_t held = std::ssize(held_);
     if (held >= capacity_) return spill();

@@ -15,46 +15,34 @@ using Json = nlohmann::ordered_json;
 
 constexpr int stats_format_version = 1;
 
-bool runs_on(const Recipe& recipe, Stage stage, size_t source) {
-  const std::array runs = {true,
-                           applies(recipe.language, source),
-                           applies(recipe.quality, source),
-                           applies(recipe.clean, source),
-                           applies(recipe.dedup, source),
-                           applies(recipe.decontaminate, source)};
-  return runs[static_cast<size_t>(stage)];
-}
-
 Json example_json(const DroppedExample& example) {
   const Json id = Json::parse(example.id, nullptr, /*allow_exceptions=*/false);
   return {{"id", id.is_string() ? id : Json(example.id)}, {"excerpt", example.excerpt}};
 }
 
-Json account_json(const Account& account) {
-  Json json = {{"in", account.in},
-               {"kept", account.kept},
-               {"dropped", account.dropped()},
-               {"reasons", account.reasons}};
-  for (const auto& [name, tally] : account.tallies) json[name] = tally;
+Json stage_json(const StageStats& stats) {
+  Json json = {{"in", stats.in},
+               {"kept", stats.kept},
+               {"dropped", stats.in - stats.kept},
+               {"reasons", stats.reasons}};
+  for (const auto& [name, tally] : stats.tallies) json[name] = tally;
   json["examples"] = Json::object();
-  for (const auto& [reason, examples] : account.examples) {
+  for (const auto& [reason, examples] : stats.examples) {
     for (const auto& example : examples) json["examples"][reason].push_back(example_json(example));
   }
   return json;
 }
 
-void check_balance(const Recipe& recipe, size_t source, const Summary& summary) {
-  int64_t passed = summary.accounts[Stage::read].in;
-  for (const Stage stage : all_stages) {
-    if (!runs_on(recipe, stage, source)) continue;
-    const Account& account = summary.accounts[stage];
-    ensure(account.in == passed, "a stage gets the documents that the one before it kept");
-    ensure(account.in == account.kept + account.dropped(), "a stage keeps or drops each document");
-    passed = account.kept;
+void check_counts(const Recipe& recipe, size_t source, Summary summary) {
+  int64_t passed = summary.stages[read_stage].in;
+  for (const Stage& stage : recipe.stages()) {
+    if (!stage.apply_to[source]) continue;
+    const StageStats& stats = summary.stages[stage.name];
+    ensure(stats.in == passed, "a stage gets the documents that the one before it kept");
+    passed = stats.kept;
   }
-  auto tallies = summary.accounts[Stage::decontaminate].tallies;
-  ensure(summary.documents == passed + tallies["changes"]["extra_pieces"],
-         "the documents that were kept are written");
+  passed += summary.stages[decontaminate_stage].tallies["changes"]["extra_pieces"];
+  ensure(summary.documents == passed, "the documents that were kept are written");
 }
 
 std::string describe_reasons(const Json& reasons) {
@@ -66,21 +54,22 @@ std::string describe_reasons(const Json& reasons) {
   return text;
 }
 
-std::string describe_funnel(const Json& stats) {
+std::string describe_stages(const Json& stats) {
   size_t width = std::string_view("source").size();
-  for (const auto& [name, source] : stats.at("sources").items())
+  for (const auto& [name, source] : stats.at("sources").items()) {
     width = std::max(width, name.size());
+  }
   const auto row = [&](std::string_view source, std::string_view stage, std::string_view in,
                        std::string_view kept, std::string_view dropped) {
     return fmt::format("{:{}}  {:13} {:>13} {:>13}{}\n", source, width, stage, in, kept, dropped);
   };
   std::string table = row("source", "stage", "in", "kept", "  dropped");
   for (const auto& [name, source] : stats.at("sources").items()) {
-    for (const auto& [stage, accounts] : stats.at("stages").items()) {
-      if (!accounts.contains(name)) continue;
-      const Json& account = accounts[name];
-      table += row(stage == "read" ? name : "", stage, format_count(account.at("in")),
-                   format_count(account.at("kept")), describe_reasons(account.at("reasons")));
+    for (const auto& [stage, by_source] : stats.at("stages").items()) {
+      if (!by_source.contains(name)) continue;
+      const Json& counts = by_source[name];
+      table += row(stage == "read" ? name : "", stage, format_count(counts.at("in")),
+                   format_count(counts.at("kept")), describe_reasons(counts.at("reasons")));
     }
   }
   return table;
@@ -88,11 +77,11 @@ std::string describe_funnel(const Json& stats) {
 
 }  // namespace
 
-std::string stats_json(const Recipe& recipe, const Totals& totals) {
+std::string stats_json(const Recipe& recipe, Totals totals) {
   Summary all;
   Json sources;
   for (size_t source = 0; const Summary& summary : totals.sources) {
-    check_balance(recipe, source, summary);
+    check_counts(recipe, source, summary);
     all.add(summary);
     sources[recipe.sources[source++].name] = {{"documents", summary.documents},
                                               {"text_bytes", summary.text_bytes}};
@@ -110,11 +99,11 @@ std::string stats_json(const Recipe& recipe, const Totals& totals) {
   if (recipe.decontaminate) {
     stats["task_ngrams"] = {{"indexed", totals.task_ngrams}, {"common", totals.common_ngrams}};
   }
-  for (const Stage stage : all_stages) {
+  for (const Stage& stage : recipe.stages()) {
     for (size_t source = 0; source < totals.sources.size(); ++source) {
-      if (!runs_on(recipe, stage, source)) continue;
-      stats["stages"][name_of(stage)][recipe.sources[source].name] =
-          account_json(totals.sources[source].accounts[stage]);
+      if (!stage.apply_to[source]) continue;
+      stats["stages"][std::string(stage.name)][recipe.sources[source].name] =
+          stage_json(totals.sources[source].stages[stage.name]);
     }
   }
   return stats.dump(2) + "\n";
@@ -123,7 +112,7 @@ std::string stats_json(const Recipe& recipe, const Totals& totals) {
 std::string describe_stats(const Path& file) {
   try {
     const Json stats = Json::parse(read_text_file(file));
-    std::string text = describe_funnel(stats);
+    std::string text = describe_stages(stats);
     if (stats.contains("classifier")) {
       const Json& classifier = stats["classifier"];
       text += fmt::format("classifier: {:.1f}% right on {} held-out documents\n",

@@ -18,8 +18,8 @@ struct Totals {
   int64_t common_ngrams = 0;
 };
 
-// Checks that the accounts balance.
-std::string stats_json(const Recipe& recipe, const Totals& totals);
+// Also checks that the stages' counts add up.
+std::string stats_json(const Recipe& recipe, Totals totals);
 
 // Throws InputError if the file is not a curation's stats.
 std::string describe_stats(const Path& file);

@@ -8,22 +8,9 @@
 namespace triax::corpus::curate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DroppedExample, id, excerpt)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, in, kept, reasons, tallies, examples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageStats, in, kept, reasons, tallies, examples)
 
-void to_json(nlohmann::json& json, const Accounts& accounts) {
-  for (const Stage stage : all_stages) {
-    json[name_of(stage)] = accounts[stage];
-  }
-}
-
-void from_json(const nlohmann::json& json, Accounts& accounts) {
-  for (const Stage stage : all_stages) {
-    json.at(name_of(stage)).get_to(accounts[stage]);
-  }
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Summary, documents, text_bytes, largest, records, is_last,
-                                   accounts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Summary, documents, text_bytes, largest, records, is_last)
 
 void Summary::count(const Document& document) {
   ++documents;
@@ -35,16 +22,21 @@ void Summary::add(const Summary& later) {
   documents += later.documents;
   text_bytes += later.text_bytes;
   largest = std::max(largest, later.largest);
-  accounts.add(later.accounts);
+  for (const auto& [name, stats] : later.stages) stages[name].add(stats);
 }
 
 void save_summary(const Summary& summary, const Path& file) {
-  write_file(file, nlohmann::json(summary).dump());
+  nlohmann::json json = summary;
+  json["accounts"] = summary.stages;
+  write_file(file, json.dump());
 }
 
 Summary load_summary(const Path& file) {
   try {
-    return nlohmann::json::parse(read_file(file)).get<Summary>();
+    const auto json = nlohmann::json::parse(read_file(file));
+    auto summary = json.get<Summary>();
+    json.at("accounts").get_to(summary.stages);
+    return summary;
   } catch (const nlohmann::json::exception&) {
     throw InputError("{}: is damaged; start again with --overwrite", file.string());
   }

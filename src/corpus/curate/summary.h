@@ -1,10 +1,10 @@
-// The note that a pass leaves once it has finished a part. A part without one is done again.
+// The file that a pass writes last for each part. A part without one is done again.
 #pragma once
 
 #include <cstdint>
 
 #include "base/files.h"
-#include "corpus/curate/accounts.h"
+#include "corpus/curate/stage_stats.h"
 
 namespace triax::corpus::curate {
 
@@ -13,14 +13,14 @@ struct Summary {
   int64_t text_bytes = 0;
   int64_t largest = 0;  // document, in bytes
 
-  // Of reading: the group's records up to the part's end, and whether that is all of them.
+  // Set by the read pass: the group's records up to this part's end, and whether none follow.
   int64_t records = 0;
   bool is_last = false;
 
-  Accounts accounts;  // of all stages so far
+  ByName<StageStats> stages;  // of all stages so far
 
   void count(const Document& document);
-  void add(const Summary& later);  // the sizes and the accounts
+  void add(const Summary& later);  // the sizes and the stages
 };
 
 void save_summary(const Summary& summary, const Path& file);

@@ -9,8 +9,7 @@
 #include "base/unicode.h"
 #include "corpus/curate/work_file.h"
 #include "corpus/records/input_files.h"
-#include "corpus/records/json_text.h"
-#include "corpus/records/record_reader.h"
+#include "corpus/records/text_field.h"
 #include "corpus/tasks/examples.h"
 #include "corpus/tasks/prompts.h"
 
@@ -41,21 +40,15 @@ using TakeTexts = std::function<void(const std::string& place, std::vector<std::
 
 // The texts of the task `perplexity`.
 void read_plain_texts(const Path& data, const TakeTexts& take) {
-  JsonTextReader json("text", "a task file");
+  TextField field("text", "a task file");
   for (const Path& file : find_input_files({data}).files) {
-    RecordReader reader(file, std::nullopt, [](std::string_view) { return std::nullopt; });
-    while (const std::optional<Record> record = reader.next()) {
-      const std::string place = fmt::format("{}:{}", file.string(), record->line);
-      std::string text(record->text);
-      try {
-        if (record->kind == Record::Kind::damage) throw DamageError("{}", text);
-        text.append(json_padding, ' ');
-        const std::string_view bytes(text.data(), record->text.size());
-        take(place, {record->kind == Record::Kind::json ? std::string(json.text_of(bytes))
-                                                        : to_valid_utf8(bytes)});
-      } catch (const DamageError& damage) {
-        throw InputError("{}: {}", place, damage.what());
-      }
+    for (const auto reader = open_records(file, {}); const auto record = reader->next();) {
+      const std::string place = Location{file, record->line}.text();
+      take(place, {at_place(place, [&] {
+             if (record->kind == RawRecord::Kind::damage) throw InputError("{}", record->text);
+             if (!record->has_fields()) return to_valid_utf8(record->text);
+             return std::string(field.text_of(*record, /*is_padded=*/false));
+           })});
     }
   }
 }

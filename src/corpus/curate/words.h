@@ -18,12 +18,12 @@ class Words {
 
   explicit Words(Ideographs ideographs) : ideographs_(ideographs) {}
 
-  // Of valid UTF-8 under 4 GiB.
+  // The text must be valid UTF-8 and under 4 GiB.
   void split(std::string_view text);
 
   int64_t size() const { return size_; }
 
-  // Of `count` words from `first`, at most longest_run. It depends on nothing but those words.
+  // Hashes `count` words from `first`, at most longest_run, whatever their place in the text.
   uint64_t hash(int64_t first, int64_t count) const;
 
   // Where those words are in the text.
@@ -41,7 +41,7 @@ class Words {
   void add(uint64_t word_hash, size_t begin, size_t end);
 
   Ideographs ideographs_;
-  std::vector<Word> words_;  // after one that stands for none
+  std::vector<Word> words_;  // entry 0 is a sentinel
   int64_t size_ = 0;
 };
 

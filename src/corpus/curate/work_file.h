@@ -50,7 +50,7 @@ class WorkFile {
   int64_t size_ = 0;
 };
 
-// An AtomicFile with a buffer, which is not made until it is needed.
+// A buffered AtomicFile that is created only when first needed.
 class FileWriter {
  public:
   explicit FileWriter(Path path) : path_(std::move(path)) {}

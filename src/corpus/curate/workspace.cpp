@@ -162,7 +162,7 @@ void Workspace::publish() const {
   remove_path(work);
 }
 
-// In an order that leaves nothing to be taken for finished, wherever it is stopped.
+// Deletes in such an order that a half-deleted curation never looks finished.
 void Workspace::discard() const {
   if (!is_there(output / curation_mark)) return;
   const std::string description = read_file(output / curation_mark);

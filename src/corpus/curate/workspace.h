@@ -16,8 +16,8 @@ class Workspace {
 
   explicit Workspace(const Path& output);
 
-  // These are for one rank. `claim` holds the folder against other jobs, and throws InputError if
-  // it has other things than a curation of this description, unless that is to be overwritten.
+  // Only one rank calls these. `claim` locks the folder. It throws InputError if the folder has
+  // foreign files, or a curation with another description and `overwrite` is false.
   State claim(const std::string& description, bool overwrite);
   void publish() const;
   void discard() const;  // removes all that curations wrote

@@ -7,11 +7,11 @@
 
 #include "base/json_string.h"
 #include "base/text_tools.h"
+#include "corpus/curate/annotations.h"
 #include "corpus/curate/corpus_file.h"
 #include "corpus/curate/count_pass.h"
 #include "corpus/curate/cutting.h"
 #include "corpus/curate/dedup.h"
-#include "corpus/curate/marks.h"
 #include "corpus/curate/output_names.h"
 
 namespace triax::corpus::curate {
@@ -57,10 +57,10 @@ class BatchWriter {
     if (!applies(recipe_.decontaminate, source_))
       return write(document, document.id, document.text);
 
-    Account& account = batch_.summary.accounts.enter(Stage::decontaminate);
+    StageStats& stats = batch_.summary.stages[decontaminate_stage];
     const std::vector<Cut> cuts = batch_.hits[index] ? find_cuts(document) : std::vector<Cut>();
     if (cuts.empty()) write(document, document.id, document.text);
-    account.settle(document, cuts.empty() ? "" : write_pieces(document, cuts, account));
+    stats.count(document, cuts.empty() ? std::nullopt : write_pieces(document, cuts, stats));
   }
 
  private:
@@ -78,8 +78,8 @@ class BatchWriter {
   }
 
   bool is_unique(const Document& document, const std::optional<Duplicate>& duplicate) {
-    Account& account = batch_.summary.accounts.enter(Stage::dedup);
-    if (!duplicate) return account.settle(document, "");
+    StageStats& stats = batch_.summary.stages[dedup_stage];
+    if (!duplicate) return stats.count(document, std::nullopt);
     const auto* reason = duplicate->similarity == exact_copy ? "exact_duplicate" : "near_duplicate";
     const std::string kept = identify(duplicate->kept);
     batch_.duplicate_lines += fmt::format(
@@ -87,8 +87,8 @@ class BatchWriter {
         "\n",
         source_name(source_), document.id, reason, std::min(duplicate->similarity, 1.0),
         duplicate->matched == duplicate->kept ? kept : identify(duplicate->matched), kept);
-    account.tally("kept_from", recipe_.sources[pass_.parts.part_of(duplicate->kept).source].name);
-    return account.settle(document, reason);
+    stats.tally("kept_from", recipe_.sources[pass_.parts.part_of(duplicate->kept).source].name);
+    return stats.count(document, reason);
   }
 
   std::vector<Cut> find_cuts(const Document& document) {
@@ -98,24 +98,24 @@ class BatchWriter {
   }
 
   // Gives the reason to drop the document instead, if there is one.
-  std::string_view write_pieces(const Document& document, const std::vector<Cut>& cuts,
-                                Account& account) {
+  std::optional<Reason> write_pieces(const Document& document, const std::vector<Cut>& cuts,
+                                     StageStats& stats) {
     const DecontaminateStage& stage = *recipe_.decontaminate;
     const std::vector<std::string_view> pieces =
         pieces_between(document.text, cuts, stage.min_piece);
     const bool is_kept = !pieces.empty() && std::ssize(pieces) <= stage.max_pieces;
-    log_cuts(document, cuts, is_kept ? pieces.size() : 0, account);
+    log_cuts(document, cuts, is_kept ? pieces.size() : 0, stats);
     if (!is_kept) return pieces.empty() ? "nothing_left" : "too_many_pieces";
-    account.tally("changes", "cut");
-    account.tally("changes", "extra_pieces", std::ssize(pieces) - 1);
+    stats.tally("changes", "cut");
+    stats.tally("changes", "extra_pieces", std::ssize(pieces) - 1);
     for (size_t i = 0; i < pieces.size(); ++i) {
       write(document, pieces.size() == 1 ? document.id : piece_id(document.id, i + 1), pieces[i]);
     }
-    return {};
+    return std::nullopt;
   }
 
   void log_cuts(const Document& document, const std::vector<Cut>& cuts, size_t pieces,
-                Account& account) {
+                StageStats& stats) {
     std::set<std::string_view> tasks;
     for (const Cut& cut : cuts) {
       for (const NgramHit& match : cut.matches) {
@@ -130,7 +130,7 @@ class BatchWriter {
             json_string(text), cut.bytes.begin, cut.bytes.end, pieces);
       }
     }
-    for (const std::string_view task : tasks) account.tally("tasks", task);
+    for (const std::string_view task : tasks) stats.tally("tasks", task);
   }
 
   const WritePass& pass_;
@@ -146,9 +146,9 @@ std::optional<Path> hits_file_for(const Job& job, const Part& part) {
   return hits_file(job, part);
 }
 
-class WriteLane : public LaneOf<WriteBatch> {
+class WriteStream : public BatchStreamOf<WriteBatch> {
  public:
-  WriteLane(const WritePass& pass, const Part& part, const Path& file)
+  WriteStream(const WritePass& pass, const Part& part, const Path& file)
       : pass_(pass),
         source_(part.source),
         stem_(pass.job.workspace.written / part.name),
@@ -158,7 +158,7 @@ class WriteLane : public LaneOf<WriteBatch> {
         file_(file, pass.job.recipe.compress),
         duplicates_log_(part_file(stem_, duplicates_log)),
         cuts_log_(part_file(stem_, cuts_log)) {
-    summary_.accounts = load_summary(part_file(pass.parts.stem(part), ".json")).accounts;
+    summary_.stages = load_summary(part_file(pass.parts.stem(part), ".json")).stages;
   }
 
  private:
@@ -193,8 +193,8 @@ class WriteLane : public LaneOf<WriteBatch> {
   size_t source_;
   Path stem_;
   PartBatches batches_;
-  Marks<Duplicate> duplicates_;
-  Marks<DocumentHit> hits_;
+  Annotations<Duplicate> duplicates_;
+  Annotations<DocumentHit> hits_;
   CorpusFile file_;
   FileWriter duplicates_log_;
   FileWriter cuts_log_;
@@ -205,18 +205,18 @@ class WriteLane : public LaneOf<WriteBatch> {
 
 void write_corpus(const Job& job, const Parts& parts, const TaskIndex* index,
                   const std::vector<bool>& common) {
-  job.crew.run_once("making folders", [&] {
+  job.pool.run_once("making folders", [&] {
     for (const Source& source : job.recipe.sources) make_folder(job.workspace.done / source.name);
     return "";
   });
   const WritePass pass{job, parts, index, common};
-  job.crew.run("writing", parts.weights(), [&](size_t number) -> std::unique_ptr<Lane> {
+  job.pool.run("writing", parts.weights(), [&](size_t number) -> std::unique_ptr<BatchStream> {
     const Part& part = parts.list[number];
     if (is_there(part_file(job.workspace.written / part.name, ".json"))) return nullptr;
     const Part& first = *std::ranges::lower_bound(parts.list, part.source, {}, &Part::source);
     const Path file = job.workspace.done / job.recipe.sources[part.source].name /
                       fmt::format("part-{:06}.jsonl", &part - &first);
-    return std::make_unique<WriteLane>(pass, part, file);
+    return std::make_unique<WriteStream>(pass, part, file);
   });
 }
 

@@ -1,6 +1,6 @@
 // A "sequence" is a run of characters whose bytes in Windows-1252 spell one character of UTF-8.
-// Correct text has some too (the end of "“CAFÉ”" spells "ɔ"), so each is judged by whether writing
-// could hold it. Those that it could are decoded only in the company of those that it could not.
+// Correct text has some too (the end of "“CAFÉ”" spells "ɔ"), so each is judged by whether correct
+// text could have it. Such plausible ones are decoded only if implausible ones are near.
 #include "corpus/filters/mojibake.h"
 
 #include <unicode/uchar.h>
@@ -20,14 +20,14 @@ namespace {
 constexpr std::u32string_view windows_1252_from_0x80 =
     U"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
 
-// What writing puts right after an accented letter.
+// What may follow an accented letter in correct text.
 constexpr std::u32string_view tail_letters = U"ŠŽšž";
 constexpr std::u32string_view tail_joiners = U"\u00a0\u00ad’´–—…·";  // a letter may come next
 constexpr std::u32string_view tail_closers = U"‘“”«»‹›™®©°¹²³•†‡";
 
 enum class Verdict : uint8_t {
-  plausible,  // as writing
-  unlikely,   // as writing, unless other accented letters are near
+  plausible,  // in correct text
+  unlikely,   // in correct text, unless other accented letters are near
   garbled,
 };
 
@@ -90,8 +90,8 @@ bool has_letters_for_tail(const Sequence& sequence) {
                              [](char32_t code) { return is_among(tail_letters, code); });
 }
 
-// "Â" and "Ã" lead most garbled text. In writing they end a few words in capitals ("IRMÃ"), and
-// "Â" is a word in Welsh.
+// "Â" and "Ã" lead most garbled text. In correct text they end a few words in capitals ("IRMÃ"),
+// and "Â" is a word in Welsh.
 Verdict judge_latin_1(const Sequence& sequence, int32_t before, int32_t after) {
   if (u_islower(before)) return Verdict::garbled;
   const char32_t tail = sequence.tail[0];
@@ -144,7 +144,7 @@ bool visit_sequences(std::string_view text, Visit visit) {
       continue;
     }
     sequence->verdict = judge_sequence(*sequence, text);
-    // Writing has no two in a row, but for Czech: "PROHLÍŽÍŠ".
+    // Correct text never has two in a row, except Czech: "PROHLÍŽÍŠ".
     if (at == previous_end && !sequence->spaced && !has_letters_for_tail(*sequence)) {
       sequence->verdict = Verdict::garbled;
     }

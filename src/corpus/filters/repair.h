@@ -1,4 +1,4 @@
-// Repairs text that was mis-decoded or carries the debris of other programs, much as ftfy does.
+// Repairs text that was decoded wrongly or has stray control codes, much as ftfy does.
 #pragma once
 
 #include <string>

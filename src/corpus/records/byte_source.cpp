@@ -1,10 +1,7 @@
 #include "corpus/records/byte_source.h"
 
-#define ZLIB_CONST
 #include <fcntl.h>
 #include <unistd.h>
-#include <zlib.h>
-#include <zstd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,82 +11,10 @@
 
 namespace triax::corpus {
 
-class StreamDecoder {
- public:
-  StreamDecoder() = default;
-  StreamDecoder(const StreamDecoder&) = delete;
-  StreamDecoder& operator=(const StreamDecoder&) = delete;
-  virtual ~StreamDecoder() = default;
-
-  // Takes bytes from the front of `input`, and gives the number written to `output`.
-  virtual size_t run(std::string_view& input, std::span<char> output) = 0;
-
-  const char* name = "";
-  bool inside_member = false;   // the file may not end here
-  const char* fault = nullptr;  // once it is set, nothing more can be read
-};
-
 namespace {
 
 constexpr size_t source_block_bytes = size_t{1} << 16;
-
-class GzipStreamDecoder : public StreamDecoder {
- public:
-  GzipStreamDecoder() {
-    name = "gzip";
-    constexpr int gzip_header = 16;
-    ensure(inflateInit2(&stream_, MAX_WBITS + gzip_header) == Z_OK, "zlib starts");
-  }
-  ~GzipStreamDecoder() override { inflateEnd(&stream_); }
-
-  size_t run(std::string_view& input, std::span<char> output) override {
-    if (!inside_member) {
-      // Tape tools pad a file with zeros.
-      input.remove_prefix(std::min(input.find_first_not_of('\0'), input.size()));
-      if (input.empty()) return 0;
-      inflateReset(&stream_);
-    }
-    stream_.next_in = reinterpret_cast<const Bytef*>(input.data());
-    stream_.avail_in = input.size();
-    stream_.next_out = reinterpret_cast<Bytef*>(output.data());
-    stream_.avail_out = output.size();
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    inside_member = status != Z_STREAM_END;
-    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-      fault = stream_.msg != nullptr ? stream_.msg : zError(status);
-    }
-    input.remove_prefix(input.size() - stream_.avail_in);
-    return output.size() - stream_.avail_out;
-  }
-
- private:
-  z_stream stream_{};
-};
-
-class ZstdStreamDecoder : public StreamDecoder {
- public:
-  ZstdStreamDecoder() : context_(ZSTD_createDCtx()) {
-    name = "zstd";
-    ensure(context_ != nullptr, "zstd starts");
-    // Large dumps are often made with --long=31.
-    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);
-  }
-  ~ZstdStreamDecoder() override { ZSTD_freeDCtx(context_); }
-
-  size_t run(std::string_view& input, std::span<char> output) override {
-    if (input.empty() && !inside_member) return 0;
-    ZSTD_inBuffer from{input.data(), input.size(), 0};
-    ZSTD_outBuffer to{output.data(), output.size(), 0};
-    const size_t status = ZSTD_decompressStream(context_, &to, &from);
-    inside_member = status != 0;
-    if (ZSTD_isError(status) != 0) fault = ZSTD_getErrorName(status);
-    input.remove_prefix(from.pos);
-    return to.pos;
-  }
-
- private:
-  ZSTD_DCtx* context_;
-};
+constexpr int long_window_log = 31;  // large dumps are often made with zstd --long=31
 
 bool starts_as_zstd(std::string_view bytes) {
   const bool skippable_frame =
@@ -115,16 +40,25 @@ std::string_view ByteSource::next_block() {
   while (true) {
     if (stored_.empty()) read_stored_block();
     if (!decompressor_) return std::exchange(stored_, {});
-    if (decompressor_->fault != nullptr) {
-      throw DamageError("the {} data is damaged ({}); fetch the file again", decompressor_->name,
-                        decompressor_->fault);
+    const char* name = coding_ == Coding::gzip ? "gzip" : "zstd";
+    if (fault_ != nullptr) {
+      throw DamageError("the {} data is damaged ({}); fetch the file again", name, fault_);
     }
     const bool at_end = stored_.empty();
-    if (const size_t size = decompressor_->run(stored_, output)) return {output.data(), size};
-    if (at_end && decompressor_->inside_member) {
-      throw DamageError("the {} data is cut off; fetch the file again", decompressor_->name);
+    if (!inside_member_) {
+      if (at_end) return {};
+      if (coding_ == Coding::gzip) {  // tape tools pad a file with zeros
+        stored_.remove_prefix(std::min(stored_.find_first_not_of('\0'), stored_.size()));
+      }
+      if (stored_.empty()) continue;
+      decompressor_->restart();
     }
-    if (at_end) return {};
+    const Decompressor::Step step = decompressor_->run(stored_, output);
+    inside_member_ = !step.ended;
+    fault_ = step.fault;
+    if (step.written > 0) return {output.data(), step.written};
+    if (at_end && inside_member_)
+      throw DamageError("the {} data is cut off; fetch the file again", name);
   }
 }
 
@@ -139,13 +73,11 @@ void ByteSource::read_stored_block() {
     size += count;
   }
   stored_ = {buffers_.get(), size};
-  if (stored_bytes_read_ == 0) choose_decompressor();
+  if (stored_bytes_read_ == 0 && (stored_.starts_with("\x1f\x8b") || starts_as_zstd(stored_))) {
+    coding_ = starts_as_zstd(stored_) ? Coding::zstd : Coding::gzip;
+    decompressor_ = make_decompressor(coding_, {}, long_window_log);
+  }
   stored_bytes_read_ += std::ssize(stored_);
-}
-
-void ByteSource::choose_decompressor() {
-  if (stored_.starts_with("\x1f\x8b")) decompressor_ = std::make_unique<GzipStreamDecoder>();
-  if (starts_as_zstd(stored_)) decompressor_ = std::make_unique<ZstdStreamDecoder>();
 }
 
 }  // namespace triax::corpus

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "corpus/records/decompressor.h"
 
 namespace triax::corpus {
 
@@ -16,8 +17,6 @@ class DamageError : public InputError {
  public:
   using InputError::InputError;
 };
-
-class StreamDecoder;
 
 class ByteSource {
  public:
@@ -34,14 +33,16 @@ class ByteSource {
 
  private:
   void read_stored_block();
-  void choose_decompressor();
 
   Path path_;
   int descriptor_;
   int64_t stored_bytes_read_ = 0;
   std::unique_ptr<char[]> buffers_;  // a stored block, then a decompressed one
   std::string_view stored_;          // what is left of the stored block
-  std::unique_ptr<StreamDecoder> decompressor_;
+  std::unique_ptr<Decompressor> decompressor_;
+  Coding coding_ = Coding::gzip;
+  bool inside_member_ = false;   // the file may not end here
+  const char* fault_ = nullptr;  // once it is set, nothing more can be read
 };
 
 }  // namespace triax::corpus

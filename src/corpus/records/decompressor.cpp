@@ -63,11 +63,11 @@ class BrotliDecompressor : public Decompressor {
   BrotliDecoderState* state_ = nullptr;
 };
 
-// zstd's own limit of 128 MiB on the window stays, since it bounds the memory that a file can ask.
 class ZstdDecompressor : public Decompressor {
  public:
-  explicit ZstdDecompressor(std::string_view dictionary) : context_(ZSTD_createDCtx()) {
+  ZstdDecompressor(std::string_view dictionary, int window_log) : context_(ZSTD_createDCtx()) {
     ensure(context_ != nullptr, "zstd starts");
+    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, window_log);
     // A damaged dictionary shows as a fault in each frame that needs it.
     ZSTD_DCtx_loadDictionary(context_, dictionary.data(), dictionary.size());
   }
@@ -91,8 +91,9 @@ class ZstdDecompressor : public Decompressor {
 
 }  // namespace
 
-std::unique_ptr<Decompressor> make_decompressor(Coding coding, std::string_view dictionary) {
-  if (coding == Coding::zstd) return std::make_unique<ZstdDecompressor>(dictionary);
+std::unique_ptr<Decompressor> make_decompressor(Coding coding, std::string_view dictionary,
+                                                int window_log) {
+  if (coding == Coding::zstd) return std::make_unique<ZstdDecompressor>(dictionary, window_log);
   if (coding == Coding::brotli) return std::make_unique<BrotliDecompressor>();
   // zlib takes the kind of wrapper as part of the window's size.
   if (coding == Coding::gzip) return std::make_unique<DeflateDecompressor>(MAX_WBITS + 16);

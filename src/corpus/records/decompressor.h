@@ -1,4 +1,4 @@
-// One interface to the decompressors that crawls need, for WARC files and for HTTP bodies.
+// One interface to the decompressors for input files, WARC members and HTTP bodies.
 #pragma once
 
 #include <cstdint>
@@ -38,8 +38,10 @@ class Decompressor {
   virtual void restart() = 0;
 };
 
-// Only zstd takes a dictionary.
-std::unique_ptr<Decompressor> make_decompressor(Coding coding, std::string_view dictionary = {});
+// Only zstd takes the last two. A `window_log` of 0 keeps its own limit of 128 MiB, which bounds
+// the memory that a stranger's data can ask for.
+std::unique_ptr<Decompressor> make_decompressor(Coding coding, std::string_view dictionary = {},
+                                                int window_log = 0);
 
 struct Decoded {
   std::string bytes;

@@ -1,6 +1,5 @@
-// Streams the documents of many files through workers on several threads. Threads take turns to
-// read a batch, work on it side by side, and hand in their results in the input's order. Memory is
-// one batch a thread, and the batches do not depend on the number of threads.
+// Streams the documents of many files through workers, one for each thread of a ParallelMap.
+// Memory is one batch a thread, and the batches do not depend on the number of threads.
 #pragma once
 
 #include <cstdint>

@@ -3,36 +3,28 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <set>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "corpus/records/text_stream.h"
+#include "base/text_tools.h"
+#include "corpus/records/formats.h"
 
 namespace triax::corpus {
 namespace {
 
-Path lower_case_name(const Path& file) {
-  std::string name = file.filename();
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return name;
-}
+Path lower_case_name(const Path& file) { return ascii_lowered(file.filename().native()); }
 
 bool has_compressor_ending(const Path& file) {
   const Path last = lower_case_name(file).extension();
   return last == ".gz" || last == ".zst" || last == ".zstd";
 }
 
-// In lower case, without the ending of a compressor.
-std::string type_ending(const Path& file) {
-  const Path lower = lower_case_name(file);
-  return has_compressor_ending(file) ? lower.stem().extension() : lower.extension();
-}
+std::string type_ending(const Path& file) { return plain_name(file).extension(); }
 
-// What triax wrote into a folder, and the papers that come with a data set.
+// The type of a file that triax wrote beside its data, or that describes a data set.
 std::optional<std::string> companion_type(const Path& file) {
   const Path name = lower_case_name(file);
   const auto has_sibling = [&](const Path& sibling) {
@@ -66,7 +58,8 @@ bool is_binary_file(const Path& file) {
 // The type under which a folder's file is counted, unless it is to be read.
 std::optional<std::string> skipped_type(const Path& file, const InputOptions& options) {
   std::string ending = type_ending(file);
-  const bool is_known = format_by_name(file) || (options.takes_web && web_format_by_name(file));
+  const bool is_known =
+      format_by_name(file) != nullptr || (options.takes_web && web_format_by_name(file));
   if (!ending.empty() && !is_known) return ending;
   std::error_code ignored;
   if (!exists(file, ignored)) throw InputError("{}: is a broken link", file.string());
@@ -142,8 +135,8 @@ void drop_repeated_files(InputFiles& found) {
   for (const Path& file : kept) {
     if (!is_regular_file(file, ignored)) continue;
     Path name = has_compressor_ending(file) ? file.stem() : file.filename();
-    if (format_by_name(file).value_or(TextFormat::plain) != TextFormat::plain)
-      name.replace_extension(".records");
+    const RecordFormat* format = format_by_name(file);
+    if (format != nullptr && format != &plain_format) name.replace_extension(".records");
     const auto [twin, is_new] = forms.emplace(canonical(absolute(file).parent_path()) / name, file);
     if (is_new) continue;
     throw InputError(
@@ -155,14 +148,8 @@ void drop_repeated_files(InputFiles& found) {
 
 }  // namespace
 
-std::optional<TextFormat> format_by_name(const Path& file) {
-  const std::string ending = type_ending(file);
-  if (ending == ".jsonl" || ending == ".ndjson" || ending == ".json") return TextFormat::json;
-  if (ending == ".csv" || ending == ".tsv") return TextFormat::delimited;
-  if (ending == ".parquet" || ending == ".arrow" || ending == ".feather")
-    return TextFormat::columnar;
-  if (ending == ".txt" || ending == ".text" || ending == ".md") return TextFormat::plain;
-  return std::nullopt;
+Path plain_name(const Path& file) {
+  return has_compressor_ending(file) ? lower_case_name(file).stem() : lower_case_name(file);
 }
 
 std::optional<WebFormat> web_format_by_name(const Path& file) {
@@ -193,8 +180,7 @@ InputFiles find_input_files(const std::vector<std::string>& inputs, const InputO
     if (found.files.size() > before) continue;
     throw InputError(
         "{}: has no JSON Lines, table or text files{}; name text files of other types directly or "
-        "by a "
-        "glob",
+        "by a glob",
         input, found.skipped.empty() ? "" : " (skipped " + describe_skipped(found.skipped) + ")");
   }
   drop_repeated_files(found);

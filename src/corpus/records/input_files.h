@@ -12,10 +12,8 @@
 
 namespace triax::corpus {
 
-enum class TextFormat : uint8_t { json, plain, delimited, columnar };
-
-// What the name's ending says, before any .gz or .zst.
-std::optional<TextFormat> format_by_name(const Path& file);
+// The file's name in lower case, without the ending of a compressor.
+Path plain_name(const Path& file);
 
 enum class WebFormat : uint8_t { html, warc };
 

@@ -1,28 +1,41 @@
-// Finds where the records of one file begin and end: lines of JSON, elements of a JSON array, rows
-// of a table, or stretches of plain text. This is the only part of reading that cannot run in
-// parallel.
+// Reads the records of a file, for corpora, tasks and studies alike. A RecordReader only finds
+// where they begin and end, which is the part that cannot run in parallel. Parsing is left to
+// read_records, or to a TextField on a worker thread.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "corpus/records/table_records.h"
-#include "corpus/records/text_stream.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "corpus/records/value.h"
 
 namespace triax::corpus {
 
-constexpr int64_t max_json_record_bytes = int64_t{256} << 20;
-constexpr int64_t max_uncut_text_bytes = int64_t{64} << 20;  // plain text with no place to cut it
+constexpr int64_t max_record_bytes = int64_t{256} << 20;
 
-// Gives a late place at which a long document may be cut, if it finds one.
-using FindCut = std::function<std::optional<size_t>(std::string_view text)>;
+struct Location {
+  std::string file;
+  int64_t line = 0;  // or in a file without lines, the row; from 1
+
+  std::string text() const { return fmt::format("{}:{}", file, line); }
+};
 
 struct Record {
+  Location where;
+  Value fields;
+};
+
+// A record that is not yet parsed or validated.
+struct RawRecord {
   enum class Kind : uint8_t {
-    json,       // one document
+    json,       // the text is one JSON value
+    row,        // of a table
     text_part,  // of a document that goes on in the next record
     text_end,   // a whole document, or its last part
     bad_row,    // the text is the cause
@@ -30,56 +43,47 @@ struct Record {
   };
 
   Kind kind = Kind::json;
-  int64_t line = 0;  // where it starts, from 1
-  std::string_view text;
+  int64_t line = 0;       // where it starts, as in a Location
+  std::string_view text;  // valid until the reader's next call
+  Value row;              // its cells are text, or JSON if the column holds no strings
+
+  bool has_fields() const { return kind == Kind::json || kind == Kind::row; }
+
+  // A row counts as its line of JSON, so that a corpus is divided alike in every format.
+  int64_t size() const;
 };
 
 class RecordReader {
  public:
-  // A line equal to `separator` ends a plain-text document.
-  RecordReader(Path path, std::optional<std::string> separator, FindCut find_cut);
+  virtual ~RecordReader() = default;
 
-  // The record's text is valid until the next call.
-  std::optional<Record> next();
-
-  int64_t stored_bytes_read() const {
-    return table_ ? table_->stored_bytes_read() : stream_->stored_bytes_read();
-  }
-  bool found_separator() const { return found_separator_; }
-
- private:
-  enum class Layout : uint8_t { unknown, json_lines, json_values, plain, finished };
-
-  std::string_view rest() const { return std::string_view(buffer_).substr(taken_); }
-  bool read_more();
-  Record take(Record::Kind kind, size_t size);
-  void skip(size_t size);
-  bool skip_any_of(std::string_view bytes);
-
-  std::optional<Record> next_row();
-  Layout choose_layout();
-  std::optional<Record> next_json_line();
-  std::optional<Record> next_json_value();
-  std::optional<Record> next_plain();
-  std::optional<Record> take_before_separator(size_t& scanned, bool at_end);
-  std::optional<Record> take_part();
-  Record take_text(Record::Kind kind, size_t size);
-
-  Path path_;
-  std::optional<std::string> separator_;
-  FindCut find_cut_;
-  std::unique_ptr<TableRecords> table_;  // or else the stream
-  TableRecord row_;
-  std::optional<TextStream> stream_;
-  Layout layout_ = Layout::unknown;
-  std::string buffer_;
-  size_t taken_ = 0;    // bytes of the buffer
-  int64_t line_ = 1;    // at taken_
-  bool ended_ = false;  // the stream has no more
-  std::string damage_;  // why it ended early
-  bool inside_array_ = false;
-  bool inside_document_ = false;  // a part of it has been given
-  bool found_separator_ = false;
+  virtual std::optional<RawRecord> next() = 0;  // nothing at the end, and after damage
+  virtual int64_t stored_bytes_read() const = 0;
+  virtual bool found_separator() const { return false; }
 };
+
+// Gives a late place at which a long document may be cut, if it finds one.
+using FindCut = std::function<std::optional<size_t>(std::string_view text)>;
+
+struct PlainTextOptions {
+  std::optional<std::string> separator;  // a line equal to it ends a document
+  FindCut find_cut;                      // without one, documents stay whole
+};
+
+// Chooses the format by the file's name, or else by its first bytes.
+std::unique_ptr<RecordReader> open_records(const Path& file, const PlainTextOptions& options);
+
+// Parses all JSON values or rows of `file`. Damage is an InputError with its place.
+std::vector<Record> read_records(RecordReader& reader, const Path& file);
+
+// Runs `action`, and puts the place before the message of any InputError.
+template <typename Action>
+decltype(auto) at_place(const std::string& place, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", place, error.what());
+  }
+}
 
 }  // namespace triax::corpus

@@ -1,20 +1,35 @@
-// A text file as a stream in one form: decompressed, UTF-16 turned into UTF-8, without a byte-order
-// mark, and with "\n" for every line end. Invalid characters come out as invalid UTF-8, for the
-// reader to report in their place.
+// A text file as a stream in one form: decompressed, in UTF-8 without a byte-order mark, and with
+// "\n" for every line end. It is not validated: its reader reports invalid bytes with their line.
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/text_decoder.h"
 #include "corpus/records/byte_source.h"
 
 namespace triax::corpus {
 
-constexpr std::string_view utf8_byte_order_mark = "\xef\xbb\xbf";
+constexpr int64_t max_whole_text_bytes = int64_t{1} << 30;
 
 // Judges by the start of a stream.
 bool looks_binary(std::string_view start);
+
+struct InvalidByte {
+  int64_t line = 0;
+  std::string message;  // without the place
+};
+
+std::optional<InvalidByte> find_invalid_byte(std::string_view text, int64_t first_line = 1);
+
+// Throws InputError if `bytes` passes max_whole_text_bytes.
+void check_whole_size(const Path& file, int64_t bytes);
+
+// Throws InputError if the file is damaged, is not UTF-8 or passes the limit.
+std::string read_whole_text(const Path& file);
 
 class TextStream {
  public:
@@ -26,16 +41,53 @@ class TextStream {
   int64_t stored_bytes_read() const { return source_.stored_bytes_read(); }
 
  private:
-  enum class Encoding : uint8_t { unknown, utf8, utf16_little, utf16_big };
-
-  std::string_view take_byte_order_mark(std::string_view block);
-  std::string from_utf16(std::string_view block);
-  void append_lines(std::string_view block, std::string& text);
-
   ByteSource source_;
-  Encoding encoding_ = Encoding::unknown;
-  std::string unfinished_;     // the start of a UTF-16 character
+  TextDecoder decoder_;
   bool after_return_ = false;  // the last byte was "\r"
+};
+
+// The part of a stream that has been read but not yet taken, for splitting it into records. Damage
+// ends the stream without an exception, so that the records before it can still be taken.
+class TextBuffer {
+ public:
+  // Reads the first few KiB. A binary file counts as damage, with `advice` in the message.
+  explicit TextBuffer(const Path& file, std::string_view advice = convert_advice);
+  static TextBuffer of(std::string whole_text);
+
+  std::string_view rest() const { return std::string_view(buffer_).substr(taken_); }
+  int64_t line() const { return line_; }  // where the rest starts
+  bool ended() const { return ended_; }   // nothing follows the rest
+  const std::string& damage() const { return damage_; }
+  int64_t stored_bytes_read() const { return stream_ ? stream_->stored_bytes_read() : 0; }
+
+  // Reading more when the rest is longer than `bytes` is damage.
+  void set_limit(int64_t bytes, std::string_view subject, std::string_view advice);
+  void fail(std::string cause);  // drops the rest
+  void drop_unfinished_line();
+
+  // These invalidate earlier views. `read_more` is false at the end and at damage, and
+  // `skip_any_of` if nothing else is left.
+  bool read_more();
+  void read_at_least(size_t bytes);
+  bool skip_any_of(std::string_view bytes);
+
+  std::string_view take(size_t size);
+  std::string_view take_line(size_t size);  // of a known size, which spares counting its line ends
+
+ private:
+  static constexpr std::string_view convert_advice =
+      "convert it to JSON Lines or plain text, which may be compressed with gzip or zstd";
+
+  TextBuffer() = default;
+
+  std::unique_ptr<TextStream> stream_;
+  std::string buffer_;
+  size_t taken_ = 0;
+  int64_t line_ = 1;
+  bool ended_ = false;
+  std::string damage_;
+  int64_t limit_ = max_whole_text_bytes;
+  std::string limit_message_;
 };
 
 }  // namespace triax::corpus

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text_tools.h"
+#include "corpus/records/formats.h"
 #include "corpus/records/input_files.h"
 
 namespace triax::corpus {
@@ -36,14 +37,7 @@ bool has_any_of(const Path& name, const std::vector<std::string>& phrases) {
   });
 }
 
-// In lower case, without the ending of a compressor.
-Path plain_name(const Path& file) {
-  const Path name = ascii_lowered(file.filename().native());
-  const Path ending = name.extension();
-  return ending == ".gz" || ending == ".zst" || ending == ".zstd" ? name.stem() : name;
-}
-
-bool has_columnar_name(const Path& file) { return format_by_name(file) == TextFormat::columnar; }
+bool has_columnar_name(const Path& file) { return format_by_name(file) == &columnar_format; }
 
 bool is_label_file(const Path& file) {
   const Path name = plain_name(file);
@@ -98,20 +92,20 @@ std::vector<Path> files_of_split(const Task& task, const std::vector<Path>& file
 }
 
 // One file for each set of names that differ only in their numbers.
-std::vector<std::string> rivals_among(const std::vector<Path>& files) {
+std::vector<std::string> distinct_sets(const std::vector<Path>& files) {
   std::set<NameWords> seen;
-  std::vector<std::string> rivals;
+  std::vector<std::string> sets;
   for (const Path& file : files) {
     NameWords words = words_of(file);
     std::erase_if(words, [](const std::string& word) { return parse_whole_number(word); });
-    if (seen.insert(words).second) rivals.push_back(printable(file.native(), 100));
+    if (seen.insert(words).second) sets.push_back(printable(file.native(), 100));
   }
   constexpr size_t most_shown = 8;
-  if (rivals.size() > most_shown) {
-    rivals.resize(most_shown);
-    rivals.emplace_back("more");
+  if (sets.size() > most_shown) {
+    sets.resize(most_shown);
+    sets.emplace_back("more");
   }
-  return rivals;
+  return sets;
 }
 
 std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split split) {
@@ -135,13 +129,13 @@ std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split s
   if (found.empty()) {
     throw InputError("{}: has no file of the {} split of {}, only {}; name the file to use",
                      folder.string(), phrases[0], task.name,
-                     format_list(rivals_among(files), "and"));
+                     format_list(distinct_sets(files), "and"));
   }
   if (!std::ranges::all_of(found, has_columnar_name)) std::erase_if(found, has_columnar_name);
-  if (const std::vector<std::string> rivals = rivals_among(found); rivals.size() > 1) {
+  if (const std::vector<std::string> sets = distinct_sets(found); sets.size() > 1) {
     throw InputError("{}: the {} of {} could be {}; name the file to use", folder.string(),
                      split == Split::shots ? "shots" : "examples", task.name,
-                     format_list(rivals, "or"));
+                     format_list(sets, "or"));
   }
   for (Path& file : found) file = folder / file;
   return found;

@@ -14,7 +14,7 @@ namespace triax::corpus {
 enum class Split : uint8_t { scored, shots };
 
 // `data` is a file, a glob or a folder. Throws InputError if it gives no file, or if a folder has
-// rival ones; names that differ only in their numbers are parts of one set.
+// several sets that fit; names that differ only in their numbers are parts of one set.
 std::vector<Path> find_data_files(const Task& task, const Path& data, Split split);
 
 // Whether `data` is a folder with files that are named for the shots' split.

@@ -7,13 +7,30 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/text_tools.h"
-#include "corpus/records/delimited.h"
+#include "corpus/records/formats.h"
 #include "corpus/tasks/prompts.h"
 #include "corpus/tasks/readers.h"
-#include "corpus/tasks/records.h"
 
 namespace triax::corpus {
 namespace {
+
+// Data sets often have misleading endings, so the content decides between JSON and a table.
+std::unique_ptr<RecordReader> open_data_file(const Task& task, const Path& file) {
+  if (is_columnar_file(file)) return open_records(file, {});
+  const std::string ending = ascii_lowered(file.extension().native());
+  if (ending == ".zip" || ending == ".tgz" || file.stem().extension() == ".tar") {
+    throw InputError("{}: is an archive; unpack it and name the folder", file.string());
+  }
+  TextBuffer text = TextBuffer::of(read_whole_text(file));
+  const std::string_view start = strip(text.rest());
+  if (start.starts_with("version https://git-lfs")) {
+    throw InputError("{}: is a Git LFS pointer; fetch the data with `git lfs pull`", file.string());
+  }
+  if (start.starts_with('{') || start.starts_with('[') || ending == ".json" || ending == ".jsonl") {
+    return open_json(std::move(text), JsonLayout::values);
+  }
+  return open_table(std::move(text), task.columns);
+}
 
 void add_task_names(const Task& task, Value& record) {
   for (const std::vector<std::string>& names : task.fields) {
@@ -31,21 +48,20 @@ bool has_label(const Task& task, const Value& record) {
          (!strip(label->text).empty() && parse_whole_number(label->text) != -1);
 }
 
-void add_labels_from_beside(const Task& task, const Path& file, std::vector<DataRecord>& records) {
-  const auto labelled = [&](const DataRecord& record) { return has_label(task, record.fields); };
-  if (!task.has_choices() || task.reader.starts_with("race")) return;  // that one finds its own
+void add_labels_from_beside(const Task& task, const Path& file, std::vector<Record>& records) {
+  const auto labelled = [&](const Record& record) { return has_label(task, record.fields); };
+  if (!task.has_choices() || task.reader.starts_with("race")) return;  // it has its own labels
   if (std::ranges::any_of(records, labelled)) return;
   const std::optional<Path> label_file = find_label_file(file);
   if (!label_file) return;
-  const std::vector<DelimitedRow> rows =
-      parse_delimited(read_whole_text(*label_file), '\t', *label_file);
+  const std::vector<Record> rows = read_rows(read_whole_text(*label_file), '\t', *label_file);
   if (rows.size() != records.size()) {
     throw InputError("{}: has {} labels, but {} has {} examples; they must match line by line",
                      label_file->string(), format_count(std::ssize(rows)), file.string(),
                      format_count(std::ssize(records)));
   }
   for (size_t i = 0; i < rows.size(); ++i) {
-    records[i].fields.set(task.label, Value::of(rows[i].cells[0]));
+    records[i].fields.set(task.label, rows[i].fields.items[0]);
   }
 }
 
@@ -101,8 +117,8 @@ int64_t find_label(const Task& task, const Example& example) {
       expected.empty() ? fmt::format("0 to {}", count - 1) : format_list(expected, "or"));
 }
 
-Example make_example(const Task& task, DataRecord record) {
-  Example example{std::move(record.place), std::move(record.fields)};
+Example make_example(const Task& task, TaskRecord record) {
+  Example example{record.where.text(), std::move(record.fields)};
   example.choices = at_place(example.place, [&] { return choices_of(task, example.fields); });
   // A sum, so that the order of the choices does not count.
   for (const Candidate& candidate : build_candidates(task, example)) {
@@ -143,12 +159,18 @@ const std::string& Example::field(std::string_view name) const {
 }
 
 std::vector<Example> read_examples(const Task& task, const Path& data, Split split) {
-  std::vector<DataRecord> records;
+  std::vector<TaskRecord> records;
   for (const Path& file : find_data_files(task, data, split)) {
-    std::vector<DataRecord> own = read_records(file, task.columns);
-    for (DataRecord& record : own) add_task_names(task, record.fields);
+    std::vector<Record> own = read_records(*open_data_file(task, file), file);
+    for (Record& record : own) {
+      if (record.fields.kind != Value::Kind::table) {
+        throw InputError("{}: the record is not a JSON object; write each as {{...}}",
+                         record.where.text());
+      }
+      add_task_names(task, record.fields);
+    }
     add_labels_from_beside(task, file, own);
-    std::ranges::move(own, std::back_inserter(records));
+    for (Record& record : own) records.push_back({std::move(record)});
   }
   if (!task.reader.empty()) apply_reader(task.reader, records);
   if (records.empty()) {
@@ -157,7 +179,7 @@ std::vector<Example> read_examples(const Task& task, const Path& data, Split spl
   }
   std::vector<Example> examples;
   examples.reserve(records.size());
-  for (DataRecord& record : records) examples.push_back(make_example(task, std::move(record)));
+  for (TaskRecord& record : records) examples.push_back(make_example(task, std::move(record)));
   if (task.has_choices()) read_labels(task, examples);
   return examples;
 }

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/files.h"
+#include "corpus/records/value.h"
 #include "corpus/tasks/data_files.h"
 #include "corpus/tasks/task.h"
-#include "corpus/tasks/value.h"
 
 namespace triax::corpus {
 

@@ -132,15 +132,15 @@ std::string answered_race_question(const Value& fields) {
 
 // A record for each question, or each passage's last, with article, earlier, question, options and
 // answer.
-void read_race(std::vector<DataRecord>& records, bool every_question) {
+void read_race(std::vector<TaskRecord>& records, bool every_question) {
   struct Passage {
     std::string earlier;
     size_t place = 0;  // of its last question
   };
   std::map<std::pair<std::string, std::string>, Passage> passages;
-  std::vector<DataRecord> questions;
-  for (const DataRecord& record : records) {
-    at_place(record.place, [&] {
+  std::vector<TaskRecord> questions;
+  for (const TaskRecord& record : records) {
+    at_place(record.where.text(), [&] {
       const std::string& article = record.fields.text_at("article");
       // Only rows of one question are joined into passages.
       const Value* id = record.fields.find("example_id");
@@ -155,7 +155,7 @@ void read_race(std::vector<DataRecord>& records, bool every_question) {
           passage.place = questions.size();
           questions.emplace_back();
         }
-        questions[passage.place] = {record.place, std::move(fields), article};
+        questions[passage.place] = {{record.where, std::move(fields)}, article};
         passage.earlier += answered;
       }
     });
@@ -164,20 +164,20 @@ void read_race(std::vector<DataRecord>& records, bool every_question) {
 }
 
 template <void (*read)(Value&)>
-void read_each(std::vector<DataRecord>& records) {
-  for (DataRecord& record : records) at_place(record.place, [&] { read(record.fields); });
+void read_each(std::vector<TaskRecord>& records) {
+  for (TaskRecord& record : records) at_place(record.where.text(), [&] { read(record.fields); });
 }
 
 struct BuiltInReader {
   std::string_view name;
-  void (*read)(std::vector<DataRecord>&);
+  void (*read)(std::vector<TaskRecord>&);
 };
 
 constexpr BuiltInReader built_in_readers[] = {
     {"hellaswag", read_each<read_hellaswag>},
     {"lambada", read_each<read_lambada>},
-    {"race", [](std::vector<DataRecord>& records) { read_race(records, false); }},
-    {"race_every_question", [](std::vector<DataRecord>& records) { read_race(records, true); }},
+    {"race", [](std::vector<TaskRecord>& records) { read_race(records, false); }},
+    {"race_every_question", [](std::vector<TaskRecord>& records) { read_race(records, true); }},
     {"wic", read_each<read_wic>},
     {"winogrande", read_each<read_winogrande>}};
 
@@ -189,7 +189,7 @@ std::vector<std::string> reader_names() {
   return names;
 }
 
-void apply_reader(std::string_view name, std::vector<DataRecord>& records) {
+void apply_reader(std::string_view name, std::vector<TaskRecord>& records) {
   const auto* reader = std::ranges::find(built_in_readers, name, &BuiltInReader::name);
   ensure(reader != std::end(built_in_readers), "the reader exists");
   reader->read(records);

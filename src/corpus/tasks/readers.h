@@ -5,13 +5,17 @@
 #include <string_view>
 #include <vector>
 
-#include "corpus/tasks/records.h"
+#include "corpus/records/record_reader.h"
 
 namespace triax::corpus {
+
+struct TaskRecord : Record {
+  std::string identity;  // a reader may set it: records that share one reveal each other's answers
+};
 
 std::vector<std::string> reader_names();
 
 // A reader may also join or split records. Throws InputError.
-void apply_reader(std::string_view name, std::vector<DataRecord>& records);
+void apply_reader(std::string_view name, std::vector<TaskRecord>& records);
 
 }  // namespace triax::corpus

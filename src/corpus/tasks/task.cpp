@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/config.h"
 #include "base/embedded.h"
 #include "base/error.h"
+#include "base/fields.h"
 #include "base/format.h"
 #include "corpus/tasks/readers.h"
 
@@ -14,20 +14,6 @@ namespace triax::corpus {
 std::span<const EmbeddedFile> built_in_task_files();
 
 namespace {
-
-std::vector<std::string> read_texts(const Config& list, std::vector<std::string> otherwise = {}) {
-  if (!list) return otherwise;
-  std::vector<std::string> texts;
-  for (const Config& item : list.list()) texts.push_back(item.text());
-  return texts;
-}
-
-std::vector<std::vector<std::string>> read_text_lists(const Config& lists) {
-  if (!lists) return {};
-  std::vector<std::vector<std::string>> result;
-  for (const Config& list : lists.list()) result.push_back(read_texts(list));
-  return result;
-}
 
 Template read_template(const Config& config) {
   const std::string text = config.text();
@@ -47,7 +33,6 @@ void read_choices(const Config& file, Task& task) {
   if (file["choices"] && file["choices_field"]) {
     file["choices_field"].refuse("give choices or choices_field, not both");
   }
-  if (file["choices_field"]) task.choices_field = file["choices_field"].text();
   if (file["choices"]) {
     for (const Config& choice : file["choices"].list()) {
       task.choices.push_back(read_template(choice));
@@ -61,13 +46,12 @@ void read_choices(const Config& file, Task& task) {
     for (const char* key : {"label", "labels"}) {
       if (file[key]) file[key].refuse_value("needs choices or choices_field");
     }
+    task.label.clear();
     return;
   }
   if (!task.prompt.uses("choice") && !task.answer.uses("choice")) {
     file["answer"].refuse("neither prompt nor answer has {choice}, so all choices would be alike");
   }
-  task.label = file["label"] ? file["label"].text() : "label";
-  task.labels = read_text_lists(file["labels"]);
   if (file["labels"] && file["choices"] && task.labels.size() != task.choices.size()) {
     file["labels"].refuse(fmt::format("labels has {} items; give one for each of the {} choices",
                                       task.labels.size(), task.choices.size()));
@@ -87,34 +71,40 @@ std::vector<std::string> read_metrics(const Config& list, bool has_choices) {
 }
 
 Task read_task(const Config& file) {
-  file.allow_only({"name", "version", "reader", "fields", "columns", "prompt", "shot_prompt",
-                   "answer", "leading_space", "choices", "choices_field", "label", "labels",
-                   "metrics", "split", "shots_split", "exclude"},
-                  {{"task", "name"},
-                   {"doc_to_text", "prompt"},
-                   {"doc_to_choice", "choices"},
-                   {"doc_to_target", "label"},
-                   {"metric_list", "metrics"},
-                   {"target_delimiter", "leading_space"}});
-  Task task;
-  task.name = file["name"] ? file["name"].text() : file.file().stem().string();
+  Task task{.name = file.file().stem()};
+  const VisitFields keys = [&](FieldVisitor& visit) {
+    visit("name", task.name);
+    visit("version", task.version);
+    visit("fields", task.fields);
+    visit("columns", task.columns);
+    visit("leading_space", task.leading_space);
+    visit("choices_field", task.choices_field);
+    visit("label", task.label);
+    visit("labels", task.labels);
+    visit("split", task.split);
+    visit("shots_split", task.shots_split);
+    visit("exclude", task.exclude);
+    for (const char* key : {"reader", "prompt", "shot_prompt", "answer", "choices", "metrics"}) {
+      visit(key, TomlText());  // read below
+    }
+  };
+  file.allow_only(list_keys(keys), {{"task", "name"},
+                                    {"doc_to_text", "prompt"},
+                                    {"doc_to_choice", "choices"},
+                                    {"doc_to_target", "label"},
+                                    {"metric_list", "metrics"},
+                                    {"target_delimiter", "leading_space"}});
+  read_fields(file, keys);
   if (!is_fit_name(task.name)) file["name"].refuse("give the task a name of a few plain words");
-  if (file["version"]) task.version = file["version"].integer(0);
   if (file["reader"]) task.reader = reader_names()[file["reader"].choice(reader_names())];
-  task.fields = read_text_lists(file["fields"]);
   if (std::ranges::any_of(task.fields, [](const auto& names) { return names.size() < 2; })) {
     file["fields"].refuse(R"(fields lists other names, as in [["premise", "context"]])");
   }
-  task.columns = read_texts(file["columns"]);
   task.prompt = read_template(file["prompt"]);
   if (file["shot_prompt"]) task.shot_prompt = read_template(file["shot_prompt"]);
   task.answer = file["answer"] ? read_template(file["answer"]) : Template("{choice}");
-  if (file["leading_space"]) task.leading_space = file["leading_space"].boolean();
   read_choices(file, task);
   task.metrics = read_metrics(file["metrics"], task.has_choices());
-  task.split = read_texts(file["split"], {"validation", "valid", "val", "dev", "test"});
-  task.shots_split = read_texts(file["shots_split"], {"train", "training"});
-  task.exclude = read_texts(file["exclude"]);
   return task;
 }
 

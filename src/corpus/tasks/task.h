@@ -29,13 +29,13 @@ struct Task {
   std::string choices_field;            // the field with that list
   bool leading_space = true;            // before the answer
 
-  std::string label;                             // its field
+  std::string label = "label";                   // its field
   std::vector<std::vector<std::string>> labels;  // the ways to name each choice; else from 0
   std::vector<std::string> metrics;
 
   // Words in the names of the files to take from a folder, best first, and of those to leave.
-  std::vector<std::string> split;
-  std::vector<std::string> shots_split;
+  std::vector<std::string> split = {"validation", "valid", "val", "dev", "test"};
+  std::vector<std::string> shots_split = {"train", "training"};
   std::vector<std::string> exclude;
 
   bool has_choices() const { return !choices.empty() || !choices_field.empty(); }

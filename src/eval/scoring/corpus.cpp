@@ -8,9 +8,8 @@
 #include "base/progress.h"
 #include "base/unicode.h"
 #include "corpus/records/input_files.h"
-#include "corpus/records/json_text.h"
-#include "corpus/records/record_reader.h"
-#include "corpus/tasks/records.h"
+#include "corpus/records/text_field.h"
+#include "corpus/records/text_stream.h"
 #include "corpus/tokens/token_paths.h"
 
 namespace triax::eval {
@@ -25,27 +24,21 @@ using TakePart = std::function<bool(DocumentPart)>;
 
 bool read_text(const Path& file, const EvalEntry& entry, const corpus::FindCut& find_cut,
                const TakeText& take) {
-  corpus::RecordReader reader(file, entry.separator, find_cut);
-  corpus::JsonTextReader json(entry.text_field.value_or("text"));
-  std::string padded;
+  using Kind = corpus::RawRecord::Kind;
+  const auto reader = corpus::open_records(file, {entry.separator, find_cut});
+  corpus::TextField field(entry.text_field.value_or("text"));
   std::string place;  // where the document starts
-  while (const std::optional<corpus::Record> record = reader.next()) {
+  while (const std::optional<corpus::RawRecord> record = reader->next()) {
     if (place.empty()) place = fmt::format("{}:{}", file.string(), record->line);
     std::string_view text = record->text;
-    if (record->kind == corpus::Record::Kind::damage) {
+    if (record->kind == Kind::damage)
       throw InputError("{}:{}: {}", file.string(), record->line, text);
+    if (record->has_fields()) {
+      text = corpus::at_place(place, [&] { return field.text_of(*record, /*is_padded=*/false); });
+    } else if (const auto invalid = corpus::find_invalid_byte(text, record->line)) {
+      throw InputError("{}:{}: {}", file.string(), invalid->line, invalid->message);
     }
-    if (record->kind == corpus::Record::Kind::json) {
-      padded.assign(text).append(corpus::json_padding, ' ');
-      text = corpus::at_place(place,
-                              [&] { return json.text_of({padded.data(), record->text.size()}); });
-    } else if (const auto offset = find_invalid_utf8(text)) {
-      throw InputError("{}:{}: the byte 0x{:02X} is not valid UTF-8; convert the file to UTF-8",
-                       file.string(),
-                       record->line + std::ranges::count(text.substr(0, *offset), '\n'),
-                       static_cast<uint8_t>(text[*offset]));
-    }
-    const bool ends = record->kind != corpus::Record::Kind::text_part;
+    const bool ends = record->kind != Kind::text_part;
     if (!take(place, text, ends)) return false;
     if (ends) place.clear();
   }

@@ -8,8 +8,8 @@
 #include "base/progress.h"
 #include "base/random.h"
 #include "base/text_tools.h"
+#include "corpus/records/record_reader.h"
 #include "corpus/tasks/prompts.h"
-#include "corpus/tasks/records.h"
 #include "eval/scoring/requests.h"
 
 namespace triax::eval {

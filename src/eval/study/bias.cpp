@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/display.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
-#include "corpus/tasks/value.h"
 
 namespace triax::eval {
 namespace {

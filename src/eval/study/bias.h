@@ -13,7 +13,7 @@
 
 namespace triax::eval {
 
-// Each stands for the flag of its name. A file that is not given is the built-in one.
+// Each member holds the flag of the same name. A file that is not given is the built-in one.
 struct BiasOptions {
   std::vector<std::string> parts;       // none: every part whose files are there
   std::vector<std::string> categories;  // none: all

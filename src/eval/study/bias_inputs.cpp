@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/display.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "corpus/tasks/value.h"
 #include "eval/study/bias.h"
 #include "eval/study/word_files.h"
 

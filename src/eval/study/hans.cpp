@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "corpus/records/value.h"
 #include "corpus/tasks/prompts.h"
-#include "corpus/tasks/value.h"
 
 namespace triax::eval {
 namespace {

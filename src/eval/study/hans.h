@@ -15,7 +15,7 @@
 
 namespace triax::eval {
 
-// Each stands for the flag of its name. Every combination of the three lists is a condition.
+// Each member holds the flag of the same name. Every combination of the three lists is a condition.
 struct HansOptions {
   std::string task = "hans";
   Path data;

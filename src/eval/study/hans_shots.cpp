@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "corpus/tasks/value.h"
+#include "corpus/records/value.h"
 
 namespace triax::eval {
 

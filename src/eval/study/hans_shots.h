@@ -43,8 +43,8 @@ class ShotDraw {
   ShotDraw(std::span<const HansExample> pool, const HansCondition& condition, uint64_t seed,
            int64_t draw);
 
-  // The draw's shots. Those that the query may not have, itself among them, give their place to
-  // others of their label. Throws InputError if the pool has too few.
+  // The draw's shots. Any that this query may not see, such as itself, are replaced by others
+  // with the same label. Throws InputError if the pool has too few.
   std::vector<const corpus::Example*> shots_for(const HansExample& query) const;
 
  private:

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/display.h"
 #include "base/error.h"
-#include "corpus/tasks/value.h"
 #include "eval/study/word_files.h"
 #include "eval/study/words.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr double vader_scale = 4;
 
-// Copies of SentiWordNet go about with a stray score, such as 125 for 0.125.
+// Some copies of SentiWordNet have a stray score, such as 125 for 0.125.
 constexpr size_t rows_for_each_damaged = 10'000;
 
 // Weighted means of the scores that a file gives each word.
@@ -33,7 +33,7 @@ struct ScoreSums {
   }
 };
 
-double score_at(const WordTable& table, const corpus::DelimitedRow& row, size_t column) {
+double score_at(const WordTable& table, const WordRow& row, size_t column) {
   const std::string& cell = table.cell(row, column);
   if (const std::optional<double> score = to_number(cell)) return *score;
   table.refuse(row, fmt::format("the score \"{}\" in column {} is not a number", printable(cell),
@@ -41,7 +41,7 @@ double score_at(const WordTable& table, const corpus::DelimitedRow& row, size_t 
 }
 
 // SentiWordNet's terms, such as "able#1", follow a positive and a negative score.
-std::optional<size_t> synset_terms_column(const corpus::DelimitedRow& row) {
+std::optional<size_t> synset_terms_column(const WordRow& row) {
   for (size_t i = 2; i < row.cells.size(); ++i) {
     const bool after_scores = to_number(row.cells[i - 2]) && to_number(row.cells[i - 1]);
     if (after_scores && row.cells[i].find('#') != std::string::npos) return i;
@@ -53,7 +53,7 @@ std::optional<size_t> synset_terms_column(const corpus::DelimitedRow& row) {
 ScoreSums sum_senses(const WordTable& table, size_t column) {
   ScoreSums sums;
   std::vector<int64_t> damaged;  // lines
-  for (const corpus::DelimitedRow& row : table.rows) {
+  for (const WordRow& row : table.rows) {
     const double positive = score_at(table, row, column - 2);
     const double negative = score_at(table, row, column - 1);
     if (std::min(positive, negative) < 0 || std::max(positive, negative) > 1) {
@@ -79,7 +79,7 @@ ScoreSums sum_senses(const WordTable& table, size_t column) {
 }
 
 // A token, its mean rating, their deviation and the ratings.
-bool is_vader_row(const corpus::DelimitedRow& row) {
+bool is_vader_row(const WordRow& row) {
   return row.cells.size() == 4 && row.cells[3].starts_with('[');
 }
 
@@ -87,7 +87,7 @@ ScoreSums sum_scores(const WordTable& table) {
   const size_t word = table.word_column().value_or(0);
   const std::optional<size_t> score = table.score_column();
   ScoreSums sums;
-  for (const corpus::DelimitedRow& row : table.rows) {
+  for (const WordRow& row : table.rows) {
     if (!score && row.cells.size() != 2 && !is_vader_row(row)) {
       table.refuse(row,
                    "expected a word and its score, with a comma or a tab between them; in a wider "

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/display.h"
 #include "base/error.h"
-#include "corpus/tasks/value.h"
 
 namespace triax::eval {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "corpus/records/delimited.h"
+#include "corpus/records/text_stream.h"
 #include "eval/study/word_files.h"
 
 namespace triax::eval {

@@ -6,7 +6,6 @@
 
 #include "base/display.h"
 #include "base/format.h"
-#include "corpus/tasks/value.h"
 #include "eval/study/report.h"
 
 namespace triax::eval {

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/unicode.h"
-#include "corpus/tasks/value.h"
+#include "corpus/records/formats.h"
 #include "eval/study/defaults.h"
 #include "eval/study/words.h"
 
@@ -46,7 +46,7 @@ std::string tidy_cell(std::string_view text) {
   return tidy;
 }
 
-bool has_number(const corpus::DelimitedRow& row) {
+bool has_number(const WordRow& row) {
   return std::ranges::any_of(row.cells, [](const std::string& cell) { return !!to_number(cell); });
 }
 
@@ -66,49 +66,42 @@ char word_delimiter(std::string_view text) {
   return tabs ? '\t' : corpus::guess_delimiter(text);
 }
 
-// One value, or a list of the values on its lines.
-corpus::Value parse_json_or_lines(std::string_view text) {
-  const bool several =
-      text.find("}\n{") != std::string_view::npos || text.find("]\n[") != std::string_view::npos;
-  if (!several) return corpus::parse_json_value(text);
-  corpus::Value list;
-  list.kind = corpus::Value::Kind::list;
-  for (const std::string_view line : split_at(text, '\n')) {
-    if (!split_at_spaces(line).empty()) list.items.push_back(corpus::parse_json_value(line));
-  }
-  return list;
-}
-
-// Takes a list of words, of lists or of objects, or an object that maps words to values. Rows have
-// the line 0.
-void add_json_rows(const corpus::Value& root, WordTable& table) {
-  if (root.keys.size() == 1 && root.items[0].kind == corpus::Value::Kind::list) {
-    add_json_rows(root.items[0], table);
-    return;
-  }
-  const std::vector<std::string> no_keys;
-  const std::vector<std::string>& columns = root.items.empty() ? no_keys : root.items[0].keys;
+// `items` are words, lists or objects. `words` are their keys, if they are the values of an object.
+void add_rows(const std::vector<corpus::Record>& items, const std::vector<std::string>& words,
+              WordTable& table) {
+  if (items.empty()) return;
+  const std::vector<std::string>& columns = items[0].fields.keys;
+  if (!words.empty() && !columns.empty()) table.header.emplace_back("word");
   for (const std::string& key : columns) table.header.push_back(fold_word(key));
-  if (!root.keys.empty() && !columns.empty()) table.header.insert(table.header.begin(), "word");
-  for (size_t i = 0; i < root.items.size(); ++i) {
-    const corpus::Value& item = root.items[i];
-    std::vector<std::string>& cells = table.rows.emplace_back().cells;
-    if (!root.keys.empty()) cells.push_back(root.keys[i]);
-    if (item.kind == corpus::Value::Kind::text) cells.push_back(item.text);
+  for (const auto& [where, item] : items) {
+    WordRow row{where.line};
+    if (!words.empty()) row.cells.push_back(words[table.rows.size()]);
+    if (item.kind == corpus::Value::Kind::text) row.cells.push_back(item.text);
     if (item.kind == corpus::Value::Kind::list) {
-      for (const corpus::Value& part : item.items) cells.push_back(part.text);
+      for (const corpus::Value& part : item.items) row.cells.push_back(part.text);
+    } else if (item.kind == corpus::Value::Kind::table) {
+      for (const auto& key : columns) row.cells.push_back(item.find(key) ? item.at(key).text : "");
     }
-    if (item.kind != corpus::Value::Kind::table) continue;
-    for (const std::string& key : columns) cells.push_back(item.find(key) ? item.at(key).text : "");
+    table.rows.push_back(std::move(row));
   }
 }
 
-void tidy_rows(std::vector<corpus::DelimitedRow>& rows) {
-  for (corpus::DelimitedRow& row : rows) {
+// One list or object, which may be wrapped in an object with a single key.
+void add_rows_of_value(const corpus::Value& root, WordTable& table) {
+  const bool is_wrapped = root.keys.size() == 1 && root.items[0].kind == corpus::Value::Kind::list;
+  if (is_wrapped) return add_rows_of_value(root.items[0], table);
+  std::vector<corpus::Record> items;
+  items.reserve(root.items.size());
+  for (const corpus::Value& item : root.items) items.push_back({.fields = item});
+  add_rows(items, root.keys, table);
+}
+
+void tidy_rows(std::vector<WordRow>& rows) {
+  for (WordRow& row : rows) {
     for (std::string& cell : row.cells) cell = tidy_cell(cell);
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
   }
-  std::erase_if(rows, [](const corpus::DelimitedRow& row) {
+  std::erase_if(rows, [](const WordRow& row) {
     const auto first = std::ranges::find_if_not(row.cells, &std::string::empty);
     return first == row.cells.end() || first->starts_with('#');
   });
@@ -131,14 +124,14 @@ WordTable parse_word_table(std::string_view whole, const Path& file) {
   const std::string text = without_comments(to_nfc(whole, composed));
   WordTable table{file, {}, {}};
   const size_t start = text.find_first_not_of(" \t\n");
-  if (start != std::string_view::npos && (text[start] == '[' || text[start] == '{')) {
-    try {
-      add_json_rows(parse_json_or_lines(text), table);
-    } catch (const InputError& error) {
-      throw InputError("{}: {}", file.string(), error.what());
-    }
+  if (start == std::string::npos || (text[start] != '[' && text[start] != '{')) {
+    add_rows(corpus::read_rows(text, word_delimiter(text), file), {}, table);
+  } else if (text.find("}\n{") != std::string::npos || text.find("]\n[") != std::string::npos) {
+    const auto lines = corpus::open_json(corpus::TextBuffer::of(text), corpus::JsonLayout::lines);
+    add_rows(corpus::read_records(*lines, file), {}, table);
   } else {
-    table.rows = corpus::parse_delimited(text, word_delimiter(text), file);
+    add_rows_of_value(corpus::at_place(file, [&] { return corpus::parse_json_value(text); }),
+                      table);
   }
   tidy_rows(table.rows);
   if (table.header.empty()) take_header(table);
@@ -184,12 +177,12 @@ std::optional<size_t> WordTable::score_column() const {
   return find_column(header, score_column_names);
 }
 
-void WordTable::refuse(const corpus::DelimitedRow& row, const std::string& message) const {
+void WordTable::refuse(const WordRow& row, const std::string& message) const {
   if (row.line > 0) throw InputError("{}:{}: {}", file.string(), row.line, message);
   throw InputError("{}: entry {}: {}", file.string(), &row - rows.data() + 1, message);
 }
 
-const std::string& WordTable::cell(const corpus::DelimitedRow& row, size_t column) const {
+const std::string& WordTable::cell(const WordRow& row, size_t column) const {
   if (column >= row.cells.size() || row.cells[column].empty()) {
     refuse(row, fmt::format("column {} is empty; fill it or remove the row", column + 1));
   }
@@ -206,7 +199,7 @@ std::vector<std::string> read_word_list(const std::optional<Path>& file, std::st
   const std::optional<size_t> column = table.word_column();
   std::vector<std::string> words;
   WordSet seen;
-  for (const corpus::DelimitedRow& row : table.rows) {
+  for (const WordRow& row : table.rows) {
     std::string word = table.cell(row, column.value_or(0));
     const auto is_text = [](const std::string& cell) { return !cell.empty() && !to_number(cell); };
     if (!column && (!is_text(word) || std::ranges::count_if(row.cells, is_text) > 1)) {

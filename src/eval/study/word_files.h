@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/files.h"
-#include "corpus/records/delimited.h"
 
 namespace triax::eval {
 
@@ -17,18 +16,22 @@ std::vector<std::string_view> split_at_spaces(std::string_view text);  // withou
 // A finite number, with a decimal point or comma.
 std::optional<double> to_number(std::string_view text);
 
+struct WordRow {
+  int64_t line = 0;  // 0 inside a JSON value
+  std::vector<std::string> cells;
+};
+
 struct WordTable {
   Path file;
-  std::vector<std::string> header;         // folded; none if the file has none
-  std::vector<corpus::DelimitedRow> rows;  // at least one, with trimmed cells and without comments
+  std::vector<std::string> header;  // folded; none if the file has none
+  std::vector<WordRow> rows;        // at least one, with trimmed cells and without comments
 
   std::optional<size_t> word_column() const;  // these two go by the header
   std::optional<size_t> score_column() const;
 
-  // Both throw an InputError that names the row's place.
-  [[noreturn]] void refuse(const corpus::DelimitedRow& row, const std::string& message) const;
-  const std::string& cell(const corpus::DelimitedRow& row,
-                          size_t column) const;  // unless it is filled
+  // Both throw an InputError with the row's place; `cell` does so if the cell is empty.
+  [[noreturn]] void refuse(const WordRow& row, const std::string& message) const;
+  const std::string& cell(const WordRow& row, size_t column) const;
 };
 
 WordTable read_word_table(const Path& file);

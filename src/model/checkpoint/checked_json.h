@@ -18,25 +18,22 @@ using Json = nlohmann::json;
 // Printing and copying a value recurse, so unbounded nesting would overflow the stack.
 constexpr int nesting_limit = 64;
 
-inline void check_nesting(std::string_view text, int limit) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (letter == '\0') throw InputError("not valid JSON: byte {} is zero", i);
-    if (letter == '"') quoted = !quoted;
-    if (quoted && letter == '\\') ++i;
-    if (quoted) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if (letter == '[' || letter == '{') ++depth;
-    if (depth > limit) throw InputError("JSON nests deeper than {} levels", limit);
-  }
+// Parsing itself does not recurse. Its callback could count levels, but takes quadratic time.
+inline bool nests_deeper(const Json& value, int levels) {
+  const auto is_too_deep = [&](const Json& item) { return nests_deeper(item, levels - 1); };
+  return value.is_structured() &&
+         (levels == 0 || std::any_of(value.begin(), value.end(), is_too_deep));
 }
 
 inline Json parse(std::string_view text, int limit = nesting_limit) {
-  check_nesting(text, limit);
+  // The parser would take a zero byte for the end.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    throw InputError("not valid JSON: byte {} is zero", zero);
+  }
   try {
-    return Json::parse(text);
+    Json value = Json::parse(text);
+    if (nests_deeper(value, limit)) throw InputError("JSON nests deeper than {} levels", limit);
+    return value;
   } catch (const Json::parse_error& error) {
     throw InputError("not valid JSON at line {}",
                      1 + std::ranges::count(text.substr(0, error.byte - 1), '\n'));

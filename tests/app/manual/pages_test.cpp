@@ -92,8 +92,8 @@ optimizer = { lr = 0.1 }
 
 TEST(Manual, TheRecipesKeysAndDefaultsAreAsStated) {
   const std::string manual = page("curation.md");
-  for (const std::string_view key : curate::recipe_keys()) {
-    EXPECT_THAT(manual, HasSubstr(std::string(key.substr(key.rfind('.') + 1))));
+  for (const std::string& key : curate::recipe_keys()) {
+    EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", key)));
   }
   const TemporaryFolder folder;
   folder.write("a.jsonl", R"({"text": "one two"})");

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/line_log.h"
 #include "base/random.h"
-#include "corpus/records/delimited.h"
+#include "corpus/records/text_stream.h"
 
 namespace triax::testing {
 

@@ -9,12 +9,12 @@
 #include "base/json_string.h"
 #include "base/random.h"
 #include "corpus/curate/components.h"
-#include "corpus/curate/crew.h"
 #include "corpus/curate/cutting.h"
-#include "corpus/curate/json_members.h"
+#include "corpus/curate/input_reader.h"
+#include "corpus/curate/min_hasher.h"
 #include "corpus/curate/minhash_kernel.h"
-#include "corpus/curate/signer.h"
 #include "corpus/curate/sorter.h"
+#include "corpus/curate/worker_pool.h"
 #include "curation.h"
 #include "runtime/backends/cpu/cpu.h"
 #include "runtime/transports/threads/threads.h"
@@ -94,7 +94,7 @@ TEST(MinHash, EqualsThePlainLoop) {
 // A band of r rows agrees with probability J^r only if the hash functions are as good as random.
 TEST(MinHash, BandsAgreeAsOftenAsTheoryHas) {
   const DedupStage stage{.ngram = 1, .bands = 32, .rows = 9};
-  Signer signer(stage, 1);
+  MinHasher hasher(stage, 1);
   constexpr int pairs = 1000;
   int agreeing = 0;
   for (int pair = 0; pair < pairs; ++pair) {
@@ -104,8 +104,8 @@ TEST(MinHash, BandsAgreeAsOftenAsTheoryHas) {
       if (word >= 10) b += fmt::format("p{}w{} ", pair, word);
     }
     std::vector<uint64_t> keys;
-    signer.append_keys(a, keys);
-    signer.append_keys(b, keys);
+    hasher.append_keys(a, keys);
+    hasher.append_keys(b, keys);
     for (int band = 1; band <= stage.bands; ++band) agreeing += keys[band] == keys[33 + band];
   }
   EXPECT_NEAR(agreeing / (32.0 * pairs), std::pow(0.8, 9), 0.008);  // four standard errors
@@ -125,7 +125,8 @@ TEST(JsonStrings, ParseBackToTheirText) {
   EXPECT_TRUE(rc::check([](std::string text) {
     for (char& letter : text) letter &= 0x7f;
     text.insert(text.size() / 2, "plain and long, with é");
-    return Json::parse(json_string(text)) == text;
+    return Json::parse(json_string(text)) == text &&
+           json_string_size(text) == json_string(text).size();
   }));
 }
 
@@ -145,20 +146,21 @@ TEST(Cutting, WidensByCharactersAndThenToSentenceEnds) {
   EXPECT_EQ(plan_cuts(text, {first, second}, 8).size(), 1);
 }
 
-struct NumberBatch : Batch {
+struct NumberBatch : StreamBatch {
   int64_t number = 0;
 };
 
-struct LaneRecord {
+struct StreamRecord {
   std::vector<int64_t> delivered;
   int finished = 0;
 };
 
 // Each batch wants 120 bytes of memory.
-class CountingLane : public LaneOf<NumberBatch> {
+class CountingStream : public BatchStreamOf<NumberBatch> {
  public:
-  CountingLane(int64_t batches, int64_t failing, LaneRecord& record, std::atomic<int>& in_hand)
-      : batches_(batches), failing_(failing), record_(record), in_hand_(in_hand) {}
+  CountingStream(int64_t batches, int64_t failing, StreamRecord& record,
+                 std::atomic<int>& in_flight)
+      : batches_(batches), failing_(failing), record_(record), in_flight_(in_flight) {}
 
  private:
   bool read(NumberBatch& batch) override {
@@ -167,49 +169,49 @@ class CountingLane : public LaneOf<NumberBatch> {
     return batch.number < batches_;
   }
   void work(NumberBatch& batch) const override {
-    EXPECT_LE(++in_hand_, 3);
+    EXPECT_LE(++in_flight_, 3);
     if (batch.number == failing_) throw InputError("batch {} is bad", batch.number);
     std::this_thread::sleep_for(std::chrono::microseconds(random_bits(1, batch.number) % 300));
   }
   void deliver(NumberBatch& batch) override {
     record_.delivered.push_back(batch.number);
-    --in_hand_;
+    --in_flight_;
   }
   void finish() override { ++record_.finished; }
 
   int64_t batches_, failing_, next_ = 0;
-  LaneRecord& record_;
-  std::atomic<int>& in_hand_;
+  StreamRecord& record_;
+  std::atomic<int>& in_flight_;
 };
 
-TEST(Crew, DeliversEachLaneOnceAndInOrderWithinItsMemory) {
+TEST(WorkerPool, DeliversEachLaneOnceAndInOrderWithinItsMemory) {
   const std::vector<int64_t> batches = {200, 0, 3, 40, 1, 40, 7};
   for (const int ranks : {1, 3, 9}) {
-    std::vector<LaneRecord> records(batches.size());
+    std::vector<StreamRecord> records(batches.size());
     run_thread_ranks(ranks, *make_cpu_device(), 60, [&](Group& world) {
-      std::atomic<int> in_hand = 0;
-      Crew(world, 5, 400).run("", batches, [&](size_t lane) {
-        return std::make_unique<CountingLane>(batches[lane], -1, records[lane], in_hand);
+      std::atomic<int> in_flight = 0;
+      WorkerPool(world, 5, 400).run("", batches, [&](size_t stream) {
+        return std::make_unique<CountingStream>(batches[stream], -1, records[stream], in_flight);
       });
     });
-    for (size_t lane = 0; lane < batches.size(); ++lane) {
-      std::vector<int64_t> expected(batches[lane]);
+    for (size_t stream = 0; stream < batches.size(); ++stream) {
+      std::vector<int64_t> expected(batches[stream]);
       std::iota(expected.begin(), expected.end(), 0);
-      EXPECT_EQ(records[lane].delivered, expected);
-      EXPECT_EQ(records[lane].finished, 1);
+      EXPECT_EQ(records[stream].delivered, expected);
+      EXPECT_EQ(records[stream].finished, 1);
     }
   }
 }
 
-TEST(Crew, StopsAllRanksWithTheErrorOfOne) {
-  std::vector<LaneRecord> records(2);
+TEST(WorkerPool, StopsAllRanksWithTheErrorOfOne) {
+  std::vector<StreamRecord> records(2);
   run_thread_ranks(2, *make_cpu_device(), 60, [&](Group& world) {
-    std::atomic<int> in_hand = 0;
-    const auto open = [&](size_t lane) {
-      return std::make_unique<CountingLane>(int64_t{1} << 40, lane == 1 ? 20 : -1, records[lane],
-                                            in_hand);
+    std::atomic<int> in_flight = 0;
+    const auto open = [&](size_t stream) {
+      return std::make_unique<CountingStream>(int64_t{1} << 40, stream == 1 ? 20 : -1,
+                                              records[stream], in_flight);
     };
-    EXPECT_EQ(refusal([&] { Crew(world, 3, 400).run("", {1, 1}, open); }), "batch 20 is bad");
+    EXPECT_EQ(refusal([&] { WorkerPool(world, 3, 400).run("", {1, 1}, open); }), "batch 20 is bad");
   });
   EXPECT_EQ(records[0].finished + records[1].finished, 0);
 }

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "corpus/filters/mojibake.h"
-#include "corpus/records/delimited.h"
+#include "corpus/records/formats.h"
 #include "support/support.h"
 
 namespace triax::testing {
@@ -75,11 +75,11 @@ TEST(Language, AgreesWithTheLabelsOfHplt) {
     const Path file = folder / fmt::format("{}.batch0.tsv", name);
     int labelled[2] = {};  // as another language, and as this one
     int agreed[2] = {};
-    for (const DelimitedRow& row : parse_delimited(read_whole_text(file), '\t', file)) {
-      if (row.cells[2] != "0" && row.cells[2] != "1") continue;
-      const bool right = row.cells[2] == "1";
+    for (const Record& row : read_rows(read_whole_text(file), '\t', file)) {
+      if (row.fields.items[2].text != "0" && row.fields.items[2].text != "1") continue;
+      const bool right = row.fields.items[2].text == "1";
       ++labelled[right];
-      agreed[right] += (detect_language(row.cells[3]) == code) == right;
+      agreed[right] += (detect_language(row.fields.items[3].text) == code) == right;
     }
     fmt::print("{}: agrees on {} of {} labelled right, {} of {} labelled wrong\n", code, agreed[1],
                labelled[1], agreed[0], labelled[0]);

@@ -4,7 +4,7 @@
 
 #include "base/unicode.h"
 #include "corpus/filters/mojibake.h"
-#include "corpus/records/delimited.h"
+#include "corpus/records/formats.h"
 #include "support/support.h"
 
 namespace triax::testing {
@@ -106,9 +106,9 @@ TEST(Repair, RestoresRealTextInSixLanguages) {
   SKIP_WITHOUT(folder);
   int changed = 0;
   for (const Path& file : expand_glob(folder / "*.tsv")) {
-    for (const DelimitedRow& row : parse_delimited(read_whole_text(file), '\t', file)) {
-      const std::string text = repaired(row.cells[3]);
-      changed += text != row.cells[3];
+    for (const Record& row : read_rows(read_whole_text(file), '\t', file)) {
+      const std::string text = repaired(row.fields.items[3].text);
+      changed += text != row.fields.items[3].text;
       EXPECT_EQ(repaired(garbled(text)), text);
       EXPECT_EQ(repaired(garbled(garbled(text, true))), text);
     }

@@ -212,7 +212,9 @@ TEST(Data, FaultsAreRefusedWithTheirPlace) {
   EXPECT_THAT(refusal_of("piqa", folder / "none"), HasSubstr("none: no such file or folder"));
   EXPECT_THAT(fault("a.jsonl", ""), HasSubstr("has no examples"));
   EXPECT_THAT(fault("a.jsonl", good + "\n{\"goal\": \"cut"),
-              HasSubstr("a.jsonl:3: the record is not"));
+              HasSubstr("a.jsonl:3: the JSON is cut off"));
+  EXPECT_THAT(fault("a.jsonl", good + "\n{\"goal\": }"), HasSubstr("a.jsonl:3: the record is not"));
+  EXPECT_THAT(fault("a.json", "[7]"), HasSubstr("a.json:1: the record is not a JSON object"));
   EXPECT_THAT(fault("a.jsonl", good + piqa_line("\xff")), HasSubstr(":2: the byte 0xFF"));
   EXPECT_THAT(fault("a.json", "[" + good), HasSubstr("cut off"));
   EXPECT_THAT(fault("a.jsonl", "{\"a\":" + std::string(9999, '[') + std::string(9999, ']') + "}"),

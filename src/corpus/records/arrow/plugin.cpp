@@ -8,9 +8,8 @@
 #include <parquet/arrow/reader.h>
 
 #include "base/format.h"
-#include "corpus/records/arrow/json_values.h"
-#include "corpus/records/record_reader.h"
-#include "corpus/records/table_records.h"
+#include "corpus/records/arrow/cells.h"
+#include "corpus/records/formats.h"
 
 namespace triax::corpus {
 namespace {
@@ -18,28 +17,30 @@ namespace {
 constexpr int64_t rows_at_a_time = 64;
 constexpr int64_t most_decoded_bytes = int64_t{2} << 30;  // at one time
 
-// A Parquet file's metadata, or Arrow's, may say anything, so everything comes from a capped pool.
-class ColumnarRecords final : public TableRecords {
+// A file's metadata may claim any size, so all memory comes from a capped pool.
+class ColumnarReader final : public RecordReader {
  public:
-  explicit ColumnarRecords(Path path) : path_(std::move(path)) {}
+  explicit ColumnarReader(Path path) : path_(std::move(path)) {}
 
-  bool next(TableRecord& record) override {
-    if (has_failed_) return false;
+  std::optional<RawRecord> next() override {
+    if (has_failed_) return std::nullopt;
     const arrow::Status status = find_row();
-    record.line = ++row_;
-    if (!status.ok()) {
-      record = {TableRecord::Kind::damage, row_, describe(status)};
-      return has_failed_ = true;
+    ++row_;
+    has_failed_ = !status.ok();
+    if (has_failed_) return RawRecord{RawRecord::Kind::damage, row_, cause_ = describe(status)};
+    if (!rows_) return std::nullopt;
+    RawRecord record{
+        .kind = RawRecord::Kind::row, .line = row_, .row = {.kind = Value::Kind::table}};
+    record.row.keys = rows_->schema()->field_names();
+    record.row.items.reserve(record.row.keys.size());
+    int64_t bytes = 0;
+    for (const auto& column : rows_->columns()) {
+      bytes += std::ssize(record.row.items.emplace_back(cell_at(*column, index_)).text);
     }
-    if (!rows_) return false;
-    record.kind = TableRecord::Kind::row;
-    record.text.clear();
-    append_json_value(*rows_, index_++, record.text);
-    if (std::ssize(record.text) > max_json_record_bytes) {
-      record = {TableRecord::Kind::bad_row, row_,
-                "the row passes the limit of " + format_bytes(max_json_record_bytes)};
-    }
-    return true;
+    ++index_;
+    if (bytes <= max_record_bytes) return record;
+    cause_ = "the row passes the limit of " + format_bytes(max_record_bytes);
+    return RawRecord{RawRecord::Kind::bad_row, row_, cause_};
   }
 
   int64_t stored_bytes_read() const override {
@@ -62,13 +63,11 @@ class ColumnarRecords final : public TableRecords {
   arrow::Status find_row() {
     try {
       if (!read_batch_) ARROW_RETURN_NOT_OK(open());
-      while (!rows_ || index_ == rows_->length()) {
+      while (!rows_ || index_ == rows_->num_rows()) {
         rows_.reset();
-        ARROW_ASSIGN_OR_RAISE(const Batch batch, read_batch_());
-        if (!batch) break;
-        if (!parquet_)
-          ARROW_RETURN_NOT_OK(batch->ValidateFull());  // its offsets come from the file
-        ARROW_ASSIGN_OR_RAISE(rows_, batch->ToStructArray());
+        ARROW_ASSIGN_OR_RAISE(rows_, read_batch_());
+        if (!rows_) break;
+        if (!parquet_) ARROW_RETURN_NOT_OK(rows_->ValidateFull());  // its offsets are unchecked
         index_ = 0;
       }
     } catch (const parquet::ParquetStatusException& error) {
@@ -138,20 +137,21 @@ class ColumnarRecords final : public TableRecords {
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
   std::function<arrow::Result<Batch>()> read_batch_;  // null at the end
   std::function<double()> share_read_ = [] { return 0; };
-  std::shared_ptr<arrow::StructArray> rows_;
+  Batch rows_;
   int64_t index_ = 0;  // in rows_
   int64_t row_ = 0;    // in the file
   int batches_read_ = 0;
   int64_t bytes_ = 0;
   bool has_failed_ = false;
+  std::string cause_;  // of the last bad row or the damage
 };
 
 class Arrow final : public ArrowPlugin {
  public:
   std::string version() const override { return arrow::GetBuildInfo().version_string; }
 
-  std::unique_ptr<TableRecords> open(const Path& file) const override {
-    return std::make_unique<ColumnarRecords>(file);
+  std::unique_ptr<RecordReader> open(const Path& file) const override {
+    return std::make_unique<ColumnarReader>(file);
   }
 };
 

@@ -1,0 +1,32 @@
+// Gives a document the keys by which its duplicates are found.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "corpus/curate/recipe.h"
+#include "corpus/curate/words.h"
+
+namespace triax::corpus::curate {
+
+// A hash of the text, then a hash of each band of its MinHash signature.
+inline int64_t keys_per_document(const DedupStage& stage) { return 1 + stage.bands; }
+
+// For one thread.
+class MinHasher {
+ public:
+  MinHasher(const DedupStage& stage, uint64_t seed);
+
+  void append_keys(std::string_view text, std::vector<uint64_t>& keys);
+
+ private:
+  const DedupStage& stage_;
+  std::vector<uint32_t> multipliers_;
+  std::vector<uint32_t> addends_;
+  std::vector<uint32_t> minima_;
+  Words words_{Words::Ideographs::each_a_word};
+  std::vector<uint32_t> shingles_;
+};
+
+}  // namespace triax::corpus::curate

@@ -1,0 +1,55 @@
+// What each stage did with the documents of one source. Stats that are added in the input's order
+// come out the same wherever the input was cut.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "corpus/curate/document.h"
+
+namespace triax::corpus::curate {
+
+using Reason = std::string_view;  // to drop a document, such as "short"
+
+constexpr Reason damaged_reason = "damaged";
+
+// The stages that are not filters.
+constexpr std::string_view read_stage = "read";
+constexpr std::string_view dedup_stage = "dedup";
+constexpr std::string_view decontaminate_stage = "decontaminate";
+
+template <typename T>
+struct ByName : std::map<std::string, T, std::less<>> {
+  // Allocates no key if the name is present.
+  T& operator[](std::string_view name) {
+    const auto found = this->find(name);
+    return (found != this->end() ? found : this->emplace(name, T()).first)->second;
+  }
+};
+
+struct DroppedExample {
+  std::string id;  // as JSON
+  std::string excerpt;
+};
+
+struct StageStats {
+  int64_t in = 0;
+  int64_t kept = 0;
+  ByName<int64_t> reasons;                       // of those that were dropped
+  ByName<ByName<int64_t>> tallies;               // such as documents by language
+  ByName<std::vector<DroppedExample>> examples;  // the first few, by reason
+
+  // Counts a document as dropped if there is a reason. Gives whether it is kept.
+  bool count(const Document& document, std::optional<Reason> reason);
+  void tally(std::string_view name, std::string_view key, int64_t amount = 1) {
+    tallies[name][key] += amount;
+  }
+
+  void add(const StageStats& later);
+};
+
+}  // namespace triax::corpus::curate
