@@ -11,7 +11,7 @@
 #include "base/unicode.h"
 #include "corpus/tokens/token_file.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/model_files.h"
+#include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "train/config/run_state.h"
 #include "train/resume/replay.h"
@@ -57,13 +57,13 @@ void inspect_tokens(const Path& prefix) {
 
 void print_shape(const model::ModelConfig& model) {
   print_fact("parameters", format_count(model.parameters()));
-  print_fact("model",
-             fmt::format("{} layers, hidden {}, {} heads, {} ids, {} positions", model.layers,
-                         model.hidden, model.heads, model.vocab, model.max_positions));
+  print_fact("model", fmt::format("{} layers, hidden {}, {} heads, {} ids, {} positions",
+                                  model.layers, model.hidden, model.block.attention.heads,
+                                  model.vocab, model.max_positions));
   print_fact("family",
              fmt::format("{}, with {} key-value heads, an MLP of {} and {} embeddings",
-                         model::family_names[static_cast<size_t>(model.family)], model.kv_heads,
-                         model.mlp_hidden, model.tie_embeddings ? "tied" : "untied"));
+                         model.family, model.block.attention.kv_heads, model.block.mlp.width,
+                         model.tie_embeddings ? "tied" : "untied"));
 }
 
 void inspect_checkpoint(const Path& folder) {

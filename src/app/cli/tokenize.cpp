@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "corpus/tokens/token_file.h"
-#include "model/checkpoint/model_files.h"
 #include "model/load/find_model.h"
+#include "model/load/model_files.h"
 #include "model/tokenizer/tokenizer.h"
 
 namespace triax::app {

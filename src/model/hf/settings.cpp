@@ -1,13 +1,9 @@
 #include "model/hf/settings.h"
 
-#include <algorithm>
-#include <cmath>
-#include <initializer_list>
 #include <utility>
 
-#include "base/error.h"
-#include "base/format.h"
-#include "model/checkpoint/checked_json.h"
+#include "model/hf/family.h"
+#include "model/hf/hf_object.h"
 
 namespace triax::model {
 namespace {
@@ -20,148 +16,6 @@ const std::string hf_special_tokens_file = "special_tokens_map.json";
 const std::string hf_chat_template_file = "chat_template.jinja";
 
 constexpr int64_t hf_settings_byte_limit = int64_t{32} << 20;
-constexpr int64_t hf_size_limit = int64_t{1} << 24;
-constexpr int64_t hf_layer_limit = 10'000;
-
-// A JSON object of one of the files. A null member counts as absent.
-class HfObject {
- public:
-  // A file that is absent is an empty object.
-  HfObject(const Companions& files, const Path& folder, const std::string& name)
-      : place_((folder / name).string() + ": ") {
-    const auto file = files.find(name);
-    if (file == files.end()) return;
-    try {
-      json_ = checked_json::parse(file->second);
-    } catch (const InputError& error) {
-      throw InputError("{}{}; mend it or fetch it again", place_, error.what());
-    }
-    if (!json_.is_object()) throw InputError("{}is not a JSON object", place_);
-  }
-
-  const Json& json() const { return json_; }
-
-  Json operator[](const std::string& key) const { return json_.value(key, Json()); }
-  bool has(const std::string& key) const { return !(*this)[key].is_null(); }
-
-  HfObject object(const std::string& key) const {
-    if (has(key) && !(*this)[key].is_object()) refuse(key, "is not an object");
-    return {has(key) ? (*this)[key] : Json::object(), place_ + key + "."};
-  }
-
-  int64_t size(const std::string& key, int64_t fallback, int64_t most = hf_size_limit) const {
-    const double value = number(key, static_cast<double>(fallback));
-    if (value < 1 || value > static_cast<double>(most) || value != std::floor(value)) {
-      refuse(key, "is not a whole number from 1 to " + format_count(most));
-    }
-    return static_cast<int64_t>(value);
-  }
-
-  // Without a fallback, it is required.
-  double number(const std::string& key, std::optional<double> fallback = {}) const {
-    if (!has(key) && fallback) return *fallback;
-    const Json value = (*this)[key];
-    if (!value.is_number() || value.get<double>() <= 0) refuse(key, "is not a positive number");
-    return value.get<double>();
-  }
-
-  bool boolean(const std::string& key, bool fallback) const {
-    if (has(key) && !(*this)[key].is_boolean()) refuse(key, "is not true or false");
-    return has(key) ? (*this)[key].get<bool>() : fallback;
-  }
-
-  // Refuses the key unless it is absent or has one of these values.
-  void allow(const std::string& key, std::initializer_list<Json> values) const {
-    if (!has(key) || std::ranges::count(values, (*this)[key]) > 0) return;
-    std::vector<std::string> shown;
-    shown.reserve(values.size());
-    for (const Json& value : values) shown.push_back(value.dump());
-    refuse(key, "is not supported; triax runs models with " + format_list(shown, "or"));
-  }
-
-  [[noreturn]] void refuse(const std::string& key, const std::string& cause) const {
-    constexpr size_t most = 100;
-    std::string value = (*this)[key].dump(-1, ' ', true);
-    if (value.size() > most) value = value.substr(0, most) + "...";
-    throw InputError("{}{} = {} {}", place_, key, value, cause);
-  }
-
- private:
-  HfObject(Json json, std::string place) : json_(std::move(json)), place_(std::move(place)) {}
-
-  Json json_ = Json::object();
-  std::string place_;
-};
-
-// Absent keys have the defaults of transformers' GPT2Config, which also takes the general names.
-ModelConfig parse_gpt2_config(const HfObject& config) {
-  config.allow("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-  config.allow("scale_attn_weights", {true});
-  config.allow("scale_attn_by_inverse_layer_idx", {false});
-  config.allow("add_cross_attention", {false});
-  ModelConfig model{
-      .family = Family::gpt2,
-      .layers = config.size("num_hidden_layers", config.size("n_layer", 12, hf_layer_limit),
-                            hf_layer_limit),
-      .hidden = config.size("hidden_size", config.size("n_embd", 768)),
-      .heads = config.size("num_attention_heads", config.size("n_head", 12)),
-      .vocab = config.size("vocab_size", 50'257),
-      .max_positions = config.size("max_position_embeddings", config.size("n_positions", 1024)),
-      .tie_embeddings = config.boolean("tie_word_embeddings", true),
-      .norm_eps = config.number("layer_norm_epsilon", 1e-5)};
-  model.kv_heads = model.heads;
-  model.mlp_hidden = config.size("n_inner", 4 * model.hidden);
-  return model;
-}
-
-// Before version 5, transformers wrote rope_theta and rope_scaling; since then, rope_parameters.
-void parse_rope(const HfObject& config, ModelConfig& model) {
-  const HfObject rope =
-      config.object(config["rope_scaling"].empty() ? "rope_parameters" : "rope_scaling");
-  model.rope_theta = rope.number("rope_theta", config.number("rope_theta", 10'000));
-  config.allow("partial_rotary_factor", {1});
-  rope.allow("partial_rotary_factor", {1});
-  for (const auto& [key, value] : rope.json().items()) {
-    if (value.is_object()) rope.refuse(key, "is not supported; all layers must rotate alike");
-  }
-  const std::string type = rope.has("rope_type") ? "rope_type" : "type";
-  rope.allow(type, {"default", "llama3"});
-  if (rope[type] != "llama3") return;
-  const std::string original = "original_max_position_embeddings";
-  model.rope_scaling = {
-      .factor = rope.number("factor"),
-      .low_frequency = rope.number("low_freq_factor"),
-      .high_frequency = rope.number("high_freq_factor"),
-      .original_positions = config.size(original, rope.size(original, model.max_positions))};
-  if (model.rope_scaling->high_frequency <= model.rope_scaling->low_frequency) {
-    rope.refuse("high_freq_factor", "is not above low_freq_factor");
-  }
-}
-
-ModelConfig parse_llama_config(const HfObject& config) {
-  config.allow("hidden_act", {"silu", "swish"});
-  for (const char* key : {"attention_bias", "mlp_bias", "rope_interleaved"}) {
-    config.allow(key, {false});
-  }
-  ModelConfig model{.family = Family::llama,
-                    .layers = config.size("num_hidden_layers", 32, hf_layer_limit),
-                    .hidden = config.size("hidden_size", 4096),
-                    .heads = config.size("num_attention_heads", 32),
-                    .mlp_hidden = config.size("intermediate_size", 11'008),
-                    .vocab = config.size("vocab_size", 32'000),
-                    .max_positions = config.size("max_position_embeddings", 2048),
-                    .tie_embeddings = config.boolean("tie_word_embeddings", false),
-                    .norm_eps = config.number("rms_norm_eps", 1e-6)};
-  model.kv_heads = config.size("num_key_value_heads", model.heads);
-  if (model.heads % model.kv_heads != 0) {
-    config.refuse("num_key_value_heads", fmt::format("does not divide {} heads", model.heads));
-  }
-  if (config.has("head_dim") && config["head_dim"] != model.head_size()) {
-    config.refuse("head_dim", "is not supported; it must be hidden_size / num_attention_heads");
-  }
-  parse_rope(config, model);
-  return model;
-}
 
 // A number or a list of them. Configurations keep default ids that their vocabulary lacks.
 std::vector<int32_t> token_ids_of(const HfObject& file, const std::string& key, int64_t vocab) {
@@ -211,42 +65,6 @@ void check_tokenizer_config(const HfObject& config, const Tokenizer& tokenizer) 
       added.refuse(id, fmt::format("is not in tokenizer.json; {}", cure));
     }
   }
-}
-
-Json format_gpt2_config(const ModelConfig& model) {
-  return {{"architectures", Json::array({"GPT2LMHeadModel"})},
-          {"activation_function", "gelu_new"},
-          {"n_layer", model.layers},
-          {"n_embd", model.hidden},
-          {"n_head", model.heads},
-          {"n_inner", model.mlp_hidden},
-          {"n_positions", model.max_positions},
-          {"layer_norm_epsilon", model.norm_eps},
-          {"attn_pdrop", 0.0},
-          {"embd_pdrop", 0.0},
-          {"resid_pdrop", 0.0}};
-}
-
-// Rotary positions have the older form, which every version of transformers reads.
-Json format_llama_config(const ModelConfig& model) {
-  Json config = {{"architectures", Json::array({"LlamaForCausalLM"})},
-                 {"hidden_act", "silu"},
-                 {"num_hidden_layers", model.layers},
-                 {"hidden_size", model.hidden},
-                 {"num_attention_heads", model.heads},
-                 {"num_key_value_heads", model.kv_heads},
-                 {"intermediate_size", model.mlp_hidden},
-                 {"max_position_embeddings", model.max_positions},
-                 {"rms_norm_eps", model.norm_eps},
-                 {"rope_theta", model.rope_theta}};
-  if (const auto& scaling = model.rope_scaling) {
-    config["rope_scaling"] = {{"rope_type", "llama3"},
-                              {"factor", scaling->factor},
-                              {"low_freq_factor", scaling->low_frequency},
-                              {"high_freq_factor", scaling->high_frequency},
-                              {"original_max_position_embeddings", scaling->original_positions}};
-  }
-  return config;
 }
 
 // The members that config.json and generation_config.json share.
@@ -305,21 +123,18 @@ Companions read_companions(const Path& folder) {
 
 ModelConfig parse_hf_config(const Companions& files, const Path& folder) {
   const HfObject config(files, folder, hf_config_file);
-  if (!config.has("model_type")) config.refuse("model_type", R"(must be "gpt2" or "llama")");
-  config.allow("model_type", {"gpt2", "llama"});
+  const std::vector<std::string> names = family_names();
+  if (!config.has("model_type")) config.refuse("model_type", "must be " + quoted_choices(names));
+  config.allow("model_type", std::vector<Json>(names.begin(), names.end()));
   config.allow("quantization_config", {nullptr});
   config.allow("pruned_heads", {Json::object()});
   config.allow("is_causal", {true});
   if (config.object("auto_map").has("AutoModelForCausalLM")) {
     config.refuse("auto_map", "is not supported: the model brings its own code");
   }
-  const bool gpt2 = config["model_type"] == "gpt2";
-  const ModelConfig model = gpt2 ? parse_gpt2_config(config) : parse_llama_config(config);
-  if (model.hidden % (model.heads * (model.rotates() ? 2 : 1)) != 0) {
-    config.refuse(gpt2 ? "n_head" : "num_attention_heads",
-                  fmt::format("does not divide the width {}{}", model.hidden,
-                              gpt2 ? "" : " into heads of an even size"));
-  }
+  const Family& family = find_family(config["model_type"].get<std::string>());
+  ModelConfig model{.family = family.name, .block = family.block};
+  family.read_config(config, model);
   for (const char* key : {"sliding_window", "attention_chunk_size"}) {
     if (config.size(key, model.max_positions) < model.max_positions) {
       config.refuse(key, "is not supported; triax attends to every position");
@@ -355,14 +170,15 @@ SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folde
 
 Companions format_hf_settings(const StoredModel& model, DType dtype) {
   const ModelConfig& shape = model.config;
-  Json config =
-      shape.family == Family::gpt2 ? format_gpt2_config(shape) : format_llama_config(shape);
-  config["model_type"] = family_names[static_cast<size_t>(shape.family)];
+  const Family& family = find_family(shape.family);
+  Json config = family.write_config(shape);
+  config["architectures"] = Json::array({family.architecture});
+  config["model_type"] = family.name;
   config["vocab_size"] = shape.vocab;
   config["tie_word_embeddings"] = shape.tie_embeddings;
   config["torch_dtype"] = dtype == DType::bf16 ? "bfloat16" : "float32";
-  // The first to read all of this form. Without a version, a large tokenizer is taken for a faulty
-  // one of Mistral's, with a warning.
+  // The oldest version that reads all of these keys. Without one, transformers mistakes a large
+  // tokenizer for a faulty one of Mistral's, and warns.
   config["transformers_version"] = "4.43.0";
   const Json ids = format_token_ids(model);
   config.update(ids);

@@ -22,16 +22,12 @@ struct HfTensor {
   Form form = Form::matrix;
   std::string parameter;
   MatrixShape whole;  // of the parameter
-  // The parameter's rows that it holds, in order. There are several runs only where GPT-2's
-  // key-value heads are repeated, since transformers has one for each query head.
+  // The parameter's rows that it holds, in order. Only an export can have several runs.
   std::vector<Range> runs;
 
   int64_t rows() const;
   std::vector<int64_t> shape() const;  // in the file
 };
-
-// What comes before every name but the output layer's. Some files leave it out.
-std::string hf_prefix(Family family);
 
 // The token table is first.
 std::vector<HfTensor> hf_tensors(const ModelConfig& model);

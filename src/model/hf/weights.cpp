@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/hf/family.h"
 
 namespace triax::model {
 namespace {
@@ -110,7 +111,7 @@ std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string
 
 HfWeights::HfWeights(Path folder, ModelConfig& model)
     : folder_(std::move(folder)), paths_(find_weight_files(folder_)) {
-  StoredByName found = open_files(model.family);
+  StoredByName found = open_files(find_family(model.family).tensors.prefix);
   if (model.tie_embeddings) settle_tie(model, found);
   for (const HfTensor& tensor : hf_tensors(model)) {
     const auto entry = found.extract(tensor.name);
@@ -138,8 +139,7 @@ HfWeights::HfWeights(Path folder, ModelConfig& model)
   }
 }
 
-HfWeights::StoredByName HfWeights::open_files(Family family) {
-  const std::string prefix = hf_prefix(family);
+HfWeights::StoredByName HfWeights::open_files(const std::string& prefix) {
   StoredByName found;
   files_.reserve(paths_.size());
   for (const Path& path : paths_) {

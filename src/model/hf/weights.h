@@ -36,7 +36,7 @@ class HfWeights {
   };
   using StoredByName = std::map<std::string, Stored>;
 
-  StoredByName open_files(Family family);
+  StoredByName open_files(const std::string& prefix);
   std::string_view bytes_of(const Stored& stored) const;
   void settle_tie(ModelConfig& model, StoredByName& found) const;
   void copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,

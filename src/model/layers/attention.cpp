@@ -2,46 +2,57 @@
 
 namespace triax::model {
 
-SelfAttention::SelfAttention(const Context& context, int64_t block)
+Attention::Attention(const Context& context, const std::string& name, int64_t block)
     : context_(context),
       block_(block),
       query_width_(context.model.hidden / context.tensor_ranks.size()),
-      key_width_(context.model.kv_width() / context.tensor_ranks.size()) {
-  if (context.model.rotates()) frequencies_ = rotary_frequencies(context.model);
-}
+      key_width_(context.model.kv_width() / context.tensor_ranks.size()),
+      frequencies_(rotary_frequencies(context.model)),
+      qkv_(context, name + ".qkv", context.model.qkv_segments(),
+           context.model.block.attention.qkv_bias),
+      out_(context, name + ".out", context.model.hidden, context.model.block.attention.out_bias) {}
 
-runtime::Buffer SelfAttention::forward(const Tensor& qkv, const Tensor& out,
-                                       const MicroBatch& batch) const {
-  rotate(qkv, false, batch);
+void Attention::attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const {
+  saved.qkv = qkv_.forward(input);
+  saved.attended = context_.take(batch.tokens(), query_width_);
+  rotate(*saved.qkv, false, batch);
   const int64_t heads = query_width_ / context_.model.head_size();
-  runtime::Buffer log_sum = context_.arena.take(DType::fp32, batch.sequences * heads, batch.length);
-  const Tensor fresh = keys_and_values_of(qkv);
-  const Tensor seen = batch.cache ? append_to_cache(fresh, batch) : fresh;
-  context_.stream.run(operation(queries_of(qkv), seen, out, *log_sum, batch));
-  return log_sum;
+  saved.log_sum = context_.arena.take(DType::fp32, batch.sequences * heads, batch.length);
+  const Tensor fresh = keys_and_values_of(*saved.qkv);
+  context_.stream.run(operation(saved, batch.cache ? append_to_cache(fresh, batch) : fresh, batch));
 }
 
-runtime::Buffer SelfAttention::backward(const Tensor& qkv, const Tensor& out, const Tensor& log_sum,
-                                        const Tensor& d_out, const MicroBatch& batch) const {
-  runtime::Buffer d_qkv = context_.take(qkv.rows, qkv.cols);
+runtime::Buffer Attention::backward_input(const Tensor& d_output, Saved& saved,
+                                          const MicroBatch& batch) const {
+  runtime::Buffer d_attended = out_.backward_input(d_output);
+  saved.d_qkv = context_.take(saved.qkv->rows, saved.qkv->cols);
   context_.stream.run(runtime::AttentionBackward{
-      .forward = operation(queries_of(qkv), keys_and_values_of(qkv), out, log_sum, batch),
-      .d_out = d_out,
-      .d_q = queries_of(*d_qkv),
-      .d_k = d_qkv->slice_cols(query_width_, key_width_),
-      .d_v = d_qkv->slice_cols(query_width_ + key_width_, key_width_)});
-  rotate(*d_qkv, true, batch);
-  return d_qkv;
+      .forward = operation(saved, keys_and_values_of(*saved.qkv), batch),
+      .d_out = *d_attended,
+      .d_q = saved.d_qkv->slice_cols(0, query_width_),
+      .d_k = saved.d_qkv->slice_cols(query_width_, key_width_),
+      .d_v = saved.d_qkv->slice_cols(query_width_ + key_width_, key_width_)});
+  rotate(*saved.d_qkv, true, batch);
+  // Freed first, so that the input's gradient can reuse their memory.
+  d_attended = {};
+  saved.qkv = {};
+  saved.log_sum = {};
+  return qkv_.backward_input(*saved.d_qkv);
 }
 
-runtime::Attention SelfAttention::operation(const Tensor& queries, const Tensor& keys_and_values,
-                                            const Tensor& out, const Tensor& log_sum,
-                                            const MicroBatch& batch) const {
-  return {.q = queries,
+void Attention::backward_weights(const Tensor& input, const Tensor& d_output,
+                                 const Saved& saved) const {
+  out_.backward_weights(*saved.attended, d_output);
+  qkv_.backward_weights(input, *saved.d_qkv);
+}
+
+runtime::Attention Attention::operation(const Saved& saved, const Tensor& keys_and_values,
+                                        const MicroBatch& batch) const {
+  return {.q = saved.qkv->slice_cols(0, query_width_),
           .k = keys_and_values.slice_cols(0, key_width_),
           .v = keys_and_values.slice_cols(key_width_, key_width_),
-          .out = out,
-          .log_sum = log_sum,
+          .out = *saved.attended,
+          .log_sum = *saved.log_sum,
           .first_key = batch.first_key,
           .last_key = batch.last_key,
           .last_query = batch.last_query,
@@ -49,7 +60,7 @@ runtime::Attention SelfAttention::operation(const Tensor& queries, const Tensor&
           .head_size = context_.model.head_size()};
 }
 
-void SelfAttention::rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const {
+void Attention::rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const {
   if (frequencies_.empty()) return;
   context_.stream.run(runtime::Rotary{.values = qkv.slice_cols(0, query_width_ + key_width_),
                                       .positions = batch.positions,
@@ -57,8 +68,7 @@ void SelfAttention::rotate(const Tensor& qkv, bool backward, const MicroBatch& b
                                       .backward = backward});
 }
 
-Tensor SelfAttention::append_to_cache(const Tensor& keys_and_values,
-                                      const MicroBatch& batch) const {
+Tensor Attention::append_to_cache(const Tensor& keys_and_values, const MicroBatch& batch) const {
   const Tensor& cached = batch.cache->blocks[block_];
   const int64_t capacity = cached.rows / batch.sequences;
   for (int64_t sequence = 0; sequence < batch.sequences; ++sequence) {

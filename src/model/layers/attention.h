@@ -1,36 +1,45 @@
-// Self-attention over a tensor rank's heads, with any rotary positions and cache.
+// A block's self-attention over one tensor rank's heads: the `qkv` projection, any rotary positions
+// and cache, attention itself, and the `out` projection.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "model/layers/context.h"
+#include "model/layers/linear.h"
 #include "model/layers/micro_batch.h"
 
 namespace triax::model {
 
-// `qkv` is [tokens, the rank's queries, then its keys, then its values].
-class SelfAttention {
+class Attention {
  public:
-  SelfAttention(const Context& context, int64_t block);
+  struct Saved {
+    runtime::Buffer qkv;       // [tokens, the rank's queries, keys and values], after the rotation
+    runtime::Buffer attended;  // [tokens, the rank's heads]
+    runtime::Buffer log_sum;
+    runtime::Buffer d_qkv;  // from backward_input to backward_weights
+  };
 
-  // Rotates `qkv` in place and fills `out`. Gives the log_sum that the backward pass needs.
-  runtime::Buffer forward(const Tensor& qkv, const Tensor& out, const MicroBatch& batch) const;
+  Attention(const Context& context, const std::string& name, int64_t block);
 
-  // The gradient of `qkv` as it was before the rotation.
-  runtime::Buffer backward(const Tensor& qkv, const Tensor& out, const Tensor& log_sum,
-                           const Tensor& d_out, const MicroBatch& batch) const;
+  // The forward pass has two steps, so that the block can drop unwanted rows between them.
+  void attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const;
+  RowLinear::Output project(const Saved& saved) const { return out_.forward(*saved.attended); }
+
+  // `d_output` covers all tokens, and the result the rank's own rows.
+  runtime::Buffer backward_input(const Tensor& d_output, Saved& saved,
+                                 const MicroBatch& batch) const;
+  void backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const;
+
+  std::vector<Parameter*> parameters() { return join({qkv_.parameters(), out_.parameters()}); }
 
  private:
-  Tensor queries_of(const Tensor& qkv) const { return qkv.slice_cols(0, query_width_); }
   Tensor keys_and_values_of(const Tensor& qkv) const {
     return qkv.slice_cols(query_width_, 2 * key_width_);
   }
-
-  runtime::Attention operation(const Tensor& queries, const Tensor& keys_and_values,
-                               const Tensor& out, const Tensor& log_sum,
+  runtime::Attention operation(const Saved& saved, const Tensor& keys_and_values,
                                const MicroBatch& batch) const;
   void rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const;
-  // Gives the whole cache of this block.
+  // Returns this block's whole cache.
   Tensor append_to_cache(const Tensor& keys_and_values, const MicroBatch& batch) const;
 
   const Context& context_;
@@ -38,6 +47,8 @@ class SelfAttention {
   int64_t query_width_;
   int64_t key_width_;
   std::vector<double> frequencies_;  // empty without rotary positions
+  ColumnLinear qkv_;
+  RowLinear out_;
 };
 
 }  // namespace triax::model

@@ -1,54 +1,121 @@
 #include "model/layers/block.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 namespace triax::model {
 
 Block::Block(const Context& context, int64_t index)
     : context_(context),
-      attention_(context, Branch::Kind::attention, index),
-      mlp_(context, Branch::Kind::mlp, index) {}
-
-void Block::prepare(Saved& saved, const MicroBatch& batch) const {
-  attention_.prepare(saved.attention, batch);
-  saved.mlp.input = attention_.finish(saved.attention, batch);
-  mlp_.prepare(saved.mlp, batch);
-}
+      is_last_(index == context.model.layers - 1),
+      attention_name_(fmt::format("blocks.{}.attention", index)),
+      mlp_name_(fmt::format("blocks.{}.mlp", index)),
+      attention_norm_(context, attention_name_ + ".norm"),
+      attention_(context, attention_name_, index),
+      mlp_norm_(context, mlp_name_ + ".norm"),
+      mlp_(context, mlp_name_) {}
 
 runtime::Buffer Block::forward(runtime::Buffer input, const MicroBatch& batch) {
-  Saved saved{.attention = {.input = std::move(input)}};
-  prepare(saved, batch);
-  runtime::Buffer output = mlp_.finish(saved.mlp, batch);
+  Saved saved{.around_attention = {.input = std::move(input)}};
+  Residual& around_mlp = saved.around_mlp;
+  around_mlp.input = attention_forward(saved, batch);
+  runtime::Buffer output = add_residual(mlp_.forward(around_mlp.normalise(mlp_norm_), saved.mlp),
+                                        *around_mlp.input, dropout_at(mlp_name_, batch, context_));
   if (!batch.training) return output;
 
   if (context_.recompute == Recompute::selective) {
-    attention_.drop_cheap_results(saved.attention);
-    mlp_.drop_cheap_results(saved.mlp);
+    saved.around_attention.normed = {};
+    around_mlp.normed = {};
+    saved.mlp.activated = {};
   } else if (context_.recompute == Recompute::full) {
-    saved = {.attention = {.input = std::move(saved.attention.input)}};
+    saved = {.around_attention = {.input = std::move(saved.around_attention.input)}};
   }
   saved_.emplace(batch.index, std::move(saved));
   return output;
 }
 
+runtime::Buffer Block::attention_forward(Saved& saved, const MicroBatch& batch) const {
+  Residual& around = saved.around_attention;
+  attention_.attend(around.normalise(attention_norm_), saved.attention, batch);
+  if (batch.kept_rows && is_last_) {
+    saved.attention.attended = context_.pick_rows(*saved.attention.attended, batch.kept_rows);
+    around.input = context_.pick_rows(*around.input, batch.kept_rows);
+  }
+  return add_residual(attention_.project(saved.attention), *around.input,
+                      dropout_at(attention_name_, batch, context_));
+}
+
+runtime::Buffer Block::add_residual(RowLinear::Output sublayer, const Tensor& input,
+                                    const runtime::Dropout& dropout) const {
+  context_.stream.run(runtime::AddBranch{.branch = *sublayer.product,
+                                         .bias = sublayer.bias,
+                                         .residual = input,
+                                         .out = *sublayer.product,
+                                         .dropout = dropout});
+  return std::move(sublayer.product);
+}
+
 runtime::Buffer Block::backward_input(runtime::Buffer d_output, const MicroBatch& batch) {
   Saved& saved = saved_.at(batch.index);
-  if (context_.recompute == Recompute::full) prepare(saved, batch);
-  runtime::Buffer d_middle = mlp_.backward_input(std::move(d_output), saved.mlp, batch);
-  return attention_.backward_input(std::move(d_middle), saved.attention, batch);
+  if (context_.recompute == Recompute::full) {
+    saved.around_mlp.input = attention_forward(saved, batch);
+    mlp_.recompute(saved.around_mlp.normalise(mlp_norm_), saved.mlp);
+  }
+  runtime::Buffer d_middle = mlp_backward(std::move(d_output), saved, batch);
+  return attention_backward(std::move(d_middle), saved, batch);
+}
+
+runtime::Buffer Block::mlp_backward(runtime::Buffer d_output, Saved& saved,
+                                    const MicroBatch& batch) const {
+  Residual& around = saved.around_mlp;
+  if (context_.recompute == Recompute::selective) {
+    around.normalise(mlp_norm_);
+    mlp_.activate(saved.mlp);
+  }
+  around.d_sublayer =
+      gradient_before_dropout(*d_output, dropout_at(mlp_name_, batch, context_), context_);
+  runtime::Buffer d_normed = mlp_.backward_input(value_or(around.d_sublayer, *d_output), saved.mlp);
+  return around.backward(mlp_norm_, std::move(d_normed), std::move(d_output));
+}
+
+runtime::Buffer Block::attention_backward(runtime::Buffer d_middle, Saved& saved,
+                                          const MicroBatch& batch) const {
+  Residual& around = saved.around_attention;
+  if (context_.recompute == Recompute::selective) around.normalise(attention_norm_);
+  around.d_sublayer =
+      gradient_before_dropout(*d_middle, dropout_at(attention_name_, batch, context_), context_);
+  runtime::Buffer d_normed =
+      attention_.backward_input(value_or(around.d_sublayer, *d_middle), saved.attention, batch);
+  return around.backward(attention_norm_, std::move(d_normed), std::move(d_middle));
 }
 
 void Block::backward_weights(const MicroBatch& batch) {
-  const Saved& saved = saved_.at(batch.index);
-  attention_.backward_weights(saved.attention);
-  mlp_.backward_weights(saved.mlp);
+  const auto& [around_attention, attention, around_mlp, mlp] = saved_.at(batch.index);
+  attention_.backward_weights(*around_attention.normed, *around_attention.d_sublayer, attention);
+  attention_norm_.backward_weights(around_attention.norm);
+  mlp_.backward_weights(*around_mlp.normed, *around_mlp.d_sublayer, mlp);
+  mlp_norm_.backward_weights(around_mlp.norm);
   saved_.erase(batch.index);
 }
 
 std::vector<Parameter*> Block::parameters() {
-  std::vector<Parameter*> all = attention_.parameters();
-  for (Parameter* parameter : mlp_.parameters()) all.push_back(parameter);
-  return all;
+  return join({attention_norm_.parameters(), attention_.parameters(), mlp_norm_.parameters(),
+               mlp_.parameters()});
+}
+
+Tensor Block::Residual::normalise(const LayerNorm& layer) {
+  normed = layer.forward(*input, norm);
+  return *normed;
+}
+
+// Turns `d_normed` into the input's gradient, which includes `d_output` through the residual.
+runtime::Buffer Block::Residual::backward(const LayerNorm& layer, runtime::Buffer d_normed,
+                                          runtime::Buffer d_output) {
+  layer.backward_input(*input, *d_normed, *d_output, norm);
+  input = {};
+  if (!d_sublayer) d_sublayer = std::move(d_output);
+  return d_normed;
 }
 
 }  // namespace triax::model

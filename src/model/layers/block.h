@@ -1,11 +1,17 @@
-// A pre-norm transformer block, and what it keeps under each kind of recomputation.
+// A pre-norm transformer block, and what it keeps under each kind of recomputation:
+//
+//   middle = input + dropout(attention(norm(input)))
+//   output = middle + dropout(mlp(norm(middle)))
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
-#include "model/layers/branch.h"
+#include "model/layers/attention.h"
 #include "model/layers/layer.h"
+#include "model/layers/layer_norm.h"
+#include "model/layers/mlp.h"
 
 namespace triax::model {
 
@@ -19,17 +25,40 @@ class Block final : public Layer {
   std::vector<Parameter*> parameters() override;
 
  private:
+  // What one norm and residual connection keep.
+  struct Residual {
+    runtime::Buffer input;
+    LayerNorm::Saved norm;
+    runtime::Buffer normed;
+    runtime::Buffer d_sublayer;  // of the sublayer's output, kept for backward_weights
+
+    Tensor normalise(const LayerNorm& layer);
+    runtime::Buffer backward(const LayerNorm& layer, runtime::Buffer d_normed,
+                             runtime::Buffer d_output);
+  };
   struct Saved {
-    Branch::Saved attention;
-    Branch::Saved mlp;
+    Residual around_attention;
+    Attention::Saved attention;
+    Residual around_mlp;
+    Mlp::Saved mlp;
   };
 
-  // From the block's input to all that the backward pass reads.
-  void prepare(Saved& saved, const MicroBatch& batch) const;
+  runtime::Buffer attention_forward(Saved& saved, const MicroBatch& batch) const;
+  runtime::Buffer attention_backward(runtime::Buffer d_middle, Saved& saved,
+                                     const MicroBatch& batch) const;
+  runtime::Buffer mlp_backward(runtime::Buffer d_output, Saved& saved,
+                               const MicroBatch& batch) const;
+  runtime::Buffer add_residual(RowLinear::Output sublayer, const Tensor& input,
+                               const runtime::Dropout& dropout) const;
 
   const Context& context_;
-  Branch attention_;
-  Branch mlp_;
+  bool is_last_;
+  std::string attention_name_;  // each also keys its sublayer's dropout
+  std::string mlp_name_;
+  LayerNorm attention_norm_;
+  Attention attention_;
+  LayerNorm mlp_norm_;
+  Mlp mlp_;
   std::map<int, Saved> saved_;  // by micro-batch
 };
 

@@ -11,11 +11,11 @@ constexpr std::string_view embedding_site = "embedding";
 
 ParameterSpec table_spec(std::string name, int64_t rows, const ModelConfig& model) {
   return {.name = std::move(name),
+          .role = Role::embedding,
           .rows = rows,
           .cols = model.hidden,
           .split = ParameterSpec::Split::rows,
-          .deviation = static_cast<float>(model.init_std),
-          .decay = true};
+          .deviation = static_cast<float>(model.init_std)};
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ class InputLayer final : public Layer {
   runtime::Buffer backward_input(runtime::Buffer d_output, const MicroBatch& batch) override;
   void backward_weights(const MicroBatch& batch) override;
   std::vector<Parameter*> parameters() override { return present(tokens_, positions_); }
-  LayerTraits habits() const override { return {.backward_reads_weights = false}; }
+  LayerTraits traits() const override { return {.backward_reads_weights = false}; }
 
  private:
   const Context& context_;

@@ -15,7 +15,7 @@ namespace triax::model {
 // What a layer saves for a micro-batch is freed by its backward_weights.
 class Layer {
  public:
-  // What a pass does with the layer's parameters, where that departs from the usual.
+  // Tells the stage in which passes this layer needs its weights and gradient buffers.
   struct LayerTraits {
     bool gradients_in_forward = false;
     bool backward_reads_weights = true;
@@ -32,7 +32,7 @@ class Layer {
   virtual void backward_weights(const MicroBatch& batch) = 0;
 
   virtual std::vector<Parameter*> parameters() = 0;
-  virtual LayerTraits habits() const { return {}; }
+  virtual LayerTraits traits() const { return {}; }
 };
 
 // Keeps the parameters' values, and sets a layer's views for as long as it needs them.
@@ -48,7 +48,7 @@ class ParameterStore {
   virtual void close_gradients(const Layer& layer, bool ends_step) = 0;
 };
 
-// The mask at the place in the model that `site` names, for the rank's own rows.
+// The dropout mask for the rank's own rows. Each `site` in the model gets its own random stream.
 inline runtime::Dropout dropout_at(std::string_view site, const MicroBatch& batch,
                                    const Context& context) {
   if (!batch.training || context.model.dropout == 0) return {};

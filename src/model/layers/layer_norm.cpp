@@ -5,30 +5,34 @@
 namespace triax::model {
 namespace {
 
-Parameter norm_parameter(const Context& context, std::string name, float initial_value) {
-  return {{.name = std::move(name),
-           .rows = context.model.hidden,
-           .mean = initial_value,
-           .partial_gradient = context.splits_tokens()},
-          context.tensor_ranks};
+Parameter norm_parameter(const Context& context, std::string name, Role role) {
+  ParameterSpec spec{.name = std::move(name),
+                     .role = role,
+                     .rows = context.model.hidden,
+                     .mean = role == Role::gain ? 1.0F : 0.0F};
+  if (context.splits_tokens()) spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
+  return {std::move(spec), context.tensor_ranks};
 }
 
 }  // namespace
 
 LayerNorm::LayerNorm(const Context& context, const std::string& name)
-    : context_(context), gain_(norm_parameter(context, name + ".weight", 1)) {
-  if (context.model.has_biases()) bias_ = norm_parameter(context, name + ".bias", 0);
+    : context_(context), gain_(norm_parameter(context, name + ".weight", Role::gain)) {
+  if (context.model.block.norm.has_bias()) {
+    bias_ = norm_parameter(context, name + ".bias", Role::bias);
+  }
 }
 
 runtime::Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {
   if (!saved.statistics) saved.statistics = context_.arena.take(DType::fp32, input.rows, 2);
   runtime::Buffer output = context_.take(input.rows, input.cols);
-  context_.stream.run(runtime::Norm{.in = input,
-                                    .gain = gain_.weight.flat(),
-                                    .bias = weight_or_absent(bias_),
-                                    .out = *output,
-                                    .statistics = *saved.statistics,
-                                    .epsilon = static_cast<float>(context_.model.norm_eps)});
+  context_.stream.run(
+      runtime::Norm{.in = input,
+                    .gain = gain_.weight.flat(),
+                    .bias = weight_or_absent(bias_),
+                    .out = *output,
+                    .statistics = *saved.statistics,
+                    .epsilon = static_cast<float>(context_.model.block.norm.epsilon)});
   return output;
 }
 
@@ -49,8 +53,8 @@ void LayerNorm::backward_input(const Tensor& input, const Tensor& gradient,
 
 void LayerNorm::backward_weights(const Saved& saved) const {
   runtime::add_to(gain_.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
-  if (bias_)
-    runtime::add_to(bias_->gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
+  if (!bias_) return;
+  runtime::add_to(bias_->gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);
 }
 
 }  // namespace triax::model

@@ -20,7 +20,7 @@ class LayerNorm {
   LayerNorm(const Context& context, const std::string& name);
 
   runtime::Buffer forward(const Tensor& input, Saved& saved) const;
-  // Turns `gradient` from the output's into the input's, plus the optional `d_residual`.
+  // Overwrites the output's `gradient` with the input's, and adds the optional `d_residual`.
   void backward_input(const Tensor& input, const Tensor& gradient, const Tensor& d_residual,
                       Saved& saved) const;
   void backward_weights(const Saved& saved) const;

@@ -13,9 +13,10 @@ int64_t total_rows(const std::vector<int64_t>& segments) {
 
 }  // namespace
 
-Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec)
+Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec,
+               bool has_bias)
     : weight(std::move(weight_spec), context.tensor_ranks), context_(context) {
-  if (context.model.has_biases()) bias.emplace(std::move(bias_spec), context.tensor_ranks);
+  if (has_bias) bias.emplace(std::move(bias_spec), context.tensor_ranks);
 }
 
 runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
@@ -38,19 +39,21 @@ void Linear::add_gradients(const Tensor& input, const Tensor& d_output) const {
 }
 
 ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
-                           const std::vector<int64_t>& segments)
+                           const std::vector<int64_t>& segments, bool has_bias)
     : Linear(context,
              {.name = name + ".weight",
+              .role = Role::matrix,
               .rows = total_rows(segments),
               .cols = context.model.hidden,
               .split = ParameterSpec::Split::rows,
               .segments = segments,
-              .deviation = static_cast<float>(context.model.init_std),
-              .decay = true},
+              .deviation = static_cast<float>(context.model.init_std)},
              {.name = name + ".bias",
+              .role = Role::bias,
               .rows = total_rows(segments),
               .split = ParameterSpec::Split::rows,
-              .segments = segments}) {}
+              .segments = segments},
+             has_bias) {}
 
 runtime::Buffer ColumnLinear::forward(const Tensor& input) const {
   const runtime::Buffer gathered = context_.gather(input);
@@ -67,26 +70,20 @@ void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output)
 }
 
 // The smaller deviation keeps the residual stream's variance from growing with the depth.
-RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs)
+RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias)
     : Linear(context,
              {.name = name + ".weight",
+              .role = Role::matrix,
               .rows = context.model.hidden,
               .cols = inputs,
               .split = ParameterSpec::Split::cols,
               .deviation =
-                  static_cast<float>(context.model.init_std / std::sqrt(2 * context.model.layers)),
-              .decay = true},
-             {.name = name + ".bias", .rows = context.model.hidden}) {}
+                  static_cast<float>(context.model.init_std / std::sqrt(2 * context.model.layers))},
+             {.name = name + ".bias", .role = Role::bias, .rows = context.model.hidden}, has_bias) {
+}
 
-runtime::Buffer RowLinear::forward(const Tensor& input, const Tensor& residual,
-                                   const runtime::Dropout& dropout) const {
-  runtime::Buffer output = context_.reduce(multiply(input, {}));
-  context_.stream.run(runtime::AddBranch{.branch = *output,
-                                         .bias = weight_or_absent(bias),
-                                         .residual = residual,
-                                         .out = *output,
-                                         .dropout = dropout});
-  return output;
+RowLinear::Output RowLinear::forward(const Tensor& input) const {
+  return {context_.reduce(multiply(input, {})), weight_or_absent(bias)};
 }
 
 runtime::Buffer gradient_before_dropout(const Tensor& d_output, const runtime::Dropout& dropout,

@@ -19,7 +19,7 @@ class Linear {
   std::optional<Parameter> bias;
 
  protected:
-  Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec);
+  Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec, bool has_bias);
 
   // The plain layer on this rank's shard, for all tokens.
   runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias) const;
@@ -33,7 +33,7 @@ class Linear {
 class ColumnLinear : public Linear {
  public:
   ColumnLinear(const Context& context, const std::string& name,
-               const std::vector<int64_t>& segments);
+               const std::vector<int64_t>& segments, bool has_bias);
 
   runtime::Buffer forward(const Tensor& input) const;
   runtime::Buffer backward_input(const Tensor& d_output) const;
@@ -44,20 +44,24 @@ class ColumnLinear : public Linear {
 // From the rank's columns of all rows back into its own rows of the residual stream.
 class RowLinear : public Linear {
  public:
-  RowLinear(const Context& context, const std::string& name, int64_t inputs);
+  // The caller adds the bias, in the same operation as dropout and the residual.
+  struct Output {
+    runtime::Buffer product;
+    Tensor bias;  // optional
+  };
 
-  // residual + dropout(input · weightᵀ + bias)
-  runtime::Buffer forward(const Tensor& input, const Tensor& residual,
-                          const runtime::Dropout& dropout) const;
-  // `d_branch` is the gradient before dropout, for all tokens.
-  runtime::Buffer backward_input(const Tensor& d_branch) const { return multiply_back(d_branch); }
-  void backward_weights(const Tensor& input, const Tensor& d_branch) const {
-    add_gradients(input, d_branch);
+  RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias);
+
+  Output forward(const Tensor& input) const;
+  // `d_output` covers all tokens.
+  runtime::Buffer backward_input(const Tensor& d_output) const { return multiply_back(d_output); }
+  void backward_weights(const Tensor& input, const Tensor& d_output) const {
+    add_gradients(input, d_output);
   }
 };
 
-// The gradient before dropout, for all tokens, from the rank's own rows of the one after it. Empty
-// if that is `d_output` itself.
+// Applies the dropout mask to the rank's own rows of a gradient, and gathers all tokens' rows.
+// Returns an empty buffer if the result would equal `d_output`.
 runtime::Buffer gradient_before_dropout(const Tensor& d_output, const runtime::Dropout& dropout,
                                         const Context& context);
 

@@ -53,11 +53,7 @@ runtime::Buffer OutputLayer::backward_input(runtime::Buffer /*d_output*/, const 
   return std::move(d_input_.extract(batch.index).mapped());
 }
 
-std::vector<Parameter*> OutputLayer::parameters() {
-  std::vector<Parameter*> all = norm_.parameters();
-  all.push_back(&table_);
-  return all;
-}
+std::vector<Parameter*> OutputLayer::parameters() { return join({norm_.parameters(), {&table_}}); }
 
 void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
   context_.stream.run(

@@ -21,7 +21,7 @@ class OutputLayer final : public Layer {
   runtime::Buffer backward_input(runtime::Buffer /*d_output*/, const MicroBatch& batch) override;
   void backward_weights(const MicroBatch& /*batch*/) override {}
   std::vector<Parameter*> parameters() override;
-  LayerTraits habits() const override {
+  LayerTraits traits() const override {
     return {.gradients_in_forward = true, .backward_reads_weights = false};
   }
 

@@ -1,4 +1,4 @@
-// One description per parameter drives initialisation, slicing, ZeRO, the norm and checkpoints.
+// One description per parameter drives initialisation, sharding, the optimizer and checkpoints.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,17 @@
 
 #include "base/region.h"
 #include "base/tensor.h"
-#include "runtime/comm/group.h"
+#include "runtime/comm/mesh.h"
 
 namespace triax::model {
+
+// What a parameter is for. The optimizer chooses its update by this.
+enum class Role {
+  embedding,  // a table of tokens or positions, or the output matrix
+  matrix,     // a linear layer's, inside a block
+  gain,
+  bias,
+};
 
 // Names and shapes are those of the whole model. A linear layer's matrix is [outputs, inputs], and
 // a vector is one column.
@@ -20,16 +28,18 @@ struct ParameterSpec {
   enum class Tie { none, original, copy };
 
   std::string name;
+  Role role = Role::matrix;
   int64_t rows = 0;
   int64_t cols = 1;
   Split split = Split::none;
-  // The runs of rows of a fused matrix, which are each split alone. Empty for one run.
+  // The row counts of a fused matrix's parts, each of which is split alone. Empty if not fused.
   std::vector<int64_t> segments;
   Tie tie = Tie::none;
   float mean = 0;  // of the normal distribution that initial values come from
   float deviation = 0;
-  bool decay = false;
-  bool partial_gradient = false;  // each tensor rank sees only its own tokens' share
+  // The axes along which ranks apply the same values to different tokens, and so must sum their
+  // gradients. It always includes the data axis.
+  runtime::AxisSet replicated_over = runtime::Axis::data;
 };
 
 // One tensor rank's part of a parameter: regions of the whole, stacked row after row.
@@ -50,7 +60,7 @@ struct Parameter {
   int64_t rows = 0;
   int64_t cols = 0;
 
-  // [rows, cols] views, set by a ParameterStore and valid only when it says so.
+  // [rows, cols] views, valid between a ParameterStore's open and close calls.
   Tensor weight;
   Tensor gradient;  // fp32
 };
@@ -64,6 +74,12 @@ inline Tensor weight_or_absent(const std::optional<Parameter>& vector) {
 inline std::vector<Parameter*> present(Parameter& first, std::optional<Parameter>& second) {
   if (!second) return {&first};
   return {&first, &*second};
+}
+
+inline std::vector<Parameter*> join(std::initializer_list<std::vector<Parameter*>> lists) {
+  std::vector<Parameter*> all;
+  for (const std::vector<Parameter*>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
 }
 
 }  // namespace triax::model

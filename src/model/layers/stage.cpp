@@ -20,7 +20,7 @@ runtime::Buffer Stage::forward(runtime::Buffer input, const MicroBatch& batch,
                                ParameterStore& store) {
   for (size_t index = 0; index < layers_.size(); ++index) {
     Layer& layer = *layers_[index];
-    const bool adds_gradients = batch.training && layer.habits().gradients_in_forward;
+    const bool adds_gradients = batch.training && layer.traits().gradients_in_forward;
     store.open_weights(layer, index + 1 < layers_.size() ? layers_[index + 1].get() : nullptr);
     if (adds_gradients) store.open_gradients(layer);
     input = layer.forward(std::move(input), batch);
@@ -54,11 +54,11 @@ void Stage::backward_weights(const MicroBatch& batch, ParameterStore& store) {
 runtime::Buffer Stage::layer_backward_input(size_t index, runtime::Buffer d_output,
                                             const MicroBatch& batch, ParameterStore& store) {
   Layer& layer = *layers_[index];
-  if (!layer.habits().backward_reads_weights) {
+  if (!layer.traits().backward_reads_weights) {
     return layer.backward_input(std::move(d_output), batch);
   }
   const Layer* next = index > 0 ? layers_[index - 1].get() : nullptr;
-  store.open_weights(layer, next && next->habits().backward_reads_weights ? next : nullptr);
+  store.open_weights(layer, next && next->traits().backward_reads_weights ? next : nullptr);
   runtime::Buffer d_input = layer.backward_input(std::move(d_output), batch);
   store.close_weights(layer);
   return d_input;
@@ -66,7 +66,7 @@ runtime::Buffer Stage::layer_backward_input(size_t index, runtime::Buffer d_outp
 
 void Stage::layer_backward_weights(size_t index, const MicroBatch& batch, ParameterStore& store) {
   Layer& layer = *layers_[index];
-  if (layer.habits().gradients_in_forward) return;
+  if (layer.traits().gradients_in_forward) return;
   store.open_gradients(layer);
   layer.backward_weights(batch);
   store.close_gradients(layer, batch.ends_step);

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/model_files.h"
 #include "model/hf/settings.h"
 #include "model/hf/weights.h"
+#include "model/load/model_files.h"
 #include "runtime/comm/host.h"
 
 namespace triax::model {

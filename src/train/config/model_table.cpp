@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/hf/family.h"
 #include "train/config/run_fields.h"
 
 namespace triax::train {
@@ -12,11 +13,12 @@ namespace {
 constexpr int64_t most_parameters = 10'000'000'000'000;
 
 void check_heads(const Config& table, const model::ModelConfig& model) {
-  if (model.hidden % model.heads != 0) {
+  if (model.hidden % model.block.attention.heads != 0) {
     table["heads"].refuse_value(fmt::format("does not divide hidden = {}", model.hidden));
   }
-  if (model.heads % model.kv_heads != 0) {
-    table["kv_heads"].refuse_value(fmt::format("does not divide heads = {}", model.heads));
+  if (model.block.attention.heads % model.block.attention.kv_heads != 0) {
+    table["kv_heads"].refuse_value(
+        fmt::format("does not divide heads = {}", model.block.attention.heads));
   }
   if (model.rotates() && model.head_size() % 2 != 0) {
     table["heads"].refuse_value(fmt::format(

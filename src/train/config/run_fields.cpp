@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "model/hf/family.h"
 #include "train/config/model_name.h"
 #include "train/config/peer_names.h"
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "model/checkpoint/model_files.h"
 #include "model/hf/settings.h"
+#include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "train/config/layout_file.h"
 #include "train/config/model_source.h"

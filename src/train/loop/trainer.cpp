@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "model/checkpoint/model_files.h"
+#include "model/load/model_files.h"
 #include "runtime/comm/host.h"
 #include "train/log/pass_recorder.h"
 #include "train/loop/spike_guard.h"
@@ -86,7 +86,7 @@ TrainOutcome Trainer::run(const ResumePoint& start) {
 
 void Trainer::catch_up(const ResumePoint& start) {
   begin(start);
-  worker_.store().settle();
+  worker_.store().wait_for_weights();
   report([&](Reporter& reporter) {
     if (state_.progress.step >= setup_.schedule.end().step)
       return reporter.finished(state_.progress);
@@ -190,7 +190,7 @@ void Trainer::roll_back(const StepResult& spike, Range blamed) {
 
 void Trainer::fail(const std::string& message) {
   report_saved(writer_.finish());
-  worker_.store().settle();
+  worker_.store().wait_for_weights();
   runtime::together(world_, [&] { throw Error(message); });
 }
 

@@ -12,11 +12,15 @@
 namespace triax::train {
 namespace {
 
-runtime::FlatBuffer take_moments(const std::vector<Share>& shares, runtime::Arena& arena) {
+runtime::FlatBuffer take_moments(const std::vector<Shard>& shards, runtime::Arena& arena) {
   std::vector<runtime::FlatBuffer::Shape> shapes;
-  shapes.reserve(shares.size());
-  for (const Share& share : shares) shapes.push_back({share.master.rows, share.master.cols});
+  shapes.reserve(shards.size());
+  for (const Shard& shard : shards) shapes.push_back({shard.master.rows, shard.master.cols});
   return {arena, DType::fp32, shapes};
+}
+
+bool decays(model::Role role) {
+  return role == model::Role::embedding || role == model::Role::matrix;
 }
 
 }  // namespace
@@ -27,61 +31,61 @@ Optimizer::Optimizer(const OptimizerConfig& config, ZeroStore& store, const mode
       store_(store),
       context_(context),
       mesh_(mesh),
-      moment1_(take_moments(store.shares(), context.arena)),
-      moment2_(take_moments(store.shares(), context.arena)) {}
+      moment1_(take_moments(store.shards(), context.arena)),
+      moment2_(take_moments(store.shards(), context.arena)) {}
 
 void Optimizer::initialise(uint64_t seed) {
   clear();
-  for (const Share& share : store_.shares()) {
-    share.parameter->initialise(seed, share.rows, share.master, context_.stream);
+  for (const Shard& shard : store_.shards()) {
+    shard.parameter->initialise(seed, shard.rows, shard.master, context_.stream);
   }
-  adopt_masters();
+  copy_masters_to_weights();
 }
 
 void Optimizer::start_from(const Fill& fill) {
   clear();
   std::vector<TensorSlice> slices;
-  for (const Share& share : store_.shares()) {
-    std::ranges::move(share.slices(share.master), std::back_inserter(slices));
+  for (const Shard& shard : store_.shards()) {
+    std::ranges::move(shard.slices(shard.master), std::back_inserter(slices));
   }
   fill(slices);
-  adopt_masters();
+  copy_masters_to_weights();
 }
 
 void Optimizer::restore(const Fill& fill) {
   clear();
   fill(state_slices(false));
-  adopt_masters();
+  copy_masters_to_weights();
 }
 
 void Optimizer::clear() {
-  store_.settle();
-  for (const Share& share : store_.shares()) context_.stream.run(runtime::Zero{share.master});
+  store_.wait_for_weights();
+  for (const Shard& shard : store_.shards()) context_.stream.run(runtime::Zero{shard.master});
   context_.stream.run(runtime::Zero{moment1_.whole()});
   context_.stream.run(runtime::Zero{moment2_.whole()});
 }
 
-void Optimizer::adopt_masters() {
-  for (const Share& share : store_.shares()) {
-    if (share.weight.dtype == DType::fp32) continue;
-    context_.stream.run(runtime::Copy{.in = share.master, .out = share.weight});
+void Optimizer::copy_masters_to_weights() {
+  for (const Shard& shard : store_.shards()) {
+    if (shard.weight.dtype == DType::fp32) continue;
+    context_.stream.run(runtime::Copy{.in = shard.master, .out = shard.weight});
   }
   store_.publish_weights();
 }
 
 std::vector<TensorSlice> Optimizer::slices_to_save() {
-  store_.settle();
+  store_.wait_for_weights();
   return state_slices(true);
 }
 
 std::vector<TensorSlice> Optimizer::state_slices(bool primary_only) const {
   std::vector<TensorSlice> slices;
-  for (size_t i = 0; i < store_.shares().size(); ++i) {
-    const Share& share = store_.shares()[i];
-    if (primary_only && !share.primary) continue;
+  for (size_t i = 0; i < store_.shards().size(); ++i) {
+    const Shard& shard = store_.shards()[i];
+    if (primary_only && !shard.primary) continue;
     for (const auto& [prefix, values] :
-         {std::pair("", share.master), {"moment1/", moment1_[i]}, {"moment2/", moment2_[i]}}) {
-      for (TensorSlice& slice : share.slices(values)) {
+         {std::pair("", shard.master), {"moment1/", moment1_[i]}, {"moment2/", moment2_[i]}}) {
+      for (TensorSlice& slice : shard.slices(values)) {
         slice.name.insert(0, prefix);
         slices.push_back(std::move(slice));
       }
@@ -91,24 +95,24 @@ std::vector<TensorSlice> Optimizer::state_slices(bool primary_only) const {
 }
 
 double Optimizer::gradient_norm() {
-  const std::vector<Share>& shares = store_.shares();
-  const runtime::Buffer results = context_.arena.take(DType::fp32, 1, std::ssize(shares));
+  const std::vector<Shard>& shards = store_.shards();
+  const runtime::Buffer results = context_.arena.take(DType::fp32, 1, std::ssize(shards));
   context_.stream.run(runtime::Zero{*results});
   for (int64_t i = 0; i < results->cols; ++i) {
-    if (!shares[i].primary) continue;
+    if (!shards[i].primary) continue;
     context_.stream.run(
-        runtime::SumOfSquares{.in = shares[i].gradient.flat(), .out = results->slice_cols(i, 1)});
+        runtime::SumOfSquares{.in = shards[i].gradient.flat(), .out = results->slice_cols(i, 1)});
   }
   for (runtime::Group* group :
        {&mesh_.group(runtime::Axis::data), &mesh_.group(runtime::Axis::tensor)}) {
     group->run({runtime::Collective::Kind::all_reduce, {*results}}, context_.stream);
   }
-  std::vector<float> own(shares.size());
+  std::vector<float> own(shards.size());
   context_.stream.download(*results, own.data());
 
   std::vector<double> squares =
       runtime::concatenate_over(mesh_.group(runtime::Axis::pipeline), {own.begin(), own.end()});
-  // Sorted, the parameters' terms add up in one order however the stages divide them.
+  // Sorting makes the sum independent of how the parameters are divided among stages.
   if (std::ranges::none_of(squares, [](double value) { return std::isnan(value); })) {
     std::ranges::sort(squares);
   }
@@ -118,20 +122,20 @@ double Optimizer::gradient_norm() {
 void Optimizer::update(double lr, double gradient_norm, int64_t step) {
   const double scale =
       config_.clip_norm > 0 ? std::min(1.0, config_.clip_norm / (gradient_norm + 1e-6)) : 1;
-  for (size_t i = 0; i < store_.shares().size(); ++i) {
-    const Share& share = store_.shares()[i];
+  for (size_t i = 0; i < store_.shards().size(); ++i) {
+    const Shard& shard = store_.shards()[i];
     context_.stream.run(runtime::AdamW{
-        .gradient = share.gradient.flat(),
-        .master = share.master.flat(),
+        .gradient = shard.gradient.flat(),
+        .master = shard.master.flat(),
         .moment1 = moment1_[i].flat(),
         .moment2 = moment2_[i].flat(),
-        .rounded = share.weight.dtype == DType::fp32 ? Tensor() : share.weight.flat(),
+        .rounded = shard.weight.dtype == DType::fp32 ? Tensor() : shard.weight.flat(),
         .gradient_scale = static_cast<float>(scale),
         .lr = lr,
         .beta1 = config_.betas[0],
         .beta2 = config_.betas[1],
         .epsilon = config_.epsilon,
-        .weight_decay = share.parameter->spec.decay ? config_.weight_decay : 0,
+        .weight_decay = decays(shard.parameter->spec.role) ? config_.weight_decay : 0,
         .step = step});
   }
   store_.publish_weights();

@@ -1,4 +1,4 @@
-// AdamW with gradient clipping, on a data rank's shares of the parameters.
+// AdamW with gradient clipping, on a data rank's shards of the parameters.
 #pragma once
 
 #include <array>
@@ -52,7 +52,7 @@ class Optimizer {
 
  private:
   void clear();
-  void adopt_masters();
+  void copy_masters_to_weights();
   std::vector<TensorSlice> state_slices(bool primary_only) const;
 
   OptimizerConfig config_;

@@ -14,34 +14,34 @@ ZeroStore::ZeroStore(const std::vector<model::Layer*>& layers, const model::Cont
       mesh_(mesh),
       stage_(mesh.layout.data == 1 ? 0 : stage),
       overlap_(overlap),
-      share_count_(stage_ == 0 ? 1 : mesh.layout.data),
-      share_index_(stage_ == 0 ? 0 : mesh.coordinate.data) {
-  assign_shares(layers);
+      shard_count_(stage_ == 0 ? 1 : mesh.layout.data),
+      shard_index_(stage_ == 0 ? 0 : mesh.coordinate.data) {
+  assign_shards(layers);
   take_buffers();
 }
 
-void ZeroStore::assign_shares(const std::vector<model::Layer*>& layers) {
+void ZeroStore::assign_shards(const std::vector<model::Layer*>& layers) {
   size_t uses = 0;
   for (model::Layer* layer : layers) {
     LayerState& state = layers_.emplace_back();
     state_of_[layer] = &state;
     for (model::Parameter* parameter : layer->parameters()) {
       const model::ParameterSpec& spec = parameter->spec;
-      const auto same_name = [&](const Share& share) {
-        return share.parameter->spec.name == spec.name;
+      const auto same_name = [&](const Shard& shard) {
+        return shard.parameter->spec.name == spec.name;
       };
-      const size_t share = spec.tie == Tie::copy
-                               ? std::ranges::find_if(shares_, same_name) - shares_.begin()
-                               : shares_.size();
-      state.uses.push_back({parameter, share, uses++});
-      if (share < shares_.size()) continue;
+      const size_t shard = spec.tie == Tie::copy
+                               ? std::ranges::find_if(shards_, same_name) - shards_.begin()
+                               : shards_.size();
+      state.uses.push_back({parameter, shard, uses++});
+      if (shard < shards_.size()) continue;
 
       const int64_t rows = shape_of(*parameter, false).rows;
       const bool is_replica =
-          spec.tie == Tie::copy || mesh_.coordinate.data != share_index_ ||
+          spec.tie == Tie::copy || mesh_.coordinate.data != shard_index_ ||
           (spec.split == model::ParameterSpec::Split::none && mesh_.coordinate.tensor > 0);
-      shares_.push_back({.parameter = parameter,
-                         .rows = intersect({share_index_ * rows, (share_index_ + 1) * rows},
+      shards_.push_back({.parameter = parameter,
+                         .rows = intersect({shard_index_ * rows, (shard_index_ + 1) * rows},
                                            {0, parameter->rows}),
                          .primary = !is_replica});
     }
@@ -52,35 +52,36 @@ void ZeroStore::take_buffers() {
   std::vector<runtime::FlatBuffer::Shape> weights;
   std::vector<runtime::FlatBuffer::Shape> masters;
   std::vector<runtime::FlatBuffer::Shape> gradients;
-  for (const Share& share : shares_) {
-    weights.push_back(shape_of(*share.parameter, stage_ < 3));
-    masters.push_back(shape_of(*share.parameter, false));
+  for (const Shard& shard : shards_) {
+    weights.push_back(shape_of(*shard.parameter, stage_ < 3));
+    masters.push_back(shape_of(*shard.parameter, false));
   }
   for (const LayerState& layer : layers_) {
     for (const Use& use : layer.uses) gradients.push_back(shape_of(*use.parameter, stage_ < 2));
   }
   weights_ = runtime::FlatBuffer(context_.arena, context_.dtype, weights);
   gradients_ = runtime::FlatBuffer(context_.arena, DType::fp32, gradients);
-  if (context_.dtype != DType::fp32)
+  if (context_.dtype != DType::fp32) {
     masters_ = runtime::FlatBuffer(context_.arena, DType::fp32, masters);
+  }
 
   for (const LayerState& layer : layers_) {
     for (const Use& use : layer.uses) {
       model::Parameter& parameter = *use.parameter;
-      if (stage_ < 3) parameter.weight = weights_[use.share].slice_rows(0, parameter.rows);
+      if (stage_ < 3) parameter.weight = weights_[use.shard].slice_rows(0, parameter.rows);
       if (stage_ < 2) parameter.gradient = gradients_[use.gradient].slice_rows(0, parameter.rows);
-      if (borrows_share(use)) continue;
-      Share& share = shares_[use.share];
-      share.weight = stage_ < 3 ? share_of(weights_[use.share]) : weights_[use.share];
-      share.gradient = gradient_share(use);
-      share.master = masters_ ? masters_[use.share] : share.weight;
+      if (borrows_shard(use)) continue;
+      Shard& shard = shards_[use.shard];
+      shard.weight = stage_ < 3 ? shard_of(weights_[use.shard]) : weights_[use.shard];
+      shard.gradient = gradient_shard(use);
+      shard.master = masters_ ? masters_[use.shard] : shard.weight;
     }
   }
 }
 
 runtime::FlatBuffer::Shape ZeroStore::shape_of(const model::Parameter& parameter,
                                                bool whole) const {
-  return {ceil_div(parameter.rows, share_count_) * (whole ? share_count_ : 1), parameter.cols};
+  return {ceil_div(parameter.rows, shard_count_) * (whole ? shard_count_ : 1), parameter.cols};
 }
 
 runtime::FlatBuffer ZeroStore::take_whole(const LayerState& layer, DType dtype) const {
@@ -90,19 +91,19 @@ runtime::FlatBuffer ZeroStore::take_whole(const LayerState& layer, DType dtype) 
   return {context_.arena, dtype, shapes};
 }
 
-Tensor ZeroStore::share_of(const Tensor& whole) const {
-  const int64_t rows = whole.rows / share_count_;
-  return whole.slice_rows(share_index_ * rows, rows);
+Tensor ZeroStore::shard_of(const Tensor& whole) const {
+  const int64_t rows = whole.rows / shard_count_;
+  return whole.slice_rows(shard_index_ * rows, rows);
 }
 
-Tensor ZeroStore::gradient_share(const Use& use) const {
-  return stage_ < 2 ? share_of(gradients_[use.gradient]) : gradients_[use.gradient];
+Tensor ZeroStore::gradient_shard(const Use& use) const {
+  return stage_ < 2 ? shard_of(gradients_[use.gradient]) : gradients_[use.gradient];
 }
 
 runtime::Event ZeroStore::communicate(Kind kind, std::vector<Tensor> tensors) {
-  if (overlap_)
-    return mesh_.group(runtime::Axis::data).start({kind, std::move(tensors)}, context_.stream);
-  mesh_.group(runtime::Axis::data).run({kind, std::move(tensors)}, context_.stream);
+  runtime::Group& data_ranks = mesh_.group(runtime::Axis::data);
+  if (overlap_) return data_ranks.start({kind, std::move(tensors)}, context_.stream);
+  data_ranks.run({kind, std::move(tensors)}, context_.stream);
   return {};
 }
 
@@ -112,7 +113,7 @@ void ZeroStore::fetch_weights(LayerState& layer) {
   for (size_t i = 0; i < layer.uses.size(); ++i) {
     const Use& use = layer.uses[i];
     context_.stream.run(
-        runtime::Copy{.in = shares_[use.share].weight, .out = share_of(layer.weights[i])});
+        runtime::Copy{.in = shards_[use.shard].weight, .out = shard_of(layer.weights[i])});
     use.parameter->weight = layer.weights[i].slice_rows(0, use.parameter->rows);
   }
   layer.weights_ready = communicate(Kind::all_gather, layer.weights.views());
@@ -132,7 +133,7 @@ void ZeroStore::close_weights(const model::Layer& layer) { state_of_.at(&layer)-
 void ZeroStore::open_gradients(const model::Layer& layer) {
   if (stage_ < 2) return;
   // An earlier backward pass's last reduction has had a whole forward pass in which to finish.
-  if (layer.habits().gradients_in_forward && !reductions_.empty()) finish_oldest_reduction();
+  if (layer.traits().gradients_in_forward && !reductions_.empty()) finish_oldest_reduction();
   LayerState& state = *state_of_.at(&layer);
   state.gradients = take_whole(state, DType::fp32);
   context_.stream.run(runtime::Zero{state.gradients.whole()});
@@ -162,7 +163,7 @@ void ZeroStore::finish_oldest_reduction() {
   Reduction& reduction = reductions_.front();
   reduction.done.wait();
   for (size_t i = 0; i < reduction.gradients.views().size(); ++i) {
-    runtime::add_to(gradient_share(reduction.layer->uses[i]), share_of(reduction.gradients[i]),
+    runtime::add_to(gradient_shard(reduction.layer->uses[i]), shard_of(reduction.gradients[i]),
                     context_.stream);
   }
   reductions_.pop_front();
@@ -172,23 +173,28 @@ void ZeroStore::zero_gradients() { context_.stream.run(runtime::Zero{gradients_.
 
 void ZeroStore::finish_gradients() {
   while (!reductions_.empty()) finish_oldest_reduction();
-  std::vector<Tensor> partial;
-  for (const Share& share : shares_) {
-    if (share.parameter->spec.partial_gradient) partial.push_back(share.gradient);
+  for (const runtime::Axis axis : runtime::all_axes) {
+    if (axis != runtime::Axis::data) sum_gradients_over(axis);  // close_gradients did that one
   }
-  if (!partial.empty())
-    mesh_.group(runtime::Axis::tensor).run({Kind::all_reduce, partial}, context_.stream);
   add_tied_gradients();
+}
+
+void ZeroStore::sum_gradients_over(runtime::Axis axis) {
+  std::vector<Tensor> partial;
+  for (const Shard& shard : shards_) {
+    if (shard.parameter->spec.replicated_over.has(axis)) partial.push_back(shard.gradient);
+  }
+  if (!partial.empty()) mesh_.group(axis).run({Kind::all_reduce, partial}, context_.stream);
 }
 
 // The two gradients meet only here, so their sum has the same bits at every pipeline depth.
 void ZeroStore::add_tied_gradients() {
   for (const LayerState& layer : layers_) {
     for (const Use& use : layer.uses) {
-      if (borrows_share(use)) {
-        runtime::add_to(shares_[use.share].gradient, gradient_share(use), context_.stream);
+      if (borrows_shard(use)) {
+        runtime::add_to(shards_[use.shard].gradient, gradient_shard(use), context_.stream);
       } else if (use.parameter->spec.tie != Tie::none) {
-        mesh_.ends->run({Kind::all_reduce, {gradient_share(use)}}, context_.stream);
+        mesh_.ends->run({Kind::all_reduce, {gradient_shard(use)}}, context_.stream);
       }
     }
   }
@@ -199,13 +205,13 @@ void ZeroStore::publish_weights() {
   for (LayerState& layer : layers_) {
     std::vector<Tensor> tensors;
     for (const Use& use : layer.uses) {
-      if (!borrows_share(use)) tensors.push_back(weights_[use.share]);
+      if (!borrows_shard(use)) tensors.push_back(weights_[use.shard]);
     }
     layer.weights_ready = communicate(Kind::all_gather, std::move(tensors));
   }
 }
 
-void ZeroStore::settle() {
+void ZeroStore::wait_for_weights() {
   for (LayerState& layer : layers_) layer.weights_ready.wait();
 }
 

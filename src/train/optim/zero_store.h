@@ -1,15 +1,15 @@
 // A training rank's weights and gradients, and their movement among data ranks.
 //
-// ZeRO cuts each parameter by rows into one share per data rank. Its stages differ in what a rank
+// ZeRO cuts each parameter by rows into one shard per data rank. Its stages differ in what a rank
 // keeps whole:
 //
 //   stage   weights   gradients   master weights and moments
-//   0       whole     whole       whole (the share is everything)
-//   1       whole     whole       share
-//   2       whole     share       share
-//   3       share     share       share
+//   0       whole     whole       whole (the shard is everything)
+//   1       whole     whole       shard
+//   2       whole     shard       shard
+//   3       shard     shard       shard
 //
-// What is kept only as a share exists whole for one layer at a time, in a temporary buffer.
+// What is kept only as a shard exists whole for one layer at a time, in a temporary buffer.
 #pragma once
 
 #include <cstdint>
@@ -23,9 +23,9 @@
 
 namespace triax::train {
 
-// A data rank's share of one parameter. All ranks' shares have one shape, padded with rows of
+// A data rank's shard of one parameter. All ranks' shards have one shape, padded with rows of
 // zeros.
-struct Share {
+struct Shard {
   model::Parameter* parameter = nullptr;
   Range rows;  // of the parameter, without the padding
   Tensor weight;
@@ -34,7 +34,7 @@ struct Share {
   // Exactly one rank has the primary copy of each value: it counts in the norm and is saved.
   bool primary = false;
 
-  // The slices of the whole model in `values`, which has the shape of a share.
+  // The slices of the whole model in `values`, which has the shape of a shard.
   std::vector<TensorSlice> slices(const Tensor& values) const {
     return parameter->slices(rows, values.slice_rows(0, rows.size()));
   }
@@ -52,16 +52,16 @@ class ZeroStore final : public model::ParameterStore {
   void close_gradients(const model::Layer& layer, bool ends_step) override;
 
   void zero_gradients();
-  // After the step's last backward pass: leaves the whole batch's gradient in each share.
+  // After the step's last backward pass: leaves the whole batch's gradient in each shard.
   void finish_gradients();
 
-  // Starts sending new shares of the weights to the other data ranks.
+  // Starts sending new shards of the weights to the other data ranks.
   void publish_weights();
-  // Waits for that, as anything but a layer must before it touches a share.
-  void settle();
+  // Waits for that. Layers wait in open_weights; any other user of a shard must call this first.
+  void wait_for_weights();
 
-  // One for each set of values: where a rank has both uses of a tied matrix, they have one share.
-  const std::vector<Share>& shares() const { return shares_; }
+  // One for each set of values: where a rank has both uses of a tied matrix, they have one shard.
+  const std::vector<Shard>& shards() const { return shards_; }
 
   int64_t weight_bytes() const { return weights_.whole().bytes(); }
   int64_t gradient_bytes() const { return gradients_.whole().bytes(); }
@@ -71,7 +71,7 @@ class ZeroStore final : public model::ParameterStore {
   // One use of a parameter in a layer.
   struct Use {
     model::Parameter* parameter;
-    size_t share;     // index in shares_, weights_ and masters_
+    size_t shard;     // index in shards_, weights_ and masters_
     size_t gradient;  // index in gradients_
   };
   struct LayerState {
@@ -86,27 +86,28 @@ class ZeroStore final : public model::ParameterStore {
     runtime::Event done;
   };
 
-  void assign_shares(const std::vector<model::Layer*>& layers);
+  void assign_shards(const std::vector<model::Layer*>& layers);
   void take_buffers();
   runtime::FlatBuffer::Shape shape_of(const model::Parameter& parameter, bool whole) const;
   runtime::FlatBuffer take_whole(const LayerState& layer, DType dtype) const;
-  Tensor share_of(const Tensor& whole) const;
-  Tensor gradient_share(const Use& use) const;
-  bool borrows_share(const Use& use) const { return shares_[use.share].parameter != use.parameter; }
+  Tensor shard_of(const Tensor& whole) const;
+  Tensor gradient_shard(const Use& use) const;
+  bool borrows_shard(const Use& use) const { return shards_[use.shard].parameter != use.parameter; }
 
   runtime::Event communicate(runtime::Collective::Kind kind, std::vector<Tensor> tensors);
   void fetch_weights(LayerState& layer);
   void finish_oldest_reduction();
+  void sum_gradients_over(runtime::Axis axis);
   void add_tied_gradients();
 
   const model::Context& context_;
   runtime::Mesh& mesh_;
   int stage_;
   bool overlap_;
-  int64_t share_count_;
-  int64_t share_index_;
+  int64_t shard_count_;
+  int64_t shard_index_;
 
-  std::vector<Share> shares_;
+  std::vector<Shard> shards_;
   runtime::FlatBuffer weights_;
   runtime::FlatBuffer gradients_;
   runtime::FlatBuffer masters_;    // only in bf16

@@ -137,7 +137,7 @@ std::vector<runtime::Operation> both_attention_passes(OperationBenchmark& make,
                                                       const RunConfig& config, int64_t tokens) {
   const int64_t length = std::min<int64_t>(config.train.sequence_length, 2048);
   const int64_t sequences = ceil_div(tokens, length);
-  const int64_t heads = std::min<int64_t>(config.model.heads, 8);
+  const int64_t heads = std::min<int64_t>(config.model.block.attention.heads, 8);
   const int64_t size = std::min<int64_t>(config.model.head_size(), 256);
   const auto matrix = [&] { return make.values(sequences * length, heads * size); };
   const runtime::Attention forward{.q = matrix(),

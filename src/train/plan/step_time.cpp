@@ -99,8 +99,7 @@ double step_flops(const RunConfig& config, bool counts_recomputation) {
   const auto hidden = static_cast<double>(model.hidden);
   const auto length = static_cast<double>(config.train.sequence_length);
   const double block =  // multiplications for one token, going forward
-      hidden *
-      (2 * hidden + 2 * model.kv_width() + (model.gates() ? 3 : 2) * model.mlp_hidden + 2 * length);
+      static_cast<double>(model.block_matrix_elements()) + 2 * hidden * length;
   const int passes =
       counts_recomputation && config.parallel.recompute == model::Recompute::full ? 4 : 3;
   return 2 * config.train.global_batch * length *

@@ -4,7 +4,7 @@
 
 #include "app/cli/project.h"
 #include "base/config.h"
-#include "model/checkpoint/model_files.h"
+#include "model/load/model_files.h"
 #include "model/load/open_model.h"
 
 namespace triax::testing {

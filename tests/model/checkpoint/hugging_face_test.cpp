@@ -1,11 +1,12 @@
 // Import and export against each other. tests/model/hf holds both to transformers.
 #include <cmath>
 
-#include "model/checkpoint/model_files.h"
 #include "model/checkpoint/safetensors.h"
 #include "model/checkpoint/saving.h"
 #include "model/hf/export.h"
+#include "model/hf/model_of.h"
 #include "model/hf/tensors.h"
+#include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "model/tokenizer/text_support.h"
 
@@ -18,24 +19,23 @@ using namespace runtime;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 
-ModelConfig shape_of_family(Family family) {
-  const bool llama = family == Family::llama;
-  return {.family = family,
-          .layers = 2,
-          .hidden = 24,
-          .heads = 4,
-          .kv_heads = llama ? 2 : 4,
-          .mlp_hidden = 35,
-          .vocab = 261,
-          .max_positions = 19,
-          .tie_embeddings = !llama,
-          .norm_eps = 3e-6,
-          .rope_theta = llama ? 500.5 : 10'000,
-          .rope_scaling = llama ? std::optional(RopeScaling{8, 1.5, 4, 16}) : std::nullopt};
+ModelConfig shape_of_family(const std::string& family) {
+  const bool llama = family == "llama";
+  ModelConfig model = model_of(family, {.layers = 2,
+                                        .hidden = 24,
+                                        .heads = 4,
+                                        .kv_heads = llama ? 2 : 4,
+                                        .mlp_hidden = 35,
+                                        .vocab = 261,
+                                        .max_positions = 19,
+                                        .tie_embeddings = !llama});
+  model.block.norm.epsilon = 3e-6;
+  if (llama) model.block.attention.rotary = RotaryConfig{500.5, RopeScaling{8, 1.5, 4, 16}};
+  return model;
 }
 
 // Its tokenizer's last two ids are 258 and <|endoftext|>.
-StoredModel made_up_model(Family family) {
+StoredModel made_up_model(const std::string& family) {
   return {
       .config = shape_of_family(family),
       .tokenizer = train_on("the theme of them", 260),
@@ -73,7 +73,7 @@ std::string shape_text(const StoredModel& model) {
 
 // An export, to be changed.
 struct ExportedModel : TemporaryFolder {
-  explicit ExportedModel(Family family, const ExportSettings& settings = {}) {
+  explicit ExportedModel(const std::string& family, const ExportSettings& settings = {}) {
     export_model(made_up_model(family), path(), settings);
   }
 
@@ -110,7 +110,7 @@ struct ExportedModel : TemporaryFolder {
 };
 
 TEST(HuggingFace, AnExportComesBackInAnyRectangles) {
-  for (const Family family : {Family::gpt2, Family::llama}) {
+  for (const std::string& family : family_names()) {
     for (const DType stored : {DType::fp32, DType::bf16}) {
       const ExportedModel whole(family, {.dtype = stored});
       const ExportedModel sharded(family,
@@ -130,7 +130,7 @@ TEST(HuggingFace, AnExportComesBackInAnyRectangles) {
 }
 
 TEST(HuggingFace, EveryHalfPrecisionValueIsExact) {
-  const ExportedModel folder(Family::llama);
+  const ExportedModel folder("llama");
   constexpr int64_t rows = 2731;  // of 24, to hold all 65,536
   folder.set(fmt::format(R"("vocab_size": {})", rows));
   std::vector<uint16_t> halves(rows * 24);
@@ -161,7 +161,7 @@ TEST(HuggingFace, EveryHalfPrecisionValueIsExact) {
 }
 
 TEST(HuggingFace, TakesBareNamesOldBuffersAndACopyOfTheTiedTable) {
-  const ExportedModel folder(Family::gpt2);
+  const ExportedModel folder("gpt2");
   folder.edit_weights([](ExportedModel::Tensors& tensors) {
     for (auto& [tensor, bytes] : tensors) tensor.name.erase(0, tensor.name.find('.') + 1);
     const std::string table = tensors.back().second;
@@ -174,49 +174,49 @@ TEST(HuggingFace, TakesBareNamesOldBuffersAndACopyOfTheTiedTable) {
   EXPECT_TRUE(model.config.tie_embeddings);
   EXPECT_TRUE(has_made_up_values(model, DType::fp32));
 
-  const ExportedModel untied(Family::llama);
+  const ExportedModel untied("llama");
   untied.set(R"("tie_word_embeddings": true)");
   EXPECT_FALSE(open_model(untied.path()).config.tie_embeddings);
 }
 
 TEST(HuggingFace, RefusesSettingsByName) {
-  const auto check = [](Family family, const std::string& key, const std::string& value,
+  const auto check = [](const std::string& family, const std::string& key, const std::string& value,
                         const std::string& inner = "") {
     const ExportedModel folder(family);
     folder.set(fmt::format(R"("{}": {})", key, value));
     EXPECT_THAT(folder.refused(), HasSubstr("config.json: " + key + inner + " = "));
   };
-  check(Family::gpt2, "model_type", R"("qwen2")");
-  check(Family::gpt2, "activation_function", R"("gelu")");
-  check(Family::gpt2, "scale_attn_weights", "false");
-  check(Family::gpt2, "scale_attn_by_inverse_layer_idx", "true");
-  check(Family::gpt2, "add_cross_attention", "true");
-  check(Family::gpt2, "pruned_heads", R"({"0": [1]})");
-  check(Family::gpt2, "n_head", "5");
-  check(Family::gpt2, "n_layer", "1e12");
-  check(Family::gpt2, "n_embd", R"("24")");
-  check(Family::gpt2, "vocab_size", "259");
-  check(Family::llama, "hidden_act", R"("relu")");
-  check(Family::llama, "attention_bias", "true");
-  check(Family::llama, "mlp_bias", "true");
-  check(Family::llama, "head_dim", "8");
-  check(Family::llama, "num_key_value_heads", "3");
-  check(Family::llama, "num_attention_heads", "8");
-  check(Family::llama, "partial_rotary_factor", "0.5");
-  check(Family::llama, "sliding_window", "8");
-  check(Family::llama, "quantization_config", R"({"quant_method": "gptq"})");
-  check(Family::llama, "auto_map", R"({"AutoModelForCausalLM": "own.Model"})");
-  check(Family::llama, "rope_scaling", R"({"type": "linear", "factor": 2})", ".type");
-  check(Family::llama, "rope_scaling", R"({"rope_type": "llama3"})", ".factor");
+  check("gpt2", "model_type", R"("qwen2")");
+  check("gpt2", "activation_function", R"("gelu")");
+  check("gpt2", "scale_attn_weights", "false");
+  check("gpt2", "scale_attn_by_inverse_layer_idx", "true");
+  check("gpt2", "add_cross_attention", "true");
+  check("gpt2", "pruned_heads", R"({"0": [1]})");
+  check("gpt2", "n_head", "5");
+  check("gpt2", "n_layer", "1e12");
+  check("gpt2", "n_embd", R"("24")");
+  check("gpt2", "vocab_size", "259");
+  check("llama", "hidden_act", R"("relu")");
+  check("llama", "attention_bias", "true");
+  check("llama", "mlp_bias", "true");
+  check("llama", "head_dim", "8");
+  check("llama", "num_key_value_heads", "3");
+  check("llama", "num_attention_heads", "8");
+  check("llama", "partial_rotary_factor", "0.5");
+  check("llama", "sliding_window", "8");
+  check("llama", "quantization_config", R"({"quant_method": "gptq"})");
+  check("llama", "auto_map", R"({"AutoModelForCausalLM": "own.Model"})");
+  check("llama", "rope_scaling", R"({"type": "linear", "factor": 2})", ".type");
+  check("llama", "rope_scaling", R"({"rope_type": "llama3"})", ".factor");
 
-  const ExportedModel newer(Family::llama);
+  const ExportedModel newer("llama");
   newer.set(R"("rope_scaling": null, "rope_parameters": {"rope_type": "yarn"})");
   EXPECT_THAT(newer.refused(), HasSubstr(R"(rope_parameters.rope_type = "yarn" is not supported)"));
 }
 
 TEST(HuggingFace, RefusesTensorsByName) {
   const auto refused_with = [](const std::string& members) {
-    const ExportedModel folder(Family::gpt2);
+    const ExportedModel folder("gpt2");
     folder.set(members);
     return folder.refused();
   };
@@ -227,14 +227,14 @@ TEST(HuggingFace, RefusesTensorsByName) {
   EXPECT_THAT(
       refused_with(R"("n_inner": 36)"),
       HasSubstr(R"(c_fc.weight" has the shape [24, 35], where config.json calls for [24, 36])"));
-  const ExportedModel folder(Family::llama);
+  const ExportedModel folder("llama");
   folder.edit_weights([](ExportedModel::Tensors& tensors) { tensors[0].first.dtype = "I32"; });
   EXPECT_THAT(folder.refused(), HasSubstr(R"("lm_head.weight" is I32)"));
 }
 
 TEST(HuggingFace, ExplainsFilesThatItCannotRead) {
   const std::string pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
-  const ExportedModel folder(Family::llama);
+  const ExportedModel folder("llama");
   const std::string weights = read_file(folder / hf_weights_file);
   folder.write(hf_weights_file, weights.substr(0, weights.size() - 1));
   EXPECT_THAT(folder.refused(), HasSubstr("may be cut short"));
@@ -286,7 +286,7 @@ StoredModel saved_and_opened(const StoredModel& model, const Companions& compani
 }
 
 TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
-  const ExportedModel source(Family::llama);
+  const ExportedModel source("llama");
   source.edit("tokenizer.json", R"("version": "1.0")", R"("version": "2.0")");
   source.edit(
       "tokenizer.json", R"("post_processor": null)",
@@ -303,7 +303,7 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
   for (const StoredModel& model : {imported, saved, open_model(folder / "out")}) {
     EXPECT_EQ(model.special.start, 259);
     EXPECT_THAT(model.special.stops, ElementsAre(7, 259));
-    EXPECT_EQ(shape_text(model), shape_text(made_up_model(Family::llama)));
+    EXPECT_EQ(shape_text(model), shape_text(made_up_model("llama")));
     EXPECT_TRUE(has_made_up_values(model, DType::fp32));
   }
   EXPECT_EQ(read_file(folder / "out/chat_template.jinja"), "{{ messages }}");
@@ -317,7 +317,7 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
 }
 
 TEST(HuggingFace, AnOldMapOfSpecialTokensCountsAsInTransformers) {
-  const ExportedModel source(Family::gpt2);
+  const ExportedModel source("gpt2");
   source.write("special_tokens_map.json", R"-({"eos_token": {"content": "(", "lstrip": false},
       "pad_token": {"content": "(", "lstrip": false},
       "additional_special_tokens": [{"content": ")", "lstrip": false}]})-");
@@ -335,7 +335,7 @@ TEST(HuggingFace, AnOldMapOfSpecialTokensCountsAsInTransformers) {
 
 TEST(StoredModel, RanksNeverMixTheCheckpointsOfARunThatGoesOn) {
   const TemporaryFolder run;
-  const StoredModel model = made_up_model(Family::gpt2);
+  const StoredModel model = made_up_model("gpt2");
   const StoredModel found[] = {saved_and_opened(model, {}, run.path(), 5),
                                saved_and_opened(model, {}, run.path(), 6)};
   on_ranks(2, [&](Group& world, Stream& stream) {
@@ -346,7 +346,7 @@ TEST(StoredModel, RanksNeverMixTheCheckpointsOfARunThatGoesOn) {
 
 TEST(HuggingFace, AnExportIsWholeOrAbsentAndReplacesNothing) {
   const TemporaryFolder folder;
-  const StoredModel model = made_up_model(Family::gpt2);
+  const StoredModel model = made_up_model("gpt2");
   int beats = 0;
   const auto fail_late = [&] {
     if (++beats == 20) throw Error("stopped");

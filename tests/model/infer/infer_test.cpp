@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "model/hf/model_of.h"
 #include "model/infer/packing.h"
 #include "model/infer/prompt.h"
 #include "model/infer/stop_filter.h"
@@ -29,31 +30,30 @@ using ::testing::ElementsAre;
 const Layout inference_layouts[] = {{1, 1, 1}, {2, 1, 1}, {1, 3, 1}, {1, 1, 3}, {2, 2, 2}};
 
 // A token for each byte, <|endoftext|>, and six rows without a token.
-StoredModel random_model(Family family, float deviation = 0.3F) {
-  const auto load = [deviation](Group&, std::span<const TensorSlice> pieces, Stream& stream,
+StoredModel random_model(const std::string& family, float deviation = 0.3F) {
+  const auto load = [deviation](Group&, std::span<const TensorSlice> slices, Stream& stream,
                                 double) {
-    for (const TensorSlice& piece : pieces) {
-      const uint64_t key = derive_key(7, piece.name);
-      const float mean = piece.name.ends_with("norm.weight") ? 1 : 0;
+    for (const TensorSlice& slice : slices) {
+      const uint64_t key = derive_key(7, slice.name);
+      const float mean = slice.name.ends_with("norm.weight") ? 1 : 0;
       std::vector<float> values;
-      for (int64_t row = piece.region.rows.begin; row < piece.region.rows.end; ++row) {
-        for (int64_t col = piece.region.cols.begin; col < piece.region.cols.end; ++col) {
-          values.push_back(mean + deviation * random_normal(key, row * piece.cols + col));
+      for (int64_t row = slice.region.rows.begin; row < slice.region.rows.end; ++row) {
+        for (int64_t col = slice.region.cols.begin; col < slice.region.cols.end; ++col) {
+          values.push_back(mean + deviation * random_normal(key, row * slice.cols + col));
         }
       }
-      const Tensor& out = piece.values;
+      const Tensor& out = slice.values;
       stream.run(Copy{Tensor::dense(values.data(), DType::fp32, out.rows, out.cols), out});
     }
   };
-  return {.config = {.family = family,
-                     .layers = 3,
-                     .hidden = 32,
-                     .heads = 4,
-                     .kv_heads = family == Family::llama ? 2 : 4,
-                     .mlp_hidden = 48,
-                     .vocab = 263,
-                     .max_positions = 140,
-                     .tie_embeddings = family == Family::gpt2},
+  return {.config = model_of(family, {.layers = 3,
+                                      .hidden = 32,
+                                      .heads = 4,
+                                      .kv_heads = family == "llama" ? 2 : 4,
+                                      .mlp_hidden = 48,
+                                      .vocab = 263,
+                                      .max_positions = 140,
+                                      .tie_embeddings = family == "gpt2"}),
           .tokenizer = train_bpe({}, min_trained_vocab_size),
           .special = {.end_of_document = 256, .stops = {256}},
           .load = load};
@@ -72,7 +72,7 @@ double trainer_score(const StoredModel& stored, const Ids& tokens) {
     Mesh mesh(world, {});
     const std::unique_ptr<Stream> stream = device->open_stream(1);
     Worker worker(config, mesh, *device, *stream, 3 << 19);
-    worker.optimizer().restore([&](auto pieces) { stored.load(world, pieces, *stream, 60); });
+    worker.optimizer().restore([&](auto slices) { stored.load(world, slices, *stream, 60); });
     loss = worker.score({1}, [&](int64_t, Sample& sample) { sample = {tokens, {0}}; })[0];
   });
   return -loss;
@@ -97,7 +97,7 @@ std::vector<ScoreRequest> related_requests(uint64_t seed, int count) {
 }
 
 TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
-  for (const Family family : {Family::gpt2, Family::llama}) {
+  for (const std::string& family : family_names()) {
     const StoredModel stored = random_model(family);
     const std::vector<ScoreRequest> requests = related_requests(1 + size_t(family), 40);
     std::vector<double> expected;
@@ -135,7 +135,7 @@ TEST(Scoring, ComputesEachDistinctStartOnce) {
 }
 
 TEST(Scoring, OfEqualLogitsOnlyTheFirstIsGreedy) {
-  with_model(random_model(Family::gpt2, 0), {{2, 1, 1}}, [](LoadedModel& model, Group&) {
+  with_model(random_model("gpt2", 0), {{2, 1, 1}}, [](LoadedModel& model, Group&) {
     const ScoreRequest requests[] = {{{5, 0, 0}, 2}, {{5, 0, 1}, 2}, {{5, 132}, 1}};
     const std::vector<Score> scores = model.score(requests, nullptr);
     EXPECT_NEAR(scores[0].log_probability, -2 * std::log(263), 1e-6);
@@ -145,14 +145,14 @@ TEST(Scoring, OfEqualLogitsOnlyTheFirstIsGreedy) {
 }
 
 TEST(Scoring, ADivergedModelIsAnError) {
-  with_model(random_model(Family::llama, NAN), {{1, 2, 1}}, [](LoadedModel& model, Group&) {
+  with_model(random_model("llama", NAN), {{1, 2, 1}}, [](LoadedModel& model, Group&) {
     const ScoreRequest request{{5, 6}, 1};
     EXPECT_THROW(model.score({&request, 1}, nullptr), Error);
   });
 }
 
 TEST(Decoding, GreedyTokensAreThoseThatScoringFindsLikeliest) {
-  for (const Family family : {Family::gpt2, Family::llama}) {
+  for (const std::string& family : family_names()) {
     StoredModel stored = random_model(family);
     stored.config.vocab = 257;
     stored.special.stops = {};
@@ -187,7 +187,7 @@ std::vector<Ids> tokens_of(const std::vector<Continuation>& samples) {
 
 // The samples outgrow the model's positions, and end at different times.
 TEST(Decoding, ASampleDependsNeitherOnTheOthersNorOnTheLayout) {
-  StoredModel stored = random_model(Family::llama);
+  StoredModel stored = random_model("llama");
   stored.config.max_positions = 9;
   stored.special.stops = {256, 10, 11, 12, 13, 14, 15, 16};
   const Ids prompt = {3, 60, 7};
@@ -217,7 +217,7 @@ TEST(Decoding, ASampleDependsNeitherOnTheOthersNorOnTheLayout) {
 }
 
 TEST(Decoding, NeverSamplesARowWithoutAToken) {
-  with_model(random_model(Family::gpt2), {.dtype = DType::bf16}, [](LoadedModel& model, Group&) {
+  with_model(random_model("gpt2"), {.dtype = DType::bf16}, [](LoadedModel& model, Group&) {
     const GenerateOptions options{.max_tokens = 10, .sampling = {1e9}, .samples = 300};
     std::set<int32_t> seen;
     for (const Ids& tokens : tokens_of(model.generate(Ids{1}, options, nullptr))) {
@@ -249,7 +249,7 @@ TEST(StopStrings, EndTheTextWhereverTheTokensCutThem) {
 }
 
 TEST(Prompts, GetTheStartTokenOnceAndSpecialTokensOnlyWhenAsked) {
-  StoredModel stored = random_model(Family::gpt2);
+  StoredModel stored = random_model("gpt2");
   const int32_t a = stored.tokenizer.encode("a")[0];
   EXPECT_THAT(encode_prompt("", stored), ElementsAre(256));
   EXPECT_EQ(encode_prompt("a<|endoftext|>", stored).size(), 14);
@@ -260,30 +260,30 @@ TEST(Prompts, GetTheStartTokenOnceAndSpecialTokensOnlyWhenAsked) {
   EXPECT_THAT(encode_prompt("<|endoftext|>a", stored, true), ElementsAre(256, a));
 }
 
-// The share of evenly spread random numbers that choose each token.
-std::vector<double> shares_under(const Sampling& sampling) {
+// The fraction of evenly spread random numbers that choose each token.
+std::vector<double> frequencies_under(const Sampling& sampling) {
   const std::vector<float> logits = {std::log(0.1F), std::log(0.4F), -INFINITY, std::log(0.3F),
                                      std::log(0.2F)};
   constexpr int draws = 10'000;
-  std::vector<double> shares(logits.size());
+  std::vector<double> frequencies(logits.size());
   for (int i = 0; i < draws; ++i)
-    shares[sample_token(logits, sampling, 1.0 * i / draws)] += 1.0 / draws;
-  return shares;
+    frequencies[sample_token(logits, sampling, 1.0 * i / draws)] += 1.0 / draws;
+  return frequencies;
 }
 
-auto near_shares(const std::vector<double>& expected) {
+auto near_frequencies(const std::vector<double>& expected) {
   return ::testing::Pointwise(::testing::DoubleNear(3e-4), expected);
 }
 
 TEST(Sampling, FollowsTemperatureTopKAndTopP) {
-  EXPECT_THAT(shares_under({}), near_shares({0.1, 0.4, 0, 0.3, 0.2}));
-  EXPECT_THAT(shares_under({.temperature = 0}), near_shares({0, 1, 0, 0, 0}));
-  EXPECT_THAT(shares_under({.temperature = 0.5}),
-              near_shares({1 / 30., 16 / 30., 0, 0.3, 4 / 30.}));
-  EXPECT_THAT(shares_under({.top_k = 2}), near_shares({0, 4 / 7., 0, 3 / 7., 0}));
-  EXPECT_THAT(shares_under({.top_p = 0.75}), near_shares({0, 4 / 9., 0, 3 / 9., 2 / 9.}));
-  EXPECT_THAT(shares_under({.top_k = 2, .top_p = 0.5}), near_shares({0, 1, 0, 0, 0}));
-  EXPECT_EQ(shares_under({.temperature = 1e300})[2], 0);
+  EXPECT_THAT(frequencies_under({}), near_frequencies({0.1, 0.4, 0, 0.3, 0.2}));
+  EXPECT_THAT(frequencies_under({.temperature = 0}), near_frequencies({0, 1, 0, 0, 0}));
+  EXPECT_THAT(frequencies_under({.temperature = 0.5}),
+              near_frequencies({1 / 30., 16 / 30., 0, 0.3, 4 / 30.}));
+  EXPECT_THAT(frequencies_under({.top_k = 2}), near_frequencies({0, 4 / 7., 0, 3 / 7., 0}));
+  EXPECT_THAT(frequencies_under({.top_p = 0.75}), near_frequencies({0, 4 / 9., 0, 3 / 9., 2 / 9.}));
+  EXPECT_THAT(frequencies_under({.top_k = 2, .top_p = 0.5}), near_frequencies({0, 1, 0, 0, 0}));
+  EXPECT_EQ(frequencies_under({.temperature = 1e300})[2], 0);
 }
 
 TEST(Sampling, TopPOverALargeVocabularyEqualsSortingIt) {
@@ -314,7 +314,7 @@ TEST(Sampling, RefusesLogitsThatAreNotFinite) {
 
 // A dry run's address space holds 7,168 unbounded arenas.
 TEST(LoadedModel, TakesAnyNumberOfCalls) {
-  StoredModel stored = random_model(Family::gpt2);
+  StoredModel stored = random_model("gpt2");
   stored.config.layers = 1;
   with_model(stored, {}, [](LoadedModel& model, Group&) {
     const std::vector<float> first = model.next_logits(Ids{1});

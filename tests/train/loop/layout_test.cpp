@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "model/hf/model_of.h"
 #include "runtime/backends/reference/reference.h"
 #include "train/loop/trial.h"
 
@@ -33,9 +34,10 @@ TEST_P(EveryLayout, MatchesOneRankGradientByGradient) {
       if (ranks % (tensor * pipeline) != 0) continue;
       Trial trial;
       ModelConfig& model = trial.config.model;
-      model.heads = model.kv_heads = std::lcm(tensor, 2);
-      model.hidden = model.heads * std::max<int64_t>(2, 32 / model.heads);
-      model.mlp_hidden = 2 * model.hidden;
+      model.block.attention.heads = model.block.attention.kv_heads = std::lcm(tensor, 2);
+      model.hidden =
+          model.block.attention.heads * std::max<int64_t>(2, 32 / model.block.attention.heads);
+      model.block.mlp.width = 2 * model.hidden;
       model.layers = pipeline + 1;
       trial.config.parallel = {
           .layout = {tensor, pipeline, ranks / (tensor * pipeline)},
@@ -53,7 +55,7 @@ TEST(Layout, ThePapersReplicaOf280RanksMatchesOneRank) {
   Trial trial;
   trial.steps = 3;
   trial.config.model.layers = 105;
-  trial.config.model.heads = trial.config.model.kv_heads = 8;
+  trial.config.model.block.attention.heads = trial.config.model.block.attention.kv_heads = 8;
   trial.config.train.global_batch = 4;
   trial.config.parallel = {.layout = {8, 35, 1}, .recompute = Recompute::full};
   expect_like_one_rank(trial);
@@ -67,11 +69,11 @@ Trial trial_of(const Choice& choice) {
   const auto [tensor, pipeline, data, schedule, sequence, zero, recompute, overlap, tied, mask,
               micro_batch, family, grouped] = choice;
   Trial trial;
-  trial.config.model.family = Family(family);
-  trial.config.model.heads = grouped == 1 ? 8 : 4;
+  set_family(trial.config.model, family_names()[family]);
+  trial.config.model.block.attention.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
   // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
-  if (Family(family) == Family::llama) trial.config.optimizer.epsilon = 1e-5;
+  if (trial.config.model.family == "llama") trial.config.optimizer.epsilon = 1e-5;
   trial.config.model.tie_embeddings = tied == 1;
   trial.config.document_mask = mask == 1;
   trial.config.train.micro_batch = 1 + micro_batch;
@@ -143,8 +145,8 @@ TEST_P(EqualBits, AcrossRerunsDepthsSchedulesAndRecomputation) {
   const int zero = GetParam() / 2 % 4;
   Trial base;
   if (GetParam() >= 8) {
-    base.config.model.family = Family::llama;
-    base.config.model.kv_heads = 2;
+    set_family(base.config.model, "llama");
+    base.config.model.block.attention.kv_heads = 2;
     base.config.model.tie_embeddings = zero % 2 == 1;
   }
   base.steps = 3;
@@ -192,11 +194,11 @@ TEST(Layouts, NormOfAllOnesIsTheRootOfTheParameterCount) {
       Trial trial;
       trial.steps = 1;
       trial.config.parallel = {.layout = layout, .zero = zero};
-      if (zero == 1) trial.config.model.heads = 8;
-      if (zero == 3) trial.config.model.family = Family::llama;
+      if (zero == 1) trial.config.model.block.attention.heads = 8;
+      if (zero == 3) set_family(trial.config.model, "llama");
       trial.alter_gradients = [](Worker& worker, Stream& stream) {
-        for (const Share& share : worker.store().shares()) {
-          const Tensor live = share.gradient.slice_rows(0, share.rows.size());
+        for (const Shard& shard : worker.store().shards()) {
+          const Tensor live = shard.gradient.slice_rows(0, shard.rows.size());
           stream.upload(std::vector<float>(live.size() + 1, 1).data(), live);
         }
       };
@@ -211,12 +213,12 @@ TEST(Layouts, OneRanksInfinityReachesEveryRanksNorm) {
   trial.steps = 1;
   trial.config.parallel = {.layout = {2, 2, 2}};
   trial.alter_gradients = [](Worker& worker, Stream& stream) {
-    for (const Share& share : worker.store().shares()) {
-      const Parameter& parameter = *share.parameter;
+    for (const Shard& shard : worker.store().shards()) {
+      const Parameter& parameter = *shard.parameter;
       const bool is_chosen = parameter.spec.name == "blocks.4.mlp.up.weight" &&
-                             parameter.first_row() > 0 && share.rows.begin > 0;
+                             parameter.first_row() > 0 && shard.rows.begin > 0;
       const float infinity = INFINITY;
-      if (is_chosen) stream.upload(&infinity, share.gradient.flat().slice_cols(3, 1));
+      if (is_chosen) stream.upload(&infinity, shard.gradient.flat().slice_cols(3, 1));
     }
   };
   EXPECT_TRUE(std::isinf(run_trial(trial).norms[0]));
@@ -306,9 +308,9 @@ TEST(Dropout, ChangesTrainingButNotScoring) {
 }
 
 TEST(Bf16, GradientsAreCloseToThoseOfFp32) {
-  for (const Family family : {Family::gpt2, Family::llama}) {
+  for (const std::string& family : family_names()) {
     Trial trial;
-    trial.config.model.family = family;
+    set_family(trial.config.model, family);
     trial.config.parallel = {.layout = {2, 2, 2}};
     const Matrices expected = run_trial(on_one_rank(trial)).gradients;
     trial.config.precision = DType::bf16;

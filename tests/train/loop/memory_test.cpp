@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "model/hf/model_of.h"
 #include "runtime/backends/trace/trace.h"
 #include "runtime/transports/threads/threads.h"
 #include "support/support.h"
@@ -18,13 +19,13 @@ using namespace train;
 RunConfig gpt2_xl() {
   RunConfig config;
   config.precision = DType::bf16;
-  config.model = {.layers = 48,
-                  .hidden = 1600,
-                  .heads = 25,
-                  .kv_heads = 25,
-                  .mlp_hidden = 6400,
-                  .vocab = 50257,
-                  .max_positions = 1024};
+  config.model = model_of("gpt2", {.layers = 48,
+                                   .hidden = 1600,
+                                   .heads = 25,
+                                   .kv_heads = 25,
+                                   .mlp_hidden = 6400,
+                                   .vocab = 50257,
+                                   .max_positions = 1024});
   config.train = {.sequence_length = 1024, .global_batch = 64, .micro_batch = 1};
   return config;
 }
@@ -53,9 +54,10 @@ double formula_bytes(const RunConfig& config) {
                        (model.tie_embeddings ? 4 * table / (parallel.zero >= 2 ? d : 1) : 0);
 
   const double r = parallel.sequence_parallel ? t : 1;
-  const double k = static_cast<double>(model.kv_heads) / static_cast<double>(model.heads);
-  const double f = static_cast<double>(model.mlp_hidden) / h;
-  const double e = 1 + 2 * k + (model.family == Family::llama ? 2 : 1) * f;
+  const double k = static_cast<double>(model.block.attention.kv_heads) /
+                   static_cast<double>(model.block.attention.heads);
+  const double f = static_cast<double>(model.block.mlp.width) / h;
+  const double e = 1 + 2 * k + (model.family == "llama" ? 2 : 1) * f;
   const double whole_block = 4 / r + (e + 1 + f) / t;
   const double kept[] = {whole_block, 2 / r + (e + 1) / t, 1 / r};
   const double unit = value * h * static_cast<double>(config.train.micro_batch * 1024);
@@ -88,20 +90,19 @@ void expect_the_formulas_hold(const ModelConfig& model) {
 
 TEST(Memory, IsWithinATenthOfTheFormulas) {
   ModelConfig model = gpt2_xl().model;
-  model.heads = model.kv_heads = 20;
+  model.block.attention.heads = model.block.attention.kv_heads = 20;
   expect_the_formulas_hold(model);
 }
 
 TEST(Memory, IsWithinATenthOfTheFormulasForLlama3) {
-  const ModelConfig model{.family = Family::llama,
-                          .layers = 32,
-                          .hidden = 4096,
-                          .heads = 32,
-                          .kv_heads = 8,
-                          .mlp_hidden = 14336,
-                          .vocab = 128256,
-                          .max_positions = 8192,
-                          .tie_embeddings = false};
+  const ModelConfig model = model_of("llama", {.layers = 32,
+                                               .hidden = 4096,
+                                               .heads = 32,
+                                               .kv_heads = 8,
+                                               .mlp_hidden = 14336,
+                                               .vocab = 128256,
+                                               .max_positions = 8192,
+                                               .tie_embeddings = false});
   EXPECT_EQ(model.parameters(), 8'030'261'248);  // the published count
   expect_the_formulas_hold(model);
 }
@@ -155,13 +156,13 @@ TEST(Memory, TheManualsTableForGpt2XlIsTrue) {
 
 TEST(Memory, ARankOfThePapersModelFitsItsGpu) {
   RunConfig config = gpt2_xl();
-  config.model = {.layers = 105,
-                  .hidden = 20480,
-                  .heads = 128,
-                  .kv_heads = 128,
-                  .mlp_hidden = 81920,
-                  .vocab = 51200,
-                  .max_positions = 2048};
+  config.model = model_of("gpt2", {.layers = 105,
+                                   .hidden = 20480,
+                                   .heads = 128,
+                                   .kv_heads = 128,
+                                   .mlp_hidden = 81920,
+                                   .vocab = 51200,
+                                   .max_positions = 2048});
   config.train.sequence_length = 2048;
   config.parallel = {.layout = {8, 35, 8}, .recompute = Recompute::full};
   EXPECT_NEAR(static_cast<double>(config.model.parameters()), 529.6e9, 0.05e9);

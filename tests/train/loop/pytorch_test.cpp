@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "model/checkpoint/safetensors.h"
+#include "model/hf/model_of.h"
 #include "runtime/backends/reference/reference.h"
 #include "support/support.h"
 #include "train/loop/trial.h"
@@ -13,8 +14,8 @@ using namespace corpus;
 using namespace model;
 using namespace runtime;
 
-Matrices read_fixture(Family family, const std::string& prefix) {
-  const std::string file = family_names[static_cast<int>(family)] + ".safetensors";
+Matrices read_fixture(const std::string& family, const std::string& prefix) {
+  const std::string file = family + ".safetensors";
   const std::string bytes = read_file(source_path("tests/train/loop/pytorch") / file);
   Matrices matrices;
   for (const auto& [name, tensor] : parse_safetensors_header(bytes, std::ssize(bytes))) {
@@ -26,27 +27,27 @@ Matrices read_fixture(Family family, const std::string& prefix) {
   return matrices;
 }
 
-Trial fixture_trial(Family family) {
+Trial fixture_trial(const std::string& family) {
   constexpr int length = 10;
   constexpr int batch = 3;
   Trial trial;
   trial.steps = 10;
-  trial.config.model = {.layers = 2,
-                        .hidden = 16,
-                        .heads = 2,
-                        .kv_heads = 2,
-                        .mlp_hidden = 24,
-                        .vocab = 37,
-                        .max_positions = length};
-  if (family == Family::llama) {
+  trial.config.model = model_of("gpt2", {.layers = 2,
+                                         .hidden = 16,
+                                         .heads = 2,
+                                         .kv_heads = 2,
+                                         .mlp_hidden = 24,
+                                         .vocab = 37,
+                                         .max_positions = length});
+  if (family == "llama") {
     ModelConfig& model = trial.config.model;
-    model.family = family;
+    set_family(model, family);
     model.hidden = 24;
-    model.heads = 4;
-    model.mlp_hidden = 20;
+    model.block.attention.heads = 4;
+    model.block.mlp.width = 20;
     model.tie_embeddings = false;
-    model.rope_theta = 100;
-    model.rope_scaling = {.factor = 8, .original_positions = 64};
+    model.block.attention.rotary =
+        RotaryConfig{100, RopeScaling{.factor = 8, .original_positions = 64}};
   }
   trial.config.train = {.sequence_length = length, .global_batch = batch, .micro_batch = 2};
   trial.config.optimizer = {};
@@ -67,7 +68,7 @@ Trial fixture_trial(Family family) {
 
 void expect_like_pytorch(const Trial& trial) {
   const TrialResult result = run_trial(trial);
-  const Family family = trial.config.model.family;
+  const std::string& family = trial.config.model.family;
   const Matrices all = read_fixture(family, "");
   for (int step = 0; step < trial.steps; ++step) {
     EXPECT_NEAR(result.losses[step], all.at("losses")[step], 1e-5) << "step " << step;
@@ -78,10 +79,10 @@ void expect_like_pytorch(const Trial& trial) {
   expect_close_weights(result.weights, read_fixture(family, "final/"), trial.lr, 1e-3);
 }
 
-class PyTorch : public ::testing::TestWithParam<Family> {};
+class PyTorch : public ::testing::TestWithParam<std::string> {};
 
-INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::Values(Family::gpt2, Family::llama),
-                         [](const auto& family) { return family_names[family.index]; });
+INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::ValuesIn(family_names()),
+                         [](const auto& family) { return family.param; });
 
 TEST_P(PyTorch, ReferenceBackEndMatches) {
   Trial trial = fixture_trial(GetParam());

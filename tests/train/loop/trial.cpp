@@ -8,6 +8,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "model/hf/model_of.h"
 #include "runtime/backends/cpu/cpu.h"
 #include "runtime/backends/trace/trace.h"
 #include "runtime/transports/checked_group.h"
@@ -36,11 +37,11 @@ std::vector<int64_t> places_of(const TensorSlice& slice) {
 // Puts whole matrices together from all ranks' shares.
 class Assembly {
  public:
-  void add(const ZeroStore& store, Tensor Share::* member, Stream& stream) {
+  void add(const ZeroStore& store, Tensor Shard::* member, Stream& stream) {
     const std::lock_guard lock(mutex_);
-    for (const Share& share : store.shares()) {
-      for (const TensorSlice& slice : share.slices(share.*member))
-        add(slice, share.primary, stream);
+    for (const Shard& shard : store.shards()) {
+      for (const TensorSlice& slice : shard.slices(shard.*member))
+        add(slice, shard.primary, stream);
     }
   }
 
@@ -125,14 +126,14 @@ TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly&
     const int64_t tokens_before = step * batch * config.train.sequence_length;
     result.losses.push_back(worker.compute_gradients(batch, tokens_before, reader(step)));
     if (trial.alter_gradients) trial.alter_gradients(worker, *stream);
-    if (step == 0) gradients.add(worker.store(), &Share::gradient, *stream);
+    if (step == 0) gradients.add(worker.store(), &Shard::gradient, *stream);
     result.norms.push_back(worker.optimizer().gradient_norm());
     worker.optimizer().update(trial.lr, result.norms.back(), step + 1);
     if (trial.validates_between_steps) worker.score({batch}, reader(step));
   }
   result.scores = worker.score({1, batch}, reader(0));
-  worker.store().settle();
-  weights.add(worker.store(), &Share::master, *stream);
+  worker.store().wait_for_weights();
+  weights.add(worker.store(), &Shard::master, *stream);
   if (trial.steps > 0) {
     EXPECT_EQ(worker.arena().high_water(), bytes);
   }
@@ -151,15 +152,15 @@ void expect_relatively_close(const std::vector<double>& actual,
 
 Trial::Trial() {
   config.precision = DType::fp32;
-  config.model = {.layers = 5,
-                  .hidden = 32,
-                  .heads = 4,
-                  .kv_heads = 4,
-                  .mlp_hidden = 48,
-                  .vocab = 61,
-                  .max_positions = 17,
-                  .dropout = 0.1,
-                  .init_std = 0.1};
+  config.model = model_of("gpt2", {.layers = 5,
+                                   .hidden = 32,
+                                   .heads = 4,
+                                   .kv_heads = 4,
+                                   .mlp_hidden = 48,
+                                   .vocab = 61,
+                                   .max_positions = 17,
+                                   .dropout = 0.1,
+                                   .init_std = 0.1});
   config.document_mask = true;
   config.train = {.sequence_length = 12, .global_batch = 7, .micro_batch = 1};
   // Adam magnifies the rounding error of a gradient that is about as small as epsilon.
@@ -202,8 +203,8 @@ std::string describe(const RunConfig& config) {
   return fmt::format(
       "{} with {} key heads, tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel "
       "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}",
-      family_names[static_cast<int>(config.model.family)], config.model.kv_heads,
-      parallel.layout.tensor, parallel.layout.pipeline, parallel.layout.data,
+      config.model.family, config.model.block.attention.kv_heads, parallel.layout.tensor,
+      parallel.layout.pipeline, parallel.layout.data,
       schedule_names[static_cast<int>(parallel.schedule)], parallel.chunks,
       parallel.sequence_parallel, parallel.zero,
       recompute_names[static_cast<int>(parallel.recompute)], parallel.overlap,

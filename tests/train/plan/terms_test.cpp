@@ -1,6 +1,7 @@
 // Each term of a prediction against its closed form, on a cluster where the other terms vanish.
 #include <cmath>
 
+#include "model/hf/model_of.h"
 #include "runtime/backends/trace/trace.h"
 #include "support/support.h"
 #include "train/loop/trial.h"
@@ -26,13 +27,13 @@ class Terms : public ::testing::Test {
   // The vocabulary is so small that the stages cost the same.
   Terms() {
     config_.precision = DType::bf16;
-    config_.model = {.layers = 24,
-                     .hidden = 1024,
-                     .heads = 8,
-                     .kv_heads = 8,
-                     .mlp_hidden = 4096,
-                     .vocab = 8,
-                     .max_positions = 512};
+    config_.model = model_of("gpt2", {.layers = 24,
+                                      .hidden = 1024,
+                                      .heads = 8,
+                                      .kv_heads = 8,
+                                      .mlp_hidden = 4096,
+                                      .vocab = 8,
+                                      .max_positions = 512});
     config_.train = {
         .length = {.count = 10}, .sequence_length = 512, .global_batch = 16, .micro_batch = 1};
   }

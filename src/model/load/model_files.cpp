@@ -1,6 +1,7 @@
-#include "model/checkpoint/model_files.h"
+#include "model/load/model_files.h"
 
 #include "model/checkpoint/folder.h"
+#include "model/hf/family.h"
 
 namespace triax::model {
 namespace {

@@ -1,0 +1,72 @@
+// A model family: the options that it gives the one block, and how Hugging Face stores it. Nothing
+// outside a family's own file depends on which family a model has.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fields.h"
+#include "model/layers/model_config.h"
+
+namespace triax::model {
+
+class HfObject;
+
+constexpr int64_t most_layers = 10'000;
+constexpr int64_t most_width = 1 << 20;  // of a model or its context
+
+// The names of transformers' modules, without ".weight" or ".bias".
+struct TensorNames {
+  std::string prefix;  // of every name but the output matrix's; some files leave it out
+  std::string tokens;
+  std::string positions;
+  std::string blocks;
+  std::string output_norm;
+  // Within a block. A fused matrix has one name, or one for each of its segments.
+  std::string attention_norm;
+  std::vector<std::string> qkv;
+  std::string out;
+  std::string mlp_norm;
+  std::vector<std::string> up;
+  std::string down;
+  bool transposed = false;  // a block's matrices are stored as [inputs, outputs]
+  // For a single qkv tensor whose rows are not in triax's order: the runs of rows that it holds.
+  std::vector<Range> (*qkv_runs)(const ModelConfig&) = nullptr;
+};
+
+struct Family {
+  std::string name;          // `family` in a run file, and `model_type` in config.json
+  std::string architecture;  // transformers' class
+  LayerConfig block;         // the options, and the run-file defaults of those that have keys
+  bool ties_by_default = false;
+  int64_t (*default_mlp_width)(int64_t hidden) = nullptr;
+  // Fills in a model that starts with `block`. Refuses any key that triax cannot honour.
+  void (*read_config)(const HfObject& config, ModelConfig& model) = nullptr;
+  // The keys of config.json that are not common to all families.
+  nlohmann::json (*write_config)(const ModelConfig& model) = nullptr;
+  TensorNames tensors;
+};
+
+// Each function is defined in its family's file. The first is the default.
+#define TRIAX_FAMILIES(X) \
+  X(gpt2_family)          \
+  X(llama_family)
+
+#define TRIAX_DECLARE_FAMILY(function) Family function();
+TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)
+
+std::vector<std::string> family_names();
+const Family& find_family(const std::string& name);  // which must be one of those
+
+// As in: "gpt2" or "llama".
+std::string quoted_choices(std::vector<std::string> names);
+
+// The keys that run files and a checkpoint's model.toml share. `dropout` and `init_std` are a
+// run's. Reading `family` resets the block to that family's.
+void fields(FieldVisitor& visit, ModelConfig& c);
+void fields(FieldVisitor& visit, RopeScaling& c);
+void validate(const Config& table, const RopeScaling& c);
+
+}  // namespace triax::model

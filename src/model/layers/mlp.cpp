@@ -1,0 +1,64 @@
+#include "model/layers/mlp.h"
+
+#include <utility>
+
+namespace triax::model {
+namespace {
+
+// SwiGLU's gate and input.
+std::pair<Tensor, Tensor> halves_of(const Tensor& fused) {
+  const int64_t width = fused.cols / 2;
+  return {fused.slice_cols(0, width), fused.slice_cols(width, width)};
+}
+
+}  // namespace
+
+Mlp::Mlp(const Context& context, const std::string& name)
+    : context_(context),
+      up_(context, name + ".up", context.model.up_segments(), context.model.block.mlp.bias),
+      down_(context, name + ".down", context.model.block.mlp.width, context.model.block.mlp.bias) {}
+
+RowLinear::Output Mlp::forward(const Tensor& input, Saved& saved) const {
+  recompute(input, saved);
+  return down_.forward(*saved.activated);
+}
+
+void Mlp::recompute(const Tensor& input, Saved& saved) const {
+  saved.up = up_.forward(input);
+  activate(saved);
+}
+
+void Mlp::activate(Saved& saved) const {
+  saved.activated = context_.take(saved.up->rows, down_.weight.cols);
+  if (context_.model.block.mlp.gated()) {
+    const auto [gate, input] = halves_of(*saved.up);
+    context_.stream.run(runtime::SwiGlu{.gate = gate, .up = input, .out = *saved.activated});
+  } else {
+    context_.stream.run(runtime::Activation{.in = *saved.up, .out = *saved.activated});
+  }
+}
+
+runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const {
+  saved.d_up = activation_backward(std::move(saved.up), down_.backward_input(d_output));
+  return up_.backward_input(*saved.d_up);
+}
+
+// Works in place in one of the two buffers, and frees the other.
+runtime::Buffer Mlp::activation_backward(runtime::Buffer up, runtime::Buffer d_activated) const {
+  if (!context_.model.block.mlp.gated()) {
+    context_.stream.run(
+        runtime::ActivationBackward{.in = *up, .d_out = *d_activated, .d_in = *d_activated});
+    return d_activated;
+  }
+  const auto [gate, input] = halves_of(*up);
+  context_.stream.run(runtime::SwiGluBackward{
+      .gate = gate, .up = input, .d_out = *d_activated, .d_gate = gate, .d_up = input});
+  return up;
+}
+
+void Mlp::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const {
+  down_.backward_weights(*saved.activated, d_output);
+  up_.backward_weights(input, *saved.d_up);
+}
+
+}  // namespace triax::model

@@ -1,0 +1,41 @@
+// A block's MLP over one tensor rank's columns: the `up` projection, the activation, and the `down`
+// projection.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/layers/linear.h"
+
+namespace triax::model {
+
+class Mlp {
+ public:
+  struct Saved {
+    runtime::Buffer up;  // [tokens, the rank's columns], after those of any gate
+    runtime::Buffer activated;
+    runtime::Buffer d_up;  // from backward_input to backward_weights
+  };
+
+  Mlp(const Context& context, const std::string& name);
+
+  RowLinear::Output forward(const Tensor& input, Saved& saved) const;
+  // Fills `saved` as `forward` does, but skips `down`, whose output the backward pass never reads.
+  void recompute(const Tensor& input, Saved& saved) const;
+  void activate(Saved& saved) const;  // from saved.up to saved.activated
+
+  // `d_output` covers all tokens, and the result the rank's own rows.
+  runtime::Buffer backward_input(const Tensor& d_output, Saved& saved) const;
+  void backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const;
+
+  std::vector<Parameter*> parameters() { return join({up_.parameters(), down_.parameters()}); }
+
+ private:
+  runtime::Buffer activation_backward(runtime::Buffer up, runtime::Buffer d_activated) const;
+
+  const Context& context_;
+  ColumnLinear up_;
+  RowLinear down_;
+};
+
+}  // namespace triax::model
