@@ -41,7 +41,7 @@ Dialogue::Dialogue(runtime::Group& world)
       "your text first. Ctrl-D ends.");
 }
 
-// The ranks meet every second, so that none takes a user who thinks for a rank that is frozen.
+// The ranks communicate every second, so that waiting for the user does not time out.
 void Dialogue::read_more() {
   const std::string input = runtime::on_first_rank(world_, await_input);
   ended_ = input.empty();

@@ -1,16 +1,16 @@
 // triax generate: continues a prompt with a model.
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "app/cli/command.h"
 #include "app/cli/dialogue.h"
 #include "app/cli/model_launch.h"
 #include "base/error.h"
-#include "base/json_string.h"
 #include "base/unicode.h"
 #include "corpus/records/text_stream.h"
 #include "model/infer/prompt.h"
@@ -79,28 +79,26 @@ void check_prompt_fits(const std::vector<int32_t>& ids, const model::ModelConfig
 std::string samples_as_json(const std::string& prompt,
                             const std::vector<model::Continuation>& samples) {
   constexpr std::string_view endings[] = {"max_tokens", "stop_string", "end_of_document"};
-  std::vector<std::string> objects;
-  objects.reserve(samples.size());
+  nlohmann::ordered_json line = {{"prompt", prompt}};
   for (const model::Continuation& sample : samples) {
-    objects.push_back(fmt::format(R"({{"text":{},"tokens":[{}],"ending":"{}"}})",
-                                  json_string(sample.text), fmt::join(sample.tokens, ","),
-                                  endings[static_cast<size_t>(sample.ending)]));
+    line["samples"].push_back({{"text", sample.text},
+                               {"tokens", sample.tokens},
+                               {"ending", endings[static_cast<size_t>(sample.ending)]}});
   }
-  return fmt::format("{{\"prompt\":{},\"samples\":[{}]}}\n", json_string(prompt),
-                     fmt::join(objects, ","));
+  return line.dump() + "\n";
 }
 
 // One rank's side of the command.
-class Writer {
+class GenerateRank {
  public:
-  Writer(const GenerateFlags& flags, const model::StoredModel& stored, model::LanguageModel& model,
-         runtime::Group& world)
+  GenerateRank(const GenerateFlags& flags, const model::StoredModel& stored,
+               model::LanguageModel& model, runtime::Group& world)
       : flags_(flags), stored_(stored), model_(model), world_(world), options_(flags.options) {
     options_.seed = flags.model.seed;
   }
 
-  // Prints the samples, the first as it is made, and gives their whole texts. A text that has
-  // outgrown the model is seen from its end.
+  // Prints the samples, streaming the first, and returns their whole texts. A text that is longer
+  // than the model's context is cut to its last half context.
   std::vector<std::string> continue_text(const std::string& text) {
     std::vector<int32_t> ids = model::encode_prompt(text, stored_, flags_.special_tokens);
     const int64_t most = stored_.config.max_positions;
@@ -119,7 +117,7 @@ class Writer {
     return texts;
   }
 
-  void converse(const std::optional<std::string>& opening) {
+  void run_interactive(const std::optional<std::string>& opening) {
     Dialogue dialogue(world_);
     if (opening) dialogue.remember(continue_text(*opening));
     while (const std::optional<Dialogue::Turn> turn = dialogue.next()) {
@@ -162,16 +160,16 @@ int run_generate(const GenerateFlags& flags) {
   };
   const auto prepare = [&](const model::StoredModel& model) {
     stored = &model;
-    if (prompt)
-      check_prompt_fits(model::encode_prompt(*prompt, model, flags.special_tokens), model.config);
+    if (!prompt) return;
+    check_prompt_fits(model::encode_prompt(*prompt, model, flags.special_tokens), model.config);
   };
   const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
-    Writer writer(flags, *stored, model, world);
+    GenerateRank rank(flags, *stored, model, world);
     // The file may be /dev/stdin, which a launcher gives to the first process alone.
     std::optional<std::string> shared;
     if (prompt) shared = runtime::on_first_rank(world, [&] { return *prompt; });
-    if (flags.interactive) return writer.converse(shared);
-    writer.continue_text(*shared);
+    if (flags.interactive) return rank.run_interactive(shared);
+    rank.continue_text(*shared);
   };
   return run_model_command(flags.model, {read_inputs, prepare, run_rank});
 }

@@ -90,7 +90,7 @@ void inspect_checkpoint(const Path& folder) {
   print_fact("verified", "every byte");
 }
 
-// Documents come from anywhere, and must not be able to steer the terminal.
+// Documents come from anywhere, and must not send control codes to the terminal.
 std::string printable(const std::string& bytes) {
   Utf8Stream decoder;
   std::string text = decoder.push(bytes);

@@ -15,7 +15,7 @@ inline Path find_whole_model(const std::string& name, const Path& base = {}) {
   return model::find_model(name, base, model::ModelFiles::all, model::check_hugging_face_settings);
 }
 
-// What lets `train`, which knows nothing of the Hub, find a run file's models.
+// The callback through which `train`, which knows nothing of the Hub, finds a run file's models.
 inline Path find_model_folder(const std::string& name, const Path& base, bool with_weights) {
   return with_weights ? find_whole_model(name, base)
                       : model::find_model(name, base, model::ModelFiles::tokenizer);

@@ -20,7 +20,7 @@ class TaskEvaluation final : public train::EvaluationHook {
       : evaluation_(entries, setting),
         scorer_(evaluation_.requests(), model::default_pack_tokens) {}
 
-  void rehearse(const model::ForwardPass& pass) const override { scorer_.rehearse(pass); }
+  void dry_run(const model::ForwardPass& pass) const override { scorer_.dry_run(pass); }
 
   train::EvaluationReport run(const model::ForwardPass& pass,
                               const model::ShowProgress& show) const override {

@@ -18,7 +18,7 @@
 namespace triax::model {
 namespace {
 
-// A sync shows no progress until it returns, so none is given more than this to do.
+// fsync reports no progress, so files are synced after at most this many bytes.
 constexpr int64_t bytes_per_sync = 128 * checksum_block_bytes;
 
 // Only what is wrong with the file itself is damage: not permissions, nor a lack of descriptors.

@@ -46,7 +46,7 @@ class BlockReader {
 
   const Path& path() const { return path_; }
 
-  // The first of `bytes`, as far as the end of their block. Valid until the next read.
+  // Reads from the start of `bytes` up to the end of that block at most. Valid until the next read.
   std::string_view read_some(Range bytes);
 
   std::string read(Range bytes);

@@ -133,21 +133,24 @@ MatrixShape Checkpoint::shape(const std::string& name) const {
   return found->second;
 }
 
+bool check_slice(const TensorSlice& slice, MatrixShape stored, const Path& folder) {
+  if (stored != MatrixShape{slice.rows, slice.cols}) {
+    throw InputError("{}: \"{}\" is {}×{}, where this model has {}×{}", folder.string(), slice.name,
+                     stored.rows, stored.cols, slice.rows, slice.cols);
+  }
+  if (slice.region.rows.empty() || slice.region.cols.empty()) return false;
+  ensure(stored.holds(slice.region), "a slice lies within its matrix");
+  ensure(slice.values.is_dense() && slice.values.dtype != DType::int32 &&
+             slice.values.size() == slice.region.rows.size() * slice.region.cols.size(),
+         "a slice's values are dense, fp32 or bf16, and as many as its region's");
+  return true;
+}
+
 void Checkpoint::load(std::span<const TensorSlice> slices, runtime::Stream& stream,
                       const Heartbeat& heartbeat) const {
   std::map<std::string_view, std::vector<const TensorSlice*>> wanted;
   for (const TensorSlice& slice : slices) {
-    const MatrixShape saved = shape(slice.name);
-    if (saved != MatrixShape{slice.rows, slice.cols}) {
-      throw InputError("{}: \"{}\" is {}×{}, where this model has {}×{}", folder_.string(),
-                       slice.name, saved.rows, saved.cols, slice.rows, slice.cols);
-    }
-    if (slice.region.rows.empty() || slice.region.cols.empty()) continue;
-    ensure(saved.holds(slice.region), "a piece lies within its matrix");
-    ensure(slice.values.is_dense() && slice.values.dtype != DType::int32 &&
-               slice.values.size() == slice.region.rows.size() * slice.region.cols.size(),
-           "a piece's values are dense, fp32 or bf16, and as many as its region's");
-    wanted[slice.name].push_back(&slice);
+    if (check_slice(slice, shape(slice.name), folder_)) wanted[slice.name].push_back(&slice);
   }
 
   // In the order of the files, so that one is open at a time and is read forwards.
@@ -178,15 +181,15 @@ void Checkpoint::verify(int part, int parts, const Heartbeat& heartbeat) const {
   // Each file is one item for its presence and its header, then one for each block.
   int64_t items = 0;
   for (const SavedFile& saved : manifest_->files) items += 1 + std::ssize(saved.checksums);
-  const Range share = even_part(items, parts, part);
+  const Range own = even_part(items, parts, part);
 
   int64_t next = 0;
   for (const SavedFile& saved : manifest_->files) {
     const int64_t first = std::exchange(next, next + 1 + std::ssize(saved.checksums));
-    if (intersect(share, {first, next}).empty()) continue;
+    if (intersect(own, {first, next}).empty()) continue;
     BlockReader reader(folder_, saved, heartbeat);
-    if (share.contains(first) && !saved.slices.empty()) locate_slices(reader, saved);
-    const Range blocks = intersect(share, {first + 1, next});
+    if (own.contains(first) && !saved.slices.empty()) locate_slices(reader, saved);
+    const Range blocks = intersect(own, {first + 1, next});
     for (int64_t item = blocks.begin; item < blocks.end; ++item) {
       reader.read_some({(item - first - 1) * checksum_block_bytes, saved.bytes});
     }

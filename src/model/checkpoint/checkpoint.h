@@ -37,11 +37,11 @@ class Checkpoint {
       std::span<const TensorSlice> slices, runtime::Stream& stream,
       const Heartbeat& heartbeat = [] {}) const;
 
-  // The same on every rank of `world`, which keep in touch while a slow disk makes progress.
+  // Collective `load`. It runs as a DiskJob, so a slow disk does not time out the transport.
   void load_together(runtime::Group& world, std::span<const TensorSlice> slices,
                      runtime::Stream& stream, double stall_seconds) const;
 
-  // Verifies share `part` of `parts` equal shares, which together cover every byte.
+  // Verifies one of `parts` equal parts, which together cover every byte.
   void verify(int part = 0, int parts = 1, const Heartbeat& heartbeat = [] {}) const;
 
  private:
@@ -50,5 +50,8 @@ class Checkpoint {
   Path folder_;
   std::shared_ptr<const Manifest> manifest_;
 };
+
+// Throws InputError unless the slice's matrix has the `stored` shape. False if the slice is empty.
+bool check_slice(const TensorSlice& slice, MatrixShape stored, const Path& folder);
 
 }  // namespace triax::model

@@ -1,4 +1,4 @@
-// The error that tells a damaged checkpoint from one that merely cannot be used.
+// The error for a corrupt checkpoint, as opposed to an incompatible one.
 #pragma once
 
 #include <string_view>

@@ -15,7 +15,7 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// How often waiting ranks meet; far below any transport deadline.
+// How often waiting ranks exchange status; far below any transport deadline.
 constexpr Seconds meeting_interval{0.02};
 
 // A rank's status travels as one of these letters.
@@ -109,7 +109,7 @@ std::optional<DiskJob::Results> DiskJob::poll() {
 
 DiskJob::Results DiskJob::wait() {
   while (true) {
-    // Idle time is counted in meetings, so a process that was suspended does not seem stalled.
+    // Idle time is counted in polls, so a process that was suspended does not seem stalled.
     const bool ended = shared_->ends_within(meeting_interval);
     const bool progressed = shared_->progressed.exchange(false);
     idle_seconds_ = ended || progressed ? 0 : idle_seconds_ + meeting_interval.count();

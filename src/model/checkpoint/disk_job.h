@@ -1,5 +1,5 @@
-// Disk work that all ranks do at once. It runs on a thread of its own while the ranks' threads tell
-// each other how it goes, so it may outlast the transport's deadline as long as it makes progress.
+// Disk work that all ranks do at once. It runs on a thread of its own while the ranks' threads
+// exchange its status, so it may outlast the transport's deadline as long as it makes progress.
 #pragma once
 
 #include <functional>

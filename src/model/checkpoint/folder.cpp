@@ -44,7 +44,7 @@ std::vector<int64_t> list_steps_ending(const Path& folder, std::string_view endi
   return steps;
 }
 
-// File by file, since each may take a while. A link goes, and what it points to stays.
+// File by file, since each may take a while. Links are removed, not followed.
 void remove_folder(const Path& folder, const Heartbeat& heartbeat) {
   if (is_directory(symlink_status(folder))) {
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
@@ -67,8 +67,8 @@ Path unused_name_for_damaged(const Path& folder, int64_t step) {
 std::pair<std::optional<Checkpoint>, std::string> examine(runtime::Group& world, const Path& folder,
                                                           int64_t step, double stall_seconds) {
   const auto opened = std::make_shared<std::optional<Checkpoint>>();
-  const auto verify_share = [opened, step, path = step_folder(folder, step), rank = world.rank(),
-                             ranks = world.size()](const Heartbeat& heartbeat) -> std::string {
+  const auto verify_part = [opened, step, path = step_folder(folder, step), rank = world.rank(),
+                            ranks = world.size()](const Heartbeat& heartbeat) -> std::string {
     try {
       const Checkpoint& checkpoint = opened->emplace(Checkpoint::open(path));
       if (checkpoint.step() != step) {
@@ -81,7 +81,7 @@ std::pair<std::optional<Checkpoint>, std::string> examine(runtime::Group& world,
       return damage.what();
     }
   };
-  for (const std::string& cause : DiskJob(world, stall_seconds, verify_share).wait()) {
+  for (const std::string& cause : DiskJob(world, stall_seconds, verify_part).wait()) {
     if (!cause.empty()) return {std::nullopt, cause};
   }
   return {*opened, ""};

@@ -12,6 +12,7 @@ namespace triax::model {
 namespace {
 
 using checked_json::Json;
+using nlohmann::ordered_json;
 
 // The manifest's first line, which is the same in every version of the format: a reader verifies
 // the rest before it believes the version.
@@ -19,35 +20,24 @@ std::string checksum_line(std::string_view rest) {
   return fmt::format("{{\"checksum\": \"{}\",\n", hash_text(rest));
 }
 
-// The items, one a line, between the two `brackets`.
-std::string format_lines(const std::vector<std::string>& items, std::string_view brackets,
-                         int indent) {
-  std::string text(1, brackets[0]);
-  for (size_t i = 0; i < items.size(); ++i) {
-    text += fmt::format("{}\n{:{}}{}", i > 0 ? "," : "", "", indent, items[i]);
-  }
-  return text + brackets[1];
-}
-
-std::string format_file_entry(const SavedFile& file) {
-  std::string checksums;
-  for (const uint64_t checksum : file.checksums) {
-    checksums += fmt::format("{}\"{:016x}\"", checksums.empty() ? "" : ", ", checksum);
-  }
-  std::vector<std::string> slices;
-  slices.reserve(file.slices.size());
+ordered_json file_entry(const SavedFile& file) {
+  ordered_json::array_t checksums;
+  for (const uint64_t sum : file.checksums) checksums.emplace_back(fmt::format("{:016x}", sum));
+  ordered_json slices = ordered_json::array();
   for (const auto& [matrix, region] : file.slices) {
-    slices.push_back(fmt::format(R"({{"matrix": {}, "rows": [{}, {}], "cols": [{}, {}]}})",
-                                 Json(matrix).dump(), region.rows.begin, region.rows.end,
-                                 region.cols.begin, region.cols.end));
+    slices.push_back({{"matrix", matrix},
+                      {"rows", {region.rows.begin, region.rows.end}},
+                      {"cols", {region.cols.begin, region.cols.end}}});
   }
-  return fmt::format(R"({{"name": {}, "bytes": {}, "checksums": [{}], "pieces": {}}})",
-                     Json(file.name).dump(), file.bytes, checksums, format_lines(slices, "[]", 3));
+  return {{"name", file.name},
+          {"bytes", file.bytes},
+          {"checksums", checksums},
+          {"pieces", std::move(slices)}};
 }
 
-std::string format_state(const std::string& state) {
+Json checked_state(const std::string& state) {
   try {
-    return checked_json::parse(state, checked_json::nesting_limit - 1).dump();
+    return checked_json::parse(state, checked_json::nesting_limit - 1);
   } catch (const InputError& error) {
     throw Error("the state of a checkpoint: {}", error.what());
   }
@@ -94,9 +84,8 @@ Manifest parse_contents(const Json& root) {
   return manifest;
 }
 
-// Adds up rectangles by their corners, with signs that cancel where rectangles meet. These are the
-// differences, along both axes, of how often each element is covered: that is 0 everywhere exactly
-// when no corner is left.
+// A sparse two-dimensional difference array: each rectangle adds signed counts at its corners.
+// Every element's count is 0 exactly when all corners have cancelled.
 class Coverage {
  public:
   void add(const Region& region, int64_t times) {
@@ -158,19 +147,16 @@ std::string SavedSlice::tensor_name() const {
 }
 
 std::string format_manifest(const Manifest& manifest) {
-  std::vector<std::string> matrices;
-  matrices.reserve(manifest.matrices.size());
-  for (const auto& [name, shape] : manifest.matrices) {
-    matrices.push_back(fmt::format("{}: [{}, {}]", Json(name).dump(), shape.rows, shape.cols));
-  }
-  std::vector<std::string> files;
-  files.reserve(manifest.files.size());
-  for (const SavedFile& file : manifest.files) files.push_back(format_file_entry(file));
-  const std::string rest = fmt::format(
-      " \"format_version\": {},\n \"step\": {},\n \"state\": {},\n \"matrices\": {},\n"
-      " \"files\": {}}}\n",
-      checkpoint_format_version, manifest.step, format_state(manifest.state),
-      format_lines(matrices, "{}", 2), format_lines(files, "[]", 2));
+  Json matrices = Json::object();
+  for (const auto& [name, shape] : manifest.matrices) matrices[name] = {shape.rows, shape.cols};
+  ordered_json files = ordered_json::array();
+  for (const SavedFile& file : manifest.files) files.push_back(file_entry(file));
+  const ordered_json root = {{"format_version", checkpoint_format_version},
+                             {"step", manifest.step},
+                             {"state", ordered_json(checked_state(manifest.state))},
+                             {"matrices", ordered_json(matrices)},
+                             {"files", std::move(files)}};
+  const std::string rest = root.dump(1).substr(2) + "\n";  // the checksum's line opens the object
   return checksum_line(rest) + rest;
 }
 

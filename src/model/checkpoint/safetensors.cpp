@@ -55,8 +55,9 @@ PlacedSafeTensor parse_tensor(const std::string& name, const Json& entry, Range 
 
 void check_filled(const std::map<std::string, PlacedSafeTensor>& tensors, Range data) {
   std::vector<std::pair<int64_t, int64_t>> spans = {{data.end, data.end}};
-  for (const auto& [name, tensor] : tensors)
+  for (const auto& [name, tensor] : tensors) {
     spans.emplace_back(tensor.bytes.begin, tensor.bytes.end);
+  }
   std::sort(spans.begin(), spans.end());
   int64_t next = data.begin;
   for (const auto& [begin, end] : spans) {

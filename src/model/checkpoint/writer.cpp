@@ -17,7 +17,7 @@ namespace {
 // Appends the values of a rank's slices, one slice after another.
 using ValueSource = std::function<void(const std::vector<TensorSlice>&, BlockWriter&)>;
 
-// Copies the values now, and gives them later. The memory is given back once they are written.
+// Stages the values in host memory, which is freed once they are written.
 ValueSource stage(const std::vector<TensorSlice>& slices, runtime::Stream& stream,
                   std::shared_ptr<std::byte> staging, int64_t staging_bytes) {
   int64_t bytes = 0;
@@ -34,8 +34,7 @@ ValueSource stage(const std::vector<TensorSlice>& slices, runtime::Stream& strea
   };
 }
 
-// Takes the values from the device a block at a time, while the rank waits and leaves it the
-// stream.
+// Downloads the values a block at a time. The rank must not use the stream meanwhile.
 ValueSource stream_through_buffer(runtime::Stream& stream) {
   return [&stream](const std::vector<TensorSlice>& slices, BlockWriter& file) {
     constexpr int64_t block_values = checksum_block_bytes / sizeof(float);
@@ -92,8 +91,9 @@ Manifest write_rank(const Path& folder, int rank, const Snapshot& snapshot,
   if (error) throw Error("{}: cannot make the folder: {}", partial.string(), error.message());
 
   Manifest manifest{snapshot.step};
-  for (const TensorSlice& slice : snapshot.slices)
+  for (const TensorSlice& slice : snapshot.slices) {
     add_matrix(manifest, slice.name, {slice.rows, slice.cols});
+  }
   manifest.files.push_back(write_slices(partial / fmt::format("rank-{:05}.safetensors", rank),
                                         snapshot.slices, append_values, heartbeat));
   if (rank == 0) {
@@ -155,7 +155,7 @@ CheckpointWriter::CheckpointWriter(runtime::Group& world, WriterSettings setting
 }
 
 void CheckpointWriter::prepare_staging(int64_t bytes) {
-  // The last save may still hold its own, and only one is reserved.
+  // Only one staging copy is budgeted, and the last save may still hold its own.
   if (job_ || staging_.valid()) return;
   staging_bytes_ = bytes;
   staging_ = std::async(std::launch::async, [bytes] {
@@ -174,7 +174,7 @@ void CheckpointWriter::save(Snapshot snapshot, runtime::Stream& stream, bool in_
   for (const TensorSlice& slice : snapshot.slices) {
     ensure(slice.values.is_dense() && slice.values.dtype == DType::fp32 &&
                slice.values.size() == slice.region.rows.size() * slice.region.cols.size(),
-           "a saved piece's values are dense, fp32, and as many as its region's");
+           "a saved slice's values are dense, fp32, and as many as its region's");
   }
   std::shared_ptr<std::byte> prepared = staging_.valid() ? staging_.get() : nullptr;
   ValueSource values = in_background
@@ -223,7 +223,7 @@ std::optional<DiskJob::Results> CheckpointWriter::collect(bool wait) {
   try {
     return wait ? job_->wait() : job_->poll();
   } catch (const Error& error) {
-    // A job that did not end has met a stalled disk or a lost rank, and so would cleaning.
+    // An unfinished job means a stalled disk or a lost rank, on which cleaning up would hang too.
     const bool ended = job_->ended();
     job_.reset();
     if (ended) clean_folder();

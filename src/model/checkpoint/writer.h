@@ -36,22 +36,22 @@ struct Snapshot {
 // of it throws the same Error on all ranks, and the writer is ready for another save.
 class CheckpointWriter {
  public:
-  // Removes the leftovers of killed saves: hold the FolderLock.
+  // Removes the leftovers of killed saves, so the caller must hold the FolderLock.
   CheckpointWriter(runtime::Group& world, WriterSettings settings);
   CheckpointWriter(const CheckpointWriter&) = delete;
   CheckpointWriter& operator=(const CheckpointWriter&) = delete;
   ~CheckpointWriter() = default;  // abandons a save that is under way
 
-  // Has the system supply the staging memory of the next background save while training goes on.
-  // That can take ten times as long as the copy.
+  // Faults in the next background save's staging memory while training goes on, since the page
+  // faults can take ten times as long as the copy.
   void prepare_staging(int64_t bytes);
 
   // The slices' values may change once this returns. In the background, it takes host memory for a
   // copy of them until they are written; otherwise the checkpoint is published on return. It first
-  // waits for the save before: call `finish` first to be told of that one.
+  // waits for the previous save; call `finish` beforehand to learn that one's step.
   void save(Snapshot snapshot, runtime::Stream& stream, bool in_background = false);
 
-  // Moves a save along without waiting for the disk; with none under way, it does not communicate.
+  // Advances a save without waiting for the disk; with none under way, it does not communicate.
   // Gives the newest step that was published since the last `poll` or `finish`.
   std::optional<int64_t> poll();
 

@@ -75,8 +75,7 @@ void Engine::post(const Action& action, std::span<const MicroBatch> batches) {
   std::vector<runtime::Message> messages;
   for (const Transfer& transfer : action.transfers) {
     const Port port{transfer.kind, transfer.stage, transfer.micro_batch};
-    const bool sends = transfer.kind == Transfer::Kind::send_activation ||
-                       transfer.kind == Transfer::Kind::send_gradient;
+    const bool sends = transfer.sends();
     Tensor tensor;
     if (sends) {
       tensor = *posted.sent.emplace_back(std::move(ports_.at(port)));

@@ -25,7 +25,7 @@ class Engine {
   bool has_input_layer() const { return mesh_.coordinate.pipeline == 0; }
   bool has_output_layer() const { return mesh_.coordinate.pipeline == mesh_.layout.pipeline - 1; }
 
-  // Is called before and after each pass. It may be empty.
+  // Called before and after each pass; may be empty.
   using Observer = std::function<void(const Action& pass, bool has_ended)>;
   void observe(Observer observer) { observer_ = std::move(observer); }
 

@@ -8,7 +8,7 @@
 
 namespace triax::model {
 
-// The context has no sequence parallelism. Under ZeRO 3, all data ranks must run as many
+// The context has no sequence parallelism. Under ZeRO 3, all data ranks must run the same number of
 // micro-batches.
 struct ForwardPass {
   const Context& context;

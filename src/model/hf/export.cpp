@@ -114,13 +114,13 @@ class WeightWriter {
           file.write(bytes_in(band));
           continue;
         }
-        const Tensor turned = take(turned_, band.cols, band.rows);
+        const Tensor transposed = take(transposed_, band.cols, band.rows);
         (band.dtype == DType::fp32 ? transpose_values<float> : transpose_values<Bf16>)(band,
-                                                                                       turned);
-        const int64_t together = band.rows == all_rows ? turned.rows : 1;
-        for (int64_t i = 0; i < turned.rows; i += together) {
+                                                                                       transposed);
+        const int64_t together = band.rows == all_rows ? transposed.rows : 1;
+        for (int64_t i = 0; i < transposed.rows; i += together) {
           file.write_at(start + (i * all_rows + rows_done) * size_of(band.dtype),
-                        bytes_in(turned.slice_rows(i, together)));
+                        bytes_in(transposed.slice_rows(i, together)));
         }
         rows_done += band.rows;
       }
@@ -147,39 +147,40 @@ class WeightWriter {
   int64_t done_ = 0;
   PlainMemoryStream stream_;
   std::vector<std::byte> band_;
-  std::vector<std::byte> turned_;
+  std::vector<std::byte> transposed_;
 };
 
-// With links followed and without a last slash, so that it can be renamed to.
-Path vacant_place(const Path& folder) {
+// The path to rename to, with links resolved and no trailing slash. Throws if it is taken.
+Path vacant_target(const Path& folder) {
   std::error_code error;
-  Path place = weakly_canonical(absolute(folder, error), error);
-  if (error)
+  Path target = weakly_canonical(absolute(folder, error), error);
+  if (error) {
     throw InputError("\"{}\": {}; choose another output", folder.string(), error.message());
-  if (!place.has_filename()) place = place.parent_path();
-  if (!exists(symlink_status(place, error))) return place;
-  if (!is_directory(place, error) || !is_empty(place, error)) {
+  }
+  if (!target.has_filename()) target = target.parent_path();
+  if (!exists(symlink_status(target, error))) return target;
+  if (!is_directory(target, error) || !is_empty(target, error)) {
     throw InputError("{}: already exists; remove it, or choose another output", folder.string());
   }
-  if (equivalent(place, ".", error)) {
+  if (equivalent(target, ".", error)) {
     throw InputError("{}: is the working folder, which an export cannot replace; name a new one",
                      folder.string());
   }
-  return place;
+  return target;
 }
 
 }  // namespace
 
 int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings) {
-  const Path place = vacant_place(folder);
+  const Path target = vacant_target(folder);
   WeightWriter weights(model, settings);
   std::error_code error;
-  const auto free = space(place.parent_path(), error).available;
+  const auto free = space(target.parent_path(), error).available;
   if (!error && free > 0 && std::cmp_greater(weights.bytes(), free)) {
     throw Error("{}: the weights need {}, and the disk has {} free", folder.string(),
                 format_bytes(weights.bytes()), format_bytes(free));
   }
-  const Path partial = fmt::format("{}.partial-{}", place.string(), gettid());
+  const Path partial = fmt::format("{}.partial-{}", target.string(), gettid());
   if (!create_directory(partial, error)) {
     throw Error("{}: cannot make this folder: {}", partial.string(),
                 error ? error.message() : "an interrupted export left it; remove it");
@@ -189,7 +190,7 @@ int64_t export_model(const StoredModel& model, const Path& folder, const ExportS
       write_file(partial / name, bytes);
     }
     weights.write(partial);
-    rename_folder(partial, place);
+    rename_folder(partial, target);
   } catch (...) {
     remove_all(partial, error);
     throw;

@@ -9,13 +9,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/hf/family.h"
 
 namespace triax::model {
 namespace {
 
 constexpr int64_t band_values = int64_t{1} << 17;      // converted at a time, within the cache
-constexpr int64_t resident_values = int64_t{1} << 21;  // read before their pages are given back
+constexpr int64_t resident_values = int64_t{1} << 21;  // read before their pages are released
 
 struct Half {
   uint16_t bits;
@@ -112,7 +113,7 @@ std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string
 HfWeights::HfWeights(Path folder, ModelConfig& model)
     : folder_(std::move(folder)), paths_(find_weight_files(folder_)) {
   StoredByName found = open_files(find_family(model.family).tensors.prefix);
-  if (model.tie_embeddings) settle_tie(model, found);
+  if (model.tie_embeddings) resolve_tie(model, found);
   for (const HfTensor& tensor : hf_tensors(model)) {
     const auto entry = found.extract(tensor.name);
     if (!entry) {
@@ -160,7 +161,7 @@ std::string_view HfWeights::bytes_of(const Stored& stored) const {
   return files_[stored.file].bytes().substr(stored.bytes.begin, stored.bytes.size());
 }
 
-void HfWeights::settle_tie(ModelConfig& model, StoredByName& found) const {
+void HfWeights::resolve_tie(ModelConfig& model, StoredByName& found) const {
   const auto output = found.find(hf_output_name);
   if (output == found.end()) return;
   const Stored& table = found.emplace(hf_tensors(model).front().name, output->second).first->second;
@@ -175,16 +176,7 @@ void HfWeights::load(std::span<const TensorSlice> slices, runtime::Stream& strea
   for (const TensorSlice& slice : slices) {
     const auto parts = parts_.find(slice.name);
     if (parts == parts_.end()) throw InputError("{}: has no \"{}\"", folder_.string(), slice.name);
-    const MatrixShape whole = parts->second.front().tensor.whole;
-    if (whole != MatrixShape{slice.rows, slice.cols}) {
-      throw InputError("{}: \"{}\" is {}×{}, where this model has {}×{}", folder_.string(),
-                       slice.name, whole.rows, whole.cols, slice.rows, slice.cols);
-    }
-    if (slice.region.rows.empty() || slice.region.cols.empty()) continue;
-    ensure(whole.holds(slice.region), "a piece lies within its matrix");
-    ensure(slice.values.is_dense() && slice.values.dtype != DType::int32 &&
-               slice.values.size() == slice.region.rows.size() * slice.region.cols.size(),
-           "a piece's values are dense, fp32 or bf16, and as many as its region's");
+    if (!check_slice(slice, parts->second.front().tensor.whole, folder_)) continue;
     for (const Part& part : parts->second) copy(part, slice, stream, heartbeat);
   }
 }

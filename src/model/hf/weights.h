@@ -1,4 +1,4 @@
-// The weights of a Hugging Face folder, read as any rectangles of triax's parameters.
+// The weights of a Hugging Face folder, read as arbitrary slices of triax's parameters.
 #pragma once
 
 #include <map>
@@ -38,7 +38,7 @@ class HfWeights {
 
   StoredByName open_files(const std::string& prefix);
   std::string_view bytes_of(const Stored& stored) const;
-  void settle_tie(ModelConfig& model, StoredByName& found) const;
+  void resolve_tie(ModelConfig& model, StoredByName& found) const;
   void copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,
             const Heartbeat& heartbeat) const;
 

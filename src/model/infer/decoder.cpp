@@ -51,7 +51,7 @@ void Decoder::feed(std::span<const int32_t> tokens) { feed_in_runs(tokens, seque
 
 void Decoder::feed_in_runs(std::span<const int32_t> tokens, int64_t sequences) {
   const int64_t length = std::ssize(tokens) / sequences;
-  ensure(length > 0 && length <= room(), "the tokens fit in the cache");
+  ensure(length > 0 && length <= free_positions(), "the tokens fit in the cache");
   const int64_t runs = ceil_div(length, std::max<int64_t>(1, most_run_tokens / sequences));
   for (int64_t run = 0; run < runs; ++run) {
     const Range part = even_part(length, runs, run);

@@ -16,16 +16,16 @@ class Decoder {
   // `capacity` is in tokens a sequence, and at most the model's positions.
   Decoder(const ForwardPass& pass, int64_t sequences, int64_t capacity);
 
-  // Makes every sequence this prompt, which is computed once.
+  // Starts every sequence with this prompt, which is computed once.
   void start(std::span<const int32_t> prompt);
 
-  // Appends as many tokens to each sequence, given one sequence after another.
+  // Appends the same number of tokens to each sequence. They are listed sequence by sequence.
   void feed(std::span<const int32_t> tokens);
 
   // On the last stage, each sequence's logits for its next token; elsewhere nothing.
   std::vector<float> logits() const;
 
-  int64_t room() const { return capacity_ - filled_; }
+  int64_t free_positions() const { return capacity_ - filled_; }
   void clear() { filled_ = 0; }
 
  private:

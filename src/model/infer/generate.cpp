@@ -17,18 +17,18 @@ namespace {
 constexpr int64_t most_sequences = 96;
 constexpr int64_t most_cached_tokens = 8192;
 
-// How the samples are dealt out. In each round, every data rank makes `sequences` of them.
+// How the samples are batched. In each round, every data rank makes `sequences` of them.
 struct Batching {
   Batching(const Generation& job, const ForwardPass& pass) {
     const int64_t positions = pass.context.model.max_positions;
-    const int64_t room = positions - std::ssize(job.prompt);
-    ensure(!job.prompt.empty() && room >= 0, "a prompt is not empty, and fits the model");
-    overflows = job.options.max_tokens - 1 > room;  // the last token is never fed
+    const int64_t remaining = positions - std::ssize(job.prompt);
+    ensure(!job.prompt.empty() && remaining >= 0, "a prompt is not empty, and fits the model");
+    overflows = job.options.max_tokens - 1 > remaining;  // the last token is never fed
     capacity = overflows ? positions : std::ssize(job.prompt) + job.options.max_tokens - 1;
-    const int64_t share = ceil_div(job.options.samples, pass.mesh.layout.data);
+    const int64_t per_rank = ceil_div(job.options.samples, pass.mesh.layout.data);
     const int64_t rounds =
-        ceil_div(share, std::clamp<int64_t>(most_cached_tokens / capacity, 1, most_sequences));
-    sequences = ceil_div(share, rounds);
+        ceil_div(per_rank, std::clamp<int64_t>(most_cached_tokens / capacity, 1, most_sequences));
+    sequences = ceil_div(per_rank, rounds);
   }
 
   int64_t kept_on_overflow() const { return ceil_div(capacity, 2); }
@@ -38,10 +38,10 @@ struct Batching {
   int64_t sequences;
 };
 
-// Follows one sample's tokens to its end.
-class Draft {
+// One sample while it is being generated.
+class Sequence {
  public:
-  explicit Draft(const Generation& job) : job_(job), filter_(job.options.stop_strings) {}
+  explicit Sequence(const Generation& job) : job_(job), filter_(job.options.stop_strings) {}
 
   // Gives the text that the token adds.
   std::string add(int32_t token) {
@@ -70,10 +70,10 @@ class Draft {
   bool ended_ = false;
 };
 
-// Makes rounds of samples. A data rank computes its own share of a round, and follows all of it.
-class SampleMaker {
+// Generates a round of samples. Each data rank computes its own, and tracks every rank's tokens.
+class SampleGenerator {
  public:
-  SampleMaker(const Generation& job, const ForwardPass& pass, const Batching& batching)
+  SampleGenerator(const Generation& job, const ForwardPass& pass, const Batching& batching)
       : job_(job),
         pass_(pass),
         batching_(batching),
@@ -88,17 +88,18 @@ class SampleMaker {
   }
 
   // `show` gets the first sample's text.
-  std::vector<Draft> make(Range samples, const ShowText& show) {
-    std::vector<Draft> drafts(samples.size(), Draft(job_));
-    const Range share =
+  std::vector<Sequence> make(Range samples, const ShowText& show) {
+    std::vector<Sequence> sequences(samples.size(), Sequence(job_));
+    const Range range =
         intersect({first_own_, first_own_ + batching_.sequences}, {0, samples.size()});
-    const std::span<const Draft> own =
-        share.empty() ? std::span<Draft>() : std::span(drafts).subspan(share.begin, share.size());
+    const std::span<const Sequence> own =
+        range.empty() ? std::span<Sequence>()
+                      : std::span(sequences).subspan(range.begin, range.size());
     std::vector histories(batching_.sequences, std::vector(job_.prompt.begin(), job_.prompt.end()));
-    for (int64_t step = 0; !std::ranges::all_of(drafts, &Draft::ended); ++step) {
+    for (int64_t step = 0; !std::ranges::all_of(sequences, &Sequence::ended); ++step) {
       // Spare sequences, and those that have ended, go on with id 0.
       std::vector<double> tokens(batching_.sequences);
-      if (!std::ranges::all_of(own, &Draft::ended)) {
+      if (!std::ranges::all_of(own, &Sequence::ended)) {
         step == 0 ? decoder_.start(job_.prompt) : feed_latest(histories);
         tokens = draw(samples.begin + first_own_, step, own);
       }
@@ -106,23 +107,24 @@ class SampleMaker {
         histories[i].push_back(static_cast<int32_t>(tokens[i]));
       }
       tokens = runtime::concatenate_over(pass_.mesh.group(runtime::Axis::data), tokens);
-      for (size_t i = 0; i < drafts.size(); ++i) {
-        if (drafts[i].ended()) continue;
-        const std::string text = drafts[i].add(static_cast<int32_t>(tokens[i]));
+      for (size_t i = 0; i < sequences.size(); ++i) {
+        if (sequences[i].ended()) continue;
+        const std::string text = sequences[i].add(static_cast<int32_t>(tokens[i]));
         if (i == 0 && show) show(text);
       }
     }
-    return drafts;
+    return sequences;
   }
 
  private:
   // The last stage draws each sequence's next token, and tells the others.
-  std::vector<double> draw(int64_t first_sample, int64_t step, std::span<const Draft> drafts) {
+  std::vector<double> draw(int64_t first_sample, int64_t step,
+                           std::span<const Sequence> sequences) {
     std::vector<float> logits = decoder_.logits();
     const int64_t vocab = pass_.context.model.vocab;
     std::vector<double> tokens(std::ssize(logits) / vocab);
-    for (size_t i = 0; i < std::min(tokens.size(), drafts.size()); ++i) {
-      if (drafts[i].ended()) continue;
+    for (size_t i = 0; i < std::min(tokens.size(), sequences.size()); ++i) {
+      if (sequences[i].ended()) continue;
       const std::span<float> row(&logits[i * vocab], vocab);
       for (const int32_t id : unused_ids_) row[id] = -std::numeric_limits<float>::infinity();
       const double uniform = random_uniform(key_of(first_sample + i), step);
@@ -138,7 +140,7 @@ class SampleMaker {
 
   void feed_latest(const std::vector<std::vector<int32_t>>& histories) {
     int64_t unseen = 1;
-    if (decoder_.room() == 0) {
+    if (decoder_.free_positions() == 0) {
       decoder_.clear();
       unseen = batching_.kept_on_overflow();
     }
@@ -159,7 +161,7 @@ class SampleMaker {
 
 }  // namespace
 
-void Generation::rehearse(const ForwardPass& pass) const {
+void Generation::dry_run(const ForwardPass& pass) const {
   const Batching batching(*this, pass);
   Decoder decoder(pass, batching.sequences, batching.capacity);
   decoder.start(prompt);
@@ -173,13 +175,13 @@ void Generation::rehearse(const ForwardPass& pass) const {
 std::vector<Continuation> Generation::run(const ForwardPass& pass, const ShowText& show) const {
   const Batching batching(*this, pass);
   const int64_t round = batching.sequences * pass.mesh.layout.data;
-  SampleMaker maker(*this, pass, batching);
+  SampleGenerator generator(*this, pass, batching);
   std::vector<Continuation> continuations;
   for (int64_t first = 0; first < options.samples; first += round) {
     const bool shows = first == 0 && pass.mesh.world.rank() == 0;
     const Range samples{first, std::min(options.samples, first + round)};
-    for (const Draft& draft : maker.make(samples, shows ? show : nullptr)) {
-      continuations.push_back(draft.result());
+    for (const Sequence& sequence : generator.make(samples, shows ? show : nullptr)) {
+      continuations.push_back(sequence.result());
     }
   }
   return continuations;

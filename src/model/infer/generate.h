@@ -1,5 +1,5 @@
-// Continues a prompt, one sampled token at a time. Data ranks share the samples out, and each makes
-// several side by side.
+// Continues a prompt, one sampled token at a time. The samples are divided among the data ranks,
+// and each rank generates several in a batch.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +18,10 @@ struct Generation {
   std::span<const int32_t> prompt;
   const GenerateOptions& options;
 
-  // Takes the buffers that `run` takes, for a dry run.
-  void rehearse(const ForwardPass& pass) const;
+  // Allocates the buffers that `run` would, so that they can be measured.
+  void dry_run(const ForwardPass& pass) const;
 
-  // As LanguageModel::generate. A sample that fills the model's positions goes on from their later
+  // As LanguageModel::generate. A sample that fills the model's positions continues from its last
   // half.
   std::vector<Continuation> run(const ForwardPass& pass, const ShowText& show) const;
 };

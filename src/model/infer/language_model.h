@@ -42,9 +42,9 @@ struct Continuation {
   Ending ending = Ending::max_tokens;
 };
 
-// Takes the share of a call's work that is done, from 0 to 1.
+// Takes the fraction of a call's work that is done, from 0 to 1.
 using ShowProgress = std::function<void(double)>;
-// Takes the next part of a text.
+// Receives generated text as it streams.
 using ShowText = std::function<void(std::string_view)>;
 
 class LanguageModel {

@@ -15,7 +15,7 @@
 namespace triax::model {
 namespace {
 
-// Collective. Refuses unless there is room for `bytes` more on each rank's device.
+// Collective. Throws InputError unless each rank's device has `bytes` free.
 void require_memory(const LoadedModel::Setup& setup, int64_t bytes, std::string_view purpose,
                     std::string_view advice) {
   runtime::Group& world = setup.mesh.world;
@@ -75,8 +75,8 @@ class LoadedModel::Runner final : private ParameterStore {
 };
 
 // A runner that only measures.
-struct LoadedModel::Rehearsal {
-  explicit Rehearsal(const Setup& setup)
+struct LoadedModel::DryRunModel {
+  explicit DryRunModel(const Setup& setup)
       : rank(setup.dry_run, setup.mesh.layout, setup.mesh.coordinate),
         runner(setup, rank.mesh, setup.dry_run.device, *rank.stream, runtime::Arena::unbounded) {}
 
@@ -89,8 +89,8 @@ LoadedModel::LoadedModel(const Setup& setup) : setup_(setup) { load_weights(); }
 LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::load_weights() {
-  Rehearsal rehearsal(setup_);
-  Runner& dry = rehearsal.runner;
+  DryRunModel dry_model(setup_);
+  Runner& dry = dry_model.runner;
   std::vector<const Parameter*> distinct;
   std::vector<runtime::FlatBuffer::Shape> shapes;
   for (const Parameter* parameter : dry.parameters()) {
@@ -114,11 +114,11 @@ void LoadedModel::load_weights() {
   setup_.stored.load(setup_.mesh.world, slices, setup_.stream, default_stall_seconds);
 }
 
-ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& rehearse) {
-  // It remembers the most that any call needed, so a call that is refused takes it along.
-  auto rehearsal = rehearsal_ ? std::move(rehearsal_) : std::make_unique<Rehearsal>(setup_);
-  Runner& dry = rehearsal->runner;
-  rehearse(dry.pass_over(weight_of_));
+ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& work) {
+  // Moved out, so that the high-water mark of a refused call is discarded with it.
+  auto dry_model = dry_model_ ? std::move(dry_model_) : std::make_unique<DryRunModel>(setup_);
+  Runner& dry = dry_model->runner;
+  work(dry.pass_over(weight_of_));
   const int64_t bytes = dry.arena().high_water();
   require_memory(setup_, std::max<int64_t>(0, bytes - working_bytes_),
                  "the activations and the cache need another",
@@ -128,21 +128,21 @@ ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& 
     runner_ = std::make_unique<Runner>(setup_, setup_.mesh, setup_.device, setup_.stream, bytes);
     working_bytes_ = bytes;
   }
-  rehearsal_ = std::move(rehearsal);
+  dry_model_ = std::move(dry_model);
   return runner_->pass_over(weight_of_);
 }
 
 std::vector<Score> LoadedModel::score(std::span<const ScoreRequest> requests,
                                       const ShowProgress& show) {
   const Scorer scorer(requests, setup_.pack_tokens);
-  return scorer.run(prepare([&](const ForwardPass& pass) { scorer.rehearse(pass); }), show);
+  return scorer.run(prepare([&](const ForwardPass& pass) { scorer.dry_run(pass); }), show);
 }
 
 std::vector<Continuation> LoadedModel::generate(std::span<const int32_t> prompt,
                                                 const GenerateOptions& options,
                                                 const ShowText& show) {
   const Generation job{setup_.stored.tokenizer, setup_.stored.special.stops, prompt, options};
-  return job.run(prepare([&](const ForwardPass& pass) { job.rehearse(pass); }), show);
+  return job.run(prepare([&](const ForwardPass& pass) { job.dry_run(pass); }), show);
 }
 
 std::vector<float> LoadedModel::next_logits(std::span<const int32_t> tokens) {

@@ -43,17 +43,17 @@ class LoadedModel final : public LanguageModel {
 
  private:
   class Runner;
-  struct Rehearsal;
+  struct DryRunModel;
 
   void load_weights();
-  // A pass with room for what `rehearse` does.
-  ForwardPass prepare(const std::function<void(const ForwardPass&)>& rehearse);
+  // Measures `work` in a dry run, and returns a pass with enough memory for it.
+  ForwardPass prepare(const std::function<void(const ForwardPass&)>& work);
 
   Setup setup_;
   std::optional<runtime::Arena> weight_memory_;
   runtime::FlatBuffer weights_;
   std::map<std::string, Tensor> weight_of_;  // the two uses of a tied matrix have one name
-  std::unique_ptr<Rehearsal> rehearsal_;     // kept, since a dry run's addresses are never reused
+  std::unique_ptr<DryRunModel> dry_model_;   // kept, since a dry run's addresses are never reused
   std::unique_ptr<Runner> runner_;
   int64_t working_bytes_ = 0;  // the runner's
 };

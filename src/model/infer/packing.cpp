@@ -21,13 +21,13 @@ int64_t common_start(std::span<const int32_t> a, std::span<const int32_t> b) {
 bool is_full(const Pack& pack, int64_t shared, int64_t added, int64_t usual_rows) {
   // The next pack computes the shared rows again, and this keeps that to a few percent.
   constexpr int64_t rows_per_repeated_row = 32;
-  const int64_t room = std::min(4 * usual_rows, usual_rows + rows_per_repeated_row * shared);
+  const int64_t row_limit = std::min(4 * usual_rows, usual_rows + rows_per_repeated_row * shared);
   // Scored tokens take memory too, and many may share their rows.
-  return (added > 0 && std::ssize(pack.ids) + added > room) ||
+  return (added > 0 && std::ssize(pack.ids) + added > row_limit) ||
          std::ssize(pack.targets) >= 4 * usual_rows;
 }
 
-// `path` has the rows of the request's shared start, and gets those of the rest.
+// `path` has the rows of the request's shared prefix, and gets those of the rest.
 void add_request(const ScoreRequest& request, int64_t index, std::vector<int32_t>& path,
                  Pack& pack) {
   const std::span<const int32_t> inputs = inputs_of(request);
@@ -53,7 +53,7 @@ std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t 
     ensure(request.scored >= 0 && request.scored < std::ssize(request.tokens),
            "a token comes before those that are scored");
   }
-  // In the order of a dictionary, a request shares the most with the one before it.
+  // In lexicographic order, a request shares its longest prefix with the one before it.
   std::vector<int64_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](int64_t index) { return requests[index].scored == 0; });

@@ -1,5 +1,5 @@
 // Lays scoring requests out as the rows of micro-batches, without padding. A pack is a forest of
-// tokens, listed depth first, in which requests that start alike share their first rows.
+// tokens, listed depth first, in which requests with a common prefix share its rows.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct Pack {
 };
 
 // A pack has about `usual_rows`. It grows to four times that rather than cut off a long shared
-// start, and as far as one request needs. Each request lies in one pack.
+// prefix, and as far as one request needs. Each request lies in one pack.
 std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t usual_rows);
 
 }  // namespace triax::model

@@ -9,8 +9,8 @@
 
 namespace triax::model {
 
-// With the model's start token, if it has one. An empty prompt is the end of a document, after
-// which one starts in training. Text that spells a special token stays text, unless told.
+// With the model's start token, if it has one. An empty prompt becomes the end-of-document token,
+// which precedes each document in training. Text that spells a special token stays text by default.
 std::vector<int32_t> encode_prompt(std::string_view text, const StoredModel& model,
                                    bool reads_special_tokens = false);
 

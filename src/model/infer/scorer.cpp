@@ -9,10 +9,10 @@
 namespace triax::model {
 namespace {
 
-// What a tensor rank knows of a scored token: LossStatistics, and the likeliest of its ids.
-enum Fact { largest_logit, weight_sum, target_logit, likeliest_id, fact_count };
+// A tensor rank's values for one scored token: LossStatistics, and the likeliest of its ids.
+enum Statistic { largest_logit, weight_sum, target_logit, likeliest_id, statistic_count };
 
-// The device's copy of a pack, and room for its results.
+// The device's copy of a pack, and buffers for its results.
 class LoadedPack {
  public:
   LoadedPack(const Pack& pack, const ForwardPass& pass)
@@ -44,16 +44,16 @@ class LoadedPack {
             .likeliest = *likeliest_};
   }
 
-  void append_facts(const ForwardPass& pass, std::vector<double>& facts) const {
-    std::vector<float> statistics(statistics_->size());
+  void append_statistics(const ForwardPass& pass, std::vector<double>& statistics) const {
+    std::vector<float> loss_rows(statistics_->size());
     std::vector<int32_t> likeliest(likeliest_->size());
-    pass.context.stream.download(*statistics_, statistics.data());
+    pass.context.stream.download(*statistics_, loss_rows.data());
     pass.context.stream.download(*likeliest_, likeliest.data());
     const int64_t first_id = pass.ids_of(pass.mesh.coordinate.tensor).begin;
     for (size_t token = 0; token < likeliest.size(); ++token) {
-      const float* row = &statistics[token * likeliest_id];
-      facts.insert(facts.end(), row, row + likeliest_id);
-      facts.push_back(static_cast<double>(first_id + likeliest[token]));
+      const float* row = &loss_rows[token * likeliest_id];
+      statistics.insert(statistics.end(), row, row + likeliest_id);
+      statistics.push_back(static_cast<double>(first_id + likeliest[token]));
     }
   }
 
@@ -68,8 +68,8 @@ class LoadedPack {
   runtime::Buffer likeliest_;
 };
 
-// Runs this data rank's share of the packs. The last stage gets the facts of their scored tokens.
-std::vector<double> run_share(std::span<const Pack> packs, const ForwardPass& pass) {
+// Runs this data rank's packs. The last stage gets the statistics of their scored tokens.
+std::vector<double> run_own_packs(std::span<const Pack> packs, const ForwardPass& pass) {
   const int ranks = pass.mesh.layout.data;
   const Range own = even_part(std::ssize(packs), ranks, pass.mesh.coordinate.data);
   const Pack filler{{0}, {0}, {0}, {0}, {0}, {0}, {0}};  // keeps the data ranks in step
@@ -84,33 +84,36 @@ std::vector<double> run_share(std::span<const Pack> packs, const ForwardPass& pa
   }
   pass.run(batches);
 
-  std::vector<double> facts;
-  if (!pass.engine.has_output_layer()) return facts;
-  for (int index = 0; index < own.size(); ++index) loaded[index].append_facts(pass, facts);
-  return facts;
+  std::vector<double> statistics;
+  if (!pass.engine.has_output_layer()) return statistics;
+  for (int index = 0; index < own.size(); ++index)
+    loaded[index].append_statistics(pass, statistics);
+  return statistics;
 }
 
-// From the facts of one tensor rank after another, each token's log-probability and likeliest id.
-std::vector<double> join_shards(const std::vector<double>& facts, int shards) {
-  const size_t tokens = facts.size() / fact_count / shards;
+// From the statistics of one tensor rank after another, each token's log-probability and likeliest
+// id.
+std::vector<double> join_shards(const std::vector<double>& statistics, int shards) {
+  const size_t tokens = statistics.size() / statistic_count / shards;
   std::vector<double> results;
   results.reserve(2 * tokens);
   for (size_t token = 0; token < tokens; ++token) {
-    const auto fact = [&](int shard, Fact which) {
-      return facts[(shard * tokens + token) * fact_count + which];
+    const auto statistic = [&](int shard, Statistic which) {
+      return statistics[(shard * tokens + token) * statistic_count + which];
     };
     int best = 0;
     for (int shard = 1; shard < shards; ++shard) {
-      if (fact(shard, largest_logit) > fact(best, largest_logit)) best = shard;
+      if (statistic(shard, largest_logit) > statistic(best, largest_logit)) best = shard;
     }
-    const double largest = fact(best, largest_logit);
+    const double largest = statistic(best, largest_logit);
     double sum = 0;
     double target = 0;
     for (int shard = 0; shard < shards; ++shard) {
-      sum += fact(shard, weight_sum) * std::exp(fact(shard, largest_logit) - largest);
-      target += fact(shard, target_logit);
+      sum += statistic(shard, weight_sum) * std::exp(statistic(shard, largest_logit) - largest);
+      target += statistic(shard, target_logit);
     }
-    results.insert(results.end(), {target - largest - std::log(sum), fact(best, likeliest_id)});
+    results.insert(results.end(),
+                   {target - largest - std::log(sum), statistic(best, likeliest_id)});
   }
   return results;
 }
@@ -145,8 +148,8 @@ std::vector<std::span<const Pack>> Scorer::rounds(const runtime::Layout& layout)
   return all;
 }
 
-void Scorer::rehearse(const ForwardPass& pass) const {
-  for (const std::span<const Pack> packs : rounds(pass.mesh.layout)) run_share(packs, pass);
+void Scorer::dry_run(const ForwardPass& pass) const {
+  for (const std::span<const Pack> packs : rounds(pass.mesh.layout)) run_own_packs(packs, pass);
 }
 
 std::vector<Score> Scorer::run(const ForwardPass& pass, const ShowProgress& show) const {
@@ -155,7 +158,7 @@ std::vector<Score> Scorer::run(const ForwardPass& pass, const ShowProgress& show
   size_t done = 0;
   for (const std::span<const Pack> packs : rounds(mesh.layout)) {
     const std::vector<double> own = join_shards(
-        runtime::concatenate_over(mesh.group(runtime::Axis::tensor), run_share(packs, pass)),
+        runtime::concatenate_over(mesh.group(runtime::Axis::tensor), run_own_packs(packs, pass)),
         mesh.layout.tensor);
     add_results(
         packs,

@@ -19,8 +19,8 @@ class Scorer {
   // A micro-batch has about `pack_tokens`, as pack_requests describes.
   Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens);
 
-  // Takes the buffers that `run` takes, for a dry run.
-  void rehearse(const ForwardPass& pass) const;
+  // Allocates the buffers that `run` would, so that they can be measured.
+  void dry_run(const ForwardPass& pass) const;
 
   // Collective, and the same on every rank. `show` may be empty.
   std::vector<Score> run(const ForwardPass& pass, const ShowProgress& show) const;

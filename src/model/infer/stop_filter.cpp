@@ -6,7 +6,7 @@
 namespace triax::model {
 namespace {
 
-// Where the longest end of `text` starts that `stop` starts with; the text's size if none does.
+// The start of the longest suffix of `text` that is a prefix of `stop`, or else the text's size.
 size_t unfinished_match(std::string_view text, std::string_view stop) {
   size_t start = text.size() - std::min(text.size(), stop.size());
   while (!stop.starts_with(text.substr(start))) ++start;

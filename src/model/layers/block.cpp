@@ -58,36 +58,34 @@ runtime::Buffer Block::add_residual(RowLinear::Output sublayer, const Tensor& in
 
 runtime::Buffer Block::backward_input(runtime::Buffer d_output, const MicroBatch& batch) {
   Saved& saved = saved_.at(batch.index);
+  Residual& around_attention = saved.around_attention;
+  Residual& around_mlp = saved.around_mlp;
   if (context_.recompute == Recompute::full) {
-    saved.around_mlp.input = attention_forward(saved, batch);
-    mlp_.recompute(saved.around_mlp.normalise(mlp_norm_), saved.mlp);
+    around_mlp.input = attention_forward(saved, batch);
+    mlp_.recompute(around_mlp.normalise(mlp_norm_), saved.mlp);
   }
-  runtime::Buffer d_middle = mlp_backward(std::move(d_output), saved, batch);
-  return attention_backward(std::move(d_middle), saved, batch);
-}
 
-runtime::Buffer Block::mlp_backward(runtime::Buffer d_output, Saved& saved,
-                                    const MicroBatch& batch) const {
-  Residual& around = saved.around_mlp;
-  if (context_.recompute == Recompute::selective) {
-    around.normalise(mlp_norm_);
+  const bool selective = context_.recompute == Recompute::selective;
+  if (selective) {
+    around_mlp.normalise(mlp_norm_);
     mlp_.activate(saved.mlp);
   }
-  around.d_sublayer =
-      gradient_before_dropout(*d_output, dropout_at(mlp_name_, batch, context_), context_);
-  runtime::Buffer d_normed = mlp_.backward_input(value_or(around.d_sublayer, *d_output), saved.mlp);
-  return around.backward(mlp_norm_, std::move(d_normed), std::move(d_output));
+  Tensor d_sublayer = dropout_backward(*d_output, around_mlp, mlp_name_, batch);
+  runtime::Buffer d_middle = mlp_.backward_input(d_sublayer, saved.mlp);
+  around_mlp.backward(mlp_norm_, *d_middle, std::move(d_output));
+
+  if (selective) around_attention.normalise(attention_norm_);
+  d_sublayer = dropout_backward(*d_middle, around_attention, attention_name_, batch);
+  runtime::Buffer d_input = attention_.backward_input(d_sublayer, saved.attention, batch);
+  around_attention.backward(attention_norm_, *d_input, std::move(d_middle));
+  return d_input;
 }
 
-runtime::Buffer Block::attention_backward(runtime::Buffer d_middle, Saved& saved,
-                                          const MicroBatch& batch) const {
-  Residual& around = saved.around_attention;
-  if (context_.recompute == Recompute::selective) around.normalise(attention_norm_);
+Tensor Block::dropout_backward(const Tensor& d_output, Residual& around, std::string_view site,
+                               const MicroBatch& batch) const {
   around.d_sublayer =
-      gradient_before_dropout(*d_middle, dropout_at(attention_name_, batch, context_), context_);
-  runtime::Buffer d_normed =
-      attention_.backward_input(value_or(around.d_sublayer, *d_middle), saved.attention, batch);
-  return around.backward(attention_norm_, std::move(d_normed), std::move(d_middle));
+      gradient_before_dropout(d_output, dropout_at(site, batch, context_), context_);
+  return value_or(around.d_sublayer, d_output);
 }
 
 void Block::backward_weights(const MicroBatch& batch) {
@@ -109,13 +107,12 @@ Tensor Block::Residual::normalise(const LayerNorm& layer) {
   return *normed;
 }
 
-// Turns `d_normed` into the input's gradient, which includes `d_output` through the residual.
-runtime::Buffer Block::Residual::backward(const LayerNorm& layer, runtime::Buffer d_normed,
-                                          runtime::Buffer d_output) {
-  layer.backward_input(*input, *d_normed, *d_output, norm);
+// Overwrites the norm's output `gradient` with the input's, and adds the residual's `d_output`.
+void Block::Residual::backward(const LayerNorm& layer, const Tensor& gradient,
+                               runtime::Buffer d_output) {
+  layer.backward_input(*input, gradient, *d_output, norm);
   input = {};
   if (!d_sublayer) d_sublayer = std::move(d_output);
-  return d_normed;
 }
 
 }  // namespace triax::model

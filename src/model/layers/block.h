@@ -33,8 +33,7 @@ class Block final : public Layer {
     runtime::Buffer d_sublayer;  // of the sublayer's output, kept for backward_weights
 
     Tensor normalise(const LayerNorm& layer);
-    runtime::Buffer backward(const LayerNorm& layer, runtime::Buffer d_normed,
-                             runtime::Buffer d_output);
+    void backward(const LayerNorm& layer, const Tensor& gradient, runtime::Buffer d_output);
   };
   struct Saved {
     Residual around_attention;
@@ -44,12 +43,11 @@ class Block final : public Layer {
   };
 
   runtime::Buffer attention_forward(Saved& saved, const MicroBatch& batch) const;
-  runtime::Buffer attention_backward(runtime::Buffer d_middle, Saved& saved,
-                                     const MicroBatch& batch) const;
-  runtime::Buffer mlp_backward(runtime::Buffer d_output, Saved& saved,
-                               const MicroBatch& batch) const;
   runtime::Buffer add_residual(RowLinear::Output sublayer, const Tensor& input,
                                const runtime::Dropout& dropout) const;
+  // The gradient of the sublayer's output, for all tokens.
+  Tensor dropout_backward(const Tensor& d_output, Residual& around, std::string_view site,
+                          const MicroBatch& batch) const;
 
   const Context& context_;
   bool is_last_;

@@ -28,8 +28,8 @@ struct MicroBatch {
   Tensor last_key;    // optional, but needed with a cache
   Tensor last_query;  // optional
 
-  // Optional int32 [1, any], and not for training or sequence parallelism: the only rows that go on
-  // after the last attention. They may repeat. Targets and results then follow them.
+  // Optional int32 [1, any], and not for training or sequence parallelism: the rows to keep after
+  // the last attention. They may repeat. Targets and results are then indexed like them.
   Tensor kept_rows;
 
   // Optional results, by token.
@@ -41,7 +41,7 @@ struct MicroBatch {
   // Training keeps what the backward pass needs, and applies dropout.
   bool training = false;
   bool ends_step = false;    // no later micro-batch adds to the gradients
-  float loss_scale = 1;      // 1 / the live tokens of the whole step
+  float loss_scale = 1;      // 1 / the unpadded tokens of the whole step
   uint64_t dropout_key = 0;  // the run's
   int64_t first_token = 0;   // the run-wide index of its first token
 

@@ -101,7 +101,7 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
       normed, rows, statistics->slice_rows(ranks.rank() * count, count), batch);
   ranks.run({runtime::Collective::Kind::all_gather, {*statistics}}, stream);
 
-  // In fp32 the gradient takes the logits' place.
+  // In fp32 the gradient overwrites the logits.
   const bool rounds = d_normed && context_.dtype != DType::fp32;
   const runtime::Buffer rounded = rounds ? take_logits(context_.dtype, count) : runtime::Buffer();
   const Tensor d_logits = d_normed ? unpadded(rounds ? rounded : logits) : Tensor();

@@ -11,12 +11,10 @@
 #include "base/hub/cache.h"
 #include "base/hub/repository.h"
 #include "base/progress.h"
+#include "model/hf/tensors.h"
 
 namespace triax::model {
 namespace {
-
-const std::string whole_weights = "model.safetensors";
-const std::string weights_index = "model.safetensors.index.json";
 
 struct HubName {
   std::string repository;
@@ -75,21 +73,21 @@ bool is_whole_snapshot(const Path& snapshot, ModelFiles wanted) {
   if (!has("tokenizer.json") && !(has("vocab.json") && has("merges.txt"))) return false;
   if (wanted == ModelFiles::tokenizer) return true;
   return has("config.json") &&
-         (has(whole_weights) ||
-          (has(weights_index) &&
-           std::ranges::all_of(shards_named_by(snapshot / weights_index), has)));
+         (has(hf_weights_file) ||
+          (has(hf_index_file) &&
+           std::ranges::all_of(shards_named_by(snapshot / hf_index_file), has)));
 }
 
 void check_listing(const std::string& name, const Listing& listing, ModelFiles wanted) {
   const auto has = [&](const std::string& file) { return listing.files.contains(file); };
-  if (wanted == ModelFiles::all && !has(whole_weights) && !has(weights_index)) {
+  if (wanted == ModelFiles::all && !has(hf_weights_file) && !has(hf_index_file)) {
     if (has("pytorch_model.bin") || has("pytorch_model.bin.index.json")) {
       throw InputError(
           "{}: has its weights only as pytorch_model.bin, a Python pickle, which triax does not "
           "read; load it in transformers and call save_pretrained, which writes {}",
-          name, whole_weights);
+          name, hf_weights_file);
     }
-    throw InputError("{}: has neither {} nor {} on the Hub", name, whole_weights, weights_index);
+    throw InputError("{}: has neither {} nor {} on the Hub", name, hf_weights_file, hf_index_file);
   }
   if (wanted == ModelFiles::all && !has("config.json")) {
     throw InputError("{}: has no config.json on the Hub", name);
@@ -100,9 +98,10 @@ void check_listing(const std::string& name, const Listing& listing, ModelFiles w
 }
 
 void fetch_weights(Repository& repository, const Listing& listing, const Path& snapshot) {
-  if (listing.files.contains(whole_weights)) return repository.fetch(listing.commit, whole_weights);
-  repository.fetch(listing.commit, weights_index);
-  for (const std::string& shard : shards_named_by(snapshot / weights_index)) {
+  if (listing.files.contains(hf_weights_file))
+    return repository.fetch(listing.commit, hf_weights_file);
+  repository.fetch(listing.commit, hf_index_file);
+  for (const std::string& shard : shards_named_by(snapshot / hf_index_file)) {
     repository.fetch(listing.commit, shard);
   }
 }
@@ -151,8 +150,9 @@ Path find_model(const HubSettings& settings, const std::string& name, const Path
   }
   check_listing(name, listing, wanted);
   Path snapshot = cache.snapshot(listing.commit);
-  for (const std::string& file : small_files(listing, wanted))
+  for (const std::string& file : small_files(listing, wanted)) {
     repository.fetch(listing.commit, file);
+  }
   if (wanted == ModelFiles::all && !is_whole_snapshot(snapshot, wanted)) {
     if (before_weights) before_weights(snapshot);
     fetch_weights(repository, listing, snapshot);

@@ -1,4 +1,4 @@
-// What a checkpoint holds besides matrices that makes it a model: its shape and its tokenizer.
+// The files in a checkpoint that describe its model: the configuration and the tokenizer.
 #pragma once
 
 #include <map>

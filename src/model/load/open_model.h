@@ -7,7 +7,7 @@
 namespace triax::model {
 
 bool is_hugging_face_folder(const Path& path);
-// Throws what `open_model` would for all of such a folder but its weights, which may be absent.
+// Runs `open_model`'s checks on everything but the weights, which may be absent.
 void check_hugging_face_settings(const Path& folder);
 
 // Takes a run folder, a checkpoint or a Hugging Face folder, and reads no weights. Throws

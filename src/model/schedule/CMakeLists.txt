@@ -1,1 +1,1 @@
-triax_module(schedule USES base)
+triax_module(schedule USES base LINKS nlohmann_json::nlohmann_json)

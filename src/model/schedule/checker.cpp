@@ -27,7 +27,7 @@ struct Traffic {
 
 using TrafficByLink = std::map<std::pair<int, int>, Traffic>;  // by sender and receiver
 
-// Checks what one list shows alone, and records its messages.
+// Checks one rank's actions in isolation, and records its messages.
 class ListChecker {
  public:
   ListChecker(const ScheduleShape& shape, int rank, TrafficByLink& traffic)
@@ -169,7 +169,7 @@ void check_schedule(const ScheduleShape& shape, const Schedule& schedule) {
     throw Error("message {} from rank {} to rank {} is not the same at both ends",
                 differs - messages.sent.begin(), link.first, link.second);
   }
-  // Whether ranks get stuck does not depend on the costs, and the other rule only allows more.
+  // Deadlock does not depend on the costs, and in_order is the stricter of the two rules.
   simulate(shape, schedule, std::vector<StageCost>(shape.stages()), GroupRule::in_order);
 }
 

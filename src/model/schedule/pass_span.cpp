@@ -2,17 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
+
 namespace triax::model {
 
 std::string spans_json(const std::vector<PassSpan>& spans) {
-  std::string list;
+  using nlohmann::ordered_json;
+  const auto rounded = [](double time) { return ordered_json::parse(fmt::format("{:.6g}", time)); };
+  ordered_json list = ordered_json::array();
   for (const PassSpan& span : spans) {
-    const char backward = span.kind == Action::Kind::backward_weights ? 'W' : 'B';
-    list += fmt::format(R"({}["{}",{},{},{:.6g},{:.6g}])", list.empty() ? "" : ",",
-                        span.kind == Action::Kind::forward ? 'F' : backward, span.stage,
-                        span.micro_batch, span.start, span.end);
+    const char* backward = span.kind == Action::Kind::backward_weights ? "W" : "B";
+    list.push_back({span.kind == Action::Kind::forward ? "F" : backward, span.stage,
+                    span.micro_batch, rounded(span.start), rounded(span.end)});
   }
-  return "[" + list + "]";
+  return list.dump();
 }
 
 }  // namespace triax::model

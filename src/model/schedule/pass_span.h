@@ -1,4 +1,4 @@
-// When each pass of a step ran, or would run, for pictures.
+// When each pass of a step ran, or would run, for the report's pipeline figure.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The order in which a rank computes, which is all that tells the kinds of schedule apart.
+// The order in which a rank computes, which is the only difference between kinds of schedule.
 #pragma once
 
 #include <vector>

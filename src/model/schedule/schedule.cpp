@@ -1,10 +1,10 @@
 // Adds the messages to each rank's order of passes.
 //
-// All messages of a step are put in one order: that in which they would be made if passes took
-// nominal times and messages none. Each rank posts its ends of them in that order, one to a group,
-// and posts a receive before any pass that nominally ends after the message is made. So ends match
-// without tags, and nothing deadlocks: whatever stands before either end of the first unfinished
-// message needs only earlier messages.
+// All messages of a step are sorted by when they would be made if passes took nominal times and
+// transfers took none. Each rank posts its ends of them in that order, one to a group, and posts a
+// receive before any pass that nominally ends after the message is made. So sends and receives
+// match without tags. Nothing deadlocks, since every action before either end of the first
+// unfinished message needs only earlier messages.
 #include "model/schedule/schedule.h"
 
 #include <algorithm>
@@ -83,10 +83,10 @@ class Timetable {
   std::vector<int64_t> ends_;  // of passes that send; 0 until known
 };
 
-// A message's place in the order of all.
+// A message's sort key.
 using MessageKey = std::tuple<int64_t, bool, int>;
 
-// Of messages made at one time, those from further up their stream come first, so that a rank posts
+// Of messages made at one time, those from further upstream come first, so that a rank posts
 // its next receive before it computes. Where an activation and a gradient cross, only one of the
 // two receives can be that early: the activation's, since the last stage tends to be the slowest.
 MessageKey message_key(int64_t time, const Pass& pass, int sender) {

@@ -55,7 +55,7 @@ struct Action {
   std::vector<Transfer> transfers;
 };
 
-// Each stage meets its micro-batches in rising order in every kind of pass, so gradients add up in
+// Each stage runs its micro-batches in rising order in every kind of pass, so gradients add up in
 // one order under all schedules. Sends may be unbuffered, and a rank's groups may run one after
 // another. At most two sends are outstanding, and a pass never waits for the latest. At most two
 // receives are posted and not yet used; with several chunks it can be a round of micro-batches

@@ -40,7 +40,7 @@ class Replay {
     const std::vector<Transfer>* transfers;
     double start;  // the earliest, until it has started
     double end;    // the earliest, until none is open
-    size_t open;   // transfers that have not met their other end
+    size_t open;   // transfers that are not yet matched
   };
 
   struct RankState {
@@ -57,7 +57,7 @@ class Replay {
     size_t group;
   };
 
-  // From one rank to another. The ends that wait are all sends or all receives.
+  // From one rank to another. Its unmatched transfers are all sends or all receives.
   struct Link {
     std::deque<End> waiting;
     double free = 0;
@@ -136,40 +136,6 @@ class Replay {
   std::deque<int> awake_;                      // ranks that may be able to go on
 };
 
-RankPeaks measure_peaks(const ScheduleShape& shape, const std::vector<Action>& actions) {
-  RankPeaks now;
-  RankPeaks peaks;
-  std::vector<int> sends_in_group;
-  for (const Action& action : actions) {
-    switch (action.kind) {
-      case Action::Kind::post:
-        sends_in_group.push_back(std::ranges::count_if(action.transfers, &Transfer::sends));
-        now.sends += sends_in_group.back();
-        now.receives += std::ssize(action.transfers) - sends_in_group.back();
-        break;
-      case Action::Kind::wait:
-        now.sends -= sends_in_group[action.group];
-        break;
-      case Action::Kind::forward:
-        now.in_flight = shape.kind == ScheduleKind::forward_only ? 1 : now.in_flight + 1;
-        if (action.stage > 0) --now.receives;
-        break;
-      case Action::Kind::backward:
-        --now.in_flight;
-        [[fallthrough]];
-      case Action::Kind::backward_input:
-        if (action.stage + 1 < shape.stages()) --now.receives;
-        break;
-      case Action::Kind::backward_weights:
-        --now.in_flight;
-        break;
-    }
-    peaks = {std::max(peaks.in_flight, now.in_flight), std::max(peaks.receives, now.receives),
-             std::max(peaks.sends, now.sends)};
-  }
-  return peaks;
-}
-
 }  // namespace
 
 Simulation simulate(const ScheduleShape& shape, const Schedule& schedule,
@@ -181,7 +147,6 @@ Simulation simulate(const ScheduleShape& shape, const Schedule& schedule,
   if (const double work = replay.longest_work(); work > 0) {
     result.bubble = (result.step_time - work) / work;
   }
-  for (const auto& actions : schedule) result.peaks.push_back(measure_peaks(shape, actions));
   for (int rank = 0; rank < shape.ranks; ++rank) result.passes.push_back(replay.take_passes(rank));
   return result;
 }

@@ -1,1 +1,2 @@
-triax_module(tokenizer USES base LINKS simdjson::simdjson ICU::uc PkgConfig::pcre2)
+triax_module(tokenizer USES base LINKS simdjson::simdjson ICU::uc PkgConfig::pcre2
+                                      nlohmann_json::nlohmann_json)

@@ -19,10 +19,10 @@ class AddedTokenFinder {
     int32_t id = 0;
   };
 
-  // Takes those of the tokens that are looked for after normalisation, or those before it.
+  // Keeps either the tokens that are matched after normalisation, or those matched before it.
   AddedTokenFinder(const TokenizerSpec& spec, bool normalized);
 
-  // A special token is passed over whole, so it stays text.
+  // A special token is skipped whole, so it stays text.
   std::optional<Match> find(std::string_view text) const;
 
   // Whether some token has these two bytes side by side.

@@ -41,7 +41,7 @@ inline std::array<size_t, 2> MergeTable::slots_of(uint64_t pair) const {
 }
 
 inline uint32_t MergeTable::rank_of(int32_t left, int32_t right) const {
-  // Only the pair's own entry is left with nothing but its rank.
+  // XOR with the pair leaves just the rank in its own entry, and more in any other.
   const uint64_t pair = id_pair(left, right);
   const auto [first, second] = slots_of(pair);
   const uint64_t first_rank = slots_[first] ^ pair << rank_bits;

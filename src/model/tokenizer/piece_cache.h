@@ -46,10 +46,10 @@ class PieceCache {
     uint32_t count = 0;
   };
 
-  // A piece that the first look did not settle.
+  // A piece that the first probe did not resolve.
   struct Straggler {
     uint32_t piece;  // in the batch
-    uint32_t place;  // among the ids of the settled pieces
+    uint32_t place;  // among the ids of the resolved pieces
   };
 
   struct Batch;

@@ -311,7 +311,7 @@ void read_template(JsonValue step, TextFrame& frame) {
   frame.before.insert(frame.before.begin(), before.begin(), before.end());
 }
 
-// It refuses nothing, since encoding has no need of the frame.
+// Never throws, since encoding does not need the frame.
 TextFrame read_frame(std::optional<JsonValue> post_processor) {
   TextFrame frame;
   try {

@@ -23,7 +23,7 @@ void append_spelled_bytes(std::string_view spelling, std::string& bytes);
 
 class Vocabulary {
  public:
-  // Makes room for `count` tokens, which is then the most that can be added.
+  // Reserves `count` tokens, which is then the most that can be added.
   explicit Vocabulary(size_t count = 0);
 
   // False if the id or the spelling, which is not empty, is taken.

@@ -1,5 +1,5 @@
 // Memory for a hash table that is probed at random: zeroed by the system as it is first touched,
-// and on huge pages if it is large, which spares page faults and misses in the address cache.
+// and on huge pages if it is large, which spares page faults and TLB misses.
 #pragma once
 
 #include <sys/mman.h>

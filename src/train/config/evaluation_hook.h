@@ -21,7 +21,7 @@ class EvaluationHook {
   virtual ~EvaluationHook() = default;
 
   // In a dry run: takes the memory that `run` will.
-  virtual void rehearse(const model::ForwardPass& pass) const = 0;
+  virtual void dry_run(const model::ForwardPass& pass) const = 0;
 
   // Collective. `show` takes the share that is done, and may be empty.
   virtual EvaluationReport run(const model::ForwardPass& pass,

@@ -124,7 +124,7 @@ MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& 
   worker.optimizer().gradient_norm();
   worker.score({workload.validation_sequences}, nullptr);
   if (workload.evaluation != nullptr) {
-    worker.with_model([&](const model::ForwardPass& pass) { workload.evaluation->rehearse(pass); });
+    worker.with_model([&](const model::ForwardPass& pass) { workload.evaluation->dry_run(pass); });
   }
 
   MemoryNeed need{.reserved = worker.arena().high_water(),

@@ -47,10 +47,11 @@ std::string flipped(std::string bytes, size_t place) {
   return bytes;
 }
 
-// Edits the manifest and gives it a matching checksum.
+// Edits the manifest, without its white space, and gives it a matching checksum.
 void reseal(const Path& folder, const std::string& from, const std::string& to) {
   std::string text = read_file(folder / "manifest.json");
   text.erase(0, text.find('\n') + 1);
+  std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
   text.replace(text.find(from), from.size(), to);
   overwrite(folder / "manifest.json", "{\"checksum\": \"" + hash_text(text) + "\",\n" + text);
 }
@@ -216,8 +217,8 @@ TEST(Damage, EachBlockIsInOneShareAndSpoilsOnlyItsOwnReaders) {
 TEST(Damage, ANewerVersionIsNotDamage) {
   const TemporaryFolder folder;
   save_step({folder.path()}, 1);
-  reseal(save_step({folder.path()}, 2), "\"format_version\": 1,\n \"step\"",
-         "\"format_version\": 2,\n \"x\"");
+  reseal(save_step({folder.path()}, 2), R"("format_version":1,"step")",
+         R"("format_version":2,"x")");
   EXPECT_THAT(message_of<InputError>([&] { resume(folder.path()); }),
               HasSubstr("format version 2"));
   EXPECT_THAT(names_in(folder.path()), ::testing::ElementsAre("step-1", "step-2"));
@@ -227,13 +228,13 @@ TEST(Damage, AManifestWithAGoodChecksumIsStillChecked) {
   const std::vector<std::array<std::string, 3>> edits = {
       {"\"config.toml\"", "\"../config.toml\"", "cannot name a file"},
       {"\"config.toml\"", "\"rank-00000.safetensors\"", "listed twice"},
-      {"\"bytes\": 9", "\"bytes\": 9223372036854775807", "checksums for"},
-      {"\"step\": 1", "\"step\": -1", "not a whole number"},
-      {"\"step\": 1", "\"stop\": 1", "\"step\" is missing"},
-      {"[4, 6]", "[4611686018427387904, 6]", "impossible shape"},
-      {"[4, 6]", "[5, 6]", "leave out row 4, column 0"},
-      {"[4, 6]", "[4, 5]", "not part of a matrix"},
-      {"\"rows\": [3, 5]", "\"rows\": [2, 5]", "overlap at row 2"},
+      {"\"bytes\":9", "\"bytes\":9223372036854775807", "checksums for"},
+      {"\"step\":1", "\"step\":-1", "not a whole number"},
+      {"\"step\":1", "\"stop\":1", "\"step\" is missing"},
+      {"[4,6]", "[4611686018427387904,6]", "impossible shape"},
+      {"[4,6]", "[5,6]", "leave out row 4, column 0"},
+      {"[4,6]", "[4,5]", "not part of a matrix"},
+      {"\"rows\":[3,5]", "\"rows\":[2,5]", "overlap at row 2"},
       {"12}", std::string(100000, '[') + std::string(100000, ']') + "}", "nests deeper"}};
   const TemporaryFolder folder;
   const Path saved = save_step({folder.path()}, 1);

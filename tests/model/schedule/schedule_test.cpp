@@ -64,6 +64,47 @@ std::string passes_of(const ScheduleShape& shape, int rank) {
   return spell(make_actions(shape, rank), shape.ranks);
 }
 
+// The most that a rank has at one time.
+struct RankPeaks {
+  int in_flight = 0;  // micro-batches between forward and the end of backward, once for each chunk
+  int receives = 0;   // posted and not yet used by a pass
+  int sends = 0;      // posted and not yet waited for
+};
+
+RankPeaks measure_peaks(const ScheduleShape& shape, const std::vector<Action>& actions) {
+  RankPeaks now;
+  RankPeaks peaks;
+  std::vector<int> sends_in_group;
+  for (const Action& action : actions) {
+    switch (action.kind) {
+      case Action::Kind::post:
+        sends_in_group.push_back(std::ranges::count_if(action.transfers, &Transfer::sends));
+        now.sends += sends_in_group.back();
+        now.receives += std::ssize(action.transfers) - sends_in_group.back();
+        break;
+      case Action::Kind::wait:
+        now.sends -= sends_in_group[action.group];
+        break;
+      case Action::Kind::forward:
+        now.in_flight = shape.kind == ScheduleKind::forward_only ? 1 : now.in_flight + 1;
+        if (action.stage > 0) --now.receives;
+        break;
+      case Action::Kind::backward:
+        --now.in_flight;
+        [[fallthrough]];
+      case Action::Kind::backward_input:
+        if (action.stage + 1 < shape.stages()) --now.receives;
+        break;
+      case Action::Kind::backward_weights:
+        --now.in_flight;
+        break;
+    }
+    peaks = {std::max(peaks.in_flight, now.in_flight), std::max(peaks.receives, now.receives),
+             std::max(peaks.sends, now.sends)};
+  }
+  return peaks;
+}
+
 Simulation simulate_evenly(const ScheduleShape& shape, StageCost cost, GroupRule rule) {
   return simulate(shape, make_schedule(shape), std::vector(shape.stages(), cost), rule);
 }
@@ -102,7 +143,8 @@ TEST(Schedule, IsSoundAndBoundedInEverySmallShape) {
     const int last = shape.ranks - 1;
     ASSERT_EQ(spell(make_actions(shape, last), shape.ranks, true),
               spell(schedule[last], shape.ranks, true));
-    const auto peaks = simulate_evenly(shape, {}, GroupRule::in_order).peaks;
+    std::vector<RankPeaks> peaks;
+    for (const auto& actions : make_schedule(shape)) peaks.push_back(measure_peaks(shape, actions));
     for (int rank = 0; rank < shape.ranks; ++rank) {
       ASSERT_LE(peaks[rank].sends, 2);
       ASSERT_LE(peaks[rank].receives, shape.chunks == 1 ? 2 : 2 * shape.ranks + 1);

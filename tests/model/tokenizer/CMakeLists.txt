@@ -1,1 +1,1 @@
-triax_tests(tokenizer USES tokenizer LINKS ${TRIAX_RAPIDCHECK})
+triax_tests(tokenizer USES tokenizer LINKS ${TRIAX_RAPIDCHECK} nlohmann_json::nlohmann_json)

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <iterator>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
 
@@ -223,10 +224,9 @@ TEST_F(HuggingFace, AgreesOnTheSettingsOfGptNeoX) {
 TEST_F(HuggingFace, AgreesOnTheSettingsOfSmolLm2) {
   TokenizerSpec spec = trained_spec();
   spec.split.patterns = {"digits"};
-  const std::string json = replaced(
-      write_tokenizer(spec),
-      R"("Split", "pattern": {"Regex": "digits"}, "behavior": "Isolated", "invert": false)",
-      R"("Digits", "individual_digits": true)");
+  auto file = nlohmann::json::parse(write_tokenizer(spec));
+  file["pre_tokenizer"]["pretokenizers"][0] = {{"type", "Digits"}, {"individual_digits", true}};
+  const std::string json = file.dump();
   expect_agreement(replaced(json, spell_byte(4), "unused"));  // a byte without a token
 }
 
