@@ -99,7 +99,8 @@ std::vector<ScoreRequest> related_requests(uint64_t seed, int count) {
 TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
   for (const std::string& family : family_names()) {
     const StoredModel stored = random_model(family);
-    const std::vector<ScoreRequest> requests = related_requests(1 + (family == "llama" ? 1 : 0), 40);
+    const std::vector<ScoreRequest> requests =
+        related_requests(1 + (family == "llama" ? 1 : 0), 40);
     std::vector<double> expected;
     expected.reserve(requests.size());
     for (const auto& [tokens, scored] : requests) {
