@@ -40,8 +40,8 @@ TEST_F(GpuTraining, TwoByTwoByTwo) {
 }
 
 TEST_F(GpuTraining, LlamaWithEveryWayToSaveMemory) {
-  trial_.config.model.family = Family::llama;
-  trial_.config.model.kv_heads = 2;
+  set_family(trial_.config.model, "llama");
+  trial_.config.model.block.attention.kv_heads = 2;
   trial_.config.model.tie_embeddings = false;
   trial_.config.optimizer.epsilon = 1e-5;
   trial_.config.parallel = {.layout = {2, 2, 2},
