@@ -1,6 +1,7 @@
 // Training on a GPU, with thread ranks, against the reference back end on one rank.
 #include <cmath>
 
+#include "model/hf/model_of.h"
 #include "runtime/backends/reference/reference.h"
 #include "runtime/gpu/gpus.h"
 #include "train/loop/trial.h"
