@@ -21,7 +21,7 @@ constexpr double curate_timeout_seconds = 600;
 constexpr int64_t max_curating_threads = 1024;
 
 struct CurateFlags {
-  std::string recipe;
+  Path recipe;
   std::vector<std::string> overrides;
   std::optional<int64_t> threads;
   bool overwrite = false;
@@ -46,7 +46,7 @@ int run_curate(const CurateFlags& flags) {
     if (flags.threads && (*flags.threads < 1 || *flags.threads > max_curating_threads)) {
       throw InputError("--threads is {}; use 1 to {}", *flags.threads, max_curating_threads);
     }
-    recipe = corpus::curate::read_recipe(Config::load(expand_home(flags.recipe), flags.overrides));
+    recipe = corpus::curate::read_recipe(Config::load(flags.recipe, flags.overrides));
     return runtime::ResourceRequest{processes.value_or(1), runtime::DeviceChoice::cpu};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {

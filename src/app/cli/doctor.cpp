@@ -6,7 +6,7 @@
 #include "app/cli/command.h"
 #include "base/error.h"
 #include "corpus/records/formats.h"
-#include "runtime/launch/examine.h"
+#include "runtime/launch/launch.h"
 
 namespace triax::app {
 namespace {

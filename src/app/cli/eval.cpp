@@ -20,12 +20,11 @@ namespace {
 
 struct EvalFlags {
   ModelFlags model;
-  eval::EvalEntry entry;  // but for its paths
+  eval::EvalEntry entry;  // but for its data
   std::vector<std::string> data;
-  std::optional<std::string> shots_from;
-  std::optional<std::string> suite;
+  std::optional<Path> suite;
   std::vector<std::string> overrides;
-  std::optional<std::string> output;
+  std::optional<Path> output;
   bool overwrite = false;
   bool json = false;
 };
@@ -48,14 +47,13 @@ std::vector<eval::EvalEntry> entries_of_suite(const EvalFlags& flags) {
   const eval::EvalEntry shared{.limit = flags.entry.limit,
                                .max_length = flags.entry.max_length,
                                .max_tokens = flags.entry.max_tokens};
-  if (flags.entry != shared || !flags.data.empty() || flags.shots_from) {
+  if (flags.entry != shared || !flags.data.empty()) {
     throw InputError(
         "--suite gives the tasks with their data and shots, so it cannot go with --task, --data, "
         "--shots, --shots-from, --text-field or --separator; change an entry with, for example, "
         "--set tasks.0.shots=5");
   }
-  std::vector<eval::EvalEntry> entries =
-      eval::read_suite(expand_home(*flags.suite), flags.overrides);
+  std::vector<eval::EvalEntry> entries = eval::read_suite(*flags.suite, flags.overrides);
   for (eval::EvalEntry& entry : entries) {
     if (shared.limit) entry.limit = shared.limit;
     if (shared.max_length) entry.max_length = shared.max_length;
@@ -73,7 +71,6 @@ eval::EvalEntry entry_of_flags(const EvalFlags& flags) {
   }
   if (flags.data.empty()) throw InputError("--task needs --data, the data set's file or folder");
   for (const std::string& path : flags.data) entry.data.push_back(expand_home(path));
-  if (flags.shots_from) entry.shots_from = expand_home(*flags.shots_from);
   if (const std::optional<std::string_view> key = eval::unused_key(entry)) {
     std::string flag(*key);
     std::ranges::replace(flag, '_', '-');
@@ -86,10 +83,10 @@ eval::EvalEntry entry_of_flags(const EvalFlags& flags) {
   return entry;
 }
 
-Path results_file(const EvalFlags& flags) { return expand_home(*flags.output) / "results.json"; }
+Path results_file(const EvalFlags& flags) { return *flags.output / "results.json"; }
 
 Path examples_file(const EvalFlags& flags, const eval::EvalJob& job) {
-  return expand_home(*flags.output) / (eval::job_label(job) + ".examples.jsonl");
+  return *flags.output / (eval::job_label(job) + ".examples.jsonl");
 }
 
 std::vector<Path> eval_outputs(const EvalFlags& flags, const eval::EvalJobs& jobs) {
@@ -104,7 +101,7 @@ void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
                           : eval::open_jobs(std::vector{entry_of_flags(flags)}, flags.overrides);
   if (!flags.output) return;
   check_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
-  work.folder.emplace(expand_home(*flags.output));
+  work.folder.emplace(*flags.output);
 }
 
 eval::EvalResult run_job_in_view(const eval::EvalJob& job, model::LanguageModel& model,
@@ -177,7 +174,7 @@ Command eval_command() {
             "A task file, or " + format_list(corpus::built_in_task_names(), "or")},
            {"--data", &flags->data, "The data set's file or folder; may be repeated"},
            {"--shots", &entry.shots, "Solved examples before each question (default: 0)"},
-           {"--shots-from", &flags->shots_from,
+           {"--shots-from", &entry.shots_from,
             "Their file or folder (default: the training split in --data, or else its examples)"},
            {"--suite", &flags->suite, "A TOML file that lists tasks, in the place of --task"},
            {"--set", &flags->overrides, "KEY=VALUE, to override a key of the suite or task file"},

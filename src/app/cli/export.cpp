@@ -4,9 +4,7 @@
 #include <memory>
 
 #include "app/cli/command.h"
-#include "app/cli/named_model.h"
 #include "app/cli/output.h"
-#include "app/cli/tokenize_shared.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "model/hf/export.h"
@@ -28,7 +26,7 @@ int run_export(const ExportFlags& flags) {
   if (flags.output.empty()) throw InputError("--output is empty; name a new folder");
   Path output = expand_home(flags.output);
   if (!output.has_filename()) output = output.parent_path();
-  const model::StoredModel model = model::open_model(find_whole_model(flags.model));
+  const model::StoredModel model = model::open_model(model::find_whole_model(flags.model));
 
   catch_interruptions();
   const OutputFolder parent(output.parent_path());

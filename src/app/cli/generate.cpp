@@ -1,19 +1,28 @@
 // triax generate: continues a prompt with a model.
 #include <fmt/core.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "app/cli/command.h"
-#include "app/cli/dialogue.h"
 #include "app/cli/model_launch.h"
 #include "base/error.h"
+#include "base/progress.h"
+#include "base/text_decoder.h"
 #include "base/unicode.h"
 #include "corpus/records/text_stream.h"
-#include "model/infer/prompt.h"
+#include "model/infer/generate.h"
 #include "runtime/comm/host.h"
 
 namespace triax::app {
@@ -25,7 +34,7 @@ constexpr int64_t most_prompt_bytes = int64_t{64} << 20;
 struct GenerateFlags {
   ModelFlags model;
   std::optional<std::string> prompt;
-  std::optional<std::string> prompt_file;
+  std::optional<Path> prompt_file;
   model::GenerateOptions options;
   bool special_tokens = false;
   bool interactive = false;
@@ -86,6 +95,128 @@ std::string samples_as_json(const std::string& prompt,
                                {"ending", endings[static_cast<size_t>(sample.ending)]}});
   }
   return line.dump() + "\n";
+}
+
+// Bytes after a "+"; only "+" if none came within a second; or nothing at the input's end.
+std::string await_input() {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, 1000) <= 0) return "+";
+  std::string bytes(size_t{1} << 16, '+');
+  const ssize_t count = read(STDIN_FILENO, &bytes[1], bytes.size() - 1);
+  if (count < 0 && (errno == EINTR || errno == EAGAIN)) return "+";
+  return bytes.substr(0, count > 0 ? count + 1 : 0);
+}
+
+// The user's side of --interactive. Rank 0 reads standard input, and all ranks get
+// the same turns.
+class Dialogue {
+ public:
+  struct Turn {
+    std::string text;
+    bool continues = false;  // it starts with an earlier sample
+  };
+
+  explicit Dialogue(runtime::Group& world);
+
+  // Collective. Nothing once the input has ended.
+  std::optional<Turn> next();
+
+  // The texts that the next turn may go on from.
+  void remember(std::vector<std::string> samples) { samples_ = std::move(samples); }
+
+  // Tells the user why a turn got no answer. Input that is not typed ends there, with an
+  // InputError, so that answers never slip out of line with their prompts.
+  void decline(std::string_view cause) const;
+
+ private:
+  std::optional<std::string> read_line();
+  void read_more();
+  std::optional<Turn> interpret(const std::string& line) const;
+
+  runtime::Group& world_;
+  bool typed_;  // on a terminal
+  std::string unread_;
+  bool ended_ = false;
+  int64_t line_number_ = 0;
+  std::vector<std::string> samples_;
+};
+
+Dialogue::Dialogue(runtime::Group& world)
+    : world_(world), typed_(!runtime::on_first_rank(world, [] {
+                               return isatty(STDIN_FILENO) ? "yes" : "";
+                             }).empty()) {
+  if (!typed_ || world.rank() != 0) return;
+  note(
+      "Type a prompt; end a line with \\ to add another. /1 goes on from sample 1, and /1 TEXT "
+      "adds "
+      "your text first. Ctrl-D ends.");
+}
+
+// The ranks communicate every second, so that waiting for the user does not time out.
+void Dialogue::read_more() {
+  const std::string input = runtime::on_first_rank(world_, await_input);
+  ended_ = input.empty();
+  if (!ended_) unread_.append(input, 1);
+  runtime::together(world_, [&] {
+    if (std::ssize(unread_) > most_prompt_bytes) {
+      throw InputError("standard input:{}: is longer than 64 MiB, which is the limit of a prompt",
+                       line_number_ + 1);
+    }
+  });
+}
+
+std::optional<std::string> Dialogue::read_line() {
+  if (typed_ && world_.rank() == 0) std::fputs("> ", stderr);
+  size_t end = unread_.find('\n');
+  while (end == std::string::npos && !ended_) {
+    const size_t searched = unread_.size();
+    read_more();
+    end = unread_.find('\n', searched);
+  }
+  if (unread_.empty()) return std::nullopt;
+  std::string line = unread_.substr(0, end);
+  unread_.erase(0, line.size() + 1);
+  if (++line_number_ == 1 && line.starts_with(utf8_byte_order_mark)) {
+    line.erase(0, utf8_byte_order_mark.size());
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
+}
+
+std::optional<Dialogue::Turn> Dialogue::next() {
+  while (std::optional<std::string> text = read_line()) {
+    while (text->ends_with('\\')) {
+      text->back() = '\n';
+      *text += read_line().value_or("");
+    }
+    if (text->empty()) continue;
+    if (std::optional<Turn> turn = interpret(*text)) return turn;
+  }
+  return std::nullopt;
+}
+
+std::optional<Dialogue::Turn> Dialogue::interpret(const std::string& line) const {
+  if (find_invalid_utf8(line)) {
+    decline("the prompt is not UTF-8");
+    return std::nullopt;
+  }
+  size_t number = 0;
+  const char* const end = line.data() + line.size();
+  const auto [rest, error] = std::from_chars(line.data() + 1, end, number);
+  const bool chooses =
+      line[0] == '/' && error == std::errc() && (rest == end || *rest == ' ' || *rest == '\n');
+  if (!chooses) return Turn{line};
+  if (number >= 1 && number <= samples_.size()) return Turn{samples_[number - 1] + rest, true};
+  decline(fmt::format("there is no sample {}; the last answer had {}", number, samples_.size()));
+  return std::nullopt;
+}
+
+void Dialogue::decline(std::string_view cause) const {
+  if (!typed_) {
+    runtime::together(world_,
+                      [&] { throw InputError("standard input:{}: {}", line_number_, cause); });
+  }
+  if (world_.rank() == 0) note(cause);
 }
 
 // One rank's side of the command.
@@ -156,7 +287,7 @@ int run_generate(const GenerateFlags& flags) {
   const model::StoredModel* stored = nullptr;
   const auto read_inputs = [&] {
     check_generate_flags(flags);
-    if (flags.prompt_file) prompt = read_prompt_file(expand_home(*flags.prompt_file));
+    if (flags.prompt_file) prompt = read_prompt_file(*flags.prompt_file);
   };
   const auto prepare = [&](const model::StoredModel& model) {
     stored = &model;

@@ -5,12 +5,10 @@
 #include <memory>
 
 #include "app/cli/command.h"
-#include "app/cli/named_model.h"
-#include "base/error.h"
+#include "app/cli/train_hooks.h"
 #include "base/format.h"
 #include "base/unicode.h"
 #include "corpus/tokens/token_file.h"
-#include "model/checkpoint/folder.h"
 #include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "train/config/run_state.h"
@@ -143,7 +141,7 @@ int run_inspect(const InspectFlags& flags) {
   } else if (const std::optional<Path> prefix = token_prefix_of(path)) {
     inspect_tokens(*prefix);
   } else {
-    inspect_model(model::open_model(find_whole_model(flags.path)));
+    inspect_model(model::open_model(model::find_whole_model(flags.path)));
   }
   return 0;
 }

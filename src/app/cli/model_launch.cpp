@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "app/cli/named_model.h"
 #include "base/error.h"
-#include "model/infer/rank_model.h"
+#include "model/infer/loaded_model.h"
 #include "model/load/open_model.h"
 #include "runtime/launch/launch.h"
 
@@ -22,12 +21,16 @@ runtime::DeviceChoice device_of_flags(const ModelFlags& flags) {
   return static_cast<runtime::DeviceChoice>(found - runtime::device_names.begin());
 }
 
-model::Precision precision_of_flags(const ModelFlags& flags) {
-  if (!flags.precision) return model::Precision::by_device;
-  if (flags.precision == "fp32") return model::Precision::fp32;
-  if (flags.precision == "bf16") return model::Precision::bf16;
-  if (flags.precision == "auto") return model::Precision::fastest;
+void check_precision(const std::string& name) {
+  if (name == "fp32" || name == "bf16" || name == "auto") return;
   throw InputError("--precision must be fp32, bf16 or auto");
+}
+
+// Collective.
+DType precision_of_flags(const ModelFlags& flags, const runtime::RankResources& rank) {
+  if (!flags.precision) return rank.device.own_memory() ? DType::bf16 : DType::fp32;
+  if (flags.precision == "auto") return model::agree_on_precision(rank.world, rank.device);
+  return flags.precision == "bf16" ? DType::bf16 : DType::fp32;
 }
 
 runtime::Layout layout_of_flags(const ModelFlags& flags, std::optional<int> processes) {
@@ -80,20 +83,22 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
 int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
   std::optional<model::StoredModel> stored;
   runtime::Layout layout;
-  model::Precision precision{};
   const auto prepare = [&](std::optional<int> processes) {
     const runtime::DeviceChoice device = device_of_flags(flags);
-    precision = precision_of_flags(flags);
+    if (flags.precision) check_precision(*flags.precision);
     layout = layout_of_flags(flags, processes);
     if (command.read_inputs) command.read_inputs();
-    stored = model::open_model(find_whole_model(flags.model));
+    stored = model::open_model(model::find_whole_model(flags.model));
     check_model_splits(stored->config, layout);
     command.prepare(*stored);
     return runtime::ResourceRequest{layout.ranks(), device};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
-    model::RankModel loaded(*stored, layout, precision, rank);
-    command.run_rank(loaded.model(), rank.world);
+    runtime::Mesh mesh(rank.world, layout);
+    const auto stream = rank.device.open_stream(rank.cores);
+    const DType dtype = precision_of_flags(flags, rank);
+    model::LoadedModel loaded({*stored, dtype, mesh, rank.device, *stream, rank.dry_run});
+    command.run_rank(loaded, rank.world);
   };
   return runtime::launch_ranks({model_timeout_seconds, prepare, run_rank});
 }

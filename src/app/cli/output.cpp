@@ -2,13 +2,17 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
 #include "base/error.h"
 
 namespace triax::app {
 namespace {
+
+std::atomic<bool> was_interrupted = false;
 
 void check_output_file(const Path& output, const std::vector<Path>& inputs, bool overwrite) {
   std::error_code ignored;
@@ -38,6 +42,34 @@ void commit_outputs(std::deque<AtomicFile>& files, const std::vector<Path>& outp
   for (AtomicFile& file : files) file.sync();
   check_outputs(outputs, overwrite);
   for (AtomicFile& file : files) file.commit();
+}
+
+void write_outputs(const std::vector<Path>& outputs, const std::vector<std::string>& contents,
+                   bool overwrite) {
+  std::deque<AtomicFile> files;
+  for (size_t i = 0; i < outputs.size(); ++i) files.emplace_back(outputs[i]).write(contents[i]);
+  commit_outputs(files, outputs, overwrite);
+}
+
+std::vector<Path> files_in(const std::optional<Path>& folder, std::vector<Path> names) {
+  if (!folder) return {};
+  for (Path& name : names) name = *folder / name;
+  return names;
+}
+
+void catch_interruptions() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { was_interrupted = true; };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited{};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // as under nohup
+  }
+}
+
+void stop_if_interrupted() {
+  if (was_interrupted) throw Error("interrupted; nothing was written");
 }
 
 OutputFolder::OutputFolder(const Path& folder) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "base/files.h"
@@ -16,6 +17,18 @@ void check_outputs(const std::vector<Path>& outputs, bool overwrite,
 // Syncs the files, checks `outputs`, which are their names, once more, and commits them.
 void commit_outputs(std::deque<AtomicFile>& files, const std::vector<Path>& outputs,
                     bool overwrite);
+
+// Writes and commits the files, each with the contents of the same index.
+void write_outputs(const std::vector<Path>& outputs, const std::vector<std::string>& contents,
+                   bool overwrite);
+
+// None without a folder.
+std::vector<Path> files_in(const std::optional<Path>& folder, std::vector<Path> names);
+
+// After this, the first SIGINT, SIGTERM or SIGHUP makes `stop_if_interrupted` throw, so that
+// unfinished files are removed. The same signal again ends the process at once.
+void catch_interruptions();
+void stop_if_interrupted();
 
 // Makes a folder and those above it. At the end of the scope it removes those that are still empty.
 class OutputFolder {

@@ -5,18 +5,16 @@
 #include <memory>
 
 #include "app/cli/command.h"
-#include "app/cli/named_model.h"
 #include "app/cli/output.h"
-#include "app/cli/train_evaluation.h"
+#include "app/cli/train_hooks.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/progress.h"
 #include "corpus/tokens/token_paths.h"
-#include "model/engine/precision.h"
+#include "model/engine/engine.h"
 #include "runtime/launch/launch.h"
-#include "train/plan/measure.h"
-#include "train/plan/plan_output.h"
+#include "train/plan/plan.h"
 
 namespace triax::app {
 namespace {
@@ -24,11 +22,11 @@ namespace {
 constexpr std::string_view cluster_prefix = "cluster.";
 
 struct PlanFlags {
-  std::string run_file;
+  Path run_file;
   std::vector<std::string> overrides;
   std::optional<std::string> cluster;
   std::optional<int64_t> devices;
-  std::optional<std::string> output;
+  std::optional<Path> output;
   bool search = false;
   bool overwrite = false;
   bool json = false;
@@ -41,11 +39,6 @@ struct PlanFlags {
       own.push_back(setting.substr(of_cluster ? cluster_prefix.size() : 0));
     }
     return own;
-  }
-
-  std::vector<Path> output_files() const {
-    if (!output) return {};
-    return {expand_home(*output) / "plan.json", expand_home(*output) / "cluster.toml"};
   }
 };
 
@@ -124,19 +117,6 @@ std::optional<train::Job> open_data_if_present(const Config& file, const train::
   }
 }
 
-void publish(const PlanFlags& flags, const train::PlanReport& report,
-             const std::string& cluster_file) {
-  if (flags.output) {
-    const std::vector<Path> outputs = flags.output_files();
-    const OutputFolder folder(outputs[0].parent_path());
-    std::deque<AtomicFile> files;
-    files.emplace_back(outputs[0]).write(report.json(true));
-    files.emplace_back(outputs[1]).write(cluster_file);
-    commit_outputs(files, outputs, flags.overwrite);
-  }
-  fmt::print("{}", flags.json ? report.json(false) : report.text());
-}
-
 int run_plan(const PlanFlags& flags) {
   if (runtime::ranks_are_processes()) {
     throw InputError("triax plan needs one process; run it without mpirun or srun");
@@ -144,8 +124,9 @@ int run_plan(const PlanFlags& flags) {
   if (flags.devices && (*flags.devices < 1 || *flags.devices > 1 << 20)) {
     throw InputError("--devices is {}; use 1 to {}", *flags.devices, 1 << 20);
   }
-  check_outputs(flags.output_files(), flags.overwrite, {expand_home(flags.run_file)});
-  const Config file = Config::load(expand_home(flags.run_file), flags.overrides_of(false));
+  const std::vector<Path> outputs = files_in(flags.output, {"plan.json", "cluster.toml"});
+  check_outputs(outputs, flags.overwrite, {flags.run_file});
+  const Config file = Config::load(flags.run_file, flags.overrides_of(false));
   train::RunConfig config = train::read_outline(file, find_model_folder);
   const std::optional<train::Job> job = open_data_if_present(file, config);
   if (config.evaluation && !job) {
@@ -167,7 +148,12 @@ int run_plan(const PlanFlags& flags) {
     const train::SearchResult result =
         flags.search ? train::search_layouts(config, devices, setup)
                      : train::SearchResult{.best = train::make_plan(config, setup)};
-    publish(flags, {result.best, cluster, result.layouts}, text);
+    const train::PlanReport report{result.best, cluster, result.layouts};
+    if (flags.output) {
+      const OutputFolder folder(outputs[0].parent_path());
+      write_outputs(outputs, {report.json(true), text}, flags.overwrite);
+    }
+    fmt::print("{}", flags.json ? report.json(false) : report.text());
   });
   return 0;
 }

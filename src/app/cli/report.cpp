@@ -14,7 +14,7 @@ namespace {
 
 struct ReportFlags {
   std::vector<std::string> folders;
-  std::optional<std::string> output;
+  std::optional<Path> output;
   bool overwrite = false;
 };
 
@@ -27,8 +27,7 @@ int run_report(const ReportFlags& flags) {
   }
   const std::string page = report_page(folders);
 
-  Path output =
-      flags.output ? expand_home(*flags.output) : (folders.size() == 1 ? folders[0] : Path());
+  Path output = flags.output.value_or(folders.size() == 1 ? folders[0] : Path());
   std::error_code ignored;
   if (!flags.output || is_directory(output, ignored)) output /= "report.html";
   const bool is_earlier_report =

@@ -1,20 +1,141 @@
+// triax tokenizer train: documents to a tokenizer.json.
 // triax tokenize: documents to Megatron's token files.
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "app/cli/command.h"
 #include "app/cli/output.h"
-#include "app/cli/tokenize_shared.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/format.h"
+#include "base/machine.h"
+#include "base/progress.h"
+#include "corpus/records/documents.h"
 #include "corpus/tokens/token_file.h"
 #include "model/load/find_model.h"
 #include "model/load/model_files.h"
+#include "model/tokenizer/bpe_trainer.h"
 #include "model/tokenizer/tokenizer.h"
+#include "model/tokenizer/vocabulary.h"
 
 namespace triax::app {
 namespace {
+
+constexpr int64_t max_reading_threads = 1024;
+
+struct CorpusFlags {
+  std::vector<std::string> inputs;
+  corpus::ReadOptions reading;
+  int64_t threads = usable_cores();
+  bool overwrite = false;
+};
+
+// INPUT, then the command's own arguments, then the other flags.
+std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vector<Argument>& own) {
+  std::vector<Argument> arguments = {
+      {"INPUT", &flags.inputs, "Files, globs or folders of JSON Lines or text, also .gz and .zst",
+       true},
+      {"--text-field", &flags.reading.text_field, "The JSON field with the text (default: text)"},
+      {"--separator", &flags.reading.separator,
+       "The line between documents in plain text (default: a file is one document)"},
+      {"--skip-damaged", &flags.reading.skip_damaged, "Skip and count damaged input; do not stop"},
+      {"--threads", &flags.threads, "Threads to use (default: all cores)"},
+      {"--overwrite", &flags.overwrite, "Replace existing output"}};
+  arguments.insert(arguments.begin() + 1, own.begin(), own.end());
+  return arguments;
+}
+
+// Checks the flags and finds the files. Refuses to go on if one of `outputs` is an input, or exists
+// without --overwrite.
+corpus::InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs) {
+  if (flags.threads < 1 || flags.threads > max_reading_threads) {
+    throw InputError("--threads is {}; use 1 to {}", flags.threads, max_reading_threads);
+  }
+  if (flags.reading.separator.value_or("").find_first_of("\r\n") != std::string::npos) {
+    throw InputError("--separator is one line, without a line break; use \"\" for blank lines");
+  }
+  corpus::InputFiles inputs = corpus::find_input_files(flags.inputs);
+  check_outputs(outputs, flags.overwrite, inputs.files);
+  return inputs;
+}
+
+// Runs the workers over the documents and says what was left out. Refuses input without any text.
+template <typename Worker>
+corpus::ReadCounts read_corpus(const CorpusFlags& flags, const corpus::InputFiles& inputs,
+                               const model::Tokenizer& tokenizer, std::vector<Worker>& workers,
+                               const std::string& label) {
+  std::vector<corpus::DocumentWorker*> addresses;
+  addresses.reserve(workers.size());
+  for (Worker& worker : workers) addresses.push_back(&worker);
+  const auto find_cut = [&](std::string_view text) { return tokenizer.last_safe_cut(text); };
+  if (!inputs.skipped.empty()) note("skipped files: " + corpus::describe_skipped(inputs.skipped));
+  const corpus::ReadCounts counts =
+      corpus::read_documents(inputs, flags.reading, find_cut, addresses, label);
+  if (counts.empty > 0) note("skipped empty documents: " + format_count(counts.empty));
+  if (counts.damaged > 0) note("skipped damaged parts: " + format_count(counts.damaged));
+  if (counts.documents == 0) {
+    throw InputError("{}{}: no document has any text; nothing was written", flags.inputs[0],
+                     flags.inputs.size() > 1 ? " and the other inputs" : "");
+  }
+  return counts;
+}
+
+std::string describe_documents(int64_t count) {
+  return format_count(count) + (count == 1 ? " document" : " documents");
+}
+
+struct TokenizerTrainFlags {
+  CorpusFlags corpus;
+  int64_t vocab_size = 0;
+  std::string output;
+};
+
+struct WordCountingWorker : corpus::DocumentWorker {
+  void add(std::string_view text, bool /*ends_document*/) override { words.add_text(text); }
+  void deliver() override {}
+
+  model::WordCounts words;
+};
+
+int run_tokenizer_train(const TokenizerTrainFlags& flags) {
+  if (flags.vocab_size < model::min_trained_vocab_size ||
+      flags.vocab_size > model::max_vocab_size) {
+    throw InputError("--vocab-size is {}; use {} (every byte and <|endoftext|>) to {}",
+                     flags.vocab_size, model::min_trained_vocab_size,
+                     format_count(model::max_vocab_size));
+  }
+  const Path output = expand_home(flags.output) / "tokenizer.json";
+  const corpus::InputFiles inputs = plan_corpus(flags.corpus, {output});
+  const OutputFolder folder(output.parent_path());
+
+  std::vector<WordCountingWorker> workers(flags.corpus.threads);
+  // Any tokenizer of ours splits words as the new one will.
+  const model::Tokenizer untrained = model::train_bpe({}, model::min_trained_vocab_size);
+  const corpus::ReadCounts counts =
+      read_corpus(flags.corpus, inputs, untrained, workers, "counting words");
+  model::WordCounts words;
+  for (WordCountingWorker& worker : workers) words.absorb(std::move(worker.words));
+
+  const model::Tokenizer tokenizer = model::train_bpe(words, flags.vocab_size);
+  check_outputs({output}, flags.corpus.overwrite, inputs.files);
+  write_file(output, tokenizer.to_json());
+  if (tokenizer.vocab_size() < flags.vocab_size) {
+    note(fmt::format(
+        "the vocabulary has only {} of the {} tokens asked for, because every word of the input "
+        "is already one token; give more text for a larger one",
+        format_count(tokenizer.vocab_size()), format_count(flags.vocab_size)));
+  }
+  fmt::print("{}: {} tokens, learned from {} ({})\n", output.string(),
+             format_count(tokenizer.vocab_size()), describe_documents(counts.documents),
+             format_bytes(counts.text_bytes));
+  return 0;
+}
 
 struct TokenizeFlags {
   CorpusFlags corpus;
@@ -91,9 +212,8 @@ int run_tokenize(const TokenizeFlags& flags) {
   std::vector<EncodingWorker> workers;
   workers.reserve(flags.corpus.threads);
   for (int64_t i = 0; i < flags.corpus.threads; ++i) workers.emplace_back(tokenizer, writer);
-  const corpus::ReadCounts counts = read_corpus(
-      flags.corpus, inputs, [&](std::string_view text) { return tokenizer.last_safe_cut(text); },
-      addresses_of(workers), "tokenizing");
+  const corpus::ReadCounts counts =
+      read_corpus(flags.corpus, inputs, tokenizer, workers, "tokenizing");
   check_outputs(outputs, flags.corpus.overwrite, inputs.files);
   writer.commit();
 
@@ -104,6 +224,18 @@ int run_tokenize(const TokenizeFlags& flags) {
 }
 
 }  // namespace
+
+Command tokenizer_train_command() {
+  const auto flags = std::make_shared<TokenizerTrainFlags>();
+  return {.name = "tokenizer train",
+          .summary = "Learn a byte-level BPE tokenizer from text",
+          .example = "triax tokenizer train corpus/ --vocab-size 8192 --output tokenizer",
+          .arguments = with_corpus_arguments(
+              flags->corpus, {{"--vocab-size", &flags->vocab_size,
+                               "The number of tokens, with the 256 bytes and <|endoftext|>", true},
+                              {"--output", &flags->output, "The folder for tokenizer.json", true}}),
+          .run = [flags] { return run_tokenizer_train(*flags); }};
+}
 
 Command tokenize_command() {
   const auto flags = std::make_shared<TokenizeFlags>();

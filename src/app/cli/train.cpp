@@ -8,8 +8,7 @@
 #include <memory>
 
 #include "app/cli/command.h"
-#include "app/cli/named_model.h"
-#include "app/cli/train_evaluation.h"
+#include "app/cli/train_hooks.h"
 #include "base/error.h"
 #include "runtime/launch/launch.h"
 
@@ -19,10 +18,10 @@ namespace {
 constexpr int status_stopped_early = 75;
 
 struct TrainFlags {
-  std::string run_file;
+  Path run_file;
   std::vector<std::string> overrides;
   bool allow_changes = false;
-  std::optional<std::string> resume_from;
+  std::optional<Path> resume_from;
   bool profile = false;
 };
 
@@ -57,14 +56,14 @@ int run_train(const TrainFlags& flags) {
   std::optional<Config> file;
   std::exception_ptr unreadable;
   try {
-    file = Config::load(expand_home(flags.run_file), flags.overrides);
+    file = Config::load(flags.run_file, flags.overrides);
   } catch (const InputError&) {
     unreadable = std::current_exception();
   }
   train::TrainOptions options{.allow_changes = flags.allow_changes, .profile = flags.profile};
   if (flags.resume_from) {
     if (flags.resume_from->empty()) throw InputError("--resume-from needs a checkpoint");
-    options.resume_from = weakly_canonical(absolute(expand_home(*flags.resume_from)));
+    options.resume_from = weakly_canonical(absolute(*flags.resume_from));
   }
 
   std::optional<train::Job> job;

@@ -13,7 +13,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/hash.h"
-#include "model/checkpoint/damage.h"
 
 namespace triax::model {
 namespace {

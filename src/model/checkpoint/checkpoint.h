@@ -9,7 +9,6 @@
 
 #include "base/files.h"
 #include "base/region.h"
-#include "model/checkpoint/damage.h"
 #include "model/checkpoint/disk_job.h"
 #include "model/checkpoint/manifest.h"
 #include "runtime/device/device.h"

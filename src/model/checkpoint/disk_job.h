@@ -27,8 +27,6 @@ class DiskJob {
 
   // Every rank of `world` starts a job; starting does not communicate.
   DiskJob(runtime::Group& world, double stall_seconds, Work work);
-  DiskJob(const DiskJob&) = delete;
-  DiskJob& operator=(const DiskJob&) = delete;
   ~DiskJob();  // stops the work at its next heartbeat
 
   // Collective, and never waits for the work: the results, if all ranks are done. A failure stops

@@ -6,7 +6,6 @@
 
 #include "base/hash.h"
 #include "model/checkpoint/checked_json.h"
-#include "model/checkpoint/damage.h"
 
 namespace triax::model {
 namespace {

@@ -7,10 +7,18 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/region.h"
 
 namespace triax::model {
+
+// A file of a checkpoint is missing, or is not what was saved: corrupt, as opposed to incompatible.
+class DamagedCheckpoint : public InputError {
+ public:
+  DamagedCheckpoint(const Path& file, std::string_view cause)
+      : InputError("{}: the checkpoint is damaged: {}", file.string(), cause) {}
+};
 
 constexpr int64_t checkpoint_format_version = 1;
 constexpr std::string_view manifest_file_name = "manifest.json";

@@ -7,7 +7,6 @@
 #include "base/huge_pages.h"
 #include "base/progress.h"
 #include "model/checkpoint/block_file.h"
-#include "model/checkpoint/damage.h"
 #include "model/checkpoint/manifest.h"
 #include "model/checkpoint/safetensors.h"
 

@@ -34,13 +34,11 @@ struct Snapshot {
 
 // The constructor and all calls are collective. When a save fails on any rank, the call that learns
 // of it throws the same Error on all ranks, and the writer is ready for another save.
+// Destroying it abandons a save that is under way.
 class CheckpointWriter {
  public:
   // Removes the leftovers of killed saves, so the caller must hold the FolderLock.
   CheckpointWriter(runtime::Group& world, WriterSettings settings);
-  CheckpointWriter(const CheckpointWriter&) = delete;
-  CheckpointWriter& operator=(const CheckpointWriter&) = delete;
-  ~CheckpointWriter() = default;  // abandons a save that is under way
 
   // Faults in the next background save's staging memory while training goes on, since the page
   // faults can take ten times as long as the copy.

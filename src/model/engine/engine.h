@@ -1,6 +1,7 @@
 // One rank's stages of the model, and the executor that runs any schedule over them.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <span>
@@ -9,7 +10,9 @@
 
 #include "model/layers/stage.h"
 #include "model/schedule/schedule.h"
+#include "runtime/comm/host.h"
 #include "runtime/comm/mesh.h"
+#include "runtime/device/device.h"
 
 namespace triax::model {
 
@@ -55,5 +58,36 @@ class Engine {
   std::map<Port, runtime::Buffer> ports_;
   std::map<int, Posted> posted_;  // by group
 };
+
+// A rank's part of a model with its weights, for work that takes no gradients.
+// The context has no sequence parallelism. Under ZeRO 3, all data ranks must run the same number of
+// micro-batches.
+struct ForwardPass {
+  const Context& context;
+  runtime::Mesh& mesh;
+  Engine& engine;
+  ParameterStore& store;
+
+  void run(std::span<const MicroBatch> batches) const {
+    engine.run(ScheduleKind::forward_only, batches, store);
+  }
+
+  runtime::Buffer upload(std::span<const int32_t> values) const {
+    runtime::Buffer buffer = context.arena.take(DType::int32, 1, std::ssize(values));
+    context.stream.upload(values.data(), *buffer);
+    return buffer;
+  }
+
+  // The part of the vocabulary whose logits a tensor rank computes.
+  Range ids_of(int tensor_rank) const {
+    return even_part(context.model.vocab, mesh.layout.tensor, tensor_rank);
+  }
+};
+
+// Collective. What precision = "auto" means: bf16 if it is the faster type on every rank's device.
+inline DType agree_on_precision(runtime::Group& world, const runtime::Device& device) {
+  const double in_favour = runtime::sum_over(world, {device.prefers_bf16() ? 1.0 : 0.0})[0];
+  return in_favour == world.size() ? DType::bf16 : DType::fp32;
+}
 
 }  // namespace triax::model

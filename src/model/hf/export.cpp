@@ -13,8 +13,7 @@
 #include "base/progress.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/safetensors.h"
-#include "model/hf/settings.h"
-#include "model/hf/tensors.h"
+#include "model/hf/family.h"
 
 namespace triax::model {
 namespace {

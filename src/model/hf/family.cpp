@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -38,6 +40,51 @@ void rotary_fields(FieldVisitor& visit, ModelConfig& c) {
   RotaryConfig& rotary = c.block.attention.rotary ? *c.block.attention.rotary : unused;
   visit("rope_theta", rotary.theta, at_least(1).only_if(c.rotates(), refusal));
   visit("rope_scaling", rotary.scaling, only_if(c.rotates(), refusal));
+}
+
+using Form = HfTensor::Form;
+
+HfTensor whole_tensor(std::string name, Form form, std::string parameter, MatrixShape shape) {
+  return {std::move(name), form, std::move(parameter), shape, {{0, shape.rows}}};
+}
+
+// `hf` and `ours` are the norm's names in transformers and in triax.
+void add_norm(const ModelConfig& model, const std::string& hf, const std::string& ours,
+              std::vector<HfTensor>& tensors) {
+  tensors.push_back(
+      whole_tensor(hf + ".weight", Form::vector, ours + ".weight", {model.hidden, 1}));
+  if (!model.block.norm.has_bias()) return;
+  tensors.push_back(whole_tensor(hf + ".bias", Form::vector, ours + ".bias", {model.hidden, 1}));
+}
+
+void add_block(const ModelConfig& model, const TensorNames& names, int64_t index,
+               std::vector<HfTensor>& tensors) {
+  const std::string hf = fmt::format("{}{}.{}.", names.prefix, names.blocks, index);
+  const std::string ours = fmt::format("blocks.{}.", index);
+  // `runs`, if given, are the rows of a single tensor.
+  const auto add_linear = [&](const std::vector<std::string>& modules, const char* layer,
+                              const std::vector<int64_t>& segments, int64_t cols, bool has_bias,
+                              const std::vector<Range>& runs = {}) {
+    const int64_t rows = std::reduce(segments.begin(), segments.end());
+    const Form form = names.transposed ? Form::transposed : Form::matrix;
+    Range next;
+    for (size_t i = 0; i < modules.size(); ++i) {
+      next = {next.end, modules.size() == 1 ? rows : next.end + segments[i]};
+      const std::vector<Range> held = runs.empty() ? std::vector{next} : runs;
+      const std::string module = hf + modules[i];
+      tensors.push_back({module + ".weight", form, ours + layer + ".weight", {rows, cols}, held});
+      if (!has_bias) continue;
+      tensors.push_back({module + ".bias", Form::vector, ours + layer + ".bias", {rows, 1}, held});
+    }
+  };
+  const auto& [attention, mlp, norm] = model.block;
+  add_norm(model, hf + names.attention_norm, ours + "attention.norm", tensors);
+  add_linear(names.qkv, "attention.qkv", model.qkv_segments(), model.hidden, attention.qkv_bias,
+             names.qkv_runs ? names.qkv_runs(model) : std::vector<Range>());
+  add_linear({names.out}, "attention.out", {model.hidden}, model.hidden, attention.out_bias);
+  add_norm(model, hf + names.mlp_norm, ours + "mlp.norm", tensors);
+  add_linear(names.up, "mlp.up", model.up_segments(), model.hidden, mlp.bias);
+  add_linear({names.down}, "mlp.down", {model.hidden}, mlp.width, mlp.bias);
 }
 
 }  // namespace
@@ -87,6 +134,35 @@ void fields(FieldVisitor& visit, ModelConfig& c) {
   visit("tie_embeddings", c.tie_embeddings, Rule().by_default(family.ties_by_default), fixed);
   visit("norm_eps", norm.epsilon, above_zero());
   rotary_fields(visit, c);
+}
+
+int64_t HfTensor::rows() const {
+  int64_t count = 0;
+  for (const Range run : runs) count += run.size();
+  return count;
+}
+
+std::vector<int64_t> HfTensor::shape() const {
+  if (form == Form::vector) return {rows()};
+  if (form == Form::matrix) return {rows(), whole.cols};
+  return {whole.cols, rows()};
+}
+
+std::vector<HfTensor> hf_tensors(const ModelConfig& model) {
+  const TensorNames& names = find_family(model.family).tensors;
+  const MatrixShape table{model.vocab, model.hidden};
+  std::vector<HfTensor> tensors = {whole_tensor(names.prefix + names.tokens + ".weight",
+                                                Form::matrix, "embedding.tokens", table)};
+  if (!model.rotates()) {
+    tensors.push_back(whole_tensor(names.prefix + names.positions + ".weight", Form::matrix,
+                                   "embedding.positions", {model.max_positions, model.hidden}));
+  }
+  for (int64_t block = 0; block < model.layers; ++block) add_block(model, names, block, tensors);
+  add_norm(model, names.prefix + names.output_norm, "output.norm", tensors);
+  if (!model.tie_embeddings) {
+    tensors.push_back(whole_tensor(hf_output_name, Form::matrix, "output.weight", table));
+  }
+  return tensors;
 }
 
 }  // namespace triax::model

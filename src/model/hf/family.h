@@ -2,12 +2,16 @@
 // outside a family's own file depends on which family a model has.
 #pragma once
 
+#include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "base/fields.h"
+#include "base/files.h"
+#include "model/checkpoint/manifest.h"
+#include "model/checkpoint/stored_model.h"
 #include "model/layers/model_config.h"
 
 namespace triax::model {
@@ -68,5 +72,42 @@ std::string quoted_choices(std::vector<std::string> names);
 void fields(FieldVisitor& visit, ModelConfig& c);
 void fields(FieldVisitor& visit, RopeScaling& c);
 void validate(const Config& table, const RopeScaling& c);
+
+// Where transformers keeps each parameter: one table, for import and for export.
+inline const std::string hf_output_name = "lm_head.weight";
+inline const std::string hf_weights_file = "model.safetensors";
+inline const std::string hf_index_file = "model.safetensors.index.json";
+
+struct HfTensor {
+  enum class Form { vector, matrix, transposed };
+
+  std::string name;
+  Form form = Form::matrix;
+  std::string parameter;
+  MatrixShape whole;  // of the parameter
+  // The parameter's rows that it holds, in order. Only an export can have several runs.
+  std::vector<Range> runs;
+
+  int64_t rows() const;
+  std::vector<int64_t> shape() const;  // in the file
+};
+
+// The token table is first.
+std::vector<HfTensor> hf_tensors(const ModelConfig& model);
+
+// The JSON files of a Hugging Face folder, both ways: config.json, and what the files beside it say
+// of special tokens.
+inline const std::string hf_config_file = "config.json";
+
+// Those of the folder's files that StoredModel::companions holds.
+Companions read_companions(const Path& folder);
+
+// These throw InputError for a setting that triax cannot honour. `folder` is for messages.
+ModelConfig parse_hf_config(const Companions& files, const Path& folder);
+SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folder,
+                                      const Tokenizer& tokenizer);
+
+// Every file of an export but the weights and their index, by name.
+Companions format_hf_settings(const StoredModel& model, DType dtype);
 
 }  // namespace triax::model

@@ -1,4 +1,3 @@
-#include "model/hf/settings.h"
 
 #include <utility>
 

@@ -10,7 +10,6 @@
 
 #include "base/error.h"
 #include "model/checkpoint/checkpoint.h"
-#include "model/hf/family.h"
 
 namespace triax::model {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/region.h"
 #include "model/checkpoint/disk_job.h"
 #include "model/checkpoint/safetensors.h"
-#include "model/hf/tensors.h"
+#include "model/hf/family.h"
 #include "runtime/device/device.h"
 
 namespace triax::model {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "model/engine/forward_pass.h"
-#include "runtime/device/flat_buffer.h"
+#include "model/engine/engine.h"
+#include "runtime/device/arena.h"
 
 namespace triax::model {
 

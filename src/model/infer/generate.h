@@ -4,13 +4,21 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
-#include "model/engine/forward_pass.h"
+#include "model/checkpoint/stored_model.h"
+#include "model/engine/engine.h"
 #include "model/infer/language_model.h"
 #include "model/tokenizer/tokenizer.h"
 
 namespace triax::model {
+
+// The tokens that a model continues.
+// With the model's start token, if it has one. An empty prompt becomes the end-of-document token,
+// which precedes each document in training. Text that spells a special token stays text by default.
+std::vector<int32_t> encode_prompt(std::string_view text, const StoredModel& model,
+                                   bool reads_special_tokens = false);
 
 struct Generation {
   const Tokenizer& tokenizer;

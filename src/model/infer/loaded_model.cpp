@@ -6,10 +6,8 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "model/checkpoint/disk_job.h"
-#include "model/infer/decoder.h"
 #include "model/infer/generate.h"
-#include "model/schedule/partition.h"
-#include "runtime/comm/host.h"
+#include "model/schedule/schedule.h"
 #include "runtime/comm/memory_budget.h"
 
 namespace triax::model {
@@ -143,18 +141,6 @@ std::vector<Continuation> LoadedModel::generate(std::span<const int32_t> prompt,
                                                 const ShowText& show) {
   const Generation job{setup_.stored.tokenizer, setup_.stored.special.stops, prompt, options};
   return job.run(prepare([&](const ForwardPass& pass) { job.dry_run(pass); }), show);
-}
-
-std::vector<float> LoadedModel::next_logits(std::span<const int32_t> tokens) {
-  const auto decode = [&](const ForwardPass& pass) {
-    Decoder decoder(pass, 1, std::ssize(tokens));
-    decoder.start(tokens);
-    return decoder;
-  };
-  const std::vector<float> own = decode(prepare(decode)).logits();
-  const std::vector<double> all = runtime::concatenate_over(
-      setup_.mesh.group(runtime::Axis::pipeline), {own.begin(), own.end()});
-  return {all.begin(), all.end()};
 }
 
 }  // namespace triax::model

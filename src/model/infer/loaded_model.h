@@ -9,10 +9,10 @@
 #include <string>
 
 #include "model/checkpoint/stored_model.h"
-#include "model/engine/forward_pass.h"
+#include "model/engine/engine.h"
 #include "model/infer/scorer.h"
-#include "runtime/comm/dry_run.h"
-#include "runtime/device/flat_buffer.h"
+#include "runtime/comm/rank_resources.h"
+#include "runtime/device/arena.h"
 
 namespace triax::model {
 
@@ -38,16 +38,14 @@ class LoadedModel final : public LanguageModel {
   std::vector<Continuation> generate(std::span<const int32_t> prompt,
                                      const GenerateOptions& options, const ShowText& show) override;
 
-  // Of the token that follows, over the whole vocabulary.
-  std::vector<float> next_logits(std::span<const int32_t> tokens);
+  // Measures `work` in a dry run, and returns a pass with enough memory for it.
+  ForwardPass prepare(const std::function<void(const ForwardPass&)>& work);
 
  private:
   class Runner;
   struct DryRunModel;
 
   void load_weights();
-  // Measures `work` in a dry run, and returns a pass with enough memory for it.
-  ForwardPass prepare(const std::function<void(const ForwardPass&)>& work);
 
   Setup setup_;
   std::optional<runtime::Arena> weight_memory_;

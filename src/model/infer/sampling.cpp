@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -82,6 +83,13 @@ int32_t draw_in_order_of_ids(const Weights& weights, double uniform) {
   return chosen;
 }
 
+// The start of the longest suffix of `text` that is a prefix of `stop`, or else the text's size.
+size_t unfinished_match(std::string_view text, std::string_view stop) {
+  size_t start = text.size() - std::min(text.size(), stop.size());
+  while (!stop.starts_with(text.substr(start))) ++start;
+  return start;
+}
+
 }  // namespace
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling, double uniform) {
@@ -107,6 +115,30 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling, do
   if (cuts_to_k) keep_likeliest(weights, sampling.top_k);
   const Ranking ranking(weights);
   return ranking.reach(uniform * ranking.reach(sampling.top_p * ranking.total()).sum).id;
+}
+
+std::string StopFilter::push(std::string_view token_bytes) {
+  return release(characters_.push(token_bytes));
+}
+
+std::string StopFilter::finish() {
+  const std::string text = release(characters_.finish());
+  return text + std::exchange(held_, {});
+}
+
+std::string StopFilter::release(std::string_view text) {
+  if (stopped_) return {};
+  held_ += text;
+  size_t match = std::string::npos;
+  size_t certain = held_.size();
+  for (const std::string& stop : stop_strings_) {
+    match = std::min(match, held_.find(stop));
+    certain = std::min(certain, unfinished_match(held_, stop));
+  }
+  stopped_ = match != std::string::npos;
+  std::string released = held_.substr(0, stopped_ ? match : certain);
+  held_.erase(0, stopped_ ? held_.size() : certain);
+  return released;
 }
 
 }  // namespace triax::model

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "model/layers/layer.h"
 #include "model/layers/linear.h"
-#include "model/layers/micro_batch.h"
 
 namespace triax::model {
 

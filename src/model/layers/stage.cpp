@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "model/layers/block.h"
-#include "model/layers/input_layer.h"
-#include "model/layers/output_layer.h"
+#include "model/layers/end_layers.h"
 
 namespace triax::model {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
-#include <set>
 #include <string_view>
 #include <vector>
 
@@ -11,7 +10,7 @@
 #include "base/hub/cache.h"
 #include "base/hub/repository.h"
 #include "base/progress.h"
-#include "model/hf/tensors.h"
+#include "model/hf/family.h"
 
 namespace triax::model {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "model/checkpoint/folder.h"
-#include "model/hf/settings.h"
+#include "model/hf/family.h"
 #include "model/hf/weights.h"
 #include "model/load/model_files.h"
 #include "runtime/comm/host.h"

@@ -1,11 +1,9 @@
-#include "model/schedule/checker.h"
-
 #include <algorithm>
 #include <map>
-#include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "model/schedule/schedule.h"
 #include "model/schedule/simulator.h"
 
 namespace triax::model {

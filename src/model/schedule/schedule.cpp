@@ -15,10 +15,68 @@
 #include <utility>
 
 #include "base/error.h"
-#include "model/schedule/passes.h"
 
 namespace triax::model {
 namespace {
+
+struct Pass {
+  Action::Kind kind;  // neither post nor wait
+  int stage;
+  int micro_batch;
+};
+
+// Micro-batches go through the chunks in rounds. A round of at least `ranks` keeps every rank busy
+// while its first micro-batch travels round, so a remainder is dealt among the full rounds.
+int round_count(const ScheduleShape& shape) {
+  return std::max(1, shape.micro_batches / shape.ranks);
+}
+
+// One pass of `kind` for each of the rank's stages and each micro-batch.
+std::vector<Pass> sweep(const ScheduleShape& shape, int rank, Action::Kind kind) {
+  std::vector<Pass> passes;
+  for (int round = 0; round < round_count(shape); ++round) {
+    const Range members = even_part(shape.micro_batches, round_count(shape), round);
+    for (int turn = 0; turn < shape.chunks; ++turn) {
+      const int chunk = kind == Action::Kind::forward ? turn : shape.chunks - 1 - turn;
+      for (auto member = static_cast<int>(members.begin); member < members.end; ++member) {
+        passes.push_back({kind, chunk * shape.ranks + rank, member});
+      }
+    }
+  }
+  return passes;
+}
+
+// How far the forward passes run ahead of the backward ones.
+int64_t warm_up(const ScheduleShape& shape, int rank) {
+  const int later_ranks = shape.ranks - rank - 1;
+  if (shape.kind == ScheduleKind::gpipe) return shape.micro_batches;
+  if (shape.chunks == 1) return later_ranks;
+  return 2 * later_ranks + (shape.chunks - 1) * ceil_div(shape.micro_batches, round_count(shape));
+}
+
+// The order in which a rank computes, which is the only difference between kinds of schedule.
+std::vector<Pass> order_passes(const ScheduleShape& shape, int rank) {
+  std::vector<Pass> forwards = sweep(shape, rank, Action::Kind::forward);
+  if (shape.kind == ScheduleKind::forward_only) return forwards;
+
+  const bool split = shape.kind == ScheduleKind::zero_bubble;
+  const std::vector<Pass> backwards =
+      sweep(shape, rank, split ? Action::Kind::backward_input : Action::Kind::backward);
+  const int64_t count = std::ssize(forwards);
+  const int64_t ahead = std::min(warm_up(shape, rank), count);
+  // ZB-H1 spends the memory that 1F1B leaves unused on later ranks on delaying weight gradients.
+  const int delay = split ? rank : 0;
+
+  std::vector<Pass> passes(forwards.begin(), forwards.begin() + ahead);
+  for (int turn = 0; turn < count + delay; ++turn) {
+    if (turn + ahead < count) passes.push_back(forwards[turn + ahead]);
+    if (turn < count) passes.push_back(backwards[turn]);
+    if (split && turn >= delay) {
+      passes.push_back({Action::Kind::backward_weights, rank, turn - delay});
+    }
+  }
+  return passes;
+}
 
 constexpr size_t most_sends_outstanding = 2;
 
@@ -185,6 +243,29 @@ Schedule make_schedule(const ScheduleShape& shape) {
     schedule[rank] = ActionWriter(shape, timetable, rank).take();
   }
   return schedule;
+}
+
+std::vector<Range> partition_layers(int layers, int stages, double head_cost) {
+  ensure(stages >= 1 && layers >= stages, "every pipeline stage can have a layer");
+  if (stages == 1) return {{0, layers}};
+
+  const int others = stages - 1;
+  const auto heaviest = [&](int last) {
+    return std::max(static_cast<double>(ceil_div(layers - last, others)), last + head_cost);
+  };
+  int last = 1;
+  for (int candidate = 2; candidate <= layers - others; ++candidate) {
+    if (heaviest(candidate) <= heaviest(last)) last = candidate;
+  }
+
+  const int rest = layers - last;
+  std::vector<Range> blocks;
+  for (int stage = 0; stage < others; ++stage) {
+    const Range from_end = even_part(rest, others, others - 1 - stage);
+    blocks.push_back({rest - from_end.end, rest - from_end.begin});
+  }
+  blocks.push_back({rest, layers});
+  return blocks;
 }
 
 }  // namespace triax::model

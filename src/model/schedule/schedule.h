@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#include "base/arithmetic.h"
+
 namespace triax::model {
 
 enum class ScheduleKind {
@@ -65,5 +67,20 @@ std::vector<Action> make_actions(const ScheduleShape& shape, int rank);
 // Every rank's actions. This is much quicker than making each rank's on its own.
 using Schedule = std::vector<std::vector<Action>>;
 Schedule make_schedule(const ScheduleShape& shape);
+
+// Which transformer blocks each pipeline stage holds.
+// Each stage gets at least one block, and the heaviest stage is as light as it can be, given that
+// the last also has the output layer, which costs `head_cost` blocks. The stages before the last
+// differ by at most one block. Spare blocks go to later stages, which hold fewer activations.
+std::vector<Range> partition_layers(int layers, int stages, double head_cost);
+
+// Verifies a schedule from its action lists alone, independently of the code that made them.
+// Throws an Error that names the rank and the action, unless all of this holds:
+// - every pass runs once, on its stage's rank, after its input has arrived;
+// - each stage runs its micro-batches in rising order;
+// - a message is sent after it is made, and is the next that its receiver expects from that rank;
+// - groups are numbered in order, and each is waited for once;
+// - nothing deadlocks, even if sends are unbuffered and a rank's groups run one after another.
+void check_schedule(const ScheduleShape& shape, const Schedule& schedule);
 
 }  // namespace triax::model

@@ -1,9 +1,11 @@
 #include "model/schedule/simulator.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <string>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
@@ -137,6 +139,18 @@ class Replay {
 };
 
 }  // namespace
+
+std::string spans_json(const std::vector<PassSpan>& spans) {
+  using nlohmann::ordered_json;
+  const auto rounded = [](double time) { return ordered_json::parse(fmt::format("{:.6g}", time)); };
+  ordered_json list = ordered_json::array();
+  for (const PassSpan& span : spans) {
+    const char* backward = span.kind == Action::Kind::backward_weights ? "W" : "B";
+    list.push_back({span.kind == Action::Kind::forward ? "F" : backward, span.stage,
+                    span.micro_batch, rounded(span.start), rounded(span.end)});
+  }
+  return list.dump();
+}
 
 Simulation simulate(const ScheduleShape& shape, const Schedule& schedule,
                     const std::vector<StageCost>& costs, GroupRule rule) {

@@ -1,11 +1,25 @@
 // Replays a schedule with given costs, to find its duration and idle time.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "model/schedule/pass_span.h"
+#include "model/schedule/schedule.h"
 
 namespace triax::model {
+
+// When each pass of a step ran, or would run, for the report's pipeline figure.
+struct PassSpan {
+  Action::Kind kind;
+  int stage;
+  int micro_batch;
+  double start;  // in seconds since the step began
+  double end;
+};
+
+// A JSON list of [kind, stage, micro-batch, start, end]. The kinds are "F" for forward, "B" for
+// backward and "W" for the weights' half of a split backward pass.
+std::string spans_json(const std::vector<PassSpan>& spans);
 
 // For one micro-batch, in any one unit of time. A whole backward pass costs its two halves.
 struct StageCost {

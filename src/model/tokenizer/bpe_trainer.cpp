@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
-#include "model/tokenizer/gpt2_split.h"
+#include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
 namespace triax::model {

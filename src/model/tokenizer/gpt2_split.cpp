@@ -1,13 +1,12 @@
 // Whether a piece starts at a byte depends only on the 8 bytes on either side of it. So the text is
 // read in overlapping windows of 64 bytes, one bit a byte, and each decides its middle 48.
-#include "model/tokenizer/gpt2_split.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 
 #include "base/unicode.h"
+#include "model/tokenizer/splitter.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -1,4 +1,4 @@
-#include "model/tokenizer/pattern.h"
+#include "model/tokenizer/splitter.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "model/tokenizer/gpt2_split.h"
 
 namespace triax::model {
 

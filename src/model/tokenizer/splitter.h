@@ -2,15 +2,40 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "model/tokenizer/pattern.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
 namespace triax::model {
+
+// GPT-2's splitting pattern, computed on bit masks of character classes instead of by matching.
+constexpr std::string_view gpt2_pattern_source =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+// Appends `offset` + the end of each of the pattern's matches in valid UTF-8.
+void split_as_gpt2(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends);
+
+// A regular expression from a tokenizer.json, run by PCRE2. For one thread.
+class Pattern {
+ public:
+  // `source` is in the syntax of Oniguruma, which Hugging Face uses. Throws InputError if it is
+  // invalid, or has a construct that means something else to PCRE2.
+  explicit Pattern(std::string_view source);
+  Pattern(Pattern&&) noexcept;
+  Pattern& operator=(Pattern&&) noexcept;
+  ~Pattern();
+
+  // Cuts valid UTF-8 before and after every match, and appends `offset` + the end of each piece.
+  void split(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends);
+
+ private:
+  struct Compiled;
+  std::unique_ptr<Compiled> compiled_;
+};
 
 // Merging takes some 30 bytes of memory for each byte of a piece.
 constexpr int64_t max_piece_bytes = int64_t{16} << 20;

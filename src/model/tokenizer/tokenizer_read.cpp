@@ -10,8 +10,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/unicode.h"
-#include "model/tokenizer/gpt2_split.h"
-#include "model/tokenizer/pattern.h"
+#include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
 namespace triax::model {

@@ -1,7 +1,6 @@
 #include "runtime/comm/mesh.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "base/error.h"

@@ -1,9 +1,30 @@
 // What the launcher gives each rank to work with.
 #pragma once
 
-#include "runtime/comm/dry_run.h"
+#include <memory>
+
+#include "runtime/comm/mesh.h"
+#include "runtime/device/device.h"
 
 namespace triax::runtime {
+
+// Running one rank's real code alone, on a back end and a transport that compute and move nothing.
+struct DryRun {
+  Device& device;
+  GroupMaker make_group;
+};
+
+// What a rank at `coordinate` runs on in a dry run.
+struct DryRank {
+  DryRank(const DryRun& dry_run, const Layout& layout, const MeshCoordinate& coordinate)
+      : world(dry_run.make_group(0, 1)),
+        mesh(*world, layout, coordinate, dry_run.make_group),
+        stream(dry_run.device.open_stream(1)) {}
+
+  std::unique_ptr<Group> world;
+  Mesh mesh;
+  std::unique_ptr<Stream> stream;
+};
 
 struct RankResources {
   Group& world;

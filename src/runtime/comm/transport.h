@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -37,5 +36,16 @@ std::vector<int> ranks_of_split(Group& parent, int color, int key);
 
 // An event that calls `abandon`, which must not throw, if it is destroyed before its wait.
 Event make_event(std::function<void()> wait, std::function<void()> abandon);
+
+// A rank's record of its last operation. Ranks are those of the world.
+struct Activity {
+  std::string operation;     // "an all-reduce of the data group"; empty before the first
+  std::vector<int> awaited;  // whom it waits for now; empty when it is not waiting
+  bool answered = true;      // false if the record could not be fetched
+};
+
+// The error for `rank`, whose wait has lasted `seconds`. It follows the waits from rank to rank and
+// names those at the end, which wait for nobody.
+std::string describe_stall(int rank, double seconds, const std::vector<Activity>& activities);
 
 }  // namespace triax::runtime

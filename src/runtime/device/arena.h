@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "base/tensor.h"
 #include "runtime/device/device.h"
@@ -63,6 +64,27 @@ class Arena {
   int64_t capacity_;
   int64_t high_water_ = 0;
   std::map<int64_t, int64_t> gaps_;  // offset to length; the last gap has no end
+};
+
+// Many matrices, one after another in a single buffer.
+class FlatBuffer {
+ public:
+  struct Shape {
+    int64_t rows;
+    int64_t cols;
+  };
+
+  FlatBuffer() = default;
+  FlatBuffer(Arena& arena, DType dtype, const std::vector<Shape>& shapes);
+
+  explicit operator bool() const { return static_cast<bool>(buffer_); }
+  const Tensor& operator[](size_t index) const { return views_[index]; }
+  const std::vector<Tensor>& views() const { return views_; }
+  const Tensor& whole() const { return *buffer_; }
+
+ private:
+  Buffer buffer_;
+  std::vector<Tensor> views_;
 };
 
 }  // namespace triax::runtime

@@ -1,11 +1,10 @@
-#include "runtime/doctor/collective_check.h"
-
 #include <algorithm>
 #include <functional>
 
 #include "base/arithmetic.h"
 #include "base/progress.h"
 #include "runtime/comm/host.h"
+#include "runtime/doctor/checks.h"
 
 namespace triax::runtime {
 namespace {

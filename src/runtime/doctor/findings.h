@@ -6,8 +6,7 @@
 
 #include "base/plugin.h"
 #include "runtime/comm/group.h"
-#include "runtime/doctor/collective_check.h"
-#include "runtime/doctor/operation_check.h"
+#include "runtime/doctor/checks.h"
 
 namespace triax::runtime {
 

@@ -1,10 +1,13 @@
-// Tensors in host memory on which to check operations. The same calls give the same values.
+// Tensors in host memory on which to check operations, on any device and against the reference.
 #pragma once
 
 #include <deque>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "runtime/backends/reference/reference.h"
+#include "runtime/device/device.h"
 
 namespace triax::runtime {
 
@@ -13,6 +16,8 @@ struct Placement {
   int64_t shift = 0;  // elements before the first row
 };
 
+// The same calls give the same values.
+//
 // All bytes outside the values are 0xff, which is NaN in both types. So a read out of bounds, or of
 // an output, spoils the result.
 class Operands {
@@ -58,5 +63,23 @@ class Operands {
   Placement placement_;
   std::deque<Entry> entries_;
 };
+
+// An operation's tensors, absent ones too.
+std::vector<Tensor> tensors_of(Operation operation);
+
+// Copies all of `operands`, margins included, to the device, runs the operation there, and copies
+// them back.
+void run_mirrored(const Operation& operation, Operands& operands, Device& device, Stream& stream);
+
+// Errors as a share of the largest value in the tensor. A bf16 result may also round the other way.
+struct Tolerance {
+  double fp32;
+  double bf16;
+};
+
+// Describes the first value that is off, or the first write outside a tensor. Every tensor is
+// compared, so a changed input shows too.
+std::optional<std::string> find_difference(const Operands& got, const Operands& wanted,
+                                           Tolerance tolerance);
 
 }  // namespace triax::runtime

@@ -1,12 +1,10 @@
-#include "runtime/doctor/operation_check.h"
-
 #include <algorithm>
 #include <functional>
 
 #include "base/error.h"
 #include "runtime/device/cost.h"
-#include "runtime/doctor/difference.h"
-#include "runtime/doctor/mirror.h"
+#include "runtime/doctor/checks.h"
+#include "runtime/doctor/operands.h"
 #include "runtime/doctor/samples.h"
 
 namespace triax::runtime {

@@ -1,11 +1,10 @@
-#include "runtime/launch/examine.h"
-
 #include <algorithm>
 
 #include "base/machine.h"
 #include "runtime/backends/cpu/cpu.h"
 #include "runtime/comm/host.h"
 #include "runtime/launch/gpus.h"
+#include "runtime/launch/launch.h"
 #include "runtime/plugins/plugins.h"
 #include "runtime/transports/mpi/mpi.h"
 #include "runtime/transports/threads/threads.h"

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "runtime/comm/host.h"
-#include "runtime/doctor/operation_check.h"
+#include "runtime/doctor/checks.h"
 #include "runtime/plugins/plugins.h"
 
 namespace triax::runtime {

@@ -79,7 +79,7 @@ bool ranks_are_processes() { return started_by_launcher(); }
 
 void with_dry_run(DeviceTuning tuning, const std::function<void(const DryRun&)>& work) {
   TraceDevice trace(tuning);
-  work({trace, [](int rank, int size) { return make_trace_group(rank, size); }});
+  work({trace, make_trace_group});
 }
 
 int launch_ranks(const Launch& launch) {

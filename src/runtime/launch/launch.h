@@ -6,6 +6,7 @@
 
 #include "runtime/comm/rank_resources.h"
 #include "runtime/device/choice.h"
+#include "runtime/doctor/findings.h"
 
 namespace triax::runtime {
 
@@ -30,5 +31,11 @@ bool ranks_are_processes();
 
 // Calls `work` with a back end and a transport that only pretend to be a device of that tuning.
 void with_dry_run(DeviceTuning tuning, const std::function<void(const DryRun&)>& work);
+
+// Checks every back end and transport that this machine or job could use.
+// Calls `report` once in the whole job, and gives the exit status as launch_ranks does. `other` is
+// a library from outside the runtime, which is listed with the runtime's own.
+int examine_system(const Findings::Library& other,
+                   const std::function<void(const Findings&)>& report);
 
 }  // namespace triax::runtime

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "model/engine/forward_pass.h"
+#include "model/engine/engine.h"
 
 namespace triax::train {
 

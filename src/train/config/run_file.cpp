@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "model/hf/settings.h"
+#include "model/hf/family.h"
 #include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "train/config/layout_file.h"

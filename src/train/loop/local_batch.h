@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "model/layers/micro_batch.h"
+#include "model/layers/layer.h"
 #include "train/loop/host_batch.h"
 
 namespace triax::train {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/comm/dry_run.h"
 #include "runtime/comm/memory_budget.h"
+#include "runtime/comm/rank_resources.h"
 #include "train/config/evaluation_hook.h"
 #include "train/config/training_schedule.h"
 

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/folder_lock.h"
 #include "base/format.h"
-#include "model/engine/precision.h"
+#include "model/engine/engine.h"
 #include "runtime/comm/host.h"
 #include "train/log/run_log.h"
 #include "train/loop/trainer.h"

@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "model/load/model_files.h"
 #include "runtime/comm/host.h"
-#include "train/log/pass_recorder.h"
+#include "train/log/profile.h"
 #include "train/loop/spike_guard.h"
 
 namespace triax::train {

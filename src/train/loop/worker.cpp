@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "model/schedule/partition.h"
+#include "model/schedule/schedule.h"
 #include "runtime/comm/host.h"
 
 namespace triax::train {

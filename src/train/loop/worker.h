@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "model/engine/forward_pass.h"
+#include "model/engine/engine.h"
 #include "train/config/run_config.h"
 #include "train/loop/local_batch.h"
 #include "train/optim/optimizer.h"

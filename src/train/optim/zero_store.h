@@ -19,7 +19,7 @@
 
 #include "model/layers/layer.h"
 #include "runtime/comm/mesh.h"
-#include "runtime/device/flat_buffer.h"
+#include "runtime/device/arena.h"
 
 namespace triax::train {
 

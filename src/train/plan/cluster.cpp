@@ -1,11 +1,54 @@
 #include "train/plan/cluster.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/fields.h"
 #include "base/format.h"
+#include "runtime/device/cost.h"
 
 namespace triax::train {
+namespace {
+
+// A roofline: the operation is bound by either arithmetic or memory bandwidth.
+double bound_seconds(const Cluster& cluster, DType dtype, double share, const runtime::Cost& cost) {
+  return std::max(cost.flops / (cluster.peak_flops(dtype) * share),
+                  cost.bytes / cluster.memory_bytes_per_second());
+}
+
+// Megatron-LM in 2021 computed all scores, masked ones too, and kept them in memory. Going forward,
+// two products touch each once, the softmax twice, and dropout twice and a byte of mask. Going
+// back there are four products, and the softmax touches three values.
+double unfused_attention_seconds(const Cluster& cluster, const runtime::Attention& op,
+                                 bool backward) {
+  const auto element = static_cast<double>(size_of(op.q.dtype));
+  const double scores = static_cast<double>(op.q.rows) * op.heads() * op.keys();
+  const runtime::Cost product{.flops = 2 * scores * op.head_size,
+                              .bytes = element * scores + op.q.bytes() + op.k.bytes()};
+  const double share = product_share(cluster, product_size(op.queries(), op.keys(), op.head_size));
+  const double streamed = scores * ((backward ? 5 : 4) * element + 1);
+  return (backward ? 4 : 2) * bound_seconds(cluster, op.q.dtype, share, product) +
+         streamed / cluster.memory_bytes_per_second();
+}
+
+double running_seconds(const Cluster& cluster, const runtime::Operation& operation) {
+  const runtime::Cost cost = runtime::cost_of(operation);
+  if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second();
+  if (const auto* op = std::get_if<runtime::Matmul>(&operation)) {
+    const double size =
+        product_size(op->out.rows, op->out.cols, op->transpose_a ? op->a.rows : op->a.cols);
+    return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
+  }
+  const auto* backward = std::get_if<runtime::AttentionBackward>(&operation);
+  const runtime::Attention& op =
+      backward != nullptr ? backward->forward : std::get<runtime::Attention>(operation);
+  return cluster.fused_attention ? bound_seconds(cluster, op.q.dtype, cluster.attention_share, cost)
+                                 : unfused_attention_seconds(cluster, op, backward != nullptr);
+}
+
+}  // namespace
 
 std::span<const EmbeddedFile> built_in_cluster_files();
 
@@ -87,6 +130,50 @@ Cluster read_cluster(const Config& file) {
   file.allow_only(list_keys(fields_of(c)));
   read_table(file, c);
   return c;
+}
+
+double product_size(double m, double n, double k) { return 3 / (1 / m + 1 / n + 1 / k); }
+
+double product_share(const Cluster& cluster, double size) {
+  const auto above =
+      std::ranges::upper_bound(cluster.products, size, {}, &Cluster::Efficiency::size);
+  if (above == cluster.products.begin()) return above->share;
+  const Cluster::Efficiency& below = *std::prev(above);
+  if (above == cluster.products.end()) return below.share;
+  return std::lerp(below.share, above->share,
+                   std::log(size / below.size) / std::log(above->size / below.size));
+}
+
+double operation_seconds(const Cluster& cluster, const runtime::Operation& operation) {
+  return cluster.launch_microseconds / 1e6 + running_seconds(cluster, operation);
+}
+
+// A group's members on one node pool their links to the other nodes.
+Link link_of_group(const Cluster& cluster, int size, int stride) {
+  const Link inside_node = cluster.link(true);
+  if (int64_t{size} * stride <= cluster.per_node) return inside_node;
+  const int on_node = std::max(1, cluster.per_node / stride);
+  Link link = cluster.link(false);
+  if (on_node > 1) {
+    link.bytes_per_second = std::min(inside_node.bytes_per_second, on_node * link.bytes_per_second);
+  }
+  return link;
+}
+
+Link link_between(const Cluster& cluster, int rank, int other_rank) {
+  return cluster.link(rank / cluster.per_node == other_rank / cluster.per_node);
+}
+
+// A ring's traffic and a tree's latency, which is what libraries get by switching between them.
+double collective_seconds(const Link& link, runtime::Collective::Kind kind, double bytes,
+                          int ranks) {
+  const int passes = kind == runtime::Collective::Kind::all_reduce ? 2 : 1;
+  return passes *
+         (link.latency * std::log2(ranks) + bytes * (ranks - 1) / ranks / link.bytes_per_second);
+}
+
+double message_seconds(const Link& link, double bytes) {
+  return link.latency + bytes / link.bytes_per_second;
 }
 
 }  // namespace triax::train

@@ -1,5 +1,3 @@
-#include "train/plan/measure.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,7 +11,8 @@
 #include "runtime/comm/host.h"
 #include "runtime/comm/memory_budget.h"
 #include "runtime/device/cost.h"
-#include "train/plan/cost_model.h"
+#include "train/plan/cluster.h"
+#include "train/plan/plan.h"
 
 namespace triax::train {
 namespace {

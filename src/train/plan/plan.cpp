@@ -1,10 +1,12 @@
 #include "train/plan/plan.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <map>
 
+#include "base/machine.h"
 #include "train/loop/validation.h"
-#include "train/plan/in_parallel.h"
 
 namespace triax::train {
 namespace {
@@ -67,6 +69,17 @@ double run_seconds(const RunConfig& config, const StepModel& model,
 }
 
 }  // namespace
+
+void run_in_parallel(size_t count, const std::function<void(size_t)>& task) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::future<void>> threads(std::min<size_t>(count, usable_cores()));
+  for (std::future<void>& thread : threads) {
+    thread = std::async(std::launch::async, [&] {
+      for (size_t index = next++; index < count; index = next++) task(index);
+    });
+  }
+  for (std::future<void>& thread : threads) thread.get();
+}
 
 PlanSetup set_up_plan(const RunConfig& config, const corpus::Dataset* dataset,
                       const EvaluationHook* evaluation, const Cluster& cluster,

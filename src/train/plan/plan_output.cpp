@@ -1,5 +1,3 @@
-#include "train/plan/plan_output.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
@@ -8,6 +6,7 @@
 #include "base/display.h"
 #include "base/format.h"
 #include "train/loop/worker.h"
+#include "train/plan/plan.h"
 
 namespace triax::train {
 namespace {

@@ -1,10 +1,9 @@
-#include "train/plan/rank_trace.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "train/loop/worker.h"
-#include "train/plan/cost_model.h"
+#include "train/plan/cluster.h"
+#include "train/plan/step_time.h"
 
 namespace triax::train {
 namespace {

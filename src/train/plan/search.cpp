@@ -1,12 +1,10 @@
 // For each tensor × pipeline × data split, every way to run it gets a quick lower bound of its
 // time. They are then examined in that order, until no bound is below the best time found.
-#include "train/plan/search.h"
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "train/plan/in_parallel.h"
+#include "train/plan/plan.h"
 
 namespace triax::train {
 namespace {

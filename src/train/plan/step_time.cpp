@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "model/schedule/checker.h"
+#include "model/schedule/schedule.h"
 #include "train/loop/worker.h"
-#include "train/plan/cost_model.h"
 
 namespace triax::train {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "model/hf/family.h"
 #include "model/hf/model_of.h"
-#include "model/hf/tensors.h"
 
 namespace triax::testing {
 namespace {

@@ -62,7 +62,7 @@ class Transformers : public ::testing::Test {
     std::map<size_t, std::vector<float>> logits;  // by the length of the context
     with_model(stored, {}, [&](LoadedModel& model, Group&) {
       for (const size_t length : {size_t{1}, prompt.size() / 2, prompt.size()}) {
-        logits[length] = model.next_logits(std::span(prompt).first(length));
+        logits[length] = triax::testing::next_logits(model, std::span(prompt).first(length));
       }
     });
 

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "model/hf/model_of.h"
-#include "model/infer/packing.h"
-#include "model/infer/prompt.h"
-#include "model/infer/stop_filter.h"
+#include "model/infer/generate.h"
+#include "model/infer/sampling.h"
+#include "model/infer/scorer.h"
 #include "model/infer/with_model.h"
 #include "model/tokenizer/bpe_trainer.h"
 #include "runtime/backends/cpu/cpu.h"
@@ -171,7 +171,8 @@ TEST(Decoding, GreedyTokensAreThoseThatScoringFindsLikeliest) {
         EXPECT_TRUE(scores[0].greedy);
         EXPECT_FALSE(scores[1].greedy);
 
-        const std::vector<float> logits = model.next_logits(std::span(tokens).first(36));
+        const std::vector<float> logits =
+            triax::testing::next_logits(model, std::span(tokens).first(36));
         EXPECT_NEAR(logits.at(tokens.back()) - logits.at(tokens.back() ^ 1),
                     scores[0].log_probability - scores[1].log_probability, 1e-4);
       });
@@ -318,9 +319,10 @@ TEST(LoadedModel, TakesAnyNumberOfCalls) {
   StoredModel stored = random_model("gpt2");
   stored.config.layers = 1;
   with_model(stored, {}, [](LoadedModel& model, Group&) {
-    const std::vector<float> first = model.next_logits(Ids{1});
-    model.next_logits(Ids(100, 2));
-    for (int call = 0; call < 7200; ++call) ASSERT_EQ(model.next_logits(Ids{1}), first);
+    const std::vector<float> first = triax::testing::next_logits(model, Ids{1});
+    triax::testing::next_logits(model, Ids(100, 2));
+    for (int call = 0; call < 7200; ++call)
+      ASSERT_EQ(triax::testing::next_logits(model, Ids{1}), first);
   });
 }
 

@@ -17,4 +17,7 @@ struct ModelTrial {
 void with_model(const model::StoredModel& stored, const ModelTrial& trial,
                 const std::function<void(model::LoadedModel&, runtime::Group& world)>& work);
 
+// Collective. The logits of the token that follows, over the whole vocabulary.
+std::vector<float> next_logits(model::LoadedModel& loaded, std::span<const int32_t> tokens);
+
 }  // namespace triax::testing

@@ -5,8 +5,6 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "model/schedule/checker.h"
-#include "model/schedule/partition.h"
 #include "model/schedule/simulator.h"
 #include "support/support.h"
 

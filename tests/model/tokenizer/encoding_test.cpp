@@ -6,7 +6,6 @@
 
 #include "base/random.h"
 #include "base/unicode.h"
-#include "model/tokenizer/gpt2_split.h"
 #include "model/tokenizer/splitter.h"
 #include "model/tokenizer/text_support.h"
 #include "model/tokenizer/tokenizer_spec.h"

@@ -8,8 +8,7 @@
 #include <functional>
 #include <limits>
 
-#include "runtime/doctor/difference.h"
-#include "runtime/doctor/mirror.h"
+#include "runtime/doctor/operands.h"
 #include "runtime/doctor/samples.h"
 #include "support/support.h"
 

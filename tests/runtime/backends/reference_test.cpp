@@ -263,7 +263,7 @@ TEST(Trace, CountsMemoryAndArithmeticAtAnyScale) {
   const Memory unbounded = device.allocate(Arena::unbounded);
   const Memory first = device.allocate(1);
   const Memory second = device.allocate(int64_t{1} << 45);
-  EXPECT_EQ(device.allocated_bytes(), (int64_t{1} << 45) + 1);
+  EXPECT_EQ(device.allocate(1).get() - second.get(), int64_t{1} << 45);
   EXPECT_GE(first.get() - unbounded.get(), Arena::unbounded);
   EXPECT_EQ(second.get() - first.get(), 256);
 

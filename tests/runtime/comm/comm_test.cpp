@@ -3,7 +3,7 @@
 #include "runtime/backends/reference/reference.h"
 #include "runtime/comm/host.h"
 #include "runtime/comm/mesh.h"
-#include "runtime/comm/stall.h"
+#include "runtime/comm/transport.h"
 #include "runtime/transports/threads/threads.h"
 #include "support/support.h"
 

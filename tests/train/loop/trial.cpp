@@ -211,9 +211,7 @@ std::string describe(const RunConfig& config) {
       config.model.tie_embeddings, config.train.global_batch, config.train.micro_batch);
 }
 
-DryRun dry_run_on(Device& trace_device) {
-  return {trace_device, [](int rank, int size) { return make_trace_group(rank, size); }};
-}
+DryRun dry_run_on(Device& trace_device) { return {trace_device, make_trace_group}; }
 
 double norm_of(const std::vector<float>& values) {
   return distance(values, std::vector<float>(values.size()));

@@ -5,8 +5,8 @@
 #include "runtime/backends/trace/trace.h"
 #include "support/support.h"
 #include "train/loop/trial.h"
-#include "train/plan/cost_model.h"
-#include "train/plan/search.h"
+#include "train/plan/cluster.h"
+#include "train/plan/plan.h"
 
 namespace triax::testing {
 namespace {

@@ -173,7 +173,9 @@ void arg_max(const ArgMax& op, Range rows) {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* values = op.in.row<float>(row);
     const float largest = largest_of(values, {0, op.in.cols});
-    op.out.row<int32_t>(0)[row] = std::find(values, values + op.in.cols - 1, largest) - values;
+    const float* found = std::find(values, values + op.in.cols - 1, largest);
+    // Highway's emulated MaxOfLanes never goes below the lowest finite float.
+    op.out.row<int32_t>(0)[row] = *found == -infinity ? 0 : found - values;
   }
 }
 

@@ -34,7 +34,6 @@ Memory TraceDevice::allocate(int64_t bytes) {
   }
   const uint64_t address = next_address_.fetch_add(round_up(std::max<int64_t>(bytes, 1), 256));
   ensure(address < uint64_t{1} << 63, "traced allocations fit in the address space");
-  allocated_bytes_ += bytes;
   return {std::bit_cast<std::byte*>(address), [](std::byte*) {}};
 }
 

@@ -20,13 +20,9 @@ class TraceDevice final : public Device {
   bool prefers_bf16() const override { return true; }
   DeviceTuning tuning() const override { return tuning_; }
 
-  // The sum of all allocations so far, freed or not, apart from those of Arena::unbounded.
-  int64_t allocated_bytes() const { return allocated_bytes_; }
-
  private:
   DeviceTuning tuning_;
   std::atomic<uint64_t> next_address_ = uint64_t{1} << 60;  // beyond any real mapping
-  std::atomic<int64_t> allocated_bytes_ = 0;
 };
 
 }  // namespace triax::runtime

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <exception>
 #include <functional>
 #include <list>
 #include <optional>
@@ -10,7 +11,6 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/comm/stall.h"
 #include "runtime/comm/transport.h"
 
 namespace triax::runtime::mpi {
@@ -69,5 +69,19 @@ class Watchdog {
  private:
   std::jthread thread_;
 };
+
+constexpr int status_failed = 1;
+constexpr int status_bad_input = 2;
+
+// What this rank's work ended with.
+struct RankOutcome {
+  std::exception_ptr error;
+  bool has_unfinished = false;  // communication, which rules out MPI_Finalize
+  Activity activity;
+};
+
+// Collective. Prints the first failed rank's message and gives the job's status. If MPI cannot be
+// finalised, it aborts the job with that status instead.
+int agree_on_exit_status(Control& control, RankOutcome outcome, double timeout_seconds);
 
 }  // namespace triax::runtime::mpi

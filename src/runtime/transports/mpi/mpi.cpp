@@ -2,18 +2,98 @@
 
 #include <climits>
 #include <cstdlib>
+#include <map>
 #include <optional>
 
 #include "base/progress.h"
-#include "runtime/transports/mpi/exit_status.h"
+#include "runtime/comm/transport.h"
+#include "runtime/transports/mpi/control.h"
 #include "runtime/transports/mpi/fabric.h"
 #include "runtime/transports/mpi/launcher.h"
-#include "runtime/transports/mpi/mpi_group.h"
 #include "runtime/transports/mpi/progress_engine.h"
 
 namespace triax::runtime {
 namespace mpi {
 namespace {
+
+// Queues `transfer` behind the `latest` one on the same links, and makes it the latest.
+std::shared_ptr<Transfer> enqueue(std::shared_ptr<Transfer> transfer,
+                                  std::weak_ptr<Transfer>& latest) {
+  transfer->after = latest.lock();
+  latest = transfer;
+  return transfer;
+}
+
+// Its calls become transfers for the process's progress engine.
+class MpiGroup final : public Group {
+ public:
+  MpiGroup(Fabric& fabric, ProgressEngine& engine, const Connections& group)
+      : fabric_(fabric), engine_(engine), group_(group) {}
+  ~MpiGroup() override { engine_.abandon(group_); }
+
+  int rank() const override { return group_.rank; }
+  int size() const override { return group_.size(); }
+  std::string node() const override { return fabric_.node(); }
+
+  void run(const Collective& collective, Stream& stream) override {
+    if (size() == 1) return;
+    stream.synchronize();
+    engine_.run(call_for(collective), &stream);
+  }
+
+  Event start(Collective collective, Stream& stream) override {
+    if (size() == 1) return {};
+    return launch(call_for(std::move(collective)), stream);
+  }
+
+  Event exchange(std::vector<Message> messages, Stream& stream) override {
+    if (messages.empty()) return {};
+    check_call(messages, *this);
+    Call call{"an exchange", &group_};
+    for (const Message& message : messages) {
+      call.transfers.push_back(enqueue(make_message_transfer(group_, message),
+                                       latest_message_[{message.peer, message.direction}]));
+    }
+    return launch(call, stream);
+  }
+
+  std::vector<std::string> gather_bytes(std::string_view bytes) override {
+    if (size() == 1) return {std::string(bytes)};
+    const auto gather = std::make_shared<ByteGather>(group_, bytes);
+    engine_.run({"a gathering of bytes", &group_, {gather}}, nullptr);
+    return gather->take_result();
+  }
+
+  std::unique_ptr<Group> split(int color, int key, std::string name) override {
+    // This also waits for all ranks, so the blocking calls that follow are short.
+    const std::vector<int> ranks = ranks_of_split(*this, color, key);
+    const Connections* group = nullptr;
+    engine_.run_blocking("forming a group",
+                         [&] { group = &fabric_.split(group_, ranks, std::move(name)); });
+    return std::make_unique<MpiGroup>(fabric_, engine_, *group);
+  }
+
+ private:
+  Call call_for(Collective collective) {
+    check_call(collective, *this);
+    const char* operation = name_of(collective.kind);
+    auto transfer = make_collective_transfer(group_, std::move(collective));
+    return {operation, &group_, {enqueue(std::move(transfer), latest_collective_)}};
+  }
+
+  Event launch(const Call& call, Stream& stream) {
+    stream.synchronize();
+    engine_.start(call, stream);
+    return make_event([&engine = engine_, call, &stream] { engine.wait(call, stream); },
+                      [&engine = engine_, call] { engine.abandon(call); });
+  }
+
+  Fabric& fabric_;
+  ProgressEngine& engine_;
+  const Connections& group_;
+  std::weak_ptr<Transfer> latest_collective_;
+  std::map<std::pair<int, Message::Direction>, std::weak_ptr<Transfer>> latest_message_;
+};
 
 int64_t ranks_per_node() {
   const int64_t ranks = number_in_environment("TRIAX_MPI_RANKS_PER_NODE").value_or(INT_MAX);
@@ -94,9 +174,9 @@ int run_mpi_rank(Device& device, double timeout_seconds,
       fabric.emplace(mpi::ranks_per_node());
     }
     engine.emplace(device, control, fabric->wakeup(), timeout_seconds);
-    const auto world = make_mpi_group(*fabric, *engine, fabric->world());
-    if (mpi::share_of_cores(*world) >= 1) engine->allow_spinning();
-    body(*world);
+    mpi::MpiGroup world(*fabric, *engine, fabric->world());
+    if (mpi::share_of_cores(world) >= 1) engine->allow_spinning();
+    body(world);
     engine->throw_if_failed();
   } catch (...) {
     outcome.error = std::current_exception();

@@ -6,7 +6,6 @@
 
 #include "base/machine.h"
 #include "base/progress.h"
-#include "runtime/comm/stall.h"
 #include "runtime/comm/transport.h"
 
 namespace triax::runtime::threads {

@@ -7,7 +7,7 @@ namespace {
 
 class TraceGroup final : public Group {
  public:
-  TraceGroup(int rank, int size, Traffic* traffic) : rank_(rank), size_(size), traffic_(traffic) {}
+  TraceGroup(int rank, int size) : rank_(rank), size_(size) {}
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
@@ -15,12 +15,6 @@ class TraceGroup final : public Group {
 
   void run(const Collective& collective, Stream& /*stream*/) override {
     check_call(collective, *this);
-    if (traffic_ == nullptr || size_ == 1) return;
-    const int passes = collective.kind == Collective::Kind::all_reduce ? 2 : 1;
-    ++traffic_->collectives;
-    for (const Tensor& tensor : collective.tensors) {
-      traffic_->sent_bytes += passes * tensor.bytes() * (size_ - 1) / size_;
-    }
   }
 
   Event start(Collective collective, Stream& stream) override {
@@ -30,11 +24,6 @@ class TraceGroup final : public Group {
 
   Event exchange(std::vector<Message> messages, Stream& /*stream*/) override {
     check_call(messages, *this);
-    for (const Message& message : messages) {
-      if (traffic_ == nullptr || message.direction != Message::Direction::send) continue;
-      ++traffic_->messages;
-      traffic_->sent_bytes += message.tensor.bytes();
-    }
     return {};
   }
 
@@ -49,13 +38,12 @@ class TraceGroup final : public Group {
  private:
   int rank_;
   int size_;
-  Traffic* traffic_;
 };
 
 }  // namespace
 
-std::unique_ptr<Group> make_trace_group(int rank, int size, Traffic* traffic) {
-  return std::make_unique<TraceGroup>(rank, size, traffic);
+std::unique_ptr<Group> make_trace_group(int rank, int size) {
+  return std::make_unique<TraceGroup>(rank, size);
 }
 
 }  // namespace triax::runtime

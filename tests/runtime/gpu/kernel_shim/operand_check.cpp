@@ -1,6 +1,6 @@
 // Linked in the place of the usual checks of an operation, which the other back ends' tests make.
 #include "runtime/backends/validate/validate.h"
-#include "runtime/doctor/mirror.h"
+#include "runtime/doctor/operands.h"
 #include "runtime/gpu/emulator/emulator.h"
 
 // A kernel on the host could use the host's memory too, which one on a GPU cannot.

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "runtime/backends/cpu/packed/attention_parts.h"
-#include "runtime/backends/cpu/packed/packing.h"
+#include "runtime/backends/cpu/packed/block.h"
 
 namespace triax::runtime::cpu::packed {
 namespace {

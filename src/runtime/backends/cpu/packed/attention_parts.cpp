@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/backends/cpu/packed/packing.h"
+#include "runtime/backends/cpu/packed/block.h"
 
 namespace triax::runtime::cpu::packed {
 namespace {

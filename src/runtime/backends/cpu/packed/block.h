@@ -9,6 +9,7 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 #include <immintrin.h>
+
 #pragma GCC diagnostic pop
 
 #include <cstdint>
@@ -32,6 +33,14 @@ struct alignas(64) PackedBlock {
 struct alignas(64) AccumulatorTile {
   float rows[side][side];
 };
+
+// Copies bf16 matrices into the packed blocks that the microkernel reads.
+//
+// The result is a run of panels, each for 32 rows of a left operand or 32 columns of a right one,
+// and each a run of blocks along the depth. The edges are padded with zeros.
+// `stored` is the operand before any transposition.
+void pack_left(const Tensor& stored, bool transposed, PackedBlock* panels);
+void pack_right(const Tensor& stored, bool transposed, PackedBlock* panels);
 
 // Transposes a 16 × 16 matrix of 32-bit words.
 TRIAX_BF16_INLINE void transpose_words(__m512i (&rows)[half]) {

@@ -1,8 +1,5 @@
-#include "runtime/backends/cpu/packed/packing.h"
-
-#include <algorithm>
-
 #include "base/arithmetic.h"
+#include "runtime/backends/cpu/packed/block.h"
 
 namespace triax::runtime::cpu::packed {
 namespace {

@@ -3,14 +3,51 @@
 // cache too. AMX is fast enough to be bound by memory, so the next operands are prefetched between
 // the microkernel's steps.
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
+#include "base/arithmetic.h"
+#include "base/tensor.h"
+#include "runtime/backends/cpu/packed/block.h"
 #include "runtime/backends/cpu/packed/microkernel.h"
-#include "runtime/backends/cpu/packed/packing.h"
-#include "runtime/backends/cpu/packed/prefetcher.h"
 
 namespace triax::runtime::cpu::packed {
 namespace {
+
+// Prefetches a matrix a few cache lines at a time, so that loads overlap with the multiplications.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+
+  // The whole of `matrix` reaches the L2 cache within `calls` calls of advance().
+  Prefetcher(const Tensor& matrix, int64_t calls)
+      : row_(matrix.data),
+        row_bytes_(matrix.cols * size_of(matrix.dtype)),
+        stride_(matrix.stride * size_of(matrix.dtype)),
+        left_(matrix.rows * ceil_div(row_bytes_, line)),
+        per_call_(ceil_div(left_, std::max<int64_t>(calls, 1))) {}
+
+  __attribute__((always_inline)) void advance() {
+    int64_t count = std::min(per_call_, left_);
+    for (left_ -= count; count > 0; --count) {
+      __builtin_prefetch(row_ + offset_, 0, 2);
+      offset_ += line;
+      if (offset_ < row_bytes_) continue;
+      offset_ = 0;
+      row_ += stride_;
+    }
+  }
+
+ private:
+  static constexpr int64_t line = 64;
+
+  const std::byte* row_ = nullptr;
+  int64_t row_bytes_ = 0;
+  int64_t stride_ = 0;
+  int64_t left_ = 0;  // lines
+  int64_t per_call_ = 0;
+  int64_t offset_ = 0;
+};
 
 struct Limits {
   int64_t whole_depth;            // up to which the depth is not cut

@@ -1,12 +1,27 @@
-// Checks a group's collectives and messages, and times them.
+// Checks a device's operations against the reference back end, and a group's collectives and
+// messages, which it also times.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "runtime/comm/group.h"
+#include "runtime/device/device.h"
 
 namespace triax::runtime {
+
+enum class Depth {
+  brief,     // one aligned size, as in training
+  thorough,  // also odd sizes and addresses
+};
+
+struct CheckOutcome {
+  int cases = 0;
+  std::vector<std::string> faults;
+};
+
+// The tolerance is loose enough for any order of sums, and far below the effect of a wrong kernel.
+CheckOutcome check_operations(Device& device, Depth depth);
 
 struct CollectiveTiming {
   std::string name;

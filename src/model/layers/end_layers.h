@@ -1,17 +1,38 @@
-// The last norm, the logits and the loss, split by vocabulary among the tensor ranks.
-//
-// Logits exist for one chunk of tokens at a time. So in training the forward pass computes the
-// loss and all gradients, and the backward pass only hands over the input's.
+// The layers before and after the blocks, which may share the token table.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
-
 #include "model/layers/layer.h"
 #include "model/layers/layer_norm.h"
 
 namespace triax::model {
 
+// Token embeddings, and any learned positions. The tables are split by rows among the tensor ranks,
+// unevenly if need be, so the vocabulary is never padded.
+class InputLayer final : public Layer {
+ public:
+  explicit InputLayer(const Context& context);
+
+  // It has no input, and gives no gradient back.
+  runtime::Buffer forward(runtime::Buffer /*input*/, const MicroBatch& batch) override;
+  runtime::Buffer backward_input(runtime::Buffer d_output, const MicroBatch& batch) override;
+  void backward_weights(const MicroBatch& batch) override;
+  std::vector<Parameter*> parameters() override { return present(tokens_, positions_); }
+  LayerTraits traits() const override { return {.backward_reads_weights = false}; }
+
+ private:
+  const Context& context_;
+  Parameter tokens_;
+  std::optional<Parameter> positions_;
+  std::map<int, runtime::Buffer> d_sum_;  // by micro-batch, for all tokens
+};
+
+// The last norm, the logits and the loss, split by vocabulary among the tensor ranks.
+//
+// Logits exist for one chunk of tokens at a time. So in training the forward pass computes the
+// loss and all gradients, and the backward pass only hands over the input's.
 class OutputLayer final : public Layer {
  public:
   explicit OutputLayer(const Context& context);

@@ -1,9 +1,8 @@
-#include "app/cli/train_evaluation.h"
+#include "app/cli/train_hooks.h"
 
 #include <memory>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/error.h"
