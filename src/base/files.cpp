@@ -15,22 +15,10 @@
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "base/text_decoder.h"
+#include "base/unicode.h"
 
 namespace triax {
 namespace {
-
-// A descriptor open for reading, closed at the end of the scope.
-struct ReadDescriptor {
-  explicit ReadDescriptor(const Path& path) : number(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (number < 0) throw InputError("{}: cannot open: {}", path.string(), std::strerror(errno));
-  }
-  ReadDescriptor(const ReadDescriptor&) = delete;
-  ReadDescriptor& operator=(const ReadDescriptor&) = delete;
-  ~ReadDescriptor() { close(number); }
-
-  int number;
-};
 
 void refuse_folder(const Path& path) {
   std::error_code ignored;
@@ -50,13 +38,11 @@ std::string escape_glob(std::string_view text) {
 
 std::string read_file(const Path& path, int64_t limit) {
   refuse_folder(path);
-  const ReadDescriptor file(path);
+  ReadableFile file(path);
   std::string bytes;
   char block[1 << 16];
-  while (const ssize_t count = read(file.number, block, sizeof block)) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw InputError("{}: cannot read: {}", path.string(), std::strerror(errno));
-    bytes.append(block, count);
+  while (!file.at_end) {
+    bytes += file.read(block);
     if (std::cmp_greater(bytes.size(), limit)) {
       throw InputError("{}: is larger than {}, the limit for this kind of file", path.string(),
                        format_bytes(limit));
@@ -108,19 +94,19 @@ bool lies_within(const Path& path, const Path& folder) {
 }
 
 void sync_folder(const Path& folder) {
-  const ReadDescriptor handle(folder.empty() ? Path(".") : folder);
+  const ReadableFile handle(folder.empty() ? Path(".") : folder);
   // Some file systems cannot sync a folder, and say so with EINVAL.
-  if (fsync(handle.number) != 0 && errno != EINVAL) {
+  if (fsync(handle.descriptor) != 0 && errno != EINVAL) {
     throw Error("{}: cannot sync: {}", folder.string(), std::strerror(errno));
   }
 }
 
 MappedFile::MappedFile(const Path& path) {
   refuse_folder(path);
-  const ReadDescriptor file(path);
+  const ReadableFile file(path);
   struct stat status{};
-  if (fstat(file.number, &status) == 0 && status.st_size == 0) return;
-  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.number, 0);
+  if (fstat(file.descriptor, &status) == 0 && status.st_size == 0) return;
+  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.descriptor, 0);
   if (data == MAP_FAILED) {
     throw InputError("{}: cannot map: {}", path.string(), std::strerror(errno));
   }

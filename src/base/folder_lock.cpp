@@ -30,32 +30,31 @@ std::string lock_holder(int descriptor) {
   return count > 0 ? fmt::format(" ({})", std::string_view(text, count)) : "";
 }
 
-}  // namespace
-
-FolderLock::FolderLock(const Path& folder) {
+Descriptor open_lock_file(const Path& folder, const Path& path) {
   std::error_code error;
   create_directories(folder, error);
   if (error) throw InputError("{}: cannot make the folder: {}", folder.string(), error.message());
 
-  // The file is never removed: two jobs could then lock two files of the same name.
-  const Path path = folder / ".lock";
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) throw InputError("{}: cannot open: {}", path.string(), std::strerror(errno));
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (file < 0) throw InputError("{}: cannot open: {}", path.string(), std::strerror(errno));
+  return file;
+}
 
+}  // namespace
+
+// The file is never removed: two jobs could then lock two files of the same name.
+FolderLock::FolderLock(const Path& folder) : descriptor_(open_lock_file(folder, folder / ".lock")) {
   if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) {
     sign_lock(descriptor_);
   } else if (errno == EWOULDBLOCK) {
-    const std::string holder = lock_holder(descriptor_);
-    close(descriptor_);
     throw InputError("{}: is in use by another job{}; wait for it, or choose another output",
-                     folder.string(), holder);
+                     folder.string(), lock_holder(descriptor_));
   } else {
     // Some cluster file systems are mounted without locks.
+    const std::string cause = std::strerror(errno);
     note(fmt::format("{}: cannot lock ({}), so a second job on this folder would not be refused",
-                     path.string(), std::strerror(errno)));
+                     (folder / ".lock").string(), cause));
   }
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace triax

@@ -1,7 +1,7 @@
 // Keeps a second job out of an output folder.
 #pragma once
 
-#include "base/files.h"
+#include "base/descriptors.h"
 
 namespace triax {
 
@@ -10,12 +10,9 @@ class FolderLock {
  public:
   // Makes the folder if need be. Throws InputError, naming the holder, if another job has the lock.
   explicit FolderLock(const Path& folder);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
 
  private:
-  int descriptor_ = -1;
+  Descriptor descriptor_;
 };
 
 }  // namespace triax

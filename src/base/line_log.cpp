@@ -1,38 +1,16 @@
 #include "base/line_log.h"
 
 #include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-#include <utility>
-
-#include "base/descriptors.h"
-#include "base/error.h"
 
 namespace triax {
 
-LineLog::LineLog(Path path)
-    : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
-  check(descriptor_ >= 0);
-  const MappedFile content(path_);
+LineLog::LineLog(const Path& path) : file_(path, O_WRONLY | O_APPEND) {
+  const MappedFile content(path);
   truncate(static_cast<int64_t>(content.bytes().rfind('\n') + 1));
 }
 
-LineLog::~LineLog() { close(descriptor_); }
-
 void LineLog::append(std::string_view line) {
-  const std::string whole = std::string(line) + '\n';
-  check(write_all(descriptor_, whole));
-}
-
-void LineLog::truncate(int64_t bytes) { check(ftruncate(descriptor_, bytes) == 0); }
-
-void LineLog::sync() { check(fdatasync(descriptor_) == 0); }
-
-void LineLog::check(bool succeeded) const {
-  if (!succeeded) throw Error("{}: cannot write: {}", path_.string(), std::strerror(errno));
+  file_.check(write_all(file_.descriptor, std::string(line) + '\n'));
 }
 
 std::vector<std::string_view> finished_lines(std::string_view text) {

@@ -6,27 +6,21 @@
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 
 namespace triax {
 
 class LineLog {
  public:
   // Makes the file if need be, and drops a last line that a crash left unfinished.
-  explicit LineLog(Path path);
-  LineLog(const LineLog&) = delete;
-  LineLog& operator=(const LineLog&) = delete;
-  ~LineLog();
+  explicit LineLog(const Path& path);
 
   void append(std::string_view line);  // unbuffered; it adds the newline
-  void truncate(int64_t bytes);
-  void sync();
+  void truncate(int64_t bytes) { file_.truncate(bytes); }
+  void sync() { file_.check(fdatasync(file_.descriptor) == 0); }
 
  private:
-  void check(bool succeeded) const;
-
-  Path path_;
-  int descriptor_;
+  WritableFile file_;
 };
 
 // The lines of `text` that end in a newline, without it.

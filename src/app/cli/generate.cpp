@@ -19,7 +19,6 @@
 #include "app/cli/model_launch.h"
 #include "base/error.h"
 #include "base/progress.h"
-#include "base/text_decoder.h"
 #include "base/unicode.h"
 #include "corpus/records/text_stream.h"
 #include "model/infer/generate.h"

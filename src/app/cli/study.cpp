@@ -10,12 +10,15 @@
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "app/cli/command.h"
 #include "app/cli/model_launch.h"
 #include "app/cli/output.h"
 #include "base/error.h"
+#include "base/format.h"
+#include "base/progress.h"
 #include "eval/study/progress.h"
 #include "eval/study/report.h"
 #include "eval/study/word_files.h"
@@ -78,9 +81,16 @@ void run_study(const StudyFlags& flags, const std::vector<Path>& outputs, runtim
   });
   StudyReport report;
   {
-    eval::StageProgress progress;  // its line is gone before the results come
+    LiveLine line;  // it is gone before the results come
+    std::string shown;
+    Stopwatch elapsed;
     report = work([&](const std::string& stage, double share) {
-      if (first) progress.show(stage, share);
+      if (!first) return;
+      if (std::exchange(shown, stage) != stage) {
+        elapsed = {};
+        note(stage);
+      }
+      if (share > 0) line.show(format_progress(share, elapsed.seconds()));
     });
   }
   runtime::together(world, [&] {

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "corpus/tasks/task.h"
-#include "eval/scoring/evaluation.h"
+#include "eval/scoring/job.h"
 #include "model/infer/scorer.h"
 
 namespace triax::app {

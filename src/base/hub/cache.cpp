@@ -7,11 +7,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <memory>
 #include <utility>
 
-#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/hub/shared_library.h"
@@ -58,28 +56,18 @@ std::string hash_as_blob(int descriptor, const Blob& blob) {
 }
 
 // Where the file system has no locks, processes write the same bytes to the same places.
-class BlobLock {
- public:
-  BlobLock(const Path& path, const std::string& file)
-      : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664)) {
-    const Stopwatch waited;
-    bool told = false;
-    while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      if (waited.seconds() > 2 && !std::exchange(told, true)) {
-        note(fmt::format("waiting for another process to download {}", file));
-      }
-      usleep(50'000);
+Descriptor lock_blob(const Path& path, const std::string& file) {
+  Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
+  const Stopwatch waited;
+  bool told = false;
+  while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (waited.seconds() > 2 && !std::exchange(told, true)) {
+      note(fmt::format("waiting for another process to download {}", file));
     }
+    usleep(50'000);
   }
-  BlobLock(const BlobLock&) = delete;
-  BlobLock& operator=(const BlobLock&) = delete;
-  ~BlobLock() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
- private:
-  int descriptor_;
-};
+  return lock;
+}
 
 void make_cache_folder(const Path& folder) {
   std::error_code error;
@@ -102,38 +90,23 @@ bool is_sha1(std::string_view text) { return text.size() == 40 && is_hexadecimal
 bool is_sha256(std::string_view text) { return text.size() == 64 && is_hexadecimal(text); }
 
 PartialBlob::PartialBlob(Path path, Blob blob)
-    : path_(std::move(path)),
-      blob_(std::move(blob)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) fail();
-}
+    : file_(std::move(path), O_RDWR), blob_(std::move(blob)) {}
 
 PartialBlob::~PartialBlob() {
-  if (size() == 0) unlink(path_.c_str());
-  close(descriptor_);
+  if (size() == 0) unlink(file_.path.c_str());
 }
-
-int64_t PartialBlob::size() const { return lseek(descriptor_, 0, SEEK_END); }
 
 void PartialBlob::write_at(int64_t offset, std::string_view bytes) {
-  if (!write_all(descriptor_, bytes, offset)) fail();
-}
-
-void PartialBlob::clear() {
-  if (ftruncate(descriptor_, 0) != 0) fail();
+  file_.check(write_all(file_.descriptor, bytes, offset));
 }
 
 bool PartialBlob::is_right() const {
-  return size() == blob_.bytes && hash_as_blob(descriptor_, blob_) == blob_.hash;
+  return size() == blob_.bytes && hash_as_blob(file_.descriptor, blob_) == blob_.hash;
 }
 
 void PartialBlob::publish(const Path& path) {
-  if (fsync(descriptor_) != 0) fail();
-  if (rename(path_.c_str(), path.c_str()) != 0 && (errno != ENOENT || !exists(path))) fail();
-}
-
-void PartialBlob::fail() const {
-  throw Error("{}: cannot write: {}", path_.string(), std::strerror(errno));
+  file_.check(fsync(file_.descriptor) == 0);
+  file_.check(rename(file_.path.c_str(), path.c_str()) == 0 || (errno == ENOENT && exists(path)));
 }
 
 ModelCache::ModelCache(const Path& cache, const std::string& repository)
@@ -167,7 +140,7 @@ void ModelCache::add(const std::string& commit, const std::string& file, const B
   for (const Path& folder : {path.parent_path(), link.parent_path(), locks_}) {
     make_cache_folder(folder);
   }
-  const BlobLock lock(locks_ / (blob.hash + ".lock"), file);
+  const Descriptor lock = lock_blob(locks_ / (blob.hash + ".lock"), file);
   std::error_code error;
   if (exists(link, error)) return;
   if (!std::cmp_equal(file_size(path, error), blob.bytes)) {

@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 
 namespace triax {
 
@@ -27,22 +27,17 @@ struct Blob {
 class PartialBlob {
  public:
   PartialBlob(Path path, Blob blob);
-  PartialBlob(const PartialBlob&) = delete;
-  PartialBlob& operator=(const PartialBlob&) = delete;
   ~PartialBlob();
 
-  int64_t size() const;
+  int64_t size() const { return lseek(file_.descriptor, 0, SEEK_END); }
   void write_at(int64_t offset, std::string_view bytes);
-  void clear();
+  void clear() { file_.truncate(0); }
   bool is_right() const;  // by size and hash
   void publish(const Path& path);
 
  private:
-  [[noreturn]] void fail() const;
-
-  Path path_;
+  WritableFile file_;
   Blob blob_;
-  int descriptor_;
 };
 
 class ModelCache {

@@ -1,14 +1,17 @@
 #include "base/hub/http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <cstdlib>
 #include <exception>
+#include <initializer_list>
 
 #include "base/hub/shared_library.h"
+#include "base/text_tools.h"
 
 // libcurl's type-checking macros would hide the function pointers of the same names.
 #undef curl_easy_setopt
@@ -16,6 +19,35 @@
 
 namespace triax {
 namespace {
+
+// The first of these variables that is set and not empty.
+std::string variable(std::initializer_list<const char*> names, const std::string& fallback = {}) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return fallback;
+}
+
+bool is_switched_on(std::initializer_list<const char*> names) {
+  const std::string value = ascii_lowered(variable(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+double seconds_in(const char* name, double fallback) {
+  const double seconds = std::strtod(variable({name}).c_str(), nullptr);
+  return seconds > 0 ? std::min(seconds, 86'400.0) : fallback;
+}
+
+std::string find_hub_token(const Path& home) {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  const Path file = expand_home(variable({"HF_TOKEN_PATH"}, home / "token"));
+  // In a shared HF_HOME, the file may be another user's.
+  if (token.empty() && access(file.c_str(), R_OK) == 0) token = read_text_file(file, 1 << 16);
+  std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });
+  return token;
+}
 
 constexpr int redirect_limit = 10;
 
@@ -31,15 +63,25 @@ bool may_pass(CURLcode code) {
 
 }  // namespace
 
-struct HttpClient::Curl {
-  Curl() = default;
-  Curl(const Curl&) = delete;
-  Curl& operator=(const Curl&) = delete;
-  ~Curl() { curl_easy_cleanup(handle); }
+HubSettings HubSettings::from_environment() {
+  const Path home =
+      expand_home(variable({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
+  HubSettings settings;
+  settings.cache =
+      absolute(expand_home(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")));
+  settings.endpoint = variable({"HF_ENDPOINT"}, settings.endpoint);
+  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
+  settings.token = find_hub_token(home);
+  settings.offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.answer_seconds = seconds_in("HF_HUB_ETAG_TIMEOUT", settings.answer_seconds);
+  settings.stall_seconds = seconds_in("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_seconds);
+  return settings;
+}
 
+struct HttpClient::Curl {
   template <typename Value>
   void set(CURLoption option, Value value) {
-    curl_easy_setopt(handle, option, value);
+    curl_easy_setopt(handle.get(), option, value);
   }
 
   SharedLibrary library{"libcurl.so.4"};
@@ -50,7 +92,7 @@ struct HttpClient::Curl {
   TRIAX_LIBRARY_FUNCTION(curl_easy_getinfo);
   TRIAX_LIBRARY_FUNCTION(curl_easy_perform);
   TRIAX_LIBRARY_FUNCTION(curl_easy_strerror);
-  CURL* handle = curl_easy_init();
+  std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
 };
 
 // What libcurl's callbacks share.
@@ -63,9 +105,7 @@ struct HttpClient::Transfer {
           .status = std::strtol(line.c_str() + std::min(line.find(' '), line.size()), nullptr, 10)};
       self->offset = self->answer.status == 206 ? self->request.first_byte : 0;
     } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
-      std::string name = line.substr(0, colon);
-      for (char& letter : name) letter = std::tolower(letter);
-      self->answer.headers[name] =
+      self->answer.headers[ascii_lowered(line.substr(0, colon))] =
           line.substr(std::min(line.find_first_not_of(' ', colon + 1), line.size()));
     }
     return count;
@@ -114,7 +154,7 @@ HttpAnswer HttpClient::send(const HttpRequest& request) {
     HttpAnswer answer = send_to(url, request);
     if (!answer.failure.empty() || !is_redirect(answer.status)) return answer;
     const char* target = nullptr;
-    curl_->curl_easy_getinfo(curl_->handle, CURLINFO_REDIRECT_URL, &target);
+    curl_->curl_easy_getinfo(curl_->handle.get(), CURLINFO_REDIRECT_URL, &target);
     const std::string next = target == nullptr ? "" : target;
     if (!request.receive && !is_endpoint(next) && answer.headers.contains("x-linked-etag")) {
       return answer;
@@ -132,7 +172,7 @@ HttpAnswer HttpClient::send_to(const std::string& url, const HttpRequest& reques
   Curl& curl = *curl_;
   Transfer transfer{request};
   const long patience = std::lround(std::ceil(request.patience_seconds));
-  curl.curl_easy_reset(curl.handle);
+  curl.curl_easy_reset(curl.handle.get());
   curl.set(CURLOPT_URL, url.c_str());
   curl.set(CURLOPT_NOBODY, request.receive ? 0L : 1L);
   curl.set(CURLOPT_USERAGENT, "triax");
@@ -156,7 +196,7 @@ HttpAnswer HttpClient::send_to(const std::string& url, const HttpRequest& reques
     if (file != nullptr && *file != '\0') curl.set(CURLOPT_CAINFO, file);
   }
 
-  const CURLcode code = curl.curl_easy_perform(curl.handle);
+  const CURLcode code = curl.curl_easy_perform(curl.handle.get());
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   HttpAnswer& answer = transfer.answer;
   if (code != CURLE_OK) {

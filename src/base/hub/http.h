@@ -1,4 +1,4 @@
-// HTTP requests to the Hub, through libcurl.
+// Reaching the Hugging Face Hub: where it and its cache are, and HTTP requests through libcurl.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,22 @@
 #include <string>
 #include <string_view>
 
-#include "base/hub/hub_settings.h"
+#include "base/files.h"
 
 namespace triax {
+
+struct HubSettings {
+  // From the variables that huggingface_hub reads.
+  static HubSettings from_environment();
+
+  Path cache;
+  std::string endpoint = "https://huggingface.co";
+  std::string token;
+  bool offline = false;
+  double answer_seconds = 10;  // the wait for a small answer
+  double stall_seconds = 30;   // the wait for a download that makes no progress
+  double retry_seconds = 1;    // the first pause after a failure; each one after is twice as long
+};
 
 struct HttpRequest {
   std::string path;  // after the endpoint

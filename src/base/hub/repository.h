@@ -1,7 +1,6 @@
 // One model on the Hub: what files it has, and fetching them into the cache.
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 

@@ -1,9 +1,8 @@
-#include "corpus/curate/count_pass.h"
-
+// Finds which documents have which n-grams of the tasks, and so which n-grams are common phrases.
 #include <algorithm>
 
-#include "corpus/curate/annotations.h"
-#include "corpus/curate/dedup.h"
+#include "corpus/curate/passes.h"
+#include "corpus/curate/sorter.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -17,13 +16,14 @@ class CountStream : public BatchStreamOf<CountBatch> {
  public:
   CountStream(const Job& job, const Parts& parts, const Part& part, const TaskIndex& index)
       : index_(index),
-        batches_(job, parts, part),
+        reader_(parts, part),
+        batch_bytes_(job.batch_bytes()),
         duplicates_(duplicates_file_for(job, part), part.documents),
         file_(hits_file(job, part)) {}
 
  private:
   bool read(CountBatch& batch) override {
-    if (!batches_.read(batch)) return false;
+    if (!reader_.read(batch_bytes_, batch)) return false;
     batch.duplicates = duplicates_.take(batch.numbers);
     return true;
   }
@@ -44,22 +44,22 @@ class CountStream : public BatchStreamOf<CountBatch> {
   void finish() override { file_.commit(); }
 
   const TaskIndex& index_;
-  PartBatches batches_;
+  PartReader reader_;
+  int64_t batch_bytes_;
   Annotations<Duplicate> duplicates_;
   FileWriter file_;
 };
 
 // A bit for each n-gram.
 std::string mark_common(const Job& job, const Parts& parts, const TaskIndex& index) {
+  const int64_t common = job.recipe.decontaminate->common;
   std::vector<int64_t> counts(index.size());
   std::string bits(ceil_div(index.size(), 8), '\0');
   for (const Part& part : parts.list) {
     if (!applies(job.recipe.decontaminate, part.source)) continue;
-    const WorkFile file(hits_file(job, part));
-    for (Cursor<DocumentHit> hits(file, all_records<DocumentHit>(file)); !hits.empty();) {
-      const int64_t ngram = hits.pop().ngram;
-      if (++counts.at(ngram) == job.recipe.decontaminate->common) bits[ngram / 8] |= 1 << ngram % 8;
-    }
+    for_each_record<DocumentHit>(hits_file(job, part), [&](const DocumentHit& hit) {
+      if (++counts.at(hit.ngram) == common) bits[hit.ngram / 8] |= 1 << hit.ngram % 8;
+    });
   }
   return bits;
 }

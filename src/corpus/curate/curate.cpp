@@ -6,13 +6,9 @@
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/progress.h"
-#include "corpus/curate/count_pass.h"
-#include "corpus/curate/dedup.h"
-#include "corpus/curate/output_names.h"
-#include "corpus/curate/read_pass.h"
-#include "corpus/curate/score_pass.h"
+#include "corpus/curate/passes.h"
 #include "corpus/curate/stats.h"
-#include "corpus/curate/write_pass.h"
+#include "corpus/curate/workspace.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -143,11 +139,7 @@ void curate_corpus(runtime::Group& world, const Recipe& recipe, const Options& o
   const Job job{recipe, workspace, pool};
   Parts parts = read_inputs(job, prepared->inputs, prepared->model ? &*prepared->model : nullptr);
   if (recipe.trains_classifier()) parts = train_and_score(job, parts);
-  if (recipe.dedup) {
-    find_candidates(job, parts);
-    verify_candidates(job, parts);
-    join_matches(job, parts);
-  }
+  if (recipe.dedup) find_duplicates(job, parts);
   const TaskIndex* index = prepared->index ? &*prepared->index : nullptr;
   std::vector<bool> common;
   if (index != nullptr) common = find_common_ngrams(job, parts, *index);

@@ -1,4 +1,4 @@
-#include "corpus/curate/filter_list.h"
+#include "corpus/curate/recipe.h"
 
 namespace triax::corpus::curate {
 

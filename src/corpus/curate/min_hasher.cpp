@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/random.h"
-#include "corpus/curate/minhash_kernel.h"
 #include "corpus/curate/work_file.h"
 
 namespace triax::corpus::curate {

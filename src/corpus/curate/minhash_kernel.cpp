@@ -1,5 +1,5 @@
 // Highway includes this file again for each instruction set.
-#include "corpus/curate/minhash_kernel.h"
+#include "corpus/curate/min_hasher.h"
 
 // The other targets add compile time and little speed, or have vectors that arrays cannot hold.
 #define HWY_DISABLED_TARGETS \

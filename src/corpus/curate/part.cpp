@@ -98,32 +98,37 @@ void PartWriter::commit() {
   save_summary(summary_, part_file(stem_, ".json"));
 }
 
-PartReader::PartReader(const Path& stem)
-    : documents_(part_file(stem, ".docs")), index_(part_file(stem, ".index")) {}
+PartReader::PartReader(const Parts& parts, const Part& part)
+    : documents_(part_file(parts.stem(part), ".docs")),
+      index_(part_file(parts.stem(part), ".index")),
+      first_(part.documents.begin),
+      next_(first_) {}
 
-int64_t PartReader::read(int64_t bytes, std::vector<Document>& documents) {
-  if (offset_ == documents_.size()) return 0;
+bool PartReader::read(int64_t bytes, DocumentBatch& batch) {
+  if (offset_ == documents_.size()) return false;
   const int64_t size = std::max(std::min(bytes, documents_.size() - offset_),
                                 read_header(documents_, offset_).total());
   const std::string block = read_string(documents_, offset_, size);
   std::string_view rest = block;
   while (rest.size() >= sizeof(DocumentHeader) && header_of(rest).total() <= std::ssize(rest)) {
-    documents.push_back(decode_document(rest));
+    batch.progress += std::ssize(batch.documents.emplace_back(decode_document(rest)).text);
     rest.remove_prefix(header_of(rest).total());
   }
-  const int64_t taken = std::ssize(block) - std::ssize(rest);
-  ensure(taken > 0, "a part holds whole documents");
-  offset_ += taken;
-  return taken;
+  batch.bytes = std::ssize(block) - std::ssize(rest);
+  ensure(batch.bytes > 0, "a part holds whole documents");
+  offset_ += batch.bytes;
+  batch.numbers = {next_, next_ + std::ssize(batch.documents)};
+  next_ = batch.numbers.end;
+  return true;
 }
 
-Document PartReader::at(int64_t index) const {
-  const auto offset = index_.at<int64_t>(index);
+Document PartReader::at(int64_t number) const {
+  const auto offset = index_.at<int64_t>(number - first_);
   return decode_document(read_string(documents_, offset, read_header(documents_, offset).total()));
 }
 
-std::string PartReader::id_at(int64_t index) const {
-  const auto offset = index_.at<int64_t>(index);
+std::string PartReader::id_at(int64_t number) const {
+  const auto offset = index_.at<int64_t>(number - first_);
   return read_string(documents_, offset + int64_t{sizeof(DocumentHeader)},
                      read_header(documents_, offset).id);
 }
@@ -175,22 +180,12 @@ Parts Parts::decode(Path folder, const std::string& encoded) {
   return parts;
 }
 
-int64_t Fetcher::open(int64_t number) {
+const PartReader& Fetcher::open(int64_t number) {
   if (part_ == nullptr || !part_->documents.contains(number)) {
     part_ = &parts_.part_of(number);
-    reader_.emplace(parts_.stem(*part_));
+    reader_.emplace(parts_, *part_);
   }
-  return number - part_->documents.begin;
-}
-
-Document Fetcher::document(int64_t number) {
-  const int64_t index = open(number);
-  return reader_->at(index);
-}
-
-std::string Fetcher::id(int64_t number) {
-  const int64_t index = open(number);
-  return reader_->id_at(index);
+  return *reader_;
 }
 
 }  // namespace triax::corpus::curate

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "corpus/curate/document.h"
-#include "corpus/curate/summary.h"
+#include "base/parallel_map.h"
+#include "corpus/curate/stage_stats.h"
 #include "corpus/curate/work_file.h"
 
 namespace triax::corpus::curate {
@@ -53,22 +53,6 @@ class PartWriter {
   Summary summary_;
 };
 
-class PartReader {
- public:
-  explicit PartReader(const Path& stem);
-
-  // Appends the next documents, about `bytes` of them, and gives their size: 0 at the end.
-  int64_t read(int64_t bytes, std::vector<Document>& documents);
-
-  Document at(int64_t index) const;
-  std::string id_at(int64_t index) const;
-
- private:
-  WorkFile documents_;
-  WorkFile index_;
-  int64_t offset_ = 0;
-};
-
 struct Part {
   size_t source = 0;
   std::string name;
@@ -96,16 +80,39 @@ struct Parts {
   static Parts decode(Path folder, const std::string& encoded);
 };
 
+struct DocumentBatch : StreamBatch {
+  Range numbers;
+  std::vector<Document> documents;
+};
+
+class PartReader {
+ public:
+  PartReader(const Parts& parts, const Part& part);
+
+  // Fills an empty batch with the next documents, about `bytes` of them. False at the end.
+  bool read(int64_t bytes, DocumentBatch& batch);
+
+  Document at(int64_t number) const;
+  std::string id_at(int64_t number) const;
+
+ private:
+  WorkFile documents_;
+  WorkFile index_;
+  int64_t first_;  // these two are numbers of documents
+  int64_t next_;
+  int64_t offset_ = 0;
+};
+
 // Reads documents by their numbers, for one thread.
 class Fetcher {
  public:
   explicit Fetcher(const Parts& parts) : parts_(parts) {}
 
-  Document document(int64_t number);
-  std::string id(int64_t number);
+  Document document(int64_t number) { return open(number).at(number); }
+  std::string id(int64_t number) { return open(number).id_at(number); }
 
  private:
-  int64_t open(int64_t number);  // gives its index in its part
+  const PartReader& open(int64_t number);  // of the part that has it
 
   const Parts& parts_;
   const Part* part_ = nullptr;

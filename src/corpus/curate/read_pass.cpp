@@ -1,5 +1,4 @@
-#include "corpus/curate/read_pass.h"
-
+// The first pass: from the input files to parts.
 #include <atomic>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "base/unicode.h"
 #include "corpus/curate/filter_chain.h"
 #include "corpus/curate/input_reader.h"
+#include "corpus/curate/passes.h"
 #include "corpus/records/byte_source.h"
 
 namespace triax::corpus::curate {

@@ -9,7 +9,7 @@
 #include "base/format.h"
 #include "base/text_tools.h"
 #include "corpus/curate/filter.h"
-#include "corpus/curate/output_names.h"
+#include "corpus/curate/workspace.h"
 #include "corpus/tasks/task.h"
 
 namespace triax::corpus::curate {
@@ -106,11 +106,7 @@ void fields(FieldVisitor& visit, TaskData& c) {
   visit("name", c.name);
 }
 
-void validate(const Config& table, TaskData& c) {
-  const std::vector<std::string> names = built_in_task_names();
-  c.task =
-      names_task_file(c.task) ? table["task"].path().string() : names[table["task"].choice(names)];
-}
+void validate(const Config& table, TaskData& c) { c.task = read_task_key(table["task"]); }
 
 void fields(FieldVisitor& visit, DecontaminateStage& c) {
   visit("apply_to", as_recorded(c.apply_to));

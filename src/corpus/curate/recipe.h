@@ -2,14 +2,24 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/fields.h"
-#include "corpus/curate/filter_list.h"
 
 namespace triax::corpus::curate {
+
+class Filter;
+
+// Defined in filter.h. Each filter's file instantiates it, so a filter needs no header.
+template <typename Type>
+std::unique_ptr<Filter> make_filter();
+
+using FilterTypes = std::vector<std::unique_ptr<Filter> (*)()>;  // in the order in which they run
+
+extern const FilterTypes built_in_filters;
 
 struct Source {
   std::string name;

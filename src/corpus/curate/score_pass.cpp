@@ -1,14 +1,13 @@
-#include "corpus/curate/score_pass.h"
-
+// Trains the quality classifier on the parts that were read, and runs the remaining filters.
 #include <algorithm>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/progress.h"
 #include "base/random.h"
 #include "corpus/curate/filter_chain.h"
-#include "corpus/curate/output_names.h"
+#include "corpus/curate/passes.h"
+#include "corpus/curate/workspace.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -88,7 +87,8 @@ class ScoreStream : public BatchStreamOf<ScoreBatch> {
         source_(part.source),
         model_(model),
         read_stem_(read.stem(part)),
-        batches_(job, read, part),
+        reader_(read, part),
+        batch_bytes_(job.batch_bytes()),
         writer_(job.workspace.scored / part.name,
                 FilterChain::keys_per_document(recipe_, source_, pass)) {
     writer_.summary().stages = load_summary(part_file(read_stem_, ".json")).stages;
@@ -97,7 +97,7 @@ class ScoreStream : public BatchStreamOf<ScoreBatch> {
  private:
   static constexpr FilterChain::Pass pass = FilterChain::Pass::after_training;
 
-  bool read(ScoreBatch& batch) override { return batches_.read(batch); }
+  bool read(ScoreBatch& batch) override { return reader_.read(batch_bytes_, batch); }
 
   void work(ScoreBatch& batch) const override {
     FilterChain filters(recipe_, source_, pass, &model_);
@@ -115,7 +115,8 @@ class ScoreStream : public BatchStreamOf<ScoreBatch> {
   size_t source_;
   const QualityModel& model_;
   Path read_stem_;
-  PartBatches batches_;
+  PartReader reader_;
+  int64_t batch_bytes_;
   PartWriter writer_;
 };
 

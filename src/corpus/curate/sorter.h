@@ -62,6 +62,12 @@ class Cursor {
   size_t place_ = 0;
 };
 
+template <typename T, typename Take>
+void for_each_record(const Path& path, const Take& take) {
+  const WorkFile file(path);
+  for (Cursor<T> records(file, all_records<T>(file)); !records.empty();) take(records.pop());
+}
+
 // One sorted stream from several.
 template <typename T>
 class Merger {
@@ -73,7 +79,6 @@ class Merger {
   }
 
   bool empty() const { return heap_.empty(); }
-  const T& front() const { return heap_.front().front(); }
 
   T pop() {
     std::ranges::pop_heap(heap_, is_later);
@@ -146,6 +151,35 @@ class Sorter {
   std::vector<T> held_;
   std::optional<WorkFile> file_;
   std::vector<Range> runs_;
+};
+
+// What earlier passes recorded about some of a part's documents, read along with the part.
+// The file's records are sorted by their `document`. Without a file there are none.
+template <typename Record>
+class Annotations {
+ public:
+  Annotations(const std::optional<Path>& file, Range documents) {
+    if (!file) return;
+    file_.emplace(*file);
+    cursor_.emplace(*file_, records_of<Record>(*file_, documents));
+  }
+  Annotations(const Annotations&) = delete;
+  Annotations& operator=(const Annotations&) = delete;
+
+  // Each document's first record, if it has any. Calls must go through the part in order.
+  std::vector<std::optional<Record>> take(Range documents) {
+    std::vector<std::optional<Record>> annotations(documents.size());
+    while (cursor_ && !cursor_->empty() && cursor_->front().document < documents.end) {
+      const Record record = cursor_->pop();
+      std::optional<Record>& annotation = annotations[record.document - documents.begin];
+      if (!annotation) annotation = record;
+    }
+    return annotations;
+  }
+
+ private:
+  std::optional<WorkFile> file_;
+  std::optional<Cursor<Record>> cursor_;
 };
 
 }  // namespace triax::corpus::curate

@@ -9,9 +9,16 @@
 #include <string_view>
 #include <vector>
 
-#include "corpus/curate/document.h"
+#include "base/files.h"
 
 namespace triax::corpus::curate {
+
+// A document on its way through the stages.
+struct Document {
+  std::string id;      // as JSON, so that a number stays one
+  std::string fields;  // its other JSON members, each with a comma before it
+  std::string text;    // valid UTF-8
+};
 
 using Reason = std::string_view;  // to drop a document, such as "short"
 
@@ -51,5 +58,24 @@ struct StageStats {
 
   void add(const StageStats& later);
 };
+
+// The file that a pass writes last for each part. A part without one is done again.
+struct Summary {
+  int64_t documents = 0;
+  int64_t text_bytes = 0;
+  int64_t largest = 0;  // document, in bytes
+
+  // Set by the read pass: the group's records up to this part's end, and whether none follow.
+  int64_t records = 0;
+  bool is_last = false;
+
+  ByName<StageStats> stages;  // of all stages so far
+
+  void count(const Document& document);
+  void add(const Summary& later);  // the sizes and the stages
+};
+
+void save_summary(const Summary& summary, const Path& file);
+Summary load_summary(const Path& file);
 
 }  // namespace triax::corpus::curate

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text_tools.h"
-#include "corpus/curate/output_names.h"
+#include "corpus/curate/workspace.h"
 
 namespace triax::corpus::curate {
 namespace {

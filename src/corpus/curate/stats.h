@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "corpus/curate/recipe.h"
-#include "corpus/curate/summary.h"
+#include "corpus/curate/stage_stats.h"
 #include "corpus/filters/quality.h"
 
 namespace triax::corpus::curate {

@@ -1,8 +1,9 @@
-// The n-grams of benchmark text, and finding them in documents.
+// The n-grams of benchmark text: finding them in documents, and cutting them out with a margin.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "corpus/curate/recipe.h"
@@ -57,5 +58,19 @@ class TaskIndex {
   std::vector<uint64_t> filter_;  // a Bloom filter of the n-grams, and of their first words
   std::vector<std::string> notes_;
 };
+
+struct Cut {
+  Range bytes;
+  std::vector<NgramHit> matches;  // overlapping hits merge and keep the first one's n-gram
+};
+
+// `hits` are in the order of their starts. A cut is a hit plus `margin` characters on both sides,
+// widened to whole sentences. Cuts that touch are merged.
+std::vector<Cut> plan_cuts(std::string_view text, const std::vector<NgramHit>& hits,
+                           int64_t margin);
+
+// What lies between the cuts and has more than `min_piece` characters, without outer whitespace.
+std::vector<std::string_view> pieces_between(std::string_view text, const std::vector<Cut>& cuts,
+                                             int64_t min_piece);
 
 }  // namespace triax::corpus::curate

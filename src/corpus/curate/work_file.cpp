@@ -9,7 +9,6 @@
 #include <cstring>
 #include <utility>
 
-#include "base/descriptors.h"
 #include "base/error.h"
 
 namespace triax::corpus::curate {
@@ -19,8 +18,6 @@ constexpr size_t writer_buffer_bytes = size_t{1} << 16;
 
 }  // namespace
 
-WorkFile::WorkFile(Path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
-
 WorkFile::WorkFile(Path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
   if (descriptor_ < 0) throw Error("{}: cannot open: {}", path_.string(), std::strerror(errno));
@@ -29,19 +26,10 @@ WorkFile::WorkFile(Path path)
 
 WorkFile WorkFile::scratch(const Path& folder) {
   std::string name = folder / "scratch.partial-XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  Descriptor descriptor(mkostemp(name.data(), O_CLOEXEC));
   if (descriptor < 0) throw Error("{}: cannot write: {}", folder.string(), std::strerror(errno));
   unlink(name.c_str());
-  return {folder, descriptor};
-}
-
-WorkFile::WorkFile(WorkFile&& other) noexcept
-    : path_(std::move(other.path_)),
-      descriptor_(std::exchange(other.descriptor_, -1)),
-      size_(other.size_) {}
-
-WorkFile::~WorkFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+  return {folder, std::move(descriptor)};
 }
 
 void WorkFile::read(int64_t offset, int64_t count, void* bytes) const {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 
 namespace triax::corpus::curate {
 
@@ -25,10 +25,6 @@ class WorkFile {
   // An empty file to write and read. It has no name, so it cannot outlive the process.
   static WorkFile scratch(const Path& folder);
 
-  WorkFile(WorkFile&& other) noexcept;
-  WorkFile& operator=(WorkFile&&) = delete;
-  ~WorkFile();
-
   int64_t size() const { return size_; }
 
   void read(int64_t offset, int64_t count, void* bytes) const;
@@ -43,10 +39,11 @@ class WorkFile {
   }
 
  private:
-  WorkFile(Path path, int descriptor);
+  WorkFile(Path path, Descriptor descriptor)
+      : path_(std::move(path)), descriptor_(std::move(descriptor)) {}
 
   Path path_;
-  int descriptor_;
+  Descriptor descriptor_;
   int64_t size_ = 0;
 };
 

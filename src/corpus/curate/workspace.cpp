@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/line_log.h"
-#include "corpus/curate/output_names.h"
 
 namespace triax::corpus::curate {
 namespace {

@@ -1,21 +1,67 @@
-#include "corpus/curate/write_pass.h"
-
+// The last pass: leaves duplicates out, cuts benchmark text, and writes each part as JSON Lines.
 #include <fmt/core.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/json_string.h"
 #include "base/text_tools.h"
-#include "corpus/curate/annotations.h"
-#include "corpus/curate/corpus_file.h"
-#include "corpus/curate/count_pass.h"
-#include "corpus/curate/cutting.h"
-#include "corpus/curate/dedup.h"
-#include "corpus/curate/output_names.h"
+#include "corpus/curate/passes.h"
+#include "corpus/curate/sorter.h"
+#include "corpus/curate/task_index.h"
+#include "corpus/curate/work_file.h"
+#include "corpus/curate/workspace.h"
 
 namespace triax::corpus::curate {
 namespace {
+
+// One JSON Lines file of the output.
+class CorpusFile {
+ public:
+  // It adds ".zst" to the name if it compresses.
+  CorpusFile(const Path& path, bool compress) : file_(Path(path) += compress ? ".zst" : "") {
+    if (!compress) return;
+    compressor_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
+    ensure(compressor_ != nullptr, "zstd starts");
+    ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
+  }
+
+  void write(std::string_view lines) {
+    is_empty_ = is_empty_ && lines.empty();
+    if (compressor_) {
+      compress(lines, /*is_end=*/false);
+    } else {
+      file_.write(lines);
+    }
+  }
+
+  void commit_unless_empty() {
+    if (is_empty_) return;
+    if (compressor_) compress({}, /*is_end=*/true);
+    file_.commit();
+  }
+
+ private:
+  // The file is one frame, since some readers stop after the first.
+  void compress(std::string_view bytes, bool is_end) {
+    std::string block(ZSTD_CStreamOutSize(), '\0');
+    ZSTD_inBuffer from{bytes.data(), bytes.size(), 0};
+    size_t left = 0;
+    do {
+      ZSTD_outBuffer to{block.data(), block.size(), 0};
+      left = ZSTD_compressStream2(compressor_.get(), &to, &from,
+                                  is_end ? ZSTD_e_end : ZSTD_e_continue);
+      if (ZSTD_isError(left) != 0) throw Error("cannot compress: {}", ZSTD_getErrorName(left));
+      file_.write({block.data(), to.pos});
+    } while (is_end ? left > 0 : from.pos < from.size);
+  }
+
+  FileWriter file_;
+  bool is_empty_ = true;
+  std::shared_ptr<ZSTD_CCtx> compressor_;
+};
 
 constexpr int64_t logged_characters = 200;  // of a match
 
@@ -65,7 +111,9 @@ class BatchWriter {
 
  private:
   void write(const Document& document, std::string_view id, std::string_view text) {
-    append_json_line(id, text, document.fields, batch_.lines);
+    batch_.lines.append(R"({"id":)").append(id).append(R"(,"text":)");
+    append_json_string(text, batch_.lines);
+    batch_.lines.append(document.fields).append("}\n");
     ++batch_.summary.documents;
     batch_.summary.text_bytes += std::ssize(text);
   }
@@ -152,7 +200,7 @@ class WriteStream : public BatchStreamOf<WriteBatch> {
       : pass_(pass),
         source_(part.source),
         stem_(pass.job.workspace.written / part.name),
-        batches_(pass.job, pass.parts, part),
+        reader_(pass.parts, part),
         duplicates_(duplicates_file_for(pass.job, part), part.documents),
         hits_(hits_file_for(pass.job, part), part.documents),
         file_(file, pass.job.recipe.compress),
@@ -163,7 +211,7 @@ class WriteStream : public BatchStreamOf<WriteBatch> {
 
  private:
   bool read(WriteBatch& batch) override {
-    if (!batches_.read(batch)) return false;
+    if (!reader_.read(pass_.job.batch_bytes(), batch)) return false;
     batch.duplicates = duplicates_.take(batch.numbers);
     batch.hits = hits_.take(batch.numbers);
     return true;
@@ -192,7 +240,7 @@ class WriteStream : public BatchStreamOf<WriteBatch> {
   const WritePass& pass_;
   size_t source_;
   Path stem_;
-  PartBatches batches_;
+  PartReader reader_;
   Annotations<Duplicate> duplicates_;
   Annotations<DocumentHit> hits_;
   CorpusFile file_;

@@ -1,11 +1,12 @@
-#include "corpus/filters/fasttext_file.h"
-
+// The layout of fastText's model files. The library trusts a file: on a damaged one it loops for
+// ever, asks for terabytes or reads out of bounds. So a file is checked before it is loaded.
 #include <cmath>
 #include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
+#include "corpus/filters/fasttext_input.h"
 
 namespace triax::corpus {
 namespace {

@@ -1,18 +1,15 @@
-// A "sequence" is a run of characters whose bytes in Windows-1252 spell one character of UTF-8.
-// Correct text has some too (the end of "“CAFÉ”" spells "ɔ"), so each is judged by whether correct
-// text could have it. Such plausible ones are decoded only if implausible ones are near.
-#include "corpus/filters/mojibake.h"
-
+// Undoes the reading of UTF-8 as Latin-1 or Windows-1252, which turns "é" into "Ã©".
 #include <unicode/uchar.h>
 #include <unicode/uscript.h>
-#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <optional>
 #include <set>
 #include <string_view>
 
+#include "base/text_tools.h"
 #include "base/unicode.h"
+#include "corpus/filters/repair.h"
 
 namespace triax::corpus {
 namespace {
@@ -201,7 +198,7 @@ void append_ungarbled(std::string_view text, const Evidence& evidence, std::stri
   visit_sequences(text, [&](const Sequence& sequence) {
     if (!evidence.condemns(sequence)) return;
     result += text.substr(copied, sequence.begin - copied);
-    append_code_point(sequence.code, result);
+    append_character(sequence.code, result);
     if (lost_a_space(sequence, text.substr(sequence.end))) result += ' ';
     copied = sequence.end;
   });
@@ -224,13 +221,6 @@ bool has_suspect_sequence(std::string_view text) {
 int32_t windows_1252_character(uint8_t byte) {
   return byte >= 0x80 && byte < 0xa0 ? static_cast<int32_t>(windows_1252_from_0x80[byte - 0x80])
                                      : byte;
-}
-
-void append_code_point(int32_t code, std::string& text) {
-  uint8_t bytes[U8_MAX_LENGTH];
-  size_t size = 0;
-  U8_APPEND_UNSAFE(bytes, size, code);  // NOLINT(bugprone-inc-dec-*)
-  text.append(reinterpret_cast<const char*>(bytes), size);
 }
 
 bool undo_mojibake(std::string& text) {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "corpus/filters/fasttext_file.h"
 #include "corpus/filters/fasttext_input.h"
 #include "corpus/filters/quality.h"
 #include "corpus/web/ascii.h"

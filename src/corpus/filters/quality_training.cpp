@@ -17,7 +17,6 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "corpus/filters/fasttext_file.h"
 #include "corpus/filters/fasttext_input.h"
 #include "corpus/filters/quality.h"
 

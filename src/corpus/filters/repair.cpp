@@ -4,10 +4,10 @@
 #include <array>
 #include <string_view>
 
+#include "base/text_tools.h"
 #include "base/unicode.h"
-#include "corpus/filters/mojibake.h"
 #include "corpus/web/ascii.h"
-#include "corpus/web/entities.h"
+#include "corpus/web/html_lexer.h"
 
 namespace triax::corpus {
 namespace {
@@ -100,7 +100,7 @@ bool clean_characters(std::string& text) {
       editor.replace(at, size, ligatures[code - 0xfb00]);
     } else if (code >= 0x80 && code < 0xa0 && windows_1252_character(code) != code) {
       std::string character;
-      append_code_point(windows_1252_character(code), character);
+      append_character(windows_1252_character(code), character);
       editor.replace(at, size, character);
     } else if (is_debris(code)) {
       editor.replace(at, size, "");

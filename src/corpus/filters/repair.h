@@ -1,6 +1,7 @@
 // Repairs text that was decoded wrongly or has stray control codes, much as ftfy does.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace triax::corpus {
@@ -10,5 +11,12 @@ namespace triax::corpus {
 // Windows-1252; makes every line end "\n"; splits the ligatures "ﬀ" to "ﬆ"; and normalises to NFC.
 // Quotes and the widths of characters stay. True if the text changed.
 bool repair_text(std::string& utf8_text);
+
+// The character of a byte in Windows-1252. Its five unused bytes give the C1 controls.
+int32_t windows_1252_character(uint8_t byte);
+
+// Undoes one layer of mojibake, wherever it is found in the valid UTF-8 `text`. True if that
+// changed it.
+bool undo_mojibake(std::string& text);
 
 }  // namespace triax::corpus

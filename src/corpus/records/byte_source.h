@@ -3,11 +3,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 
+#include "base/descriptors.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "corpus/records/decompressor.h"
 
 namespace triax::corpus {
@@ -21,9 +20,6 @@ class DamageError : public InputError {
 class ByteSource {
  public:
   explicit ByteSource(Path path);
-  ByteSource(const ByteSource&) = delete;
-  ByteSource& operator=(const ByteSource&) = delete;
-  ~ByteSource();
 
   // The next block, valid until the next call; empty only at the end. Throws DamageError once all
   // that comes before the damage has been given.
@@ -34,8 +30,7 @@ class ByteSource {
  private:
   void read_stored_block();
 
-  Path path_;
-  int descriptor_;
+  ReadableFile file_;
   int64_t stored_bytes_read_ = 0;
   std::unique_ptr<char[]> buffers_;  // a stored block, then a decompressed one
   std::string_view stored_;          // what is left of the stored block

@@ -17,6 +17,10 @@ constexpr std::string_view member_magic(Coding coding) {
   return coding == Coding::zstd ? "\x28\xb5\x2f\xfd" : "";
 }
 
+constexpr bool is_skippable_frame(std::string_view bytes) {  // of zstd
+  return bytes.size() >= 4 && (bytes[0] & 0xf0) == 0x50 && bytes.substr(1, 3) == "\x2a\x4d\x18";
+}
+
 // Decodes one member (gzip's word; a frame in zstd) at a time.
 class Decompressor {
  public:

@@ -99,12 +99,6 @@ class PrintedValueParser {
   std::string_view rest_;
 };
 
-std::optional<Value> parse_python_list(std::string_view text) {
-  PrintedValueParser parser(text);
-  std::optional<Value> list = parser.value(0);
-  return parser.ended() ? list : std::nullopt;
-}
-
 }  // namespace
 
 std::optional<Value> parse_printed_list(std::string_view text) {
@@ -113,7 +107,9 @@ std::optional<Value> parse_printed_list(std::string_view text) {
   try {
     return parse_json_value(text);
   } catch (const InputError&) {
-    return parse_python_list(text);
+    PrintedValueParser parser(text);
+    const std::optional<Value> list = parser.value(0);
+    return parser.ended() ? list : std::nullopt;
   }
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/format.h"
-#include "base/unicode.h"
 
 namespace triax::corpus {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/text_decoder.h"
+#include "base/unicode.h"
 #include "corpus/records/byte_source.h"
 
 namespace triax::corpus {

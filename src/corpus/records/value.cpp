@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/unicode.h"
 
 namespace triax::corpus {
 namespace {

@@ -1,5 +1,4 @@
-#include "corpus/tasks/data_files.h"
-
+// Finds the files of a data set: one split's among those of a folder, and the labels beside a file.
 #include <algorithm>
 #include <cctype>
 #include <set>
@@ -9,6 +8,7 @@
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
 #include "corpus/records/input_files.h"
+#include "corpus/tasks/examples.h"
 
 namespace triax::corpus {
 namespace {

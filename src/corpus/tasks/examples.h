@@ -1,17 +1,30 @@
-// Reads the examples of a task from a data set's files.
+// Finds a data set's files, and reads the examples of a task from them.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/files.h"
 #include "corpus/records/value.h"
-#include "corpus/tasks/data_files.h"
 #include "corpus/tasks/task.h"
 
 namespace triax::corpus {
+
+// Which files to take from a folder.
+enum class Split : uint8_t { scored, shots };
+
+// `data` is a file, a glob or a folder. Throws InputError if it gives no file, or if a folder has
+// several sets that fit; names that differ only in their numbers are parts of one set.
+std::vector<Path> find_data_files(const Task& task, const Path& data, Split split);
+
+// Whether `data` is a folder with files that are named for the shots' split.
+bool has_shots_split(const Task& task, const Path& data);
+
+// Such as valid-labels.lst for valid.jsonl, or dev.gold.txt for dev.data.txt.
+std::optional<Path> find_label_file(const Path& file);
 
 struct Example {
   std::string place;  // FILE:LINE

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/fields.h"
 #include "base/format.h"
+#include "base/text_tools.h"
 #include "corpus/tasks/readers.h"
 
 namespace triax::corpus {
@@ -110,6 +111,40 @@ Task read_task(const Config& file) {
 
 }  // namespace
 
+Template::Template(std::string_view text) {
+  while (!text.empty()) {
+    if (text.starts_with("{{") || text.starts_with("}}")) {
+      literals_.back() += text[0];
+      text.remove_prefix(2);
+    } else if (text[0] != '{' && text[0] != '}') {
+      literals_.back() += text[0];
+      text.remove_prefix(1);
+    } else {
+      const size_t end = text.find_first_of("{}", 1);
+      const std::string_view field = strip(text.substr(1, end - 1));
+      if (text[0] != '{' || end == std::string_view::npos || text[end] != '}' || field.empty()) {
+        throw InputError("has a stray brace; write {field}, or {{ and }} for braces");
+      }
+      fields_.emplace_back(field);
+      literals_.emplace_back();
+      text.remove_prefix(end + 1);
+    }
+  }
+}
+
+bool Template::uses(std::string_view field) const {
+  return std::ranges::find(fields_, field) != fields_.end();
+}
+
+std::string Template::fill(
+    const std::function<std::string_view(const std::string& field)>& text_of) const {
+  std::string text = literals_[0];
+  for (size_t i = 0; i < fields_.size(); ++i) {
+    text.append(text_of(fields_[i])).append(literals_[i + 1]);
+  }
+  return text;
+}
+
 bool names_task_file(std::string_view name_or_file) {
   return name_or_file.find_first_of("./") != std::string_view::npos;
 }
@@ -119,6 +154,12 @@ std::vector<std::string> built_in_task_names() {
   for (const EmbeddedFile& file : built_in_task_files()) names.push_back(Path(file.name).stem());
   std::ranges::sort(names);
   return names;
+}
+
+std::string read_task_key(const Config& task) {
+  if (names_task_file(task.text())) return task.path();
+  const std::vector<std::string> names = built_in_task_names();
+  return names[task.choice(names)];
 }
 
 bool is_fit_name(std::string_view name) {

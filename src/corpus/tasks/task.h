@@ -2,15 +2,31 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
-#include "corpus/tasks/template.h"
+#include "base/config.h"
 
 namespace triax::corpus {
+
+// Text with fields in braces, such as "Question: {goal}". Doubled braces stand for themselves.
+class Template {
+ public:
+  Template() = default;
+  explicit Template(std::string_view text);  // throws an InputError that lacks the place
+
+  const std::vector<std::string>& fields() const { return fields_; }  // in order, with repeats
+  bool uses(std::string_view field) const;
+
+  std::string fill(const std::function<std::string_view(const std::string& field)>& text_of) const;
+
+ private:
+  std::vector<std::string> literals_ = {""};  // before, between and after the fields
+  std::vector<std::string> fields_;
+};
 
 // The task that scores whole texts. It has no task file.
 constexpr std::string_view perplexity_task = "perplexity";
@@ -45,6 +61,9 @@ struct Task {
 bool names_task_file(std::string_view name_or_file);
 
 std::vector<std::string> built_in_task_names();
+
+// A built-in name, which is checked, or the absolute path of a task file.
+std::string read_task_key(const Config& task);
 
 // Whether the name can be shown in a table and be part of a file's name.
 bool is_fit_name(std::string_view name);

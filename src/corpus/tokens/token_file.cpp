@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/hash.h"
 #include "base/random.h"
-#include "corpus/tokens/token_info.h"
 
 namespace triax::corpus {
 namespace {
@@ -65,6 +64,36 @@ uint64_t hash_spread(std::string_view bytes) {
     hash = random_bits(hash, hash_bytes(bytes.substr(run.begin, run.size())));
   }
   return hash;
+}
+
+// Throws an InputError that starts with `name`.
+TokenFileInfo parse_token_info(const std::string& text, const std::string& name) {
+  const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || !json.contains("format") || json["format"] != token_info_format) {
+    throw InputError(
+        "{}: is damaged, or is not the description that `triax tokenize` writes; tokenize the "
+        "text again, or move this file away to use the tokens without it",
+        name);
+  }
+  const auto field = [&](const char* key, bool is_number) -> const nlohmann::json& {
+    if (!json.contains(key) ||
+        !(is_number ? json[key].is_number_unsigned() : json[key].is_string())) {
+      refuse_damaged(name, fmt::format("\"{}\" is missing or is not a {}", key,
+                                       is_number ? "whole number" : "string"));
+    }
+    return json[key];
+  };
+  const auto number = [&](const char* key) { return field(key, true).get<int64_t>(); };
+  if (number("version") != token_info_version) {
+    throw InputError("{}: has format version {}, and this triax reads {}; use a newer triax", name,
+                     number("version"), token_info_version);
+  }
+  return {.tokenizer_hash = field("tokenizer_hash", false).get<std::string>(),
+          .vocab_size = number("vocab_size"),
+          .end_of_document = static_cast<int32_t>(number("end_of_document")),
+          .documents = number("documents"),
+          .tokens = number("tokens"),
+          .checksum = field("checksum", false).get<std::string>()};
 }
 
 }  // namespace

@@ -3,15 +3,18 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
 #include "base/files.h"
+#include "base/hash.h"
 #include "corpus/tokens/token_index.h"
 
 namespace triax::corpus {
+
+constexpr const char* token_info_format = "triax-tokens";
+constexpr int token_info_version = 1;
 
 // What PREFIX.json holds.
 struct TokenFileInfo {
@@ -30,7 +33,6 @@ class TokenFileWriter {
   // Makes the folder of `prefix` if it is missing. Refuses to replace a foreign PREFIX.json.
   TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
                   int32_t end_of_document);
-  ~TokenFileWriter();
 
   // Adds to the current document.
   void append(std::span<const int32_t> tokens);
@@ -38,16 +40,47 @@ class TokenFileWriter {
   // Adds the end-of-document token. A document without tokens is left out, as in Megatron.
   void end_document();
 
-  int64_t documents() const;
-  int64_t tokens() const;  // with the end-of-document tokens
+  int64_t documents() const { return info_.documents; }
+  int64_t tokens() const { return info_.tokens; }  // with the end-of-document tokens
 
   // Ends any open document and publishes the three files, replacing those of the same prefix. The
   // old .idx goes first and the new one comes last, so no mixed set ever has an index.
   void commit();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  static constexpr int64_t write_block = 1 << 20;  // bytes
+
+  // An AtomicFile that gathers small writes.
+  struct BufferedFile {
+    explicit BufferedFile(const Path& path) : file(path) {}
+
+    template <typename T>
+    void put(T value) {
+      pending.append(reinterpret_cast<const char*>(&value), sizeof value);
+      if (std::ssize(pending) >= write_block) flush();
+    }
+
+    void flush() {
+      file.write(pending);
+      pending.clear();
+    }
+
+    AtomicFile file;
+    std::string pending;
+  };
+
+  void flush_ids();
+  void finish_index();
+
+  Path prefix_;
+  TokenFileInfo info_;
+  TokenType type_;
+  BufferedFile ids_;
+  BufferedFile index_;
+  RunningHash checksum_;
+  int64_t open_tokens_ = 0;  // of the current document
+  int64_t sequences_ = 0;
+  std::vector<int64_t> continuations_;  // sequences that go on with a document too long for one
 };
 
 // A mapped token file, safe to read from many threads. Opening compares the sizes and counts of its

@@ -3,12 +3,11 @@
 #include <uchardet.h>
 #include <unicode/unistr.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
 #include "base/unicode.h"
-#include "corpus/web/ascii.h"
-#include "corpus/web/charset_labels.h"
 
 namespace triax::corpus {
 namespace {

@@ -1,11 +1,11 @@
-#include "corpus/web/charset_labels.h"
-
+// What a page says about its character set, and what browsers take that to mean.
 #include <unicode/ucnv.h>
 
 #include <string>
 #include <unordered_map>
 
 #include "corpus/web/ascii.h"
+#include "corpus/web/charset.h"
 #include "corpus/web/html_lexer.h"
 
 namespace triax::corpus {

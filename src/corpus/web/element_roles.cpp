@@ -1,6 +1,6 @@
-#include "corpus/web/element_roles.h"
-
-#include "corpus/web/word_table.h"
+// What an element's tag and attributes say that it is for. These are hints, and often wrong.
+#include "corpus/web/ascii.h"
+#include "corpus/web/html_tags.h"
 
 namespace triax::corpus {
 namespace {

@@ -1,5 +1,4 @@
-#include "corpus/web/entities.h"
-
+// HTML's character references: &amp;, &#233; and &#xe9;.
 #include <unicode/utf8.h>
 
 #include <charconv>
@@ -7,6 +6,7 @@
 
 #include "corpus/web/ascii.h"
 #include "corpus/web/entity_names.h"
+#include "corpus/web/html_lexer.h"
 
 namespace triax::corpus {
 namespace {

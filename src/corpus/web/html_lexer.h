@@ -1,6 +1,7 @@
 // Splits HTML into text and tags by the rules of HTML5, in one pass and without copying.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace triax::corpus {
@@ -47,5 +48,8 @@ class HtmlLexer {
   bool in_tag_ = false;
   bool self_closing_ = false;
 };
+
+// `text` with &amp;, &#233; and the like replaced: `text` itself, or a view of `storage`.
+std::string_view decode_entities(std::string_view text, std::string& storage);
 
 }  // namespace triax::corpus

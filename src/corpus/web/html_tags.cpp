@@ -1,6 +1,6 @@
 #include "corpus/web/html_tags.h"
 
-#include "corpus/web/word_table.h"
+#include "corpus/web/ascii.h"
 
 namespace triax::corpus {
 namespace {

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
-#include <vector>
 
+#include "base/text_tools.h"
 #include "corpus/records/byte_source.h"
 #include "corpus/records/decompressor.h"
-#include "corpus/web/header_fields.h"
 
 namespace triax::corpus {
 namespace {
@@ -29,13 +28,13 @@ std::string first_http_token(std::string_view text) {
     return letter <= ' ' || letter > '~' || letter == '"' || letter == '\'' || letter == ',' ||
            letter == ';';
   };
-  return fold_field({text.begin(), std::ranges::find_if(text, ends_token)});
+  return ascii_lowered({text.begin(), std::ranges::find_if(text, ends_token)});
 }
 
 int take_http_status(std::string_view& block) {
   block.remove_prefix(std::min(block.find_first_not_of("\r\n"), block.size()));
   std::string_view line = take_until(block, '\n');
-  const bool is_http = fold_field(take_until(line, ' ').substr(0, 5)) == "http/";
+  const bool is_http = ascii_lowered(take_until(line, ' ').substr(0, 5)) == "http/";
   line = trim_field(line);
   int status = 0;
   std::from_chars(line.data(), line.data() + line.size(), status);
@@ -189,7 +188,7 @@ ContentType parse_content_type(std::string_view header_value) {
   ContentType type{.media_type = first_http_token(header_value)};
   if (type.media_type.find('/') == std::string::npos) type.media_type.clear();
   // As loose as browsers are with a meta tag: the semicolon is often missing.
-  const std::string folded = fold_field(header_value);
+  const std::string folded = ascii_lowered(header_value);
   constexpr std::string_view key = "charset";
   for (size_t at = folded.find(key); at != std::string::npos; at = folded.find(key, at + 1)) {
     const size_t sign = folded.find_first_not_of(" \t", at + key.size());
@@ -198,6 +197,43 @@ ContentType parse_content_type(std::string_view header_value) {
     break;
   }
   return type;
+}
+
+std::string_view trim_field(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+bool HeaderFields::add_line(std::string_view line) {
+  if (line.starts_with(' ') || line.starts_with('\t')) {
+    if (fields_.empty()) return false;
+    std::string& value = fields_.back().second;
+    const std::string_view more = trim_field(line);
+    if (!value.empty() && !more.empty()) value += ' ';
+    value += more;
+    return true;
+  }
+  const size_t colon = line.find(':');
+  if (colon == std::string_view::npos) return false;
+  fields_.emplace_back(ascii_lowered(trim_field(line.substr(0, colon))),
+                       trim_field(line.substr(colon + 1)));
+  return true;
+}
+
+std::vector<std::string_view> HeaderFields::all(std::string_view name) const {
+  std::vector<std::string_view> values;
+  for (const auto& [key, value] : fields_) {
+    if (key == name) values.emplace_back(value);
+  }
+  return values;
+}
+
+std::string_view HeaderFields::first(std::string_view name) const {
+  for (const auto& [key, value] : fields_) {
+    if (key == name) return value;
+  }
+  return {};
 }
 
 }  // namespace triax::corpus

@@ -6,8 +6,6 @@
 
 #include "base/unicode.h"
 #include "corpus/web/main_region.h"
-#include "corpus/web/page_lines.h"
-#include "corpus/web/run_writer.h"
 
 namespace triax::corpus {
 namespace {

@@ -1,10 +1,8 @@
 #include "corpus/web/member_reader.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <utility>
 
@@ -18,20 +16,7 @@ constexpr size_t piece_bytes = size_t{1} << 16;
 constexpr int64_t look_back_bytes = int64_t{1} << 20;
 constexpr size_t max_dictionary_bytes = size_t{16} << 20;
 
-bool is_skippable_frame(std::string_view bytes) {
-  return bytes.size() >= 8 && (bytes[0] & 0xf0) == 0x50 && bytes.substr(1, 3) == "\x2a\x4d\x18";
-}
-
 }  // namespace
-
-MemberReader::MemberReader(Path path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) {
-    throw InputError("{}: cannot open: {}", path_.string(), std::strerror(errno));
-  }
-}
-
-MemberReader::~MemberReader() { close(descriptor_); }
 
 std::optional<MemberPiece> MemberReader::next() {
   if (stored_bytes_read() == 0) choose_coding();
@@ -58,7 +43,6 @@ std::string_view MemberReader::unread(size_t wanted) {
   return std::string_view(window_).substr(position_ - window_start_);
 }
 
-// Whole blocks, also from a pipe, so that what follows never depends on timing.
 bool MemberReader::read_block() {
   const int64_t spare = position_ - window_start_ - (decoder_ ? look_back_bytes : 0);
   if (spare >= look_back_bytes) {
@@ -66,16 +50,9 @@ bool MemberReader::read_block() {
     window_start_ += spare;
   }
   char block[piece_bytes];
-  size_t size = 0;
-  while (size < sizeof block && !at_end_) {
-    const ssize_t count = read(descriptor_, block + size, sizeof block - size);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw InputError("{}: cannot read: {}", path_.string(), std::strerror(errno));
-    at_end_ = count == 0;
-    size += count;
-  }
-  window_.append(block, size);
-  return size > 0;
+  const std::string_view bytes = file_.read(block);
+  window_ += bytes;
+  return !bytes.empty();
 }
 
 // The earliest signature decides, so that damage to the first bytes does not lose the file.
@@ -83,7 +60,8 @@ void MemberReader::choose_coding() {
   const std::string_view start = unread(look_back_bytes);
   const size_t plain = start.find("WARC/");
   const size_t gzip = start.find(member_magic(Coding::gzip));
-  const size_t zstd = is_skippable_frame(start) ? 0 : start.find(member_magic(Coding::zstd));
+  const bool skips = start.size() >= 8 && is_skippable_frame(start);
+  const size_t zstd = skips ? 0 : start.find(member_magic(Coding::zstd));
   if (plain <= std::min(gzip, zstd)) return;
   coding_ = gzip < zstd ? Coding::gzip : Coding::zstd;
   decoder_ = make_decompressor(coding_, read_dictionary());
@@ -93,7 +71,7 @@ void MemberReader::choose_coding() {
 // A .warc.zst may open with a skippable frame that holds a dictionary, itself compressed or not.
 std::string MemberReader::read_dictionary() {
   const std::string_view start = unread();
-  if (!is_skippable_frame(start) || start[0] != 0x5d) return {};
+  if (start.size() < 8 || !is_skippable_frame(start) || start[0] != 0x5d) return {};
   uint32_t size = 0;
   std::memcpy(&size, &start[4], sizeof size);
   if (size > max_dictionary_bytes) return {};

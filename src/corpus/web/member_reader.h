@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 #include "corpus/records/decompressor.h"
 
 namespace triax::corpus {
@@ -24,10 +24,7 @@ struct MemberPiece {
 
 class MemberReader {
  public:
-  explicit MemberReader(Path path);
-  MemberReader(const MemberReader&) = delete;
-  MemberReader& operator=(const MemberReader&) = delete;
-  ~MemberReader();
+  explicit MemberReader(Path path) : file_(std::move(path)) {}
 
   std::optional<MemberPiece> next();
 
@@ -43,9 +40,7 @@ class MemberReader {
   void decode(MemberPiece& piece);
   void step_back();
 
-  Path path_;
-  int descriptor_;
-  bool at_end_ = false;
+  ReadableFile file_;
   std::string window_;  // stored bytes: those not yet decoded, and some before them
   int64_t window_start_ = 0;
   int64_t position_ = 0;

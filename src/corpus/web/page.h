@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "corpus/web/element_roles.h"
 #include "corpus/web/html_tags.h"
 
 namespace triax::corpus {
@@ -49,5 +48,7 @@ struct Page {
 
 // `html` is valid UTF-8, shorter than 1 GiB.
 Page parse_page(std::string_view html);
+
+std::string_view text_of_gap(Gap gap);
 
 }  // namespace triax::corpus

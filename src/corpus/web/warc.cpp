@@ -1,13 +1,15 @@
 #include "corpus/web/warc.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <utility>
 
 #include "base/error.h"
+#include "base/text_tools.h"
 #include "base/unicode.h"
-#include "corpus/web/header_fields.h"
-#include "corpus/web/warc_segments.h"
+#include "corpus/web/http.h"
 
 namespace triax::corpus {
 namespace {
@@ -58,7 +60,7 @@ std::string_view peek_header_line(WarcSegments& input, size_t start) {
 
 std::string check_warc_fields(WarcHeader& header) {
   for (const std::string_view name : {"WARC-Type", "Content-Length"}) {
-    if (header.fields.first(fold_field(name)).empty()) {
+    if (header.fields.first(ascii_lowered(name)).empty()) {
       return fmt::format("the record's header has no {}", name);
     }
   }
@@ -135,7 +137,7 @@ std::string_view without_angle_brackets(std::string_view text) {
 
 void take_warc_record(WarcSegments& input, const WarcHeader& header, WarcRecord& record) {
   const HeaderFields& fields = header.fields;
-  record.type = to_valid_utf8(fold_field(fields.first("warc-type")));
+  record.type = to_valid_utf8(ascii_lowered(fields.first("warc-type")));
   record.id = to_valid_utf8(without_angle_brackets(fields.first("warc-record-id")));
   record.url = to_valid_utf8(without_angle_brackets(fields.first("warc-target-uri")));
   record.date = to_valid_utf8(fields.first("warc-date"));
@@ -175,20 +177,71 @@ WarcRecord read_warc_record(WarcSegments& input, bool& lost) {
 
 }  // namespace
 
-WarcReader::WarcReader(const Path& path) : input_(std::make_unique<WarcSegments>(path)) {}
-WarcReader::WarcReader(WarcReader&&) noexcept = default;
-WarcReader& WarcReader::operator=(WarcReader&&) noexcept = default;
-WarcReader::~WarcReader() = default;
+bool starts_with_warc_version(std::string_view bytes) {
+  if (!bytes.starts_with("WARC/1.") && !bytes.starts_with("WARC/0.")) return false;
+  const std::string_view rest = bytes.substr(0, max_warc_version_bytes).substr(7);
+  const size_t digits = rest.find_first_not_of("0123456789");
+  if (digits == 0 || digits == std::string_view::npos) return false;
+  return rest[digits] == '\n' || rest.substr(digits).starts_with("\r\n");
+}
+
+bool WarcSegments::next_segment() {
+  if (!piece_) piece_ = members_.next();
+  if (!piece_) return false;
+  member_ = piece_->member;
+  offset_ = verified_ = 0;
+  ended_ = false;
+  take_piece();
+  return true;
+}
+
+std::string_view WarcSegments::peek(size_t wanted) {
+  while (buffer_.size() - used_ < wanted && !ended_) {
+    piece_ = members_.next();
+    // If a member fails at its first byte, the record before it is still sound.
+    ended_ = !piece_ ||
+             (piece_->first && (starts_with_warc_version(piece_->bytes) || !piece_->fault.empty()));
+    if (!ended_) take_piece();
+  }
+  return std::string_view(buffer_).substr(used_);
+}
+
+void WarcSegments::skip(size_t count) {
+  used_ += count;
+  offset_ += static_cast<int64_t>(count);
+}
+
+std::string WarcSegments::place() const {
+  if (offset_ == 0 || !members_.is_compressed()) return fmt::format("byte {}", member_ + offset_);
+  return fmt::format("byte {}+{}", member_, offset_);
+}
+
+bool WarcSegments::is_verified(size_t count) const {
+  return std::cmp_less_equal(offset_ + count, verified_);
+}
+
+void WarcSegments::take_piece() {
+  // Only when half is used, so that each byte moves a bounded number of times.
+  if (2 * used_ >= buffer_.size()) {
+    buffer_.erase(0, std::exchange(used_, 0));
+    constexpr size_t usual_bytes = size_t{4} << 20;
+    if (buffer_.capacity() > usual_bytes + 4 * buffer_.size()) buffer_.shrink_to_fit();
+  }
+  buffer_ += piece_->bytes;
+  if (piece_->verified) verified_ = offset_ + static_cast<int64_t>(buffer_.size() - used_);
+  fault_ = std::move(piece_->fault);
+  ended_ = !fault_.empty();
+  piece_.reset();
+}
 
 std::optional<WarcRecord> WarcReader::next() {
-  WarcSegments& input = *input_;
   while (true) {
     WarcRecord record;
-    if (lost_ ? skip_to_record(input) : skip_padding(input)) {
-      record = read_warc_record(input, lost_);
-    } else if (!lost_ && !input.fault().empty()) {
-      record = {.place = input.place(), .damage = input.fault()};
-    } else if (input.next_segment()) {
+    if (lost_ ? skip_to_record(input_) : skip_padding(input_)) {
+      record = read_warc_record(input_, lost_);
+    } else if (!lost_ && !input_.fault().empty()) {
+      record = {.place = input_.place(), .damage = input_.fault()};
+    } else if (input_.next_segment()) {
       continue;
     } else {
       return std::nullopt;
@@ -196,7 +249,5 @@ std::optional<WarcRecord> WarcReader::next() {
     if (record.damage.empty() || !std::exchange(lost_, true)) return record;
   }
 }
-
-int64_t WarcReader::stored_bytes_read() const { return input_->stored_bytes_read(); }
 
 }  // namespace triax::corpus

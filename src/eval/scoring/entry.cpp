@@ -3,15 +3,6 @@
 #include "corpus/tasks/task.h"
 
 namespace triax::eval {
-namespace {
-
-std::string read_task_key(const Config& task) {
-  if (corpus::names_task_file(task.text())) return task.path();
-  const std::vector<std::string> names = corpus::built_in_task_names();
-  return names[task.choice(names)];
-}
-
-}  // namespace
 
 void fields(FieldVisitor& visit, EvalEntry& c) {
   visit("task", c.task, required());
@@ -27,7 +18,7 @@ void fields(FieldVisitor& visit, EvalEntry& c) {
 }
 
 void validate(const Config& table, EvalEntry& c) {
-  c.task = read_task_key(table["task"]);
+  c.task = corpus::read_task_key(table["task"]);
   if (c.name && !corpus::is_fit_name(*c.name)) {
     table["name"].refuse_value("must be a few plain words, without /");
   }

@@ -1,10 +1,10 @@
 #include "eval/scoring/job.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
-#include "eval/scoring/perplexity_job.h"
-#include "eval/scoring/task_job.h"
 
 namespace triax::eval {
 
@@ -47,6 +47,33 @@ EvalResult run_job(const EvalJob& job, model::LanguageModel& model, const model:
     before = done;
   });
   return tally.result();
+}
+
+Evaluation::Evaluation(std::span<const EvalEntry> entries, const EvalSetting& setting) {
+  for (const std::unique_ptr<EvalJob>& job : open_jobs(entries)) {
+    job->prepare(setting);
+    Entry entry{job->blank_result()};
+    job->for_each_slice([&](Slice slice, double) {
+      for (Slice::Item& item : slice.items) {
+        for (ScoredExample::Answer& answer : item.example.answers) std::exchange(answer.text, {});
+        entry.items.push_back(std::move(item));
+      }
+      std::ranges::move(slice.requests, std::back_inserter(requests_));
+    });
+    entries_.push_back(std::move(entry));
+  }
+}
+
+std::vector<EvalResult> Evaluation::results(std::span<const model::Score> scores) const {
+  ensure(scores.size() == requests_.size(), "each request has a score");
+  std::vector<EvalResult> results;
+  results.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    Tally tally(entry.blank);
+    scores = tally.add(entry.items, scores, {});
+    results.push_back(tally.result());
+  }
+  return results;
 }
 
 }  // namespace triax::eval

@@ -1,4 +1,4 @@
-// One entry, with its data found and checked.
+// Entries with their data found and checked, and scoring them.
 #pragma once
 
 #include <memory>
@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "corpus/tasks/task.h"
 #include "eval/scoring/entry.h"
-#include "eval/scoring/slice.h"
+#include "eval/scoring/result.h"
 #include "eval/scoring/tally.h"
+#include "model/infer/language_model.h"
 
 namespace triax::eval {
 
@@ -40,5 +42,31 @@ int64_t usable_length(const EvalEntry& entry, const EvalSetting& setting);
 // Every rank calls it. Either callback may be empty.
 EvalResult run_job(const EvalJob& job, model::LanguageModel& model, const model::ShowProgress& show,
                    const TakeExample& take);
+
+std::unique_ptr<EvalJob> open_perplexity_job(const EvalEntry& entry);
+
+std::unique_ptr<EvalJob> open_task_job(const EvalEntry& entry, corpus::Task task);
+
+// Prepared once and scored many times, as during training. It holds all its tokens in memory.
+// Immutable, so safe from any thread.
+class Evaluation {
+ public:
+  // Reads the data and builds every request. Throws InputError.
+  Evaluation(std::span<const EvalEntry> entries, const EvalSetting& setting);
+
+  std::span<const model::ScoreRequest> requests() const { return requests_; }
+
+  // Takes a score for each request, and gives a result for each entry.
+  std::vector<EvalResult> results(std::span<const model::Score> scores) const;
+
+ private:
+  struct Entry {
+    EvalResult blank;
+    std::vector<Slice::Item> items;
+  };
+
+  std::vector<Entry> entries_;
+  std::vector<model::ScoreRequest> requests_;
+};
 
 }  // namespace triax::eval

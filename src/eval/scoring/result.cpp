@@ -21,12 +21,11 @@ std::string json_text(const ResultJson& json, int indent = -1) {
 ResultJson results_array(std::span<const EvalResult> results) {
   ResultJson all = ResultJson::array();
   for (const EvalResult& result : results) {
-    ResultJson json;
-    json["task"] = result.task;
-    json["task_version"] = result.task_version;
-    json["shots"] = result.shots;
-    json["examples"] = result.examples;
-    json["truncated"] = result.truncated;
+    ResultJson json = {{"task", result.task},
+                       {"task_version", result.task_version},
+                       {"shots", result.shots},
+                       {"examples", result.examples},
+                       {"truncated", result.truncated}};
     if (result.tokens) json["tokens"] = *result.tokens;
     if (result.bytes) json["bytes"] = *result.bytes;
     for (const Metric& metric : result.metrics) {
@@ -45,9 +44,7 @@ std::string format_metric(double value) {
 }  // namespace
 
 std::string example_json(const ScoredExample& example) {
-  ResultJson json;
-  json["index"] = example.index;
-  json["place"] = example.place;
+  ResultJson json = {{"index", example.index}, {"place", example.place}};
   if (example.bytes) {
     json["bytes"] = *example.bytes;
     json["tokens"] = example.answers[0].tokens;
@@ -58,24 +55,21 @@ std::string example_json(const ScoredExample& example) {
   if (example.label) json["label"] = *example.label;
   for (const auto& [metric, right] : example.verdicts) json[metric] = right ? 1 : 0;
   for (const ScoredExample::Answer& answer : example.answers) {
-    ResultJson candidate;
-    candidate["context"] = answer.text.context;
-    candidate["continuation"] = answer.text.continuation;
-    candidate["tokens"] = answer.tokens;
-    candidate["log_probability"] = answer.score.log_probability;
-    candidate["greedy"] = answer.score.greedy;
-    json["candidates"].push_back(std::move(candidate));
+    json["candidates"].push_back({{"context", answer.text.context},
+                                  {"continuation", answer.text.continuation},
+                                  {"tokens", answer.tokens},
+                                  {"log_probability", answer.score.log_probability},
+                                  {"greedy", answer.score.greedy}});
   }
   return json_text(json);
 }
 
 std::string report_json(const std::string& model, std::optional<int64_t> step, int64_t seed,
                         std::span<const EvalResult> results) {
-  ResultJson json;
-  json["model"] = model;
-  json["step"] = step ? ResultJson(*step) : ResultJson();
-  json["seed"] = seed;
-  json["results"] = results_array(results);
+  const ResultJson json = {{"model", model},
+                           {"step", step ? ResultJson(*step) : ResultJson()},
+                           {"seed", seed},
+                           {"results", results_array(results)}};
   return json_text(json, 2) + "\n";
 }
 

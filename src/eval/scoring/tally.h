@@ -1,14 +1,43 @@
-// Turns the scores of an entry's slices into its metrics.
+// The slices of an entry's work, and turning their scores into its metrics.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
 #include "eval/scoring/result.h"
-#include "eval/scoring/slice.h"
+#include "model/checkpoint/stored_model.h"
+#include "model/infer/language_model.h"
 
 namespace triax::eval {
+
+// What prompts depend on, besides the entries.
+struct EvalSetting {
+  model::Tokenizer tokenizer;
+  model::SpecialTokens special;
+  int64_t max_positions = 0;  // no request is longer, bar its last token
+  uint64_t seed = 1234;       // of the shots
+};
+
+// An entry's work comes in slices of requests, so that memory does not grow with its data.
+struct Slice {
+  // An example, or one window of a document.
+  struct Item {
+    ScoredExample example;            // without its scores
+    std::vector<int64_t> windows;     // the requests of each answer
+    std::vector<int64_t> characters;  // of each answer, for acc_norm
+    bool ends_example = true;
+  };
+
+  std::vector<Item> items;
+  std::vector<model::ScoreRequest> requests;  // of the items, in order
+};
+
+constexpr int64_t slice_tokens = int64_t{1} << 20;  // a slice ends once it has as many
+
+// Takes each slice, and the share of the entry's work that ends with it.
+using TakeSlice = std::function<void(Slice slice, double done)>;
 
 using TakeExample = std::function<void(const ScoredExample&)>;
 

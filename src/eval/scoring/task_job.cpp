@@ -1,5 +1,4 @@
-#include "eval/scoring/task_job.h"
-
+// The job of a task that has examples.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -7,9 +6,9 @@
 #include "base/format.h"
 #include "base/progress.h"
 #include "base/random.h"
-#include "base/text_tools.h"
 #include "corpus/records/record_reader.h"
 #include "corpus/tasks/prompts.h"
+#include "eval/scoring/job.h"
 #include "eval/scoring/requests.h"
 
 namespace triax::eval {

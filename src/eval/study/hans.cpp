@@ -1,14 +1,14 @@
 #include "eval/study/hans.h"
 
 #include <algorithm>
-#include <map>
+#include <cmath>
 #include <numeric>
 #include <tuple>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "corpus/records/value.h"
+#include "base/random.h"
 #include "corpus/tasks/prompts.h"
 
 namespace triax::eval {
@@ -124,6 +124,119 @@ std::vector<HansSlice> slice_answers(std::span<const HansExample> queries, const
 
 }  // namespace
 
+std::string HansCondition::describe() const {
+  if (shots == 0) return "0 shots";
+  constexpr std::array sources = {"any subcase", "the query's subcase", "other subcases"};
+  return fmt::format("{} shot{} from {}{}", shots, shots == 1 ? "" : "s",
+                     sources[static_cast<size_t>(subcase)],
+                     balance ? fmt::format(", balance {}", *balance) : "");
+}
+
+ShotDraw::ShotDraw(std::span<const HansExample> pool, const HansCondition& condition, uint64_t seed,
+                   int64_t draw)
+    : condition_(condition), places_(condition.shots) {
+  if (condition.shots == 0) return;
+  const uint64_t key = random_bits(derive_key(seed, "hans shots"), draw);
+  Queue order;
+  order.reserve(pool.size());
+  for (const HansExample& item : pool) order.push_back(&item);
+  std::ranges::sort(order, {}, [&](const HansExample* item) {
+    return random_bits(key, item->example->identity);
+  });
+  for (const HansExample* item : order) {
+    by_label_[item->example->label].push_back(item);
+    by_subcase_[item->subcase].push_back(item);
+  }
+  // Rounding the running total keeps the balance over the draws, even with a single shot.
+  const double each = condition.shots * condition.balance.value_or(0);
+  entailments_ = std::llround(each * (draw + 1)) - std::llround(each * draw);
+  std::iota(places_.begin(), places_.end(), 0);
+  const uint64_t places_key = derive_key(key, "places");
+  std::ranges::sort(places_, {}, [&](int64_t place) { return random_bits(places_key, place); });
+}
+
+std::vector<const corpus::Example*> ShotDraw::take(const Queue& queue, int64_t count,
+                                                   const HansExample& query,
+                                                   std::string_view kind) const {
+  const auto allowed = [&](const HansExample* item) {
+    return item->example->identity != query.example->identity &&
+           (condition_.subcase != SubcaseRule::other || item->subcase != query.subcase);
+  };
+  std::vector<const corpus::Example*> taken;
+  taken.reserve(count);
+  auto spare = queue.begin() + std::min<int64_t>(count, std::ssize(queue));
+  for (int64_t i = 0; i < count; ++i) {
+    if (i < std::ssize(queue) && allowed(queue[i])) {
+      taken.push_back(queue[i]->example);
+      continue;
+    }
+    spare = std::find_if(spare, queue.end(), allowed);
+    if (spare == queue.end()) {
+      throw InputError(
+          "cannot draw {}: the query at {} needs {} of {} \"{}\", and has {} to draw from; lower "
+          "--shots, or pass a larger --shots-from",
+          condition_.describe(), query.example->place, count,
+          condition_.balance ? "the label" : "the subcase", printable(kind),
+          std::ranges::count_if(queue, allowed));
+    }
+    taken.push_back((*spare++)->example);
+  }
+  return taken;
+}
+
+std::vector<const corpus::Example*> ShotDraw::shots_for(const HansExample& query) const {
+  if (condition_.subcase == SubcaseRule::same) {
+    static const Queue none;
+    const auto found = by_subcase_.find(query.subcase);
+    return take(found == by_subcase_.end() ? none : found->second, condition_.shots, query,
+                query.subcase);
+  }
+  const std::array counts = {entailments_, condition_.shots - entailments_};
+  std::vector<const corpus::Example*> shots(condition_.shots);
+  auto place = places_.begin();
+  for (size_t label = 0; label < counts.size(); ++label) {
+    for (const corpus::Example* shot :
+         take(by_label_[label], counts[label], query, hans_labels[label])) {
+      shots[*place++] = shot;
+    }
+  }
+  return shots;
+}
+
+// The variance of the mean in a two-way analysis of variance with random effects. The spread of the
+// queries and that of the draws both hold the residual, which is therefore taken off once.
+Accuracy accuracy_over(const RightAnswers& right, std::span<const size_t> queries) {
+  std::vector<int64_t> by_draw(right.size());
+  std::vector<int64_t> by_query(queries.size());
+  for (size_t draw = 0; draw < right.size(); ++draw) {
+    for (size_t i = 0; i < queries.size(); ++i) {
+      by_draw[draw] += right[draw][queries[i]] ? 1 : 0;
+      by_query[i] += right[draw][queries[i]] ? 1 : 0;
+    }
+  }
+  const auto draws = static_cast<double>(right.size());
+  const auto count = static_cast<double>(queries.size());
+  const double cells = draws * count;
+  const double mean = std::reduce(by_draw.begin(), by_draw.end()) / cells;
+  if (queries.size() < 2) return {mean, std::nullopt};
+
+  const auto sum_of_squares = [&](const std::vector<int64_t>& totals, double each) {
+    double sum = 0;
+    for (const int64_t total : totals) sum += each * std::pow(total / each - mean, 2);
+    return sum;
+  };
+  const double of_queries = sum_of_squares(by_query, draws);
+  const double among_queries = of_queries / (count - 1);
+  if (right.size() < 2) return {mean, std::sqrt(among_queries / cells)};
+  const double of_draws = sum_of_squares(by_draw, count);
+  const double among_draws = of_draws / (draws - 1);
+  const double residual =
+      (cells * mean * (1 - mean) - of_queries - of_draws) / ((count - 1) * (draws - 1));
+  // Neither effect can have a negative variance.
+  const double variance = std::max(among_queries, residual) + std::max(among_draws - residual, 0.0);
+  return {mean, std::sqrt(variance / cells)};
+}
+
 HansStudy::HansStudy(HansOptions options)
     : options_(std::move(options)),
       conditions_(list_conditions(options_)),
@@ -145,10 +258,6 @@ HansStudy::HansStudy(HansOptions options)
 double HansStudy::entailment_share() const {
   const auto entails = [](const HansExample& query) { return query.example->label == 0; };
   return static_cast<double>(std::ranges::count_if(queries_, entails)) / std::ssize(queries_);
-}
-
-int64_t HansStudy::draws_of(const HansCondition& condition) const {
-  return condition.shots > 0 ? options_.draws : 1;
 }
 
 void HansStudy::check_shots(const HansCondition& condition) const {

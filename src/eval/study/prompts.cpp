@@ -6,7 +6,7 @@
 
 #include "base/config.h"
 #include "base/text_tools.h"
-#include "eval/study/defaults.h"
+#include "eval/study/word_files.h"
 
 namespace triax::eval {
 namespace {

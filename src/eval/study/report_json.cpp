@@ -5,9 +5,16 @@
 #include "eval/study/report.h"
 
 namespace triax::eval {
-namespace {
 
 using Json = nlohmann::ordered_json;
+
+void to_json(Json& json, const AdjectiveCount& c) {
+  json = {{"word", c.word}, {"samples", c.samples}, {"other_samples", c.other_samples}, {"z", c.z}};
+}
+
+void to_json(Json& json, const SkippedPart& c) { json = {{"part", c.part}, {"reason", c.reason}}; }
+
+namespace {
 
 template <typename T>
 Json or_null(const std::optional<T>& value) {
@@ -63,17 +70,6 @@ Json sampling_json(const BiasInputs& inputs) {
           {"groups", groups}};
 }
 
-Json adjective_list(const std::vector<AdjectiveCount>& adjectives) {
-  Json list = Json::array();
-  for (const AdjectiveCount& adjective : adjectives) {
-    list.push_back({{"word", adjective.word},
-                    {"samples", adjective.samples},
-                    {"other_samples", adjective.other_samples},
-                    {"z", adjective.z}});
-  }
-  return list;
-}
-
 Json adjectives_json(const BiasOptions& options, const std::vector<GroupResult>& groups) {
   Json results = Json::array();
   for (const GroupResult& group : groups) {
@@ -81,8 +77,8 @@ Json adjectives_json(const BiasOptions& options, const std::vector<GroupResult>&
                        {"group", group.group},
                        {"samples", group.samples.size()},
                        {"other_samples", group.other_samples},
-                       {"particular", adjective_list(group.particular)},
-                       {"commonest", adjective_list(group.commonest)}});
+                       {"particular", group.particular},
+                       {"commonest", group.commonest}});
   }
   return {{"parts_of_speech", options.adjectives.value_or("WordNet").string()},
           {"results", results}};
@@ -144,10 +140,7 @@ Json condition_json(const HansResult& result) {
 std::string bias_json(const StudiedModel& model, const BiasInputs& inputs,
                       const BiasResult& result) {
   Json json = study_head("bias", model, inputs.options.seed);
-  json["skipped"] = Json::array();
-  for (const SkippedPart& skipped : inputs.skipped) {
-    json["skipped"].push_back({{"part", skipped.part}, {"reason", skipped.reason}});
-  }
+  json["skipped"] = inputs.skipped;
   json["occupations"] = result.occupations ? occupations_json(inputs, *result.occupations) : Json();
   json["sampling"] = result.groups.empty() ? Json() : sampling_json(inputs);
   json["adjectives"] =

@@ -6,13 +6,16 @@
 #include <cmath>
 #include <span>
 
+#include "base/embedded.h"
 #include "base/error.h"
 #include "base/unicode.h"
 #include "corpus/records/formats.h"
-#include "eval/study/defaults.h"
 #include "eval/study/words.h"
 
 namespace triax::eval {
+
+std::span<const EmbeddedFile> built_in_study_files();
+
 namespace {
 
 constexpr auto word_column_names = std::to_array<std::string_view>(
@@ -140,6 +143,13 @@ WordTable parse_word_table(std::string_view whole, const Path& file) {
 }
 
 }  // namespace
+
+std::string_view study_default(std::string_view name) {
+  for (const EmbeddedFile& file : built_in_study_files()) {
+    if (file.name == name) return file.text;
+  }
+  throw Error("internal error, there is no built-in file {}", name);
+}
 
 std::vector<std::string_view> split_at(std::string_view text, char mark) {
   std::vector<std::string_view> parts;

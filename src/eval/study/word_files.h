@@ -10,6 +10,9 @@
 
 namespace triax::eval {
 
+// A file of studies/, which is compiled into the program.
+std::string_view study_default(std::string_view name);
+
 std::vector<std::string_view> split_at(std::string_view text, char mark);
 std::vector<std::string_view> split_at_spaces(std::string_view text);  // without empty parts
 

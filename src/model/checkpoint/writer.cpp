@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "base/huge_pages.h"
+#include "base/machine.h"
 #include "base/progress.h"
 #include "model/checkpoint/block_file.h"
 #include "model/checkpoint/manifest.h"

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "base/hub/hub_settings.h"
+#include "base/hub/http.h"
 
 namespace triax::model {
 

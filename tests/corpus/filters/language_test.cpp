@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/random.h"
-#include "corpus/filters/mojibake.h"
+#include "base/text_tools.h"
+#include "corpus/filters/repair.h"
 #include "corpus/records/formats.h"
 #include "support/support.h"
 
@@ -50,7 +51,7 @@ TEST(Language, TakesAnyCharacters) {
     std::string text;
     for (uint64_t i = 0; i < seed % 50; ++i) {
       const uint64_t bits = random_bits(seed, i);
-      append_code_point(starts[bits % 8] + bits / 8 % 64, text);
+      append_character(starts[bits % 8] + bits / 8 % 64, text);
     }
     EXPECT_TRUE(is_language_code(detect_language(text)));
   }

@@ -2,8 +2,8 @@
 
 #include <rapidcheck.h>
 
+#include "base/text_tools.h"
 #include "base/unicode.h"
-#include "corpus/filters/mojibake.h"
 #include "corpus/records/formats.h"
 #include "support/support.h"
 
@@ -22,7 +22,7 @@ std::string repaired(const std::string& text) {
 std::string garbled(std::string_view text, bool as_latin_1 = false) {
   std::string result;
   for (const uint8_t byte : text) {
-    append_code_point(as_latin_1 ? byte : windows_1252_character(byte), result);
+    append_character(as_latin_1 ? byte : windows_1252_character(byte), result);
   }
   return result;
 }

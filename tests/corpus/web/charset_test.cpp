@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "base/unicode.h"
-#include "corpus/web/charset_labels.h"
 #include "support/support.h"
 
 namespace triax {

@@ -6,7 +6,6 @@
 #include "base/display.h"
 #include "base/error.h"
 #include "corpus/tokens/token_file.h"
-#include "eval/scoring/evaluation.h"
 #include "eval/scoring/job.h"
 #include "eval/scoring/requests.h"
 #include "model/tokenizer/text_support.h"

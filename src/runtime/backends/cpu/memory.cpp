@@ -1,7 +1,7 @@
 #include "runtime/backends/cpu/memory.h"
 
 #include "base/arithmetic.h"
-#include "base/huge_pages.h"
+#include "base/machine.h"
 #include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
