@@ -83,7 +83,7 @@ std::string_view encoding_of_label(std::string_view label) {
     for_each_listed(web_encodings, [&](std::string_view name) { table[label_key(name)] = name; });
     for (const auto& row : browser_labels) {
       for_each_listed(row.second,
-                      [&](std::string_view label) { table[label_key(label)] = row.first; });
+                      [&](std::string_view alias) { table[label_key(alias)] = row.first; });
     }
     return table;
   }();
