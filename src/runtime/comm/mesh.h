@@ -15,7 +15,7 @@ namespace triax::runtime {
 enum class Axis { tensor, data, pipeline };
 
 // From the axis with the most traffic, whose ranks are neighbours, to that with the least.
-constexpr std::array all_axes = {Axis::tensor, Axis::data, Axis::pipeline};
+inline constexpr std::array all_axes = {Axis::tensor, Axis::data, Axis::pipeline};
 
 class AxisSet {
  public:
