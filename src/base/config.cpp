@@ -32,6 +32,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
 // The known key nearest to `key`, which may be misspelt, in the wrong table, or a peer's name.
+// Empty if none is near.
 std::string_view nearest_key(std::string_view key, const std::vector<std::string>& known,
                              const std::vector<KeyAlias>& aliases) {
   std::string name(last_part(key).substr(0, 100));
@@ -41,10 +42,14 @@ std::string_view nearest_key(std::string_view key, const std::vector<std::string
   }
   std::vector<std::string_view> candidates(known.begin(), known.end());
   for (const std::string_view full : known) candidates.push_back(full.substr(0, full.find('.')));
-  return *std::ranges::min_element(candidates, {}, [&](std::string_view candidate) {
-    return std::pair(edit_distance(name, last_part(candidate)),
-                     edit_distance(key.substr(0, 100), candidate));
-  });
+  const std::string_view best =
+      *std::ranges::min_element(candidates, {}, [&](std::string_view candidate) {
+        return std::pair(edit_distance(name, last_part(candidate)),
+                         edit_distance(key.substr(0, 100), candidate));
+      });
+  const std::string_view word = last_part(best);
+  const bool is_near = edit_distance(name, word) <= (std::max(name.size(), word.size()) + 2) / 3;
+  return is_near ? best : std::string_view();
 }
 
 void refuse_unknown_keys(const ConfigNode& node, const std::string& prefix,
@@ -63,8 +68,9 @@ void refuse_unknown_keys(const ConfigNode& node, const std::string& prefix,
     // A quoted "a.b" is one key, which nothing would ever read.
     const bool is_known = is_table || std::ranges::find(known, key) != known.end();
     if (!is_known || name.find('.') != std::string::npos) {
-      throw InputError("{}: unknown key {}; did you mean {}?", child->place, key,
-                       nearest_key(key, known, aliases));
+      const std::string_view nearest = nearest_key(key, known, aliases);
+      throw InputError("{}: unknown key {}{}", child->place, key,
+                       nearest.empty() ? "" : fmt::format("; did you mean {}?", nearest));
     }
     if (is_table) refuse_unknown_keys(*child, inner_prefix, known, aliases);
   }

@@ -57,6 +57,9 @@ std::string syntax_hint(std::string_view text, const toml::source_position& posi
   }
   const std::string_view line = text.substr(0, text.find('\n'));
   const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+  if (line.substr(0, line.size() - 1).find('\r') != std::string_view::npos) {
+    return "; the lines end in CR alone, which TOML does not allow; save the file with LF or CRLF";
+  }
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes, not curly ones";
   if (has("\xc2\xa0")) return "; the line has a no-break space, where a plain one is needed";
   if (has("\\")) return "; write paths with / or inside 'single quotes'";
