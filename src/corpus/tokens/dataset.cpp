@@ -31,8 +31,9 @@ int64_t reads_between_releases(const std::vector<TokenSource>& sources) {
   return 32 + files / 32 + bytes / (256 << 20);
 }
 
-SourceInfo describe_part(const SourceSpec& spec, const TokenSource& source, int64_t tokens,
+SourceInfo describe_part(const SourceSpec& spec, const TokenSource& source,
                          const SampleOrder& order) {
+  const int64_t tokens = order.tokens();
   return {spec.name, spec.weight.value_or(static_cast<double>(tokens)), tokens, order.samples(),
           source.fingerprint()};
 }
@@ -68,9 +69,23 @@ Dataset::Dataset(const DataSpec& spec)
       order_key_(derive_key(spec.seed, "sample order")) {
   opened_ = open_sources(spec, notes_);
   reads_between_releases_ = reads_between_releases(opened_);
-  auto source = opened_.cbegin();
-  const double fraction = spec.validation_sources.empty() ? spec.validation_fraction : 0;
-  for (const SourceSpec& each : spec.sources) add_source(each, *source++, fraction);
+  const SplitRule rule = spec.validation_sources.empty() ? spec.split : SplitRule();
+  for (size_t i = 0; i < spec.sources.size(); ++i) {
+    held_.push_back(held_out(opened_[i], rule, sequence_length_ + 1));
+  }
+  const std::vector<RangeSet> untrained = withheld(held_, rule.kind);
+  for (size_t i = 0; i < spec.sources.size(); ++i) {
+    add_source(spec.sources[i], opened_[i], untrained[i]);
+    if (!held_[i].empty()) {
+      add_validation_set(spec.sources[i], opened_[i], held_[i]);
+    } else if (rule.fraction > 0) {
+      notes_.push_back(fmt::format(
+          "source \"{}\" is not validated: {:g}% of its {} tokens is less than a sample of {}",
+          spec.sources[i].name, 100 * rule.fraction, format_count(opened_[i].tokens()),
+          format_count(sequence_length_ + 1)));
+    }
+  }
+  auto source = opened_.cbegin() + std::ssize(spec.sources);
   for (const SourceSpec& each : spec.validation_sources) {
     if (source->tokens() <= sequence_length_) {
       throw InputError(
@@ -78,7 +93,8 @@ Dataset::Dataset(const DataSpec& spec)
           "sequence_length",
           each.name, format_count(source->tokens()), format_count(sequence_length_ + 1));
     }
-    add_validation_set(each, *source++, 0);
+    add_validation_set(each, *source, {{0, source->tokens()}});
+    ++source;
   }
   normalise_weights(sources_);
   normalise_weights(validation_sets_);
@@ -88,9 +104,43 @@ Dataset::Dataset(const DataSpec& spec)
 Dataset::Dataset(Dataset&&) noexcept = default;
 Dataset::~Dataset() = default;
 
-void Dataset::add_source(const SourceSpec& spec, const TokenSource& source, double fraction) {
-  const int64_t tokens = training_tokens(source, fraction, sequence_length_ + 1);
-  const SampleOrder order(source, {0, tokens}, sequence_length_);
+// What each source may not train on: its own held-out part, and that of any source with which it
+// shares a file. Under `end`, sources stay independent, as in Megatron-LM.
+std::vector<RangeSet> Dataset::withheld(const std::vector<RangeSet>& held,
+                                        SplitRule::Kind kind) const {
+  if (kind == SplitRule::Kind::end) return held;
+  RangesByFile by_file;
+  for (size_t i = 0; i < held.size(); ++i) opened_[i].add_by_file(held[i], by_file);
+  std::vector<RangeSet> ranges(held.size());
+  for (size_t i = 0; i < held.size(); ++i) ranges[i] = opened_[i].own_ranges(by_file);
+  return ranges;
+}
+
+std::optional<std::string> Dataset::source_with_leak(const std::vector<std::string>& earlier,
+                                                     SplitRule rule,
+                                                     int64_t sequence_length) const {
+  const auto is_earlier = [&](size_t i) {
+    return std::ranges::count(earlier, sources_[i].name) > 0;
+  };
+  std::vector<RangeSet> held(held_.size());
+  for (size_t i = 0; i < held.size(); ++i) {
+    if (is_earlier(i)) held[i] = held_out(opened_[i], rule, sequence_length + 1);
+  }
+  if (held == held_) return std::nullopt;
+  const std::vector<RangeSet> before = withheld(held, rule.kind);
+  const std::vector<RangeSet> now = withheld(held_, SplitRule::Kind::spread);
+  for (size_t i = 0; i < held.size(); ++i) {
+    std::vector<Range> either = before[i];
+    either.insert(either.end(), now[i].begin(), now[i].end());
+    if (is_earlier(i) && merged(either) != before[i]) return sources_[i].name;
+  }
+  return std::nullopt;
+}
+
+void Dataset::add_source(const SourceSpec& spec, const TokenSource& source,
+                         const RangeSet& untrained) {
+  const SampleOrder order(source, complement(untrained, source.tokens()), sequence_length_);
+  const int64_t tokens = order.tokens();
   if (order.samples() == 0 && spec.weight != 0.0) {
     throw InputError(
         "source \"{}\" has {} tokens to train on, and one sample takes {}; add text, shorten "
@@ -98,21 +148,13 @@ void Dataset::add_source(const SourceSpec& spec, const TokenSource& source, doub
         spec.name, format_count(tokens), format_count(sequence_length_ + 1),
         tokens < source.tokens() ? ", or hold out less" : ", or leave the source out");
   }
-  sources_.push_back(describe_part(spec, source, tokens, order));
+  sources_.push_back(describe_part(spec, source, order));
   training_parts_.push_back({&source, order});
-
-  if (tokens < source.tokens()) {
-    add_validation_set(spec, source, tokens);
-  } else if (fraction > 0) {
-    notes_.push_back(fmt::format(
-        "source \"{}\" is not validated: {:g}% of its {} tokens is less than a sample of {}",
-        spec.name, 100 * fraction, format_count(tokens), format_count(sequence_length_ + 1)));
-  }
 }
 
-void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first) {
-  const SampleOrder order(source, {first, source.tokens()}, sequence_length_);
-  validation_sets_.push_back(describe_part(spec, source, source.tokens() - first, order));
+void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part) {
+  const SampleOrder order(source, std::move(part), sequence_length_);
+  validation_sets_.push_back(describe_part(spec, source, order));
   validation_parts_.push_back({&source, order});
 }
 

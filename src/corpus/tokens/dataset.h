@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fields.h"
+#include "corpus/tokens/split.h"
 
 namespace triax::corpus {
 
@@ -30,7 +31,7 @@ inline void fields(FieldVisitor& visit, SourceSpec& c) {
 
 struct DataSpec {
   std::vector<SourceSpec> sources;
-  double validation_fraction = 0;              // of each source, if there are no validation_sources
+  SplitRule split;                             // of each source, if there are no validation_sources
   std::vector<SourceSpec> validation_sources;  // used whole
   int64_t sequence_length = 0;
   uint64_t seed = 0;
@@ -70,6 +71,11 @@ class Dataset {
   // The validation sources, or else the held-out parts. Each has at least one sample.
   const std::vector<SourceInfo>& validation_sets() const { return validation_sets_; }
 
+  // The first of the `earlier` sources that now has validation text which a run with `rule` and
+  // `sequence_length` trained on. Those sources must still have the content that they had then.
+  std::optional<std::string> source_with_leak(const std::vector<std::string>& earlier,
+                                              SplitRule rule, int64_t sequence_length) const;
+
   // The token after each document, by the first file that says.
   std::optional<int32_t> end_of_document() const;
 
@@ -83,8 +89,9 @@ class Dataset {
  private:
   struct Part;
 
-  void add_source(const SourceSpec& spec, const TokenSource& source, double fraction);
-  void add_validation_set(const SourceSpec& spec, const TokenSource& source, int64_t first);
+  std::vector<RangeSet> withheld(const std::vector<RangeSet>& held, SplitRule::Kind kind) const;
+  void add_source(const SourceSpec& spec, const TokenSource& source, const RangeSet& untrained);
+  void add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part);
   void release_pages() const;
   void fill(const TokenSource& source, const std::vector<Range>& pieces, Sample& sample) const;
 
@@ -97,6 +104,7 @@ class Dataset {
   std::vector<Part> training_parts_;
   std::vector<Part> validation_parts_;
   std::vector<TokenSource> opened_;
+  std::vector<RangeSet> held_;  // of each source
   int64_t reads_between_releases_ = 0;
   std::unique_ptr<std::atomic<int64_t>> reads_ = std::make_unique<std::atomic<int64_t>>(0);
 };

@@ -1,9 +1,6 @@
 #include "corpus/tokens/documents.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
-#include <utility>
 
 #include "base/error.h"
 
@@ -41,21 +38,6 @@ void Documents::cut(Range places, std::vector<Range>& pieces) const {
     if (!piece.empty()) pieces.push_back(piece);
     places.begin = piece.end;
   }
-}
-
-int64_t training_tokens(const Documents& documents, double fraction, int64_t least) {
-  const int64_t total = documents.tokens();
-  const int64_t held_out = std::llround(fraction * static_cast<double>(total));
-  if (held_out == 0) return total;
-
-  const int64_t cut = total - held_out;
-  auto [nearer, farther] = documents.document(documents.find(cut));
-  if (farther - cut < cut - nearer) std::swap(nearer, farther);
-  for (const int64_t start : {nearer, farther}) {
-    const bool close = 2 * std::abs(start - cut) <= std::min(cut, held_out);
-    if (close && start >= least && total - start >= least) return start;
-  }
-  return held_out >= least ? cut : total;
 }
 
 }  // namespace triax::corpus

@@ -25,10 +25,4 @@ class Documents {
   void cut(Range places, std::vector<Range>& pieces) const;
 };
 
-// How many tokens are left for training when about `fraction` is held out at the end. The cut moves
-// to the nearest start of a document, unless that changes either part by more than half or leaves
-// it with under `least` tokens. If the held-out part has under `least` even so, nothing is held
-// out.
-int64_t training_tokens(const Documents& documents, double fraction, int64_t least);
-
 }  // namespace triax::corpus

@@ -43,10 +43,9 @@ void check_spec(const DataSpec& spec) {
   if (spec.sources.empty()) throw InputError("there are no sources of tokens; give at least one");
   check_source_list(spec.sources, "source");
   check_source_list(spec.validation_sources, "validation source");
-  if (std::isnan(spec.validation_fraction) || spec.validation_fraction < 0 ||
-      spec.validation_fraction >= 1) {
+  if (std::isnan(spec.split.fraction) || spec.split.fraction < 0 || spec.split.fraction >= 1) {
     throw InputError("the validation fraction is {}; use 0 or more and below 1, such as 0.02",
-                     spec.validation_fraction);
+                     spec.split.fraction);
   }
 }
 
@@ -68,7 +67,9 @@ std::vector<std::vector<Path>> find_all_files(const DataSpec& spec,
       bool noted = false;
       for (const Path& prefix : lists.back()) {
         const auto [entry, is_new] = first_owners.emplace(token_file_identity(prefix), owner);
-        if (is_new || std::exchange(noted, true)) continue;
+        // A spread split keeps each source's held-out documents out of the others.
+        const bool is_safe = sources == &spec.sources && spec.split.kind == SplitRule::Kind::spread;
+        if (is_new || is_safe || std::exchange(noted, true)) continue;
         notes.push_back(fmt::format("{} is in {} and in {}, so validation may see trained tokens",
                                     prefix.string(), entry->second, owner));
       }

@@ -44,19 +44,28 @@ std::vector<Range> slice_pieces(const std::vector<Range>& pieces, Range wanted) 
 
 }  // namespace
 
-SampleOrder::SampleOrder(const Documents& documents, Range part, int64_t sequence_length)
+SampleOrder::SampleOrder(const Documents& documents, RangeSet part, int64_t sequence_length)
     : documents_(&documents),
-      part_(part),
+      part_(std::move(part)),
+      tokens_before_{0},
       sequence_length_(sequence_length),
-      samples_(std::max<int64_t>(part.size() - 1, 0) / sequence_length),
-      block_samples_(block_samples(documents, sequence_length)) {}
+      samples_(std::max<int64_t>(size_of(part_) - 1, 0) / sequence_length),
+      block_samples_(block_samples(documents, sequence_length)) {
+  for (const Range range : part_) tokens_before_.push_back(tokens() + range.size());
+}
 
+// `length` tokens of the part from its token `start` on, going on at its beginning after its end.
 std::vector<Range> SampleOrder::cut_ring(int64_t start, int64_t length) const {
-  const int64_t begin = part_.begin + start % part_.size();
-  const int64_t end = std::min(begin + length, part_.end);
+  start %= tokens();
+  size_t index = std::ranges::upper_bound(tokens_before_, start) - tokens_before_.begin() - 1;
   std::vector<Range> pieces;
-  documents_->cut({begin, end}, pieces);
-  documents_->cut({part_.begin, part_.begin + length - (end - begin)}, pieces);
+  for (int64_t skip = start - tokens_before_[index]; length > 0; skip = 0) {
+    const int64_t begin = part_[index].begin + skip;
+    const int64_t end = std::min(begin + length, part_[index].end);
+    documents_->cut({begin, end}, pieces);
+    length -= end - begin;
+    index = (index + 1) % part_.size();
+  }
   return pieces;
 }
 
@@ -65,7 +74,7 @@ std::vector<Range> SampleOrder::training_sample(uint64_t key, int64_t index) con
   const uint64_t epoch_key = random_bits(key, index / samples_);
   const int64_t sample = permute(derive_key(epoch_key, "samples"), samples_, index % samples_);
   const auto origin =
-      static_cast<int64_t>(derive_key(epoch_key, "origin") % static_cast<uint64_t>(part_.size()));
+      static_cast<int64_t>(derive_key(epoch_key, "origin") % static_cast<uint64_t>(tokens()));
 
   const int64_t block = sample / block_samples_;
   const int64_t first = block * block_samples_;

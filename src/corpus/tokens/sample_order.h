@@ -10,14 +10,16 @@
 #include <cstdint>
 #include <vector>
 
-#include "corpus/tokens/documents.h"
+#include "corpus/tokens/split.h"
 
 namespace triax::corpus {
 
 class SampleOrder {
  public:
   // Samples come from `part` of `documents`, which must outlive the order.
-  SampleOrder(const Documents& documents, Range part, int64_t sequence_length);
+  SampleOrder(const Documents& documents, RangeSet part, int64_t sequence_length);
+
+  int64_t tokens() const { return tokens_before_.back(); }
 
   // In one epoch. Neighbours share a token, and fewer than sequence_length tokens are left over.
   int64_t samples() const { return samples_; }
@@ -33,7 +35,8 @@ class SampleOrder {
   std::vector<Range> cut_ring(int64_t start, int64_t length) const;
 
   const Documents* documents_;
-  Range part_;
+  RangeSet part_;
+  std::vector<int64_t> tokens_before_;  // each range of the part, and then its end
   int64_t sequence_length_;
   int64_t samples_;
   int64_t block_samples_;

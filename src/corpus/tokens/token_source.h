@@ -2,14 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "corpus/tokens/documents.h"
+#include "corpus/tokens/split.h"
 #include "corpus/tokens/token_file.h"
 
 namespace triax::corpus {
+
+// Tokens within files, by a key of each file's content. Copies within one source have their own
+// keys.
+using RangesByFile = std::map<uint64_t, std::vector<Range>>;
 
 class TokenSource final : public Documents {
  public:
@@ -22,6 +27,10 @@ class TokenSource final : public Documents {
   const std::vector<TokenFile>& files() const { return files_; }
   const std::string& fingerprint() const { return fingerprint_; }
 
+  // From positions in this source to positions in its files, and back.
+  void add_by_file(const RangeSet& ranges, RangesByFile& by_file) const;
+  RangeSet own_ranges(const RangesByFile& by_file) const;
+
   // As TokenFile::read, within one document.
   void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
 
@@ -29,6 +38,7 @@ class TokenSource final : public Documents {
   std::vector<TokenFile> files_;
   std::vector<int64_t> documents_before_{0};  // each file, and then the end
   std::vector<int64_t> tokens_before_{0};
+  std::vector<uint64_t> file_keys_;
   std::string fingerprint_;
 };
 

@@ -26,6 +26,18 @@ std::vector<Path> checkpoints_to_resume(const Path& output,
 
 }  // namespace
 
+std::optional<StoredSettings> settings_to_resume(const Path& output,
+                                                 const std::optional<Path>& resume_from) {
+  for (const Path& folder : checkpoints_to_resume(output, resume_from)) {
+    try {
+      return parse_state(model::Checkpoint::open(folder).state(), folder).settings;
+    } catch (const model::DamagedCheckpoint&) {
+      continue;  // find_resume_point reports it
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Path> source_name_of(const RunState& state, const Path& checkpoint) {
   if (!state.settings.contains(source_key)) return std::nullopt;
   return name_meant_in(checkpoint.parent_path().parent_path(), state.settings.at(source_key));

@@ -19,6 +19,10 @@ struct ModelSource {
 ModelSource open_source(const Config& from, const Path& output,
                         const std::optional<Path>& resume_from, const FindModel& find_model);
 
+// Those of the checkpoint that the job will go on from, if there is one.
+std::optional<StoredSettings> settings_to_resume(const Path& output,
+                                                 const std::optional<Path>& resume_from);
+
 // The `model.from` of the run that saved `state` in the folder `checkpoint`, if it had one.
 std::optional<Path> source_name_of(const RunState& state, const Path& checkpoint);
 

@@ -5,8 +5,18 @@
 #include <algorithm>
 
 #include "train/config/model_name.h"
+#include "train/config/run_fields.h"
 
 namespace triax::train {
+
+RunConfig stored_config(const StoredSettings& settings, const Path& source) {
+  std::vector<std::string> assignments;
+  for (const auto& [key, value] : settings) {
+    if (key.find(".sources.") != std::string::npos || key.starts_with("model.")) continue;
+    assignments.push_back(fmt::format("{}={}", key, value));
+  }
+  return read_run_fields(Config::parse("", source, assignments));
+}
 
 bool Change::is_source_content() const {
   return key.starts_with("data.sources.") && key.ends_with(".content");
@@ -20,6 +30,7 @@ bool Change::alters_blend() const { return key.starts_with("data.sources.") || r
 
 bool Change::reorders_samples() const {
   return key == "seed" || key == "train.sequence_length" || key == "validation.fraction" ||
+         key == "validation.split" ||
          (is_source_content() && before != not_set && after != not_set);
 }
 

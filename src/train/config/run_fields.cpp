@@ -58,11 +58,11 @@ void data_fields(FieldVisitor& visit, RunConfig& c) {
 
 void validation_fields(FieldVisitor& visit, RunConfig& c) {
   visit("sources", c.data.validation_sources, {}, may_change);
-  visit("fraction", c.data.validation_fraction,
+  visit("fraction", c.data.split.fraction,
         below_one().by_default(c.data.validation_sources.empty() ? 0.02 : 0));
+  visit("split", c.data.split.kind, one_of({"spread", "end"}));
   visit("every", c.validation.every, at_least(1));
-  visit("tokens", c.validation.tokens,
-        at_least(1).by_default(8 * c.train.global_batch * c.train.sequence_length));
+  visit("tokens", c.validation.tokens, at_least(1).by_default(128 * c.train.sequence_length));
 }
 
 // In the order in which defaults depend on each other.
@@ -100,7 +100,7 @@ void check_across_keys(const Config& file, const RunConfig& c) {
   }
   refuse_repeated_names(file["data"]["sources"], c.data.sources);
   refuse_repeated_names(file["validation"]["sources"], c.data.validation_sources);
-  if (!c.data.validation_sources.empty() && c.data.validation_fraction > 0) {
+  if (!c.data.validation_sources.empty() && c.data.split.fraction > 0) {
     file["validation"]["fraction"].refuse_value("and validation.sources are both set; keep one");
   }
   const Config evaluation = file["evaluation"];

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -69,6 +70,26 @@ model::ModelConfig read_shape(const Config& file, int64_t length, const FindMode
   }
 }
 
+// A run keeps the validation that it began with, though the defaults of these keys have changed.
+void keep_stored_validation(const Config& table, const RunConfig& stored, RunConfig& config) {
+  if (!table["split"]) config.data.split.kind = stored.data.split.kind;
+  if (!table["tokens"]) config.validation.tokens = stored.validation.tokens;
+}
+
+// A source without a weight counts with its tokens, beside which a share or a percentage is
+// nothing.
+void refuse_mixed_weights(const Config& list, const std::vector<corpus::SourceSpec>& sources) {
+  const auto is_share = [](const corpus::SourceSpec& s) {
+    return s.weight > 0.0 && s.weight <= 100.0;
+  };
+  const auto bare =
+      std::ranges::find_if(sources, [](const auto& source) { return !source.weight; });
+  if (bare == sources.end() || std::ranges::none_of(sources, is_share)) return;
+  list.list()[bare - sources.begin()].refuse(fmt::format(
+      "source \"{}\" has no weight, but others have; give every source a weight, or none",
+      bare->name));
+}
+
 }  // namespace
 
 RunConfig read_outline(const Config& file, const FindModel& find_model) {
@@ -92,6 +113,13 @@ Job open_job(const Config& file, const JobOptions& options) {
   file["output"].path();
   file["optimizer"]["lr"].number(0);
   file["data"]["sources"].list();
+  const auto stored =
+      options.stored ? options.stored : settings_to_resume(config.output, options.resume_from);
+  if (stored) {
+    keep_stored_validation(file["validation"], stored_config(*stored, config.output), config);
+  } else {
+    refuse_mixed_weights(file["data"]["sources"], config.data.sources);
+  }
 
   std::optional<model::StoredModel> source;
   model::Tokenizer tokenizer = read_model(file, options, config, source);

@@ -10,7 +10,7 @@
 #include "model/tokenizer/tokenizer.h"
 #include "train/config/evaluation_hook.h"
 #include "train/config/model_name.h"
-#include "train/config/run_config.h"
+#include "train/config/resume_settings.h"
 
 namespace triax::train {
 
@@ -30,6 +30,7 @@ struct JobOptions {
   FindModel find_model;
   std::optional<int> processes;  // that a launcher started, if one did
   std::optional<Path> resume_from;
+  std::optional<StoredSettings> stored;  // in the place of those of the run's checkpoint
 };
 
 // What a plan needs, for which no data, output or learning rate need be given or exist.

@@ -19,14 +19,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BlendPosition, samples, sources)
 namespace triax::train {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LrAnchor, tokens, lr)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RecentStep, loss, first_sample)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, progress, anchor, updates,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, progress, anchor, lr_anchor, updates,
                                                 skipped_in_a_row, validated_step, rollbacks, blend,
                                                 skips, recent, origin)
 
 nlohmann::json state_json(const RunState& state) {
   nlohmann::json json = state;
   json["recipe"] = state.settings;
+  if (state.lr) json["lr"] = *state.lr;
   return json;
 }
 
@@ -39,6 +41,9 @@ RunState state_from_json(const nlohmann::json& json, const Path& source) {
     json.at("progress").at("step");  // every run's state has it
     RunState state = json;
     state.settings = json.value("recipe", StoredSettings());
+    // The first release had only this split, and no key for it.
+    state.settings.try_emplace("validation.split", R"("end")");
+    if (json.contains("lr")) state.lr = json["lr"].get<double>();
     return state;
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: does not hold the state of a training run: {}", source.string(),

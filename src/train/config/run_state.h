@@ -21,7 +21,9 @@ struct RecentStep {
 
 struct RunState {
   Progress progress;
-  Progress anchor;      // see TrainingSchedule
+  Progress anchor;           // see TrainingSchedule
+  std::optional<double> lr;  // of the last step; the first release did not store it
+  LrAnchor lr_anchor;
   int64_t updates = 0;  // steps that were not skipped
   int64_t skipped_in_a_row = 0;
   int64_t validated_step = -1;  // the last one

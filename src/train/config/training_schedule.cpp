@@ -24,10 +24,11 @@ Milestone length_of(const TrainConfig& train, int64_t epoch_tokens) {
 }  // namespace
 
 TrainingSchedule::TrainingSchedule(const TrainConfig& train, const LrConfig& lr,
-                                   int64_t epoch_tokens, Progress anchor)
+                                   int64_t epoch_tokens, Progress anchor, LrAnchor lr_anchor)
     : train_(train),
       lr_(lr),
       anchor_(anchor),
+      lr_anchor_(lr_anchor),
       end_(reach(length_of(train, epoch_tokens))),
       warmup_tokens_(lr.warmup_end ? tokens_at(*lr.warmup_end) : end_.tokens / 100),
       decay_tokens_(lr.decay_end ? tokens_at(*lr.decay_end) : end_.tokens) {}
@@ -97,6 +98,18 @@ std::vector<int64_t> TrainingSchedule::batch_sizes(Progress from) const {
 }
 
 double TrainingSchedule::lr(int64_t tokens) const {
+  const double stated = stated_lr(tokens);
+  const double stated_then = stated_lr(lr_anchor_.tokens);
+  const bool warms_up = lr_anchor_.tokens < warmup_tokens_;
+  const bool is_on_course = std::abs(lr_anchor_.lr - stated_then) <= 1e-9 * stated_then;
+  if (lr_anchor_.tokens == 0 || is_on_course || (warms_up && tokens >= warmup_tokens_))
+    return stated;
+  const double goal = warms_up ? lr_.peak : lr_.least;
+  if (stated_then == goal) return stated;
+  return goal + (stated - goal) * (lr_anchor_.lr - goal) / (stated_then - goal);
+}
+
+double TrainingSchedule::stated_lr(int64_t tokens) const {
   const auto now = static_cast<double>(tokens);
   const auto decay_end = static_cast<double>(decay_tokens_);
   auto decay_start = static_cast<double>(warmup_tokens_);

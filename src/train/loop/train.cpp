@@ -12,6 +12,7 @@
 #include "runtime/comm/host.h"
 #include "train/log/run_log.h"
 #include "train/loop/trainer.h"
+#include "train/resume/ending.h"
 
 namespace triax::train {
 namespace {
@@ -70,14 +71,13 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
     });
   };
   take_lock(false);
-  const ResumeRequest request{config.output,         ResumeSettings(config, dataset),
-                              options.allow_changes, options.resume_from,
-                              !job.config.precision, config.parallel.timeout};
+  const ResumeRequest request{config, dataset, options.allow_changes, options.resume_from,
+                              !job.config.precision};
   const ResumePoint start = find_resume_point(request, world);
   const Progress progress = start.state.progress;
   const TrainingSchedule schedule(config.train, config.lr,
                                   epoch_tokens(dataset, config.train.sequence_length),
-                                  start.state.anchor);
+                                  start.state.anchor, start.state.lr_anchor);
   const std::optional<std::string> reason = nothing_to_do(config, progress, schedule.end());
   TrainOutcome idle{.summary = world.rank() == 0 ? reason.value_or("") : ""};
   if (reason) {
@@ -86,7 +86,13 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
           "{}: the branch would have no step to take; lengthen the run, with --allow-changes",
           start.checkpoint->folder().string());
     }
-    if (!owes_evaluation(config, start, schedule.end().step)) return idle;
+    const bool owes = owes_evaluation(config, start, schedule.end().step);
+    runtime::on_first_rank(world, [&] {
+      tidy_checkpoints(config, progress.step);
+      if (!owes) log_missing_ending(config, progress, progress.step >= schedule.end().step);
+      return "";
+    });
+    if (!owes) return idle;
   }
 
   const auto profile = options.profile ? std::make_unique<Profile>() : nullptr;

@@ -134,6 +134,7 @@ std::optional<StepResult> Trainer::step() {
   state_.progress = {before.step + 1, before.tokens + tokens};
 
   StepResult result{.progress = state_.progress, .lr = setup_.schedule.lr(state_.progress.tokens)};
+  state_.lr = result.lr;
   std::optional<PassRecorder> recorder;
   if (++steps_taken_ == pictured_step) recorder.emplace(worker_.engine(), setup_.mesh, *stream_);
   const auto loss = worker_.start_gradients(next.batch, before.tokens);

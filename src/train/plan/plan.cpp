@@ -14,7 +14,7 @@ namespace {
 // Without the data, each set is taken to have as many samples as are asked of it.
 int64_t assumed_validation_sequences(const RunConfig& config) {
   const corpus::DataSpec& data = config.data;
-  if (data.validation_sources.empty() && data.validation_fraction == 0) return 0;
+  if (data.validation_sources.empty() && data.split.fraction == 0) return 0;
   const auto sets = std::max<int64_t>(
       1, std::ssize(data.validation_sources.empty() ? data.sources : data.validation_sources));
   return sets * ceil_div(config.validation.tokens, sets * config.train.sequence_length);

@@ -30,7 +30,7 @@ Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::s
   const Config parallel = file["parallel"];
   const int64_t ranks =
       parallel["tensor"].integer(1) * parallel["pipeline"].integer(1) * parallel["data"].integer(1);
-  Job job = open_job(file, {find_model, static_cast<int>(ranks)});
+  Job job = open_job(file, {find_model, static_cast<int>(ranks), {}, segment.state.settings});
   auto changes = ResumeSettings(job.config, *job.dataset).changes_since(segment.state.settings);
   std::erase_if(changes, [](const Change& change) { return change.key == source_key; });
   if (!changes.empty()) {

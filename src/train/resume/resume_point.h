@@ -10,12 +10,12 @@
 namespace triax::train {
 
 struct ResumeRequest {
-  Path output;
-  ResumeSettings settings;
+  const RunConfig& config;  // with its precision
+  const corpus::Dataset& dataset;
   bool allow_changes = false;
   std::optional<Path> resume_from;
   bool precision_is_auto = false;  // then it may change with the device
-  double stall_seconds = model::default_stall_seconds;
+  ResumeSettings settings{config, dataset};
 };
 
 struct ResumePoint {

@@ -1,6 +1,7 @@
 // Stopping, resuming, branching and surviving, as users meet them.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <sstream>
 
 #include "app/cli/project.h"
@@ -159,6 +160,55 @@ TEST(Resume, ANewSequenceLengthKeepsEachSourcesPlaceAndSaysThatTheOrderIsNew) {
   EXPECT_THAT(renamed.err, HasSubstr("keep the old name"));
 }
 
+TEST(Resume, TrainedTextIsNeverHeldOut) {
+  const Project project;
+  project.train("run", {"train.stop_after=4"});
+  project.write("more.txt", "the cat sees the river. the dog sees the hill.");
+  project.triax({"tokenize", "more.txt", "--tokenizer", "tokenizer", "--output", "tokens/more"});
+  for (const char* change : {"validation.fraction=0.3", "validation.split=end",
+                             "data.sources.0.paths=['tokens/more', 'tokens/large']",
+                             "validation={sources=[{name='v', paths='tokens/large'}]}"}) {
+    project.expect_refusal({change, "--allow-changes"}, "that the run has trained on");
+  }
+  project.train("run", {"validation.fraction=0.05", "train.stop_after=6", "--allow-changes"});
+  project.expect_refusal({"--allow-changes"}, "that the run has trained on");
+}
+
+TEST(Resume, TheRateOfALengthenedRunGoesOnFromWhereItWas) {
+  const Project project;
+  project.train("finished");
+  project.train("finished", {"train.steps=48", "--allow-changes"});
+  for (const double lr : project.metric("finished", "lr") | std::views::drop(11)) {
+    EXPECT_NEAR(lr, 0.001, 1e-12);
+  }
+
+  const Words longer = {"train.steps=48", "--allow-changes"};
+  project.train("midway", {"train.stop_after=10"});
+  copy(project / "midway", project / "again", std::filesystem::copy_options::recursive);
+  project.train("midway", longer);
+  const std::vector<double> lr = project.metric("midway", "lr");
+  EXPECT_NEAR(lr[10], lr[9], 0.03 * lr[9]);
+  EXPECT_TRUE(std::ranges::is_sorted(lr | std::views::drop(9), std::greater()));
+  EXPECT_NEAR(lr.back(), 0.001, 1e-12);
+  project.train("again", {longer[0], longer[1], "train.stop_after=20"});
+  project.train("again", {longer[0]});
+  project.expect_same_run("again", "midway");
+}
+
+TEST(Resume, ARerunCompletesTheEndingOfAKilledJob) {
+  const Project project;
+  project.train("run", {"checkpoint.every=4"});
+  const std::string events = read_file(project / "run/events.jsonl");
+  project.write("run/events.jsonl", events.substr(0, events.rfind(R"("event":"saved")") + 5));
+  for (int rerun = 0; rerun < 2; ++rerun) {
+    EXPECT_THAT(project.train("run", {"checkpoint.keep=1"}).out, HasSubstr("is finished"));
+    EXPECT_THAT(project.saved_steps("run"), ElementsAre(12));
+    EXPECT_EQ(project.events("run", "saved").size(), 3);
+    EXPECT_EQ(project.events("run", "saved").back().at("/checkpoint"), R"("checkpoints/step-12")");
+    EXPECT_EQ(project.events("run", "finish").size(), 1);
+  }
+}
+
 TEST(Resume, KeepsWhatTheUserWroteInTheRunFolder) {
   const Project project;
   project.train("run", {"train.stop_after=4"});
@@ -190,6 +240,17 @@ TEST(Resume, ARunOfTheFirstReleaseGoesOnAfterMoving) {
   EXPECT_THAT(
       project.metric("old/run", "loss"),
       ::testing::Pointwise(::testing::DoubleNear(1e-4), project.metric("old/unbroken", "loss")));
+  EXPECT_THAT(read_file(project / "old/run/config.toml"), HasSubstr(R"(split = "end")"));
+}
+
+TEST(Resume, ALengthenedRunOfTheFirstReleaseKeepsItsRate) {
+  const Project project;
+  copy(source_path("tests/app/cli/release-1"), project / "old",
+       std::filesystem::copy_options::recursive);
+  project.triax({"train", "old/run.toml", "--set", "train.steps=100", "--set", "train.stop_after=5",
+                 "--allow-changes"});
+  const std::vector<double> lr = project.metric("old/run", "lr");
+  EXPECT_NEAR(lr.at(4), lr[3], 0.01 * lr[3]);
 }
 
 TEST(Resume, ABranchCarriesTheOptimizerAndTheDataPosition) {

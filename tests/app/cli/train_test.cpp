@@ -5,6 +5,7 @@
 #include "app/cli/project.h"
 #include "base/config.h"
 #include "base/machine.h"
+#include "base/text_tools.h"
 #include "train/config/resume_settings.h"
 #include "train/config/run_fields.h"
 #include "train/config/run_file.h"
@@ -113,6 +114,29 @@ TEST(Train, AKeyThatAStoredRunLacksCountsAsItsDefault) {
   EXPECT_TRUE(changes[0].alters_shape);
   EXPECT_EQ(changes[1].describe(), "optimizer.eps: was 1e-08, is now 0.5");
   EXPECT_FALSE(changes[1].alters_shape);
+}
+
+TEST(Train, TheValidationLossDependsNeitherOnTheBatchNorOnTheLayout) {
+  const Project project;
+  const auto first_loss = [&](const std::string& output, Words settings) {
+    settings.emplace_back("train.stop_after=1");
+    project.train(output, settings);
+    return std::stod(project.events(output, "validation").at(0).at("/loss"));
+  };
+  const double expected = first_loss("a", {"train.global_batch=2"});
+  EXPECT_NEAR(first_loss("b", {"train.global_batch=6", "train.micro_batch=3"}), expected, 1e-5);
+  EXPECT_NEAR(first_loss("c", {"parallel={tensor=2, pipeline=2, data=2, threads=1}"}), expected,
+              1e-5);
+}
+
+TEST(Train, RefusesWeightsOnSomeSourcesOnlyAndOffersOnlyNearKeys) {
+  const Project project;
+  project.expect_refusal({"data.sources.1={name='small', paths='tokens/small'}"},
+                         "give every source a weight");
+  project.expect_refusal({"wandb_project=1"}, "unknown key wandb_project\n");
+  project.expect_refusal({"model.dropuot=0"}, "did you mean model.dropout?");
+  project.write("run.toml", replace_all(read_file(project / "run.toml"), "\n", "\r"));
+  project.expect_refusal({}, "the lines end in CR alone");
 }
 
 TEST(Train, OpenMpBindingDoesNotHideCores) {

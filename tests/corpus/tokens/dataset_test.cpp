@@ -20,9 +20,10 @@ using ::testing::AllOf;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 
-DataSpec spec_of(std::vector<SourceSpec> sources, double fraction = 0) {
+DataSpec spec_of(std::vector<SourceSpec> sources, double fraction = 0,
+                 SplitRule::Kind kind = SplitRule::Kind::spread) {
   return {.sources = std::move(sources),
-          .validation_fraction = fraction,
+          .split = {kind, fraction},
           .sequence_length = 8,
           .seed = 1234,
           .vocab_size = 1'000'000,
@@ -62,7 +63,7 @@ TEST(Dataset, SplitsASourceOfSeveralFilesIntoTrainingAndValidation) {
   write_counting(folder, "web-1", equal_documents(0, 5));
   write_counting(folder, "web-2", {std::vector<int64_t>(90, 5), 8, 2}, 500);
   write_counting(folder, "web-3", equal_documents(10, 5), 950);
-  const Dataset dataset(spec_of({{"web", {folder / "web-*"}}}, 0.102));
+  const Dataset dataset(spec_of({{"web", {folder / "web-*"}}}, 0.102, SplitRule::Kind::end));
   EXPECT_THAT(dataset.notes(), ElementsAre(HasSubstr("web-0 and 3 more have no .json")));
   ASSERT_EQ(dataset.sources().at(0).tokens, 900);
   ASSERT_EQ(dataset.sources()[0].samples, 112);
@@ -90,6 +91,30 @@ TEST(Dataset, SplitsASourceOfSeveralFilesIntoTrainingAndValidation) {
   }
   std::ranges::sort(validated);
   EXPECT_EQ(validated, counting(96, 901));
+}
+
+TEST(Dataset, NoSourceTrainsOnWhatAnotherHoldsOut) {
+  const TemporaryFolder folder;
+  const Path web = write_counting(folder, "web", equal_documents(300, 5));
+  const Path wiki = write_counting(folder, "wiki", equal_documents(200, 5), 1500);
+  const Dataset dataset(spec_of({{"all", {web, wiki}}, {"wiki", {wiki}}}, 0.1));
+  std::set<int32_t> seen;
+  Sample sample;
+  for (const int set : {0, 1}) {
+    for (int64_t index = 0; index < dataset.validation_sets().at(set).samples; ++index) {
+      dataset.read_validation(set, index, sample);
+      expect_document_starts(sample, 5);
+      seen.insert(sample.tokens.begin(), sample.tokens.end());
+    }
+  }
+  ASSERT_GT(seen.size(), 250);
+  std::set<int32_t> trained;
+  for (const int source : {0, 1}) {
+    const auto tokens = read_run(dataset, source, {0, 4 * dataset.sources()[source].samples});
+    trained.insert(tokens.begin(), tokens.end());
+  }
+  for (const int32_t token : trained) ASSERT_TRUE(seen.insert(token).second) << token;
+  EXPECT_GT(seen.size(), 2480);
 }
 
 TEST(Dataset, OrdersBySeedAndNameAlone) {
@@ -123,7 +148,8 @@ TEST(Dataset, KeepsItsOrderAndFingerprintForEver) {
   const TemporaryFolder folder;
   std::vector<int64_t> lengths(5000);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = static_cast<int64_t>(1 + i * i % 11);
-  const Dataset dataset(spec_of({{"web", {write_counting(folder, "a", {lengths})}}}, 0.02));
+  const Dataset dataset(
+      spec_of({{"web", {write_counting(folder, "a", {lengths})}}}, 0.02, SplitRule::Kind::end));
   EXPECT_EQ(dataset.sources()[0].fingerprint, "6cd585ff1521cca3");
   EXPECT_EQ(dataset.sources()[0].tokens, 24'499);
   EXPECT_THAT(read_run(dataset, 0, {0, 1}),

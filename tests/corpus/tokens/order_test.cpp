@@ -94,7 +94,64 @@ TEST(Documents, FindsEveryTokenAmongVeryUnevenLengths) {
   }
 }
 
-TEST(Split, TakesWholeDocumentsWhereThereAreEnough) {
+int64_t training_tokens(const Documents& documents, double fraction, int64_t least) {
+  const RangeSet held = held_out(documents, {SplitRule::Kind::end, fraction}, least);
+  EXPECT_TRUE(held.empty() || (held.size() == 1 && held[0].end == documents.tokens()));
+  return documents.tokens() - size_of(held);
+}
+
+RangeSet spread(const Documents& documents, double fraction, int64_t least = 9) {
+  return held_out(documents, {.fraction = fraction}, least);
+}
+
+TEST(Split, SpreadsWholeDocumentsOverTheSourceAndNestsItsFractions) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    std::vector<int64_t> lengths(2000 + random_bits(seed, 0) % 3000);
+    for (size_t i = 0; i < lengths.size(); ++i) {
+      lengths[i] = static_cast<int64_t>(random_bits(seed, i + 1) % (i % 10 == 0 ? 300 : 30));
+    }
+    const ListedDocuments documents(lengths);
+    const auto total = static_cast<double>(documents.tokens());
+    RangeSet smaller;
+    for (const double fraction : {0.02, 0.1, 0.5, 0.9}) {
+      const RangeSet held = spread(documents, fraction);
+      EXPECT_NEAR(size_of(held), fraction * total, 150);
+      std::set<int> tenths;
+      for (const Range range : held) {
+        ASSERT_TRUE(documents.starts_at(range.begin) && documents.starts_at(range.end));
+        tenths.insert(static_cast<int>(10 * static_cast<double>(range.begin) / total));
+      }
+      EXPECT_GE(tenths.size(), 9);
+      smaller.insert(smaller.end(), held.begin(), held.end());
+      EXPECT_EQ(merged(smaller), held);
+      EXPECT_EQ(size_of(complement(held, documents.tokens())) + size_of(held), documents.tokens());
+    }
+  }
+}
+
+TEST(Split, CutsOnlyDocumentsThatAreTooLongToHoldOut) {
+  const RangeSet stretches = spread(ListedDocuments({1'000'000}), 0.02);
+  EXPECT_EQ(size_of(stretches), 20'000);
+  EXPECT_EQ(stretches.size(), 10);
+  const ListedDocuments even(std::vector<int64_t>(100, 100));
+  EXPECT_EQ(size_of(spread(even, 0.024)), 200);
+  EXPECT_EQ(size_of(spread(even, 0.024, 201)), 300);  // two documents are less than a sample
+  EXPECT_EQ(size_of(spread(even, 0.003)), 30);
+  EXPECT_EQ(size_of(spread(even, 0.003, 31)), 0);
+  EXPECT_EQ(size_of(spread(ListedDocuments({}), 0.02)), 0);
+}
+
+// Stored runs resume on these values. If this fails, the change is wrong, not the values.
+TEST(Split, StaysTheSameForEverAndLooksAtFewDocuments) {
+  const ImaginedDocuments documents(300'000'000, 1130);
+  const RangeSet held = spread(documents, 0.02, 2049);
+  EXPECT_LT(documents.looks, 5000);
+  EXPECT_NEAR(size_of(held), 0.02 * 339e9, 2000);
+  EXPECT_EQ(held.size(), 656);
+  EXPECT_EQ(held[100].begin, 52'554'931'385);
+}
+
+TEST(Split, AtTheEndTakesWholeDocumentsWhereThereAreEnough) {
   const ListedDocuments even(std::vector<int64_t>(100, 100));
   EXPECT_EQ(training_tokens(even, 0, 9), 10'000);
   EXPECT_EQ(training_tokens(even, 0.02, 9), 9800);
@@ -113,7 +170,7 @@ TEST(Split, TakesWholeDocumentsWhereThereAreEnough) {
 // twice.
 void expect_sound_epoch(const ListedDocuments& documents, int64_t tokens, int64_t length,
                         int64_t epoch) {
-  const SampleOrder order(documents, {0, tokens}, length);
+  const SampleOrder order(documents, {{0, tokens}}, length);
   ASSERT_EQ(order.samples(), (tokens - 1) / length);
   std::vector<int> as_input(tokens);
   std::vector<int> as_target(tokens);
@@ -158,7 +215,7 @@ TEST(SampleOrder, UsesEachTokenOnceAnEpochAndBreaksDocumentsOnlyAtTheEndsOfSampl
 
 TEST(SampleOrder, GivesDocumentsNewNeighboursEveryEpoch) {
   const ListedDocuments documents(std::vector<int64_t>(5000, 10));
-  const SampleOrder order(documents, {0, documents.tokens()}, 64);
+  const SampleOrder order(documents, {{0, documents.tokens()}}, 64);
   std::set<std::pair<int64_t, int64_t>> neighbours;
   int64_t joins = 0;
   for (int64_t index = 0; index < 3 * order.samples(); ++index) {
@@ -186,7 +243,7 @@ TEST(SampleOrder, SpreadsEachBatchOverTheSource) {
   for (const int64_t count : {int64_t{1}, int64_t{1'000'000}}) {
     const ImaginedDocuments documents(count, 100'000'000 / count);
     const Range part{1000, documents.tokens()};
-    const SampleOrder order(documents, part, 128);
+    const SampleOrder order(documents, {part}, 128);
     for (int batch = 0; batch < 20; ++batch) {
       std::vector<int64_t> training;
       std::vector<int64_t> validation;
@@ -203,7 +260,7 @@ TEST(SampleOrder, SpreadsEachBatchOverTheSource) {
 
 TEST(SampleOrder, CutsOneLongDocumentAtOtherPlacesEveryEpoch) {
   const ListedDocuments documents({100'000});
-  const SampleOrder order(documents, {0, 100'000}, 100);
+  const SampleOrder order(documents, {{0, 100'000}}, 100);
   std::set<int64_t> phases;
   for (int64_t epoch = 0; epoch < 10; ++epoch) {
     phases.insert(order.training_sample(1, epoch * order.samples()).front().begin % 100);
@@ -213,7 +270,7 @@ TEST(SampleOrder, CutsOneLongDocumentAtOtherPlacesEveryEpoch) {
 
 TEST(SampleOrder, LooksAtASliverOfThePapersCorpus) {
   const ImaginedDocuments documents(300'000'000, 1130);
-  const SampleOrder order(documents, {0, training_tokens(documents, 0.02, 2049)}, 2048);
+  const SampleOrder order(documents, {{0, training_tokens(documents, 0.02, 2049)}}, 2048);
   EXPECT_LT(documents.looks, 40);
   EXPECT_NEAR(order.samples(), 0.98 * 339e9 / 2048, 2);
   for (const int64_t epoch : {0, 1, 1000}) {
@@ -227,7 +284,10 @@ TEST(SampleOrder, LooksAtASliverOfThePapersCorpus) {
 TEST(SampleOrder, StaysTheSameForEver) {
   const ImaginedDocuments documents(1'000'000, 5000);
   const auto last_piece = [&](int64_t length) {
-    return SampleOrder(documents, {0, documents.tokens()}, length).training_sample(1, 2).back().end;
+    return SampleOrder(documents, {{0, documents.tokens()}}, length)
+        .training_sample(1, 2)
+        .back()
+        .end;
   };
   EXPECT_EQ(last_piece(2048), 3'362'314'586);
   EXPECT_EQ(last_piece(1 << 20), 1'627'806'037);
