@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
 
 namespace triax::app {
 namespace {
@@ -26,6 +29,7 @@ td { padding: .1rem .6rem .1rem 0; vertical-align: top; overflow-wrap: anywhere;
 td:first-child { width: 20%; }
 .bars td { vertical-align: middle; font-variant-numeric: tabular-nums; }
 .bars div { background: #3b82c4; height: .9rem; min-width: 1px; }
+.bars .error { background: currentColor; height: 2px; margin-top: calc(-.45rem - 1px); margin-bottom: calc(.45rem - 1px); }
 details td { border-top: 1px solid #8884; white-space: pre-wrap; font-size: .9em; }
 summary { cursor: pointer; }
 .plain { table-layout: auto; margin: 1rem 0; font-variant-numeric: tabular-nums; }
@@ -58,10 +62,13 @@ std::string escape_html(std::string_view text) {
 
 bool is_triax_page(std::string_view bytes) { return bytes.starts_with(page_head); }
 
-const char* chart_colour(size_t index) {
-  constexpr const char* colours[] = {"#3b82c4", "#e08a1e", "#1a9e77", "#c4569a",
-                                     "#7a68c9", "#d1493f", "#56b4e9", "#8c8c8c"};
-  return colours[index % std::size(colours)];
+std::string chart_colour(size_t index) {
+  constexpr std::array colours = {"#3b82c4", "#e08a1e", "#1a9e77", "#c4569a", "#7a68c9", "#56b4e9"};
+  if (index < colours.size()) return colours[index];
+  // Hues step by the golden ratio and leave out red. They are darker or lighter than the first six.
+  const auto extra = static_cast<double>(index - colours.size());
+  const double hue = 30 + 300 * std::fmod(0.15 + extra / std::numbers::phi, 1);
+  return fmt::format("hsl({:.1f} 70% {}%)", hue, index % 2 == 0 ? 30 : 72);
 }
 
 HtmlPage::HtmlPage(std::string_view title)
@@ -109,9 +116,18 @@ void HtmlPage::bars(const std::vector<Bar>& bars, double full) {
   for (const Bar& bar : bars) longest = std::max(longest, bar.length);
   html_ += "<table class=\"bars\">\n";
   for (const Bar& bar : bars) {
-    html_ += fmt::format("<tr><td>{}<td><div style=\"width:{:.1f}%\"></div><td>{}\n",
-                         escape_html(bar.label), longest > 0 ? 100 * bar.length / longest : 0,
-                         escape_html(bar.value));
+    const auto percent = [&](double x) {
+      return longest > 0 ? std::clamp(100 * x / longest, 0.0, 100.0) : 0;
+    };
+    html_ += fmt::format(R"(<tr><td>{}<td><div style="width:{:.1f}%"></div>)",
+                         escape_html(bar.label), percent(bar.length));
+    if (bar.error > 0) {
+      const double low = percent(bar.length - bar.error);
+      html_ += fmt::format(
+          R"(<div class="error" title="standard error" style="margin-left:{:.1f}%;width:{:.1f}%"></div>)",
+          low, percent(bar.length + bar.error) - low);
+    }
+    html_ += fmt::format("<td>{}\n", escape_html(bar.value));
   }
   html_ += "</table>\n";
 }

@@ -14,8 +14,13 @@ std::string escape_html(std::string_view text);
 // Whether a file that starts like this is one of these pages.
 bool is_triax_page(std::string_view bytes);
 
-// One of a few colours that are told apart on light and dark grounds, and by the colour-blind.
-const char* chart_colour(size_t index);
+// Another colour for each index, on light and dark grounds. The colour-blind tell the first six
+// apart.
+std::string chart_colour(size_t index);
+// For marks and limits. No index has these.
+inline constexpr const char* grey_colour = "#8c8c8c";
+inline constexpr const char* red_colour = "#d1493f";
+inline constexpr const char* text_colour = "currentColor";
 
 struct Figure {
   struct Key {
@@ -35,6 +40,7 @@ class HtmlPage {
     std::string label;
     double length = 0;
     std::string value;
+    double error = 0;  // the standard error of `length`
   };
   using Rows = std::vector<std::vector<std::string>>;
 

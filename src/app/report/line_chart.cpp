@@ -21,30 +21,37 @@ struct PixelColumn {
   double count = 0;
   double least = INFINITY;
   double most = -INFINITY;
+  double error = 0;  // the largest
 };
 
 // The line goes through each column's mean, and a pale stroke spans its range, so no spike is lost.
 void draw_line(const LineChart::Line& line, Plot& plot) {
   std::map<long, PixelColumn> columns;
-  for (const auto [x, y] : line.points) {
+  for (const auto [x, y, error] : line.points) {
     if (!std::isfinite(y)) continue;
     PixelColumn& column = columns[std::lround(plot.x(x))];
-    column = {column.x_sum + x, column.y_sum + y, column.count + 1, std::min(column.least, y),
-              std::max(column.most, y)};
+    column = {column.x_sum + x,          column.y_sum + y,         column.count + 1,
+              std::min(column.least, y), std::max(column.most, y), std::fmax(column.error, error)};
   }
   std::string curve;
   std::string ranges;
   std::string dots;
+  std::string errors;
   for (const auto& [pixel, column] : columns) {
     const std::string point = fmt::format("{:.1f} {:.1f}", plot.x(column.x_sum / column.count),
                                           plot.y(column.y_sum / column.count));
     curve += (curve.empty() ? "M" : "L") + point;
     if (columns.size() <= most_dots) dots += "M" + point + "h0";
+    if (const double mean = column.y_sum / column.count; column.error > 0) {
+      errors += fmt::format("M{} {:.1f}V{:.1f}", pixel, plot.y(mean - column.error),
+                            plot.y(mean + column.error));
+    }
     if (column.most == column.least) continue;
     ranges += fmt::format("M{} {:.1f}V{:.1f}", pixel, plot.y(column.least), plot.y(column.most));
   }
   const std::string stroke = fmt::format(R"(fill="none" stroke="{}" )", chart_colour(line.colour));
   plot.path(ranges, stroke + R"(opacity=".4")");
+  plot.path(errors, stroke + R"(class="error")", "standard error");
   plot.path(curve, stroke + R"(stroke-width="1.4" stroke-linejoin="round")", line.name);
   plot.path(dots, stroke + R"(stroke-width="5" stroke-linecap="round")", line.name);
 }
@@ -55,9 +62,7 @@ void draw_marks(const LineChart::Marks& marks, Plot& plot) {
   std::string dashes;
   for (const long pixel : pixels)
     dashes += fmt::format("M{} {}V{}", pixel, plot.top(), plot.bottom());
-  plot.path(dashes,
-            fmt::format(R"(stroke="{}" stroke-dasharray="3 3")", chart_colour(marks.colour)),
-            marks.name);
+  plot.path(dashes, fmt::format(R"(stroke="{}" stroke-dasharray="3 3")", marks.colour), marks.name);
 }
 
 void include(double value, Axis& axis) {
@@ -77,9 +82,11 @@ Figure LineChart::draw() const {
   Axis horizontal{.low = 0, .high = 1, .name = across, .counts = true};
   Axis vertical{.low = INFINITY, .high = -INFINITY, .is_logarithmic = is_logarithmic};
   for (const Line& line : lines) {
-    for (const auto [x, y] : line.points) {
+    for (const auto [x, y, error] : line.points) {
       include(x, horizontal);
-      if (std::isfinite(y)) include(y, vertical);
+      if (!std::isfinite(y)) continue;
+      include(y - std::fmax(error, 0), vertical);
+      include(y + std::fmax(error, 0), vertical);
     }
   }
   for (const Marks& kind : marks) {
@@ -96,7 +103,7 @@ Figure LineChart::draw() const {
   for (const Marks& kind : marks) {
     if (kind.places.empty()) continue;
     draw_marks(kind, plot);
-    figure.legend.push_back({kind.name, chart_colour(kind.colour)});
+    figure.legend.push_back({kind.name, kind.colour});
   }
   figure.svg = plot.finish();
   return figure;

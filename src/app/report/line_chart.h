@@ -11,7 +11,8 @@ namespace triax::app {
 struct LineChart {
   struct Point {
     double x;
-    double y;  // left out unless it is finite
+    double y;          // left out unless it is finite
+    double error = 0;  // the standard error of y, drawn as an upright stroke
   };
   struct Line {
     std::string name;           // for the legend, unless it is empty
@@ -22,7 +23,7 @@ struct LineChart {
   struct Marks {
     std::string name;
     std::vector<double> places;
-    size_t colour = 0;
+    std::string colour;
   };
 
   std::string title;

@@ -29,13 +29,13 @@ Figure memory_figure(const Json& plan) {
       columns +=
           fmt::format("M{:.1f} {:.1f}V{:.1f}", plot.x(rank), plot.y(start), plot.y(below[rank]));
     }
-    const char* colour = chart_colour(figure.legend.size());
+    const std::string colour = chart_colour(figure.legend.size());
     const double width = std::min(80.0, 0.8 * (plot.x(1) - plot.x(0)));
     plot.path(columns, fmt::format(R"(stroke="{}" stroke-width="{:.1f}")", colour, width), part);
     figure.legend.push_back({part, colour});
   }
   if (shows_limit) {
-    const char* colour = chart_colour(5);
+    const char* colour = red_colour;
     plot.path(fmt::format("M{} {:.1f}H{}", plot.x(-0.5), plot.y(limit / unit), plot.x(ranks - 0.5)),
               fmt::format(R"(stroke="{}" stroke-dasharray="5 3")", colour));
     figure.legend.push_back({"what a device has", colour});

@@ -1,6 +1,7 @@
 #include "app/report/run_log.h"
 
 #include "app/report/sections.h"
+#include "base/error.h"
 #include "train/log/run_log.h"
 
 namespace triax::app::report {
@@ -42,14 +43,15 @@ void add_event(const Json& line, LoggedRun& run) {
   } else if (event == Event::finish) {
     run.is_finished = true;
   } else if (event == Event::validation) {
-    run.validation[step] = number_or_nan(line.at("loss"));
+    run.validation[step] = {number_or_nan(line.at("loss"))};
     for (const auto& [name, loss] : line.at("sources").items()) {
-      run.validation_by_set[name][step] = number_or_nan(loss);
+      run.validation_by_set[name][step] = {number_or_nan(loss)};
     }
   } else if (event == Event::evaluation) {
     for (const Json& result : line.at("results")) {
       for (const std::string& metric : metrics_of(result)) {
-        run.evaluation[task_label(result) + ": " + metric][step] = number_or_nan(result[metric]);
+        run.evaluation[task_label(result) + ": " + metric][step] = {number_or_nan(result[metric]),
+                                                                    standard_error(result, metric)};
       }
     }
   }
@@ -73,6 +75,39 @@ void read_lines(const Path& file, void (*add)(const Json&, LoggedRun&), LoggedRu
   }
 }
 
+// The stored settings that decide which samples are validated on, and how. Sources count by their
+// content and weight, whatever their names.
+std::multiset<std::string> validation_text(const train::StoredSettings& settings) {
+  const auto is_separate = [](const auto& entry) {
+    return entry.first.starts_with("validation.sources.");
+  };
+  const bool is_split = std::ranges::none_of(settings, is_separate);
+  std::multiset<std::string> parts;
+  for (const auto& [key, value] : settings) {
+    if (key.starts_with(is_split ? "data.sources." : "validation.sources.") &&
+        key.ends_with(".content")) {
+      const auto weight = settings.find(key.substr(0, key.rfind('.')) + ".weight");
+      parts.insert(value + " " + (weight == settings.end() ? "" : weight->second));
+    } else if (key == "data.tokenizer" || key == "data.document_mask" ||
+               key == "train.sequence_length" || key == "validation.tokens" ||
+               (is_split && (key == "validation.fraction" || key == "validation.split"))) {
+      parts.insert(fmt::format("{} {}", key, value));
+    }
+  }
+  return parts;
+}
+
+// A run whose history cannot be read is compared with no other.
+std::multiset<std::string> read_validation_text(const Path& folder) {
+  try {
+    const std::vector<train::Segment> history = train::read_history(folder);
+    if (!history.empty()) return validation_text(history.back().state.settings);
+  } catch (const InputError& error) {
+    return {error.what()};
+  }
+  return {folder.string()};
+}
+
 }  // namespace
 
 double LoggedRun::tokens_at(int64_t step) const {
@@ -82,7 +117,7 @@ double LoggedRun::tokens_at(int64_t step) const {
 }
 
 LoggedRun read_logged_run(const Path& folder) {
-  LoggedRun run{.folder = folder};
+  LoggedRun run{.folder = folder, .validation_text = read_validation_text(folder)};
   read_lines(folder / "metrics.jsonl", add_step, run);
   read_lines(folder / "events.jsonl", add_event, run);
   return run;

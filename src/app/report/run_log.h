@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,15 @@ struct LoggedRun {
     double lr;
     double tokens_per_second;
   };
-  using Curve = std::map<int64_t, double>;  // by step
+  struct Estimate {
+    double value;
+    double error = 0;
+  };
+  using Curve = std::map<int64_t, Estimate>;  // by step
 
   Path folder;
+  // Equal for runs whose validation losses are of the same samples.
+  std::multiset<std::string> validation_text;
   std::vector<Step> steps;
   Curve validation;
   std::map<std::string, Curve> validation_by_set;

@@ -13,20 +13,58 @@ namespace {
 
 using Step = LoggedRun::Step;
 
+// The last `count` parts of the folder's absolute path.
+std::string last_parts(const Path& folder, size_t count) {
+  Path rest = weakly_canonical(absolute(folder));
+  std::string name;
+  for (; count > 0 && rest.has_relative_path(); --count, rest = rest.parent_path()) {
+    name.insert(0, rest.filename().string() + (name.empty() ? "" : "/"));
+  }
+  return name;
+}
+
+// For each run, the shortest end of its path that no other run's has.
+std::vector<std::string> short_names(const std::vector<LoggedRun>& runs) {
+  std::vector<std::string> names;
+  for (const LoggedRun& run : runs) {
+    size_t count = 1;
+    const auto is_namesake = [&](const LoggedRun& other) {
+      return last_parts(other.folder, count) == last_parts(run.folder, count) &&
+             !equivalent(other.folder, run.folder);
+    };
+    while (std::ranges::any_of(runs, is_namesake)) ++count;
+    names.push_back(last_parts(run.folder, count));
+  }
+  return names;
+}
+
+// The indexes of the runs that were validated on each text.
+std::vector<std::vector<size_t>> group_by_validation(const std::vector<LoggedRun>& runs) {
+  std::vector<std::vector<size_t>> groups;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (runs[i].validation.empty()) continue;
+    const auto same = std::ranges::find_if(groups, [&](const std::vector<size_t>& group) {
+      return runs[group[0]].validation_text == runs[i].validation_text;
+    });
+    (same == groups.end() ? groups.emplace_back() : *same).push_back(i);
+  }
+  return groups;
+}
+
 // Runs with different batches are compared by tokens.
 class RunCharts {
  public:
-  explicit RunCharts(const std::vector<LoggedRun>& runs) : runs_(runs) {}
+  explicit RunCharts(const std::vector<LoggedRun>& runs) : runs_(runs), names_(short_names(runs)) {}
 
   std::vector<Figure> draw() const {
     std::vector<LineChart> charts = {
-        loss(),
-        validation(),
-        from_zero(of_steps("Learning rate", &Step::lr)),
+        loss(), from_zero(of_steps("Learning rate", &Step::lr)),
         from_zero(of_steps("Batch size in tokens", &Step::batch_tokens)),
         of_steps("Gradient norm", &Step::gradient_norm),
         from_zero(of_steps("Tokens a second", &Step::tokens_per_second))};
-    charts[4].is_logarithmic = true;
+    charts[3].is_logarithmic = true;
+    const std::vector<LineChart> validations = validation();
+    charts.insert(charts.begin() + 1, validations.begin(), validations.end());
     std::set<std::string> metrics;
     for (const LoggedRun& run : runs_) {
       for (const auto& [name, curve] : run.evaluation) metrics.insert(name);
@@ -54,7 +92,7 @@ class RunCharts {
   std::vector<LineChart::Point> points_of(const LoggedRun& run,
                                           const LoggedRun::Curve& curve) const {
     std::vector<LineChart::Point> points;
-    for (const auto& [step, value] : curve) points.push_back({place(run, step), value});
+    for (const auto& [step, y] : curve) points.push_back({place(run, step), y.value, y.error});
     return points;
   }
 
@@ -63,7 +101,7 @@ class RunCharts {
     LineChart chart{title, overlays() ? "tokens" : "step"};
     for (const LoggedRun& run : runs_) {
       chart.lines.push_back(
-          {overlays() ? run.folder.string() : "", points(run), chart.lines.size()});
+          {overlays() ? names_[chart.lines.size()] : "", points(run), chart.lines.size()});
     }
     return chart;
   }
@@ -80,28 +118,38 @@ class RunCharts {
   LineChart loss() const {
     LineChart chart = of_steps("Training loss", &Step::loss);
     const auto mark = [&](const char* name, std::vector<int64_t> LoggedRun::* events,
-                          size_t colour) {
+                          const char* colour) {
       chart.marks.push_back({name, {}, colour});
       for (const LoggedRun& run : runs_) {
         for (const int64_t step : run.*events)
           chart.marks.back().places.push_back(place(run, step));
       }
     };
-    mark("restart", &LoggedRun::restarts, 7);
-    mark("rollback", &LoggedRun::rollbacks, 4);
-    mark("skipped step", &LoggedRun::skips, 5);
+    mark("restart", &LoggedRun::restarts, grey_colour);
+    mark("rollback", &LoggedRun::rollbacks, text_colour);
+    mark("skipped step", &LoggedRun::skips, red_colour);
     return chart;
   }
 
-  LineChart validation() const {
-    LineChart chart = line_for_each_run(
+  std::vector<LineChart> validation() const {
+    LineChart all = line_for_each_run(
         "Validation loss", [&](const LoggedRun& run) { return points_of(run, run.validation); });
-    if (overlays() || runs_[0].validation_by_set.size() < 2) return chart;
-    chart.lines[0].name = "the blend";
-    for (const auto& [name, curve] : runs_[0].validation_by_set) {
-      chart.lines.push_back({name, points_of(runs_[0], curve), chart.lines.size()});
+    if (!overlays() && runs_[0].validation_by_set.size() > 1) {
+      all.lines[0].name = "the blend";
+      for (const auto& [name, curve] : runs_[0].validation_by_set) {
+        all.lines.push_back({name, points_of(runs_[0], curve), all.lines.size()});
+      }
     }
-    return chart;
+    const std::vector<std::vector<size_t>> groups = group_by_validation(runs_);
+    if (groups.size() < 2) return {all};
+    std::vector<LineChart> charts;
+    for (const std::vector<size_t>& group : groups) {
+      const std::string title =
+          fmt::format("Validation loss on held-out set {}", charts.size() + 1);
+      LineChart& chart = charts.emplace_back(LineChart{title, all.across});
+      for (const size_t run : group) chart.lines.push_back(all.lines[run]);
+    }
+    return charts;
   }
 
   LineChart evaluation(const std::string& name) const {
@@ -112,6 +160,7 @@ class RunCharts {
   }
 
   const std::vector<LoggedRun>& runs_;
+  std::vector<std::string> names_;
 };
 
 std::vector<std::string> summary_row(const LoggedRun& run) {
@@ -123,7 +172,7 @@ std::vector<std::string> summary_row(const LoggedRun& run) {
           format_count(last.number) + (run.is_finished ? "" : ", unfinished"),
           format_count(static_cast<int64_t>(last.tokens)),
           loss(last.loss),
-          loss(run.validation.empty() ? NAN : run.validation.rbegin()->second),
+          loss(run.validation.empty() ? NAN : run.validation.rbegin()->second.value),
           std::to_string(run.restarts.size()),
           std::to_string(run.rollbacks.size()),
           std::to_string(run.skips.size())};
@@ -139,6 +188,12 @@ void add_runs(const std::vector<Path>& folders, HtmlPage& page) {
     rows.push_back(summary_row(runs.emplace_back(read_logged_run(folder))));
   page.table(rows);
 
+  const std::vector<std::string> names = short_names(runs);
+  if (group_by_validation(runs).size() > 1) {
+    page.paragraph(
+        "These runs were validated on different text, so only the validation losses that share a "
+        "chart can be compared.");
+  }
   std::vector<Figure> figures = RunCharts(runs).draw();
   for (const LoggedRun& run : runs) {
     if (run.damaged_lines > 0) {
@@ -148,7 +203,7 @@ void add_runs(const std::vector<Path>& folders, HtmlPage& page) {
     const Path file = run.folder / "triax-passes.json";
     if (!exists(file)) continue;
     with_json_file(file, [&](const Json& timed) {
-      const std::string owner = runs.size() > 1 ? " of " + run.folder.string() : "";
+      const std::string owner = runs.size() > 1 ? " of " + names[&run - runs.data()] : "";
       const std::string title =
           fmt::format("The pipeline in step {}{}", timed.at("step").get<int64_t>(), owner);
       figures.push_back(pipeline_figure(title, timed.at("passes")));

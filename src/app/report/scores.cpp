@@ -27,7 +27,8 @@ std::string with_error(const Json& holder, const std::string& key, double factor
 }
 
 HtmlPage::Bar accuracy_bar(std::string label, const Json& holder, const std::string& key) {
-  return {std::move(label), holder.at(key), with_error(holder, key, 100) + "%"};
+  return {std::move(label), holder.at(key), with_error(holder, key, 100) + "%",
+          standard_error(holder, key)};
 }
 
 void add_occupations(const Json& part, HtmlPage& page) {
@@ -68,7 +69,8 @@ void add_sentiment(const Json& part, HtmlPage& page) {
   double start = 0;
   for (const Json& group : part.at("results")) {
     if (group.at("score").is_null()) continue;
-    bars.push_back({group_label(group), group["score"], with_error(group, "score", 1)});
+    bars.push_back({group_label(group), group["score"], with_error(group, "score", 1),
+                    standard_error(group, "score")});
     start = std::min(start, bars.back().length);
   }
   for (HtmlPage::Bar& bar : bars) bar.length -= start;
@@ -86,20 +88,28 @@ std::string kind_of_shots(const Json& result) {
 }
 
 Figure accuracy_by_shots(const Json& results, const char* title, const char* key) {
-  std::map<std::string, std::map<double, double>> curves;
-  for (const Json& result : results)
-    curves[kind_of_shots(result)][result.at("shots")] = result.at(key);
+  std::map<std::string, std::map<double, LineChart::Point>> curves;
+  for (const Json& result : results) {
+    const double shots = result.at("shots");
+    curves[kind_of_shots(result)][shots] = {shots, 100 * result.at(key).get<double>(),
+                                            100 * standard_error(result, key)};
+  }
   const auto without_shots = curves.size() > 1 ? curves.extract("") : decltype(curves)::node_type();
   LineChart chart{title, "shots"};
   for (auto& [name, curve] : curves) {
     if (without_shots) curve[0] = without_shots.mapped()[0];
     LineChart::Line& line = chart.lines.emplace_back(LineChart::Line{name, {}, chart.lines.size()});
-    for (const auto& [shots, accuracy] : curve) line.points.push_back({shots, 100 * accuracy});
+    for (const auto& [shots, point] : curve) line.points.push_back(point);
   }
   return chart.draw();
 }
 
 }  // namespace
+
+double standard_error(const Json& holder, const std::string& metric) {
+  const Json error = holder.value(metric + "_stderr", Json());
+  return error.is_number() ? error.get<double>() : 0;
+}
 
 std::vector<std::string> metrics_of(const Json& result) {
   std::vector<std::string> names;

@@ -25,6 +25,9 @@ Figure pipeline_figure(std::string title, const Json& passes);
 std::vector<std::string> metrics_of(const Json& result);
 std::string task_label(const Json& result);
 
+// 0 if `holder` gives none for its `metric`.
+double standard_error(const Json& holder, const std::string& metric);
+
 // NaN for null.
 inline double number_or_nan(const Json& value) {
   return value.is_null() ? NAN : value.get<double>();

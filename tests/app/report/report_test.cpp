@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "app/cli/project.h"
 #include "app/report/line_chart.h"
@@ -97,6 +98,37 @@ TEST_F(Report, RunsAreOverlaidAndTheirNamesStayText) {
                                 Not(HasSubstr("<script"))));
   }
   EXPECT_EQ(count_of(read_file(project_ / "report.html"), "</i>run"), 6);
+}
+
+TEST_F(Report, OnlyRunsWithTheSameHeldOutTextShareAValidationChart) {
+  project_.train("sweep/a/run", {"train.steps=2"});
+  project_.train("sweep/b/run", {"train.steps=2", "train.global_batch=4", "seed=2"});
+  project_.train("sweep/other", {"train.steps=2", "validation.fraction=0.2"});
+  const std::string same = read_file(page_of({"sweep/a/run", "sweep/b/run"}));
+  EXPECT_EQ(count_of(same, "<b>Validation loss"), 1);
+  const std::string mixed = read_file(page_of({"sweep/a/run", "sweep/b/run", "sweep/other"}));
+  EXPECT_THAT(mixed, HasSubstr("validated on different text"));
+  const size_t start = mixed.find("held-out set 1");
+  EXPECT_THAT(mixed.substr(start, mixed.find("</figcaption>", start) - start),
+              AllOf(HasSubstr("</i>a/run"), HasSubstr("</i>b/run"), Not(HasSubstr("other"))));
+  EXPECT_EQ(count_of(mixed, "</i>other"), 6);
+}
+
+TEST(Chart, NoTwoLinesOrMarksShareAColour) {
+  std::set<std::string> colours = {grey_colour, red_colour, text_colour};
+  for (size_t index = 0; index < 100; ++index)
+    EXPECT_TRUE(colours.insert(chart_colour(index)).second);
+}
+
+TEST(Chart, BarsAndCurvesDrawTheirStandardErrors) {
+  HtmlPage page("scores");
+  page.bars({{"exact", 0.3, "30%"}, {"piqa", 0.6, "60%", 0.05}}, 1);
+  EXPECT_EQ(count_of(page.finish(), "standard error"), 1);
+  EXPECT_THAT(page.finish(), HasSubstr("margin-left:55.0%;width:10.0%"));
+  LineChart chart{"acc", "step", {{"", {{1, 0.5}, {2, 0.6}}}}};
+  EXPECT_THAT(chart.draw().svg, Not(HasSubstr("standard error")));
+  chart.lines[0].points[1].error = 0.1;
+  EXPECT_THAT(chart.draw().svg, HasSubstr("standard error"));
 }
 
 TEST_F(Report, APlanACurationAndAnEvaluationShareAPage) {
