@@ -118,7 +118,8 @@ bool suits_onednn(const Method& method, const Matmul& op) {
 }
 
 void run_onednn(ThreadPool& pool, const Matmul& op, int threads) {
-  pool.main_worker().onednn.multiply(op, threads);
+  for_each_part(pool, op, threads, {vector_row_unit, 48},
+                [](const Matmul& part, Worker& worker) { worker.onednn.multiply(part); });
 }
 
 // Few rows are bound by reading b, which would have to be packed first.
@@ -163,7 +164,7 @@ void multiply(ThreadPool& pool, const Matmul& op) {
 
 void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {
   if (suits_onednn(method, op)) {
-    worker.onednn.multiply(op, 1);
+    worker.onednn.multiply(op);
   } else {
     method.kernels->multiply_tiles(op);
   }

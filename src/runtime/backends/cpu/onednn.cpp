@@ -88,21 +88,21 @@ class PreparedProduct {
 };
 
 // Everything that a primitive depends on.
-using ProductKey = std::array<int64_t, 14>;
+using ProductKey = std::array<int64_t, 13>;
 
-ProductKey key_of(const Matmul& op, int threads) {
+ProductKey key_of(const Matmul& op) {
   return {op.a.rows,      op.a.cols,      op.b.rows,     op.b.cols,
           op.a.stride,    op.b.stride,    op.out.stride, op.a.dtype == DType::bf16,
           op.transpose_a, op.transpose_b, op.accumulate, op.out.dtype == DType::bf16,
-          bool{op.bias},  threads};
+          bool{op.bias}};
 }
 
 }  // namespace
 
 class OnednnProducts::Cache {
  public:
-  void multiply(const Matmul& op, int threads) {
-    const ProductKey key = key_of(op, threads);
+  void multiply(const Matmul& op) {
+    const ProductKey key = key_of(op);
     auto found = products_.find(key);
     if (found == products_.end()) {
       if (products_.size() == most_shapes) products_.clear();
@@ -124,14 +124,12 @@ class OnednnProducts::Cache {
 OnednnProducts::OnednnProducts() = default;
 OnednnProducts::~OnednnProducts() = default;
 
-void OnednnProducts::multiply(const Matmul& op, int threads) {
-  // oneDNN asks OpenMP for the count, which belongs to the calling thread and is not inherited.
-  // It then counts on getting them all, and leaves the missing threads' blocks unwritten.
-  threads = omp_get_max_active_levels() > 0 ? std::min(threads, omp_get_thread_limit()) : 1;
-  omp_set_dynamic(0);
-  omp_set_num_threads(threads);
+void OnednnProducts::multiply(const Matmul& op) {
+  // oneDNN's own threads would spin at barriers on a busy machine. It asks OpenMP for their number,
+  // which belongs to the calling thread and is not inherited.
+  omp_set_num_threads(1);
   if (!cache_) cache_ = std::make_unique<Cache>();
-  cache_->multiply(op, threads);
+  cache_->multiply(op);
 }
 
 void limit_onednn(std::string_view instruction_set) {

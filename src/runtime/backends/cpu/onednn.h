@@ -20,8 +20,8 @@ class OnednnProducts {
   OnednnProducts();
   ~OnednnProducts();
 
-  // Inside a parallel region, `threads` must be 1. Dense operands take the fastest kernels.
-  void multiply(const Matmul& op, int threads);
+  // On the calling thread alone. Dense operands take the fastest kernels.
+  void multiply(const Matmul& op);
 
  private:
   class Cache;

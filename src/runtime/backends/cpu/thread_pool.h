@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <vector>
 
+#include "runtime/backends/cpu/fork_join.h"
 #include "runtime/backends/cpu/kernels.h"
 #include "runtime/backends/cpu/memory.h"
 #include "runtime/backends/cpu/onednn.h"
@@ -63,18 +63,20 @@ class ThreadPool {
   template <typename Task>
   void for_each(int threads, int64_t count, const Task& task) {
     if (threads > 1 && count > 1) {
-      for_each_in_parallel(count, std::cref(task));
+      threads_.run(count, [&](int64_t index, int thread) {
+        const FlushDenormals flush;
+        task(index, workers_[thread]);
+      });
     } else {
       for (int64_t index = 0; index < count; ++index) task(index, main_worker());
     }
   }
 
  private:
-  void for_each_in_parallel(int64_t count, const std::function<void(int64_t, Worker&)>& task);
-
   Method method_;
   std::vector<Worker> workers_;
   Scratch partial_sums_;
+  ForkJoin threads_;
 };
 
 }  // namespace triax::runtime::cpu
