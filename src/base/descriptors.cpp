@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/retry.h"
 
 namespace triax {
 
@@ -22,15 +23,16 @@ bool write_all(int descriptor, std::string_view bytes, std::optional<int64_t> of
 }
 
 ReadableFile::ReadableFile(Path name)
-    : path(std::move(name)), descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    : path(std::move(name)),
+      descriptor(retry_reading([this] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); })) {
   if (descriptor < 0) throw InputError("{}: cannot open: {}", path.string(), std::strerror(errno));
 }
 
 std::string_view ReadableFile::read(std::span<char> block) {
   size_t size = 0;
   while (size < block.size() && !at_end) {
-    const ssize_t count = ::read(descriptor, &block[size], block.size() - size);
-    if (count < 0 && errno == EINTR) continue;
+    const ssize_t count =
+        retry_reading([&] { return ::read(descriptor, &block[size], block.size() - size); });
     if (count < 0) throw InputError("{}: cannot read: {}", path.string(), std::strerror(errno));
     at_end = count == 0;
     size += count;

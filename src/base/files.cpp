@@ -14,6 +14,7 @@
 
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "base/file_system.h"
 #include "base/format.h"
 #include "base/unicode.h"
 
@@ -128,11 +129,13 @@ void MappedFile::release_pages() const {
   if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
 }
 
-AtomicFile::AtomicFile(Path path)
-    : path_(std::move(path)),
-      temporary_(fmt::format("{}.partial-{}", path_.string(), gettid())),
-      descriptor_(open(temporary_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+AtomicFile::AtomicFile(Path path) : path_(std::move(path)), temporary_(partial_path(path_)) {
+  std::error_code ignored;
+  const bool replaces = is_regular_file(path_, ignored);
+  descriptor_ =
+      open(temporary_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, replaces ? 0600 : 0666);
   if (descriptor_ < 0) fail();
+  if (replaces) copy_permissions(path_, temporary_);
 }
 
 AtomicFile::~AtomicFile() {

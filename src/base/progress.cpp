@@ -9,7 +9,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/format.h"
+#include "base/terminal.h"
 
 namespace triax {
 namespace {
@@ -31,17 +33,25 @@ size_t terminal_width() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
 }
 
-// One write, so that lines from different threads and ranks do not mix.
-void write_to_stderr(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+// Goes past `stderr`, which would show our own escape code as text.
+bool replace_live_line(std::string_view escaped) {
+  return write_all(STDERR_FILENO, fmt::format("{}{}", erase_line, escaped));
+}
 
 }  // namespace
 
+// One write, so that lines from different threads and ranks do not mix.
 void note(std::string_view line) {
-  write_to_stderr(fmt::format("{}{}\n", on_terminal() ? erase_line : "", line));
+  const std::string text = fmt::format("{}\n", line);
+  if (on_terminal()) {
+    replace_live_line(escape_controls(text));
+  } else {
+    std::fwrite(text.data(), 1, text.size(), stderr);
+  }
 }
 
 LiveLine::~LiveLine() {
-  if (drawn_) std::fputs(erase_line, stderr);
+  if (drawn_) replace_live_line("");
 }
 
 void LiveLine::show(std::string_view text) {
@@ -50,7 +60,7 @@ void LiveLine::show(std::string_view text) {
   since_shown_ = {};
   if (!live) return note(text);
   // A line that wraps could not be erased.
-  write_to_stderr(fmt::format("{}{}", erase_line, text.substr(0, terminal_width() - 1)));
+  replace_live_line(escape_controls(text).substr(0, terminal_width() - 1));
   drawn_ = true;
 }
 

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <memory>
 #include <optional>
 
@@ -33,7 +32,6 @@ struct EvalFlags {
 struct EvalWork {
   eval::EvalJobs jobs;
   std::optional<int64_t> step;
-  std::optional<OutputFolder> folder;
 };
 
 void check_eval_counts(const eval::EvalEntry& entry) {
@@ -90,6 +88,7 @@ Path examples_file(const EvalFlags& flags, const eval::EvalJob& job) {
 }
 
 std::vector<Path> eval_outputs(const EvalFlags& flags, const eval::EvalJobs& jobs) {
+  if (!flags.output) return {};
   std::vector<Path> files = {results_file(flags)};
   for (const auto& job : jobs) files.push_back(examples_file(flags, *job));
   return files;
@@ -99,9 +98,7 @@ void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
   check_eval_counts(flags.entry);
   work.jobs = flags.suite ? eval::open_jobs(entries_of_suite(flags))
                           : eval::open_jobs(std::vector{entry_of_flags(flags)}, flags.overrides);
-  if (!flags.output) return;
   check_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
-  work.folder.emplace(*flags.output);
 }
 
 eval::EvalResult run_job_in_view(const eval::EvalJob& job, model::LanguageModel& model,
@@ -127,19 +124,19 @@ eval::EvalResult run_job_in_view(const eval::EvalJob& job, model::LanguageModel&
 
 void evaluate_and_report(const EvalFlags& flags, const EvalWork& work,
                          model::LanguageModel& model) {
-  std::deque<AtomicFile> files;
+  const auto publication = claim_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
   std::vector<eval::EvalResult> results;
   results.reserve(work.jobs.size());
   for (const auto& job : work.jobs) {
-    AtomicFile* examples = flags.output ? &files.emplace_back(examples_file(flags, *job)) : nullptr;
+    AtomicFile* examples = publication ? &publication->open(examples_file(flags, *job)) : nullptr;
     results.push_back(run_job_in_view(*job, model, examples));
   }
   const std::string report =
       eval::report_json(flags.model.model, work.step, flags.model.seed, results);
   fmt::print("{}", flags.json ? report : eval::results_table(results));
-  if (!flags.output) return;
-  files.emplace_back(results_file(flags)).write(report);
-  commit_outputs(files, eval_outputs(flags, work.jobs), flags.overwrite);
+  if (!publication) return;
+  publication->open(results_file(flags)).write(report);
+  publication->commit();
 }
 
 int run_eval(const EvalFlags& flags) {

@@ -29,7 +29,6 @@ int run_export(const ExportFlags& flags) {
   const model::StoredModel model = model::open_model(model::find_whole_model(flags.model));
 
   catch_interruptions();
-  const OutputFolder parent(output.parent_path());
   const int64_t bytes =
       model::export_model(model, output,
                           {.dtype = flags.dtype == "fp32" ? DType::fp32 : DType::bf16,

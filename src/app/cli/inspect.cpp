@@ -7,7 +7,7 @@
 #include "app/cli/command.h"
 #include "app/cli/train_hooks.h"
 #include "base/format.h"
-#include "base/unicode.h"
+#include "base/terminal.h"
 #include "corpus/tokens/token_file.h"
 #include "model/load/model_files.h"
 #include "model/load/open_model.h"
@@ -88,31 +88,11 @@ void inspect_checkpoint(const Path& folder) {
   print_fact("verified", "every byte");
 }
 
-// Documents come from anywhere, and must not send control codes to the terminal.
-std::string printable(const std::string& bytes) {
-  Utf8Stream decoder;
-  std::string text = decoder.push(bytes);
-  text += decoder.finish();
-  std::string shown;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte == 0xc2 && static_cast<unsigned char>(text[i + 1]) < 0xa0) {
-      shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++i]));
-    } else if ((byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7f) {
-      shown += fmt::format("\\x{:02x}", byte);
-    } else {
-      shown += text[i];
-    }
-  }
-  return shown;
-}
-
 void inspect_model(const model::StoredModel& model) {
   if (model.step) return inspect_checkpoint(model.folder);
   const auto print_token = [&](std::string_view role, std::optional<int32_t> id) {
     if (!id) return;
-    print_fact(role,
-               fmt::format("{} {}", *id, printable(std::string(model.tokenizer.token_bytes(*id)))));
+    print_fact(role, fmt::format("{} {}", *id, escape_controls(model.tokenizer.token_bytes(*id))));
   };
   print_fact("folder", model.folder.string());
   print_shape(model.config);
@@ -130,7 +110,7 @@ void inspect_step(const Path& run, int64_t step, const std::vector<std::string>&
   for (const train::ReplayedSample& sample : samples) {
     fmt::print("--- step {}, sequence {} of {}: source {}, sample {}, epoch {}\n{}\n", step,
                ++number, samples.size(), sample.source, sample.index, sample.epoch,
-               printable(sample.text));
+               escape_controls(sample.text));
   }
 }
 

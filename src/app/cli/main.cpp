@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -14,7 +15,9 @@
 #include "app/cli/command.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/terminal.h"
 #include "base/version.h"
+#include "runtime/launch/launch.h"
 
 namespace triax::app {
 namespace {
@@ -81,7 +84,24 @@ bool reader_has_left() {
   return poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0;
 }
 
+// Prints the help, the version or the mistake. The C++ streams would bypass the escaping.
+int explain(const CLI::App& root, const CLI::ParseError& error) {
+  std::ostringstream help;
+  std::ostringstream mistake;
+  const int status = root.exit(error, help, mistake);
+  std::fputs(help.str().c_str(), stdout);
+  std::fputs(mistake.str().c_str(), stderr);
+  return status == 0 ? 0 : status_bad_input;
+}
+
+bool prints_json(const CLI::App& parser) {
+  const CLI::Option* flag = parser.get_option_no_throw("--json");
+  return flag != nullptr && flag->count() > 0;
+}
+
 int run_command_line(int argc, char** argv) {
+  const bool launched = runtime::ranks_are_processes();
+  escape_on_terminal(stderr, STDERR_FILENO, launched);
   const std::vector<Command> commands = all_commands();
   CLI::App root("From raw text to a trained language model.", "triax");
   root.set_version_flag("--version", "triax " TRIAX_VERSION);
@@ -93,10 +113,12 @@ int run_command_line(int argc, char** argv) {
   try {
     root.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return root.exit(error) == 0 ? 0 : status_bad_input;
+    return explain(root, error);
   }
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (parsers[i]->parsed()) return commands[i].run();
+    if (!parsers[i]->parsed()) continue;
+    if (!prints_json(*parsers[i])) escape_on_terminal(stdout, STDOUT_FILENO, launched);
+    return commands[i].run();
   }
   note(root.help());
   return status_bad_input;
@@ -116,6 +138,7 @@ std::vector<Command> all_commands() {
 
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_DFL);  // a reader that has had enough ends a command quietly
+  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then an error like a full disk
   try {
     const int status = triax::app::run_command_line(argc, argv);
     if (status == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) &&

@@ -1,11 +1,7 @@
 #include "app/cli/output.h"
 
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
 #include <csignal>
-#include <cstring>
 
 #include "base/error.h"
 
@@ -17,8 +13,9 @@ std::atomic<bool> was_interrupted = false;
 void check_output_file(const Path& output, const std::vector<Path>& inputs, bool overwrite) {
   std::error_code ignored;
   if (!exists(output, ignored)) return;
-  if (is_directory(output, ignored)) {
-    throw InputError("{}: is a folder; choose another --output", output.string());
+  if (!is_regular_file(output, ignored)) {
+    throw InputError("{}: is {}; choose another --output", output.string(),
+                     is_directory(output, ignored) ? "a folder" : "not a regular file");
   }
   for (const Path& input : inputs) {
     if (!equivalent(input, output, ignored)) continue;
@@ -32,23 +29,29 @@ void check_output_file(const Path& output, const std::vector<Path>& inputs, bool
 
 }  // namespace
 
+Publication::Check output_check(const std::vector<Path>& outputs, bool overwrite,
+                                const std::vector<Path>& inputs) {
+  return [=] {
+    for (const Path& output : outputs) check_output_file(output, inputs, overwrite);
+  };
+}
+
 void check_outputs(const std::vector<Path>& outputs, bool overwrite,
                    const std::vector<Path>& inputs) {
-  for (const Path& output : outputs) check_output_file(output, inputs, overwrite);
+  if (outputs.empty()) return;
+  output_check(outputs, overwrite || Publication::is_unfinished(outputs), inputs)();
 }
 
-void commit_outputs(std::deque<AtomicFile>& files, const std::vector<Path>& outputs,
-                    bool overwrite) {
-  for (AtomicFile& file : files) file.sync();
-  check_outputs(outputs, overwrite);
-  for (AtomicFile& file : files) file.commit();
+std::unique_ptr<Publication> claim_outputs(const std::vector<Path>& outputs, bool overwrite,
+                                           const std::vector<Path>& inputs) {
+  if (outputs.empty()) return nullptr;
+  return std::make_unique<Publication>(outputs, output_check(outputs, overwrite, inputs));
 }
 
-void write_outputs(const std::vector<Path>& outputs, const std::vector<std::string>& contents,
-                   bool overwrite) {
-  std::deque<AtomicFile> files;
-  for (size_t i = 0; i < outputs.size(); ++i) files.emplace_back(outputs[i]).write(contents[i]);
-  commit_outputs(files, outputs, overwrite);
+void write_outputs(Publication& publication, const std::vector<Path>& outputs,
+                   const std::vector<std::string>& contents) {
+  for (size_t i = outputs.size(); i-- > 0;) publication.open(outputs[i]).write(contents[i]);
+  publication.commit();
 }
 
 std::vector<Path> files_in(const std::optional<Path>& folder, std::vector<Path> names) {
@@ -70,24 +73,6 @@ void catch_interruptions() {
 
 void stop_if_interrupted() {
   if (was_interrupted) throw Error("interrupted; nothing was written");
-}
-
-OutputFolder::OutputFolder(const Path& folder) {
-  const Path place = folder.empty() ? "." : folder;
-  std::error_code error;
-  for (Path above = place; above.has_relative_path() && !exists(above, error);) {
-    made_.push_back(above);
-    above = above.parent_path();
-  }
-  create_directories(place, error);
-  if (error || access(place.c_str(), W_OK) != 0) {
-    throw InputError("{}: cannot write into it as a folder ({}); choose another --output",
-                     place.string(), error ? error.message() : std::strerror(errno));
-  }
-}
-
-OutputFolder::~OutputFolder() {
-  for (const Path& folder : made_) rmdir(folder.c_str());
 }
 
 }  // namespace triax::app

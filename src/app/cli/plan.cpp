@@ -150,8 +150,8 @@ int run_plan(const PlanFlags& flags) {
                      : train::SearchResult{.best = train::make_plan(config, setup)};
     const train::PlanReport report{result.best, cluster, result.layouts};
     if (flags.output) {
-      const OutputFolder folder(outputs[0].parent_path());
-      write_outputs(outputs, {report.json(true), text}, flags.overwrite);
+      write_outputs(*claim_outputs(outputs, flags.overwrite, {flags.run_file}), outputs,
+                    {report.json(true), text});
     }
     fmt::print("{}", flags.json ? report.json(false) : report.text());
   });

@@ -32,9 +32,7 @@ int run_report(const ReportFlags& flags) {
   if (!flags.output || is_directory(output, ignored)) output /= "report.html";
   const bool is_earlier_report =
       is_regular_file(output, ignored) && is_triax_page(MappedFile(output).bytes());
-  check_outputs({output}, flags.overwrite || is_earlier_report);
-  const OutputFolder folder(output.parent_path());
-  write_file(output, page);
+  write_outputs(*claim_outputs({output}, flags.overwrite || is_earlier_report), {output}, {page});
   fmt::print("{}\n", output.string());
   return 0;
 }

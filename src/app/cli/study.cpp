@@ -75,9 +75,9 @@ std::vector<std::string> comma_separated(const std::vector<std::string>& values)
 void run_study(const StudyFlags& flags, const std::vector<Path>& outputs, runtime::Group& world,
                const std::function<StudyReport(const eval::ShowStage&)>& work) {
   const bool first = world.rank() == 0;
-  std::optional<OutputFolder> folder;
+  std::unique_ptr<Publication> publication;
   runtime::together(world, [&] {
-    if (first && flags.output) folder.emplace(*flags.output);
+    if (first) publication = claim_outputs(outputs, flags.overwrite);
   });
   StudyReport report;
   {
@@ -99,7 +99,7 @@ void run_study(const StudyFlags& flags, const std::vector<Path>& outputs, runtim
     // the printed result.
     const auto print = [&] { fmt::print("{}", flags.json ? report.files[0] : report.tables); };
     try {
-      if (flags.output) write_outputs(outputs, report.files, flags.overwrite);
+      if (publication) write_outputs(*std::exchange(publication, nullptr), outputs, report.files);
     } catch (const Error&) {
       print();
       throw;

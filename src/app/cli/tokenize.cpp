@@ -12,7 +12,7 @@
 #include "app/cli/command.h"
 #include "app/cli/output.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/file_system.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/progress.h"
@@ -112,7 +112,7 @@ int run_tokenizer_train(const TokenizerTrainFlags& flags) {
   }
   const Path output = expand_home(flags.output) / "tokenizer.json";
   const corpus::InputFiles inputs = plan_corpus(flags.corpus, {output});
-  const OutputFolder folder(output.parent_path());
+  const auto publication = claim_outputs({output}, flags.corpus.overwrite, inputs.files);
 
   std::vector<WordCountingWorker> workers(flags.corpus.threads);
   // Any tokenizer of ours splits words as the new one will.
@@ -123,8 +123,7 @@ int run_tokenizer_train(const TokenizerTrainFlags& flags) {
   for (WordCountingWorker& worker : workers) words.absorb(std::move(worker.words));
 
   const model::Tokenizer tokenizer = model::train_bpe(words, flags.vocab_size);
-  check_outputs({output}, flags.corpus.overwrite, inputs.files);
-  write_file(output, tokenizer.to_json());
+  write_outputs(*publication, {output}, {tokenizer.to_json()});
   if (tokenizer.vocab_size() < flags.vocab_size) {
     note(fmt::format(
         "the vocabulary has only {} of the {} tokens asked for, because every word of the input "
@@ -195,8 +194,18 @@ void refuse_replacing_tokenizer(const TokenizeFlags& flags, const Path& descript
   }
 }
 
-int run_tokenize(const TokenizeFlags& flags) {
+// Earlier releases kept no journal. Killed between their renames, they left a partial index and no
+// partial .bin.
+bool lacks_only_last_rename(const Path& prefix) {
+  const Path index = corpus::token_path(prefix, ".idx");
+  std::error_code ignored;
+  return !exists(index, ignored) &&
+         find_partials(index).size() > find_partials(corpus::token_path(prefix, ".bin")).size();
+}
+
+int run_tokenize(TokenizeFlags flags) {
   const Path prefix = expand_home(flags.output);
+  flags.corpus.overwrite |= lacks_only_last_rename(prefix);
   refuse_replacing_tokenizer(flags, corpus::token_path(prefix, ".json"));
   const std::vector<Path> outputs = {corpus::token_path(prefix, ".bin"),
                                      corpus::token_path(prefix, ".idx"),
@@ -207,14 +216,13 @@ int run_tokenize(const TokenizeFlags& flags) {
   const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
 
   catch_interruptions();
-  const OutputFolder folder(prefix.parent_path());
-  corpus::TokenFileWriter writer(prefix, tokenizer.vocab_size(), tokenizer.hash(), end_of_document);
+  corpus::TokenFileWriter writer(prefix, tokenizer.vocab_size(), tokenizer.hash(), end_of_document,
+                                 output_check(outputs, flags.corpus.overwrite, inputs.files));
   std::vector<EncodingWorker> workers;
   workers.reserve(flags.corpus.threads);
   for (int64_t i = 0; i < flags.corpus.threads; ++i) workers.emplace_back(tokenizer, writer);
   const corpus::ReadCounts counts =
       read_corpus(flags.corpus, inputs, tokenizer, workers, "tokenizing");
-  check_outputs(outputs, flags.corpus.overwrite, inputs.files);
   writer.commit();
 
   fmt::print("{}: {} tokens in {}, from {} of text\n", corpus::token_path(prefix, ".bin").string(),

@@ -36,7 +36,6 @@ void catch_stop_signals() {
     action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
     sigaction(number, &action, nullptr);
   }
-  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then an error like a full disk
   std::signal(SIGPIPE, SIG_IGN);  // a run outlives the reader of its log
 }
 

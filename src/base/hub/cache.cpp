@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
@@ -77,6 +78,23 @@ void make_cache_folder(const Path& folder) {
   }
 }
 
+std::optional<std::string> read_ref(const Path& ref) {
+  if (std::error_code ignored; !is_regular_file(ref, ignored)) return std::nullopt;
+  const std::string commit = read_file(ref).substr(0, 40);
+  return is_sha1(commit) ? std::optional(commit) : std::nullopt;
+}
+
+// Gives the failure, if any: the cache may be shared and read-only, and the model is still usable.
+std::string try_to_record(const Path& path, std::string_view text) {
+  try {
+    make_cache_folder(path.parent_path());
+    write_file(path, text);
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 std::string cache_name_of(std::string repository) {
   if (const size_t slash = repository.find('/'); slash != std::string::npos) {
     repository.replace(slash, 1, "--");
@@ -113,24 +131,51 @@ ModelCache::ModelCache(const Path& cache, const std::string& repository)
     : folder_(cache / cache_name_of(repository)),
       locks_(cache / ".locks" / cache_name_of(repository)) {}
 
-std::optional<std::string> ModelCache::find_commit(const std::string& revision) const {
-  if (is_sha1(revision)) return revision;
-  const Path ref = folder_ / "refs" / revision;
-  if (std::error_code ignored; !is_regular_file(ref, ignored)) return std::nullopt;
-  const std::string commit = read_file(ref).substr(0, 40);
-  return is_sha1(commit) ? std::optional(commit) : std::nullopt;
+std::vector<std::string> ModelCache::find_commits(const std::string& revision) const {
+  if (is_sha1(revision)) return {revision};
+  std::vector<std::string> commits;
+  for (const char* refs : {"refs", ".triax/refs"}) {
+    if (const auto commit = read_ref(folder_ / refs / revision)) commits.push_back(*commit);
+  }
+  return commits;
 }
 
-void ModelCache::remember_commit(const std::string& revision, const std::string& commit) const {
-  if (find_commit(revision) == commit) return;
+void ModelCache::remember_commit(const std::string& revision, const std::string& commit,
+                                 bool whole) const {
+  if (is_sha1(revision)) return;
+  const Path own = folder_ / ".triax/refs" / revision;
+  if (whole && read_ref(own) != commit) try_to_record(own, commit);
   const Path ref = folder_ / "refs" / revision;
-  try {
-    make_cache_folder(ref.parent_path());
-    write_file(ref, commit);
-  } catch (const Error& error) {
-    // A failure is ignored: the cache may be shared and read-only, and the model is still usable.
-    if (find_commit(revision) != commit) note(error.what());
+  if (read_ref(ref) == commit) return;
+  const std::string failure = try_to_record(ref, commit);
+  if (!failure.empty() && read_ref(ref) != commit) note(failure);
+}
+
+std::optional<std::set<std::string>> ModelCache::find_listing(const std::string& commit) const {
+  for (const char* place : {".triax", "trees"}) {
+    const Path path = folder_ / place / (commit + ".json");
+    if (access(path.c_str(), R_OK) != 0) continue;
+    const auto json = nlohmann::json::parse(read_file(path), nullptr, false);
+    const auto listed = json.find("files");
+    if (listed == json.end() || !listed->is_object()) continue;
+    std::set<std::string> files;
+    for (const auto& file : listed->items()) files.insert(file.key());
+    return files;
   }
+  return std::nullopt;
+}
+
+void ModelCache::remember_listing(const std::string& commit,
+                                  const std::set<std::string>& files) const {
+  if (find_listing(commit) == files) return;
+  nlohmann::json json;
+  for (const std::string& file : files) json["files"][file] = nlohmann::json::object();
+  try_to_record(folder_ / ".triax" / (commit + ".json"), json.dump());
+}
+
+bool ModelCache::is_known_to_lack(const std::string& commit, const std::string& file) const {
+  std::error_code ignored;
+  return exists(folder_ / ".no_exist" / commit / file, ignored);
 }
 
 void ModelCache::add(const std::string& commit, const std::string& file, const Blob& blob,
@@ -156,7 +201,7 @@ void ModelCache::add(const std::string& commit, const std::string& file, const B
   }
   if (exists(link, error)) return;
   remove(link, error);  // a dangling link
-  create_symlink("../../blobs/" + blob.hash, link, error);
+  create_symlink(path.lexically_relative(link.parent_path()), link, error);
   // On a file system without links, the snapshot holds the file itself.
   if (error && !exists(link)) rename(path, link);
 }

@@ -3,13 +3,20 @@
 //   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to them
 //   models--OWNER--MODEL/refs/REVISION          the commit that it last meant
 //   .locks/models--OWNER--MODEL/HASH.lock       held while a blob is written
+//   models--OWNER--MODEL/trees/COMMIT.json      the commit's files, after snapshot_download
+//   models--OWNER--MODEL/.no_exist/COMMIT/FILE  a file that the commit was found to lack
+// triax adds records of its own:
+//   models--OWNER--MODEL/.triax/COMMIT.json     the commit's files, as in trees/ but without hashes
+//   models--OWNER--MODEL/.triax/refs/REVISION   its last commit that was downloaded whole
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/descriptors.h"
 
@@ -46,8 +53,14 @@ class ModelCache {
 
   Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
-  std::optional<std::string> find_commit(const std::string& revision) const;
-  void remember_commit(const std::string& revision, const std::string& commit) const;
+  // The commit that the revision last meant, and then the last one that was whole.
+  std::vector<std::string> find_commits(const std::string& revision) const;
+  void remember_commit(const std::string& revision, const std::string& commit, bool whole) const;
+
+  // All the files that the commit has on the Hub, if that was recorded.
+  std::optional<std::set<std::string>> find_listing(const std::string& commit) const;
+  void remember_listing(const std::string& commit, const std::set<std::string>& files) const;
+  bool is_known_to_lack(const std::string& commit, const std::string& file) const;
 
   // Adds a file to a snapshot. If the blob is missing, calls `download`, which must complete it or
   // throw.

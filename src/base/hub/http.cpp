@@ -1,6 +1,7 @@
 #include "base/hub/http.h"
 
 #include <curl/curl.h>
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,8 +10,10 @@
 #include <cstdlib>
 #include <exception>
 #include <initializer_list>
+#include <utility>
 
 #include "base/hub/shared_library.h"
+#include "base/progress.h"
 #include "base/text_tools.h"
 
 // libcurl's type-checking macros would hide the function pointers of the same names.
@@ -29,6 +32,38 @@ std::string variable(std::initializer_list<const char*> names, const std::string
   return fallback;
 }
 
+// As Python's os.path.expanduser.
+std::string expand_user(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const size_t end = std::min(path.find('/'), path.size());
+  if (end == 1 && std::getenv("HOME") != nullptr) return expand_home(path);
+  const passwd* user = end == 1 ? getpwuid(getuid()) : getpwnam(path.substr(1, end - 1).c_str());
+  return user == nullptr ? path : user->pw_dir + path.substr(end);
+}
+
+// As os.path.expandvars: $NAME and ${NAME} are replaced if they are set.
+std::string expand_variables(std::string path) {
+  const auto is_word = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_';
+  };
+  for (size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at)) {
+    const bool braced = path[at + 1] == '{' && path.find('}', at) != std::string::npos;
+    const size_t begin = at + (braced ? 2 : 1);
+    size_t end = braced ? path.find('}', at) : begin;
+    while (!braced && is_word(path[end])) ++end;
+    const size_t length = end + (braced ? 1 : 0) - at;
+    const char* value = std::getenv(path.substr(begin, end - begin).c_str());
+    const std::string text = value == nullptr ? path.substr(at, length) : value;
+    path.replace(at, length, text);
+    at += text.size();
+  }
+  return path;
+}
+
+Path path_in(std::initializer_list<const char*> names, const std::string& fallback) {
+  return expand_variables(expand_user(variable(names, fallback)));
+}
+
 bool is_switched_on(std::initializer_list<const char*> names) {
   const std::string value = ascii_lowered(variable(names));
   return value == "1" || value == "on" || value == "yes" || value == "true";
@@ -42,7 +77,7 @@ double seconds_in(const char* name, double fallback) {
 std::string find_hub_token(const Path& home) {
   if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  const Path file = expand_home(variable({"HF_TOKEN_PATH"}, home / "token"));
+  const Path file = path_in({"HF_TOKEN_PATH"}, home / "token");
   // In a shared HF_HOME, the file may be another user's.
   if (token.empty() && access(file.c_str(), R_OK) == 0) token = read_text_file(file, 1 << 16);
   std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });
@@ -61,14 +96,22 @@ bool may_pass(CURLcode code) {
          code != CURLE_URL_MALFORMAT && code != CURLE_UNSUPPORTED_PROTOCOL;
 }
 
+// The Hub's own header, as in `RateLimit: "api";r=0;t=55`, has the requests and the seconds left.
+double seconds_until_quota(const HttpAnswer& answer) {
+  std::string limit = answer.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view spent = ";r=0;t=";
+  const size_t at = limit.find(spent);
+  if (answer.status != 429 || at == std::string::npos) return 0;
+  return static_cast<double>(std::strtol(&limit[at + spent.size()], nullptr, 10));
+}
+
 }  // namespace
 
 HubSettings HubSettings::from_environment() {
-  const Path home =
-      expand_home(variable({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
+  const Path home = path_in({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
   HubSettings settings;
-  settings.cache =
-      absolute(expand_home(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")));
+  settings.cache = absolute(path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"));
   settings.endpoint = variable({"HF_ENDPOINT"}, settings.endpoint);
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   settings.token = find_hub_token(home);
@@ -149,16 +192,34 @@ bool HttpClient::is_endpoint(const std::string& url) const {
 }
 
 HttpAnswer HttpClient::send(const HttpRequest& request) {
+  HttpAnswer answer = follow_redirects(request);
+  if (answer.status != 401 || settings_.token.empty()) return answer;
+  std::string token = std::exchange(settings_.token, {});
+  answer = follow_redirects(request);
+  if (answer.failure.empty()) {
+    note(fmt::format(
+        "{} refuses your token, so it is left out; renew HF_TOKEN, or run hf auth login",
+        settings_.endpoint));
+  } else {
+    settings_.token = std::move(token);
+  }
+  return answer;
+}
+
+HttpAnswer HttpClient::follow_redirects(const HttpRequest& request) {
   std::string url = settings_.endpoint + request.path;
+  std::map<std::string, std::string> linked;  // a storage host's own ETag is not the file's hash
   for (int redirects = 0; redirects <= redirect_limit; ++redirects) {
     HttpAnswer answer = send_to(url, request);
+    for (const char* name : {"x-linked-etag", "x-linked-size"}) {
+      if (!answer.header(name).empty()) linked.emplace(name, answer.header(name));
+    }
+    for (const auto& [name, value] : linked) answer.headers[name] = value;
     if (!answer.failure.empty() || !is_redirect(answer.status)) return answer;
     const char* target = nullptr;
     curl_->curl_easy_getinfo(curl_->handle.get(), CURLINFO_REDIRECT_URL, &target);
     const std::string next = target == nullptr ? "" : target;
-    if (!request.receive && !is_endpoint(next) && answer.headers.contains("x-linked-etag")) {
-      return answer;
-    }
+    if (!request.receive && !is_endpoint(next) && linked.size() == 2) return answer;
     if (!next.starts_with("https://") &&
         !(next.starts_with("http://") && url.starts_with("http://"))) {
       return {.failure = "it redirects to an address that is not https"};
@@ -205,6 +266,9 @@ HttpAnswer HttpClient::send_to(const std::string& url, const HttpRequest& reques
   } else if (!is_success(answer.status) && !is_redirect(answer.status)) {
     answer.failure = fmt::format("HTTP status {}", answer.status);
     answer.may_pass = answer.status >= 500 || answer.status == 429 || answer.status == 408;
+    curl_off_t seconds = 0;  // from Retry-After, which may also be a date
+    curl.curl_easy_getinfo(curl.handle.get(), CURLINFO_RETRY_AFTER, &seconds);
+    answer.retry_after = std::max(static_cast<double>(seconds), seconds_until_quota(answer));
   }
   return answer;
 }

@@ -28,7 +28,7 @@ struct HubSettings {
 struct HttpRequest {
   std::string path;  // after the endpoint
   // Takes the body of a success, with each part's place in the whole. Without it, the request is a
-  // HEAD, which ends at a redirect to another host that already describes the file.
+  // HEAD, which ends at a redirect to another host once the file's hash and size are known.
   std::function<void(int64_t offset, std::string_view bytes)> receive;
   int64_t first_byte = 0;  // a server may ignore it
   double patience_seconds = 0;
@@ -39,6 +39,7 @@ struct HttpAnswer {
   std::map<std::string, std::string> headers;  // by their names in lower case
   std::string failure;                         // empty on success
   bool may_pass = false;                       // the failure is of a kind worth another try
+  double retry_after = 0;                      // the seconds that the server asks to wait
 
   std::string header(const std::string& name) const;  // empty if absent
 };
@@ -49,13 +50,15 @@ class HttpClient {
   explicit HttpClient(const HubSettings& settings);
   ~HttpClient();
 
-  // Follows redirects. What `receive` throws ends the transfer and is passed on.
+  // Follows redirects, and keeps the X-Linked headers that they had. A token that is refused is
+  // dropped if the request succeeds without it. What `receive` throws is passed on.
   HttpAnswer send(const HttpRequest& request);
 
  private:
   struct Curl;
   struct Transfer;
 
+  HttpAnswer follow_redirects(const HttpRequest& request);
   HttpAnswer send_to(const std::string& url, const HttpRequest& request);
   bool is_endpoint(const std::string& url) const;
 

@@ -14,7 +14,9 @@
 namespace triax {
 namespace {
 
-constexpr int hub_tries = 4;  // in a row without progress
+constexpr int hub_tries = 4;               // in a row without progress
+constexpr int hub_tries_when_told = 6;     // if the server says how long to wait
+constexpr double longest_hub_wait = 3600;  // seconds
 constexpr int64_t hub_json_limit = int64_t{100} << 20;
 constexpr int64_t announced_bytes = int64_t{10} << 20;  // a larger download gets a note
 
@@ -31,6 +33,18 @@ std::string text_or_empty(const nlohmann::json& value) {
 
 bool is_denial(const HttpAnswer& answer) {
   return answer.status == 401 || answer.status == 403 || answer.status == 404;
+}
+
+std::string describe_failure(const HttpAnswer& answer) {
+  if (answer.retry_after <= 0) return answer.failure;
+  return fmt::format("{}, with a request to wait {}", answer.failure,
+                     format_duration(answer.retry_after));
+}
+
+std::string encode_file_name(const Path& file) {
+  Path encoded;
+  for (const Path& part : file) encoded /= percent_encode(part.native());
+  return encoded;
 }
 
 // A large file's answer is a redirect, whose own ETag and length are not the file's.
@@ -67,7 +81,7 @@ Listing Repository::list(const std::string& revision, bool insist) {
           insist ? settings_.answer_seconds : std::min(settings_.answer_seconds, 10.0)};
   HttpAnswer answer = http_.send(request);
   // With no answer at all, the likeliest cause is a mistyped path on a machine without a network.
-  if (insist && answer.may_pass && answer.status != 0) answer = send_insisting(request);
+  if (insist && answer.status != 0 && wait_to_retry(answer, 1)) answer = send_insisting(request, 1);
 
   if (answer.header("x-error-code") == "RevisionNotFound") {
     return {.failure = fmt::format("has no revision \"{}\" of that model", revision)};
@@ -77,7 +91,10 @@ Listing Repository::list(const std::string& revision, bool insist) {
                                    answer.failure,
                                    settings_.token.empty() ? "is not set" : "does not open it")};
   }
-  if (!answer.failure.empty()) return {.failure = "cannot be reached: " + answer.failure};
+  if (!answer.failure.empty()) {
+    return {.failure = "cannot be reached: " + describe_failure(answer),
+            .is_busy = answer.status == 429 || answer.status >= 500};
+  }
 
   const auto json = nlohmann::json::parse(body, nullptr, false);
   Listing listing{.commit = text_or_empty(member_or_null(json, "sha"))};
@@ -90,7 +107,7 @@ Listing Repository::list(const std::string& revision, bool insist) {
 
 void Repository::fetch(const std::string& commit, const std::string& file) {
   if (std::error_code ignored; exists(cache_.snapshot(commit) / file, ignored)) return;
-  const std::string path = fmt::format("/{}/resolve/{}/{}", name_, commit, percent_encode(file));
+  const std::string path = fmt::format("/{}/resolve/{}/{}", name_, commit, encode_file_name(file));
   const HttpAnswer answer =
       send_insisting({.path = path, .patience_seconds = settings_.answer_seconds});
   if (!answer.failure.empty()) fail(file, answer);
@@ -100,17 +117,27 @@ void Repository::fetch(const std::string& commit, const std::string& file) {
              [&](PartialBlob& partial) { download(path, file, *blob, partial); });
 }
 
-HttpAnswer Repository::send_insisting(const HttpRequest& request) {
-  for (int failures = 1;; ++failures) {
+HttpAnswer Repository::send_insisting(const HttpRequest& request, int failures) {
+  while (true) {
     HttpAnswer answer = http_.send(request);
-    if (!answer.may_pass || failures == hub_tries) return answer;
-    pause_after(failures);
+    if (!wait_to_retry(answer, ++failures)) return answer;
   }
 }
 
-void Repository::pause_after(int failures) const {
-  std::this_thread::sleep_for(
-      std::chrono::duration<double>(settings_.retry_seconds * (1 << failures) / 2));
+bool Repository::wait_to_retry(const HttpAnswer& answer, int failures) const {
+  const bool told = answer.retry_after > 0;
+  if (!answer.may_pass || failures >= (told ? hub_tries_when_told : hub_tries) ||
+      answer.retry_after > longest_hub_wait) {
+    return false;
+  }
+  if (told)
+    note(fmt::format("{}: {} gives {}; waiting", name_, settings_.endpoint,
+                     describe_failure(answer)));
+  // The server's figure is rounded to seconds.
+  const double seconds = told ? answer.retry_after + settings_.retry_seconds
+                              : settings_.retry_seconds * (1 << failures) / 2;
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+  return true;
 }
 
 void Repository::fail(const std::string& file, const HttpAnswer& answer) const {
@@ -121,7 +148,7 @@ void Repository::fail(const std::string& file, const HttpAnswer& answer) const {
         name_, file, answer.failure, settings_.endpoint, name_);
   }
   throw Error("{}: cannot download {} from {}: {}; a new try keeps what has come whole or in part",
-              name_, file, settings_.endpoint, answer.failure);
+              name_, file, settings_.endpoint, describe_failure(answer));
 }
 
 void Repository::download(const std::string& path, const std::string& file, const Blob& blob,
@@ -154,8 +181,7 @@ void Repository::download(const std::string& path, const std::string& file, cons
     }
     if (answer.failure.empty()) answer = {.failure = "it ends early", .may_pass = true};
     failures = partial.size() > before ? 0 : failures + 1;
-    if (!answer.may_pass || failures == hub_tries) fail(file, answer);
-    pause_after(failures);
+    if (!wait_to_retry(answer, failures)) fail(file, answer);
   }
 }
 

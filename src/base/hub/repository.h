@@ -12,7 +12,8 @@ namespace triax {
 struct Listing {
   std::string commit;
   std::set<std::string> files;
-  std::string failure;  // why there is none, as the end of a sentence about the Hub
+  std::string failure;   // why there is none, as the end of a sentence about the Hub
+  bool is_busy = false;  // the Hub answered, but the failure says nothing of the model
 };
 
 class Repository {
@@ -26,8 +27,9 @@ class Repository {
   void fetch(const std::string& commit, const std::string& file);
 
  private:
-  HttpAnswer send_insisting(const HttpRequest& request);
-  void pause_after(int failures) const;
+  HttpAnswer send_insisting(const HttpRequest& request, int failures = 0);
+  // Waits until the next try is due. False if there is to be none.
+  bool wait_to_retry(const HttpAnswer& answer, int failures) const;
   [[noreturn]] void fail(const std::string& file, const HttpAnswer& answer) const;
   void download(const std::string& path, const std::string& file, const Blob& blob,
                 PartialBlob& partial);

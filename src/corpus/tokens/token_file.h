@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/publication.h"
 #include "corpus/tokens/token_index.h"
 
 namespace triax::corpus {
@@ -30,9 +31,11 @@ struct TokenFileInfo {
 // without it nothing is left.
 class TokenFileWriter {
  public:
-  // Makes the folder of `prefix` if it is missing. Refuses to replace a foreign PREFIX.json.
-  TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
-                  int32_t end_of_document);
+  // Makes the folder of `prefix` if it is missing. Refuses to replace a foreign PREFIX.json, and a
+  // prefix that another job is writing.
+  TokenFileWriter(
+      const Path& prefix, int64_t vocab_size, std::string tokenizer_hash, int32_t end_of_document,
+      const Publication::Check& check = [] {});
 
   // Adds to the current document.
   void append(std::span<const int32_t> tokens);
@@ -52,8 +55,6 @@ class TokenFileWriter {
 
   // An AtomicFile that gathers small writes.
   struct BufferedFile {
-    explicit BufferedFile(const Path& path) : file(path) {}
-
     template <typename T>
     void put(T value) {
       pending.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -65,17 +66,18 @@ class TokenFileWriter {
       pending.clear();
     }
 
-    AtomicFile file;
+    AtomicFile& file;
     std::string pending;
   };
 
   void flush_ids();
   void finish_index();
 
-  Path prefix_;
+  Publication publication_;
   TokenFileInfo info_;
   TokenType type_;
   BufferedFile ids_;
+  AtomicFile& description_;
   BufferedFile index_;
   RunningHash checksum_;
   int64_t open_tokens_ = 0;  // of the current document

@@ -25,17 +25,12 @@ void append_ids_as(std::string& bytes, std::span<const int32_t> ids) {
   }
 }
 
-void make_folder_of(const Path& prefix) {
+std::vector<Path> files_of_prefix(const Path& prefix) {
   if (!prefix.has_filename() || prefix.filename() == "." || prefix.filename() == "..") {
     throw InputError("{}: names a folder; give the start of the files' names, such as {}",
                      prefix.string(), (prefix / "tokens").string());
   }
-  std::error_code error;
-  if (prefix.has_parent_path()) create_directories(prefix.parent_path(), error);
-  if (error) {
-    throw InputError("{}: cannot make the folder: {}", prefix.parent_path().string(),
-                     error.message());
-  }
+  return {token_path(prefix, ".bin"), token_path(prefix, ".json"), token_path(prefix, ".idx")};
 }
 
 // PREFIX.json is also a likely name for the corpus itself.
@@ -47,12 +42,6 @@ void refuse_foreign_json(const Path& path) {
   }
   throw InputError("{}: does not describe token files and would be replaced; use another prefix",
                    path.string());
-}
-
-Path checked_prefix(const Path& prefix) {
-  make_folder_of(prefix);
-  refuse_foreign_json(token_path(prefix, ".json"));
-  return prefix;
 }
 
 std::string token_info_text(const TokenFileInfo& info) {
@@ -71,12 +60,17 @@ std::string token_info_text(const TokenFileInfo& info) {
 }  // namespace
 
 TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
-                                 int32_t end_of_document)
-    : prefix_(checked_prefix(prefix)),
+                                 int32_t end_of_document, const Publication::Check& check)
+    : publication_(files_of_prefix(prefix),
+                   [=] {
+                     check();
+                     refuse_foreign_json(token_path(prefix, ".json"));
+                   }),
       info_{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, ""},
       type_(vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
-      ids_(token_path(prefix, ".bin")),
-      index_(token_path(prefix, ".idx")) {
+      ids_{publication_.open(token_path(prefix, ".bin")), {}},
+      description_(publication_.open(token_path(prefix, ".json"))),
+      index_{publication_.open(token_path(prefix, ".idx")), {}} {
   ensure(end_of_document >= 0 && end_of_document < vocab_size,
          "the end-of-document token is in the vocabulary");
   index_.file.write(TokenIndex::header(type_, 0, 0));
@@ -144,16 +138,8 @@ void TokenFileWriter::commit() {
   flush_ids();
   finish_index();
   info_.checksum = checksum_.text();
-  AtomicFile description(token_path(prefix_, ".json"));
-  description.write(token_info_text(info_));
-  const auto files = {&ids_.file, &description, &index_.file};
-  for (AtomicFile* file : files) file->sync();
-
-  const Path old_index = token_path(prefix_, ".idx");
-  std::error_code error;
-  if (remove(old_index, error)) sync_folder(old_index.parent_path());
-  if (error) throw Error("{}: cannot replace: {}", old_index.string(), error.message());
-  for (AtomicFile* file : files) file->commit();
+  description_.write(token_info_text(info_));
+  publication_.commit();
 }
 
 }  // namespace triax::corpus

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/hash.h"
+#include "base/retry.h"
 
 namespace triax::model {
 namespace {
@@ -20,11 +21,16 @@ namespace {
 // fsync reports no progress, so files are synced after at most this many bytes.
 constexpr int64_t bytes_per_sync = 128 * checksum_block_bytes;
 
-// Only what is wrong with the file itself is damage: not permissions, nor a lack of descriptors.
+// Only what is wrong with the file itself is damage: not permissions, a lack of descriptors or an
+// I/O error, which says nothing of the bytes.
 [[noreturn]] void fail_to_read(const Path& path) {
   const int cause = errno;
   if (cause == ENOENT) throw DamagedCheckpoint(path, "the file is missing");
-  if (cause == EIO) throw DamagedCheckpoint(path, std::strerror(cause));
+  if (cause == EIO) {
+    throw Error(
+        "{}: cannot read: {}; try again, or move this checkpoint away to use the one before",
+        path.string(), std::strerror(cause));
+  }
   throw InputError("{}: cannot read: {}", path.string(), std::strerror(cause));
 }
 
@@ -77,7 +83,7 @@ void BlockWriter::fail() const {
 BlockReader::BlockReader(const Path& folder, const SavedFile& saved, Heartbeat heartbeat)
     : path_(folder / saved.name), saved_(saved), heartbeat_(std::move(heartbeat)) {
   check_presence(folder, saved);
-  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  descriptor_ = retry_reading([&] { return open(path_.c_str(), O_RDONLY | O_CLOEXEC); });
   if (descriptor_ < 0) fail_to_read(path_);
 }
 
@@ -104,8 +110,8 @@ void BlockReader::read_block(int64_t index) {
   block_index_ = -1;
   block_.resize(size);
   for (int64_t filled = 0; filled < size;) {
-    const ssize_t count = pread(descriptor_, &block_[filled], size - filled, first + filled);
-    if (count < 0 && errno == EINTR) continue;
+    const ssize_t count = retry_reading(
+        [&] { return pread(descriptor_, &block_[filled], size - filled, first + filled); });
     if (count < 0) fail_to_read(path_);
     if (count == 0) throw DamagedCheckpoint(path_, "the file was cut short while it was read");
     filled += count;
@@ -121,7 +127,7 @@ void BlockReader::read_block(int64_t index) {
 
 int64_t size_of_saved_file(const Path& path) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) fail_to_read(path);
+  if (retry_reading([&] { return stat(path.c_str(), &status); }) != 0) fail_to_read(path);
   if (!S_ISREG(status.st_mode)) throw DamagedCheckpoint(path, "it is not a regular file");
   return status.st_size;
 }

@@ -16,6 +16,8 @@ namespace {
 constexpr std::string_view step_prefix = "step-";
 constexpr std::string_view partial_ending = ".partial";
 constexpr std::string_view deleting_ending = ".deleting";
+// What the manifest is called once its files are gone.
+constexpr std::string_view deleted_mark = ".deleted";
 
 std::string step_name(int64_t step, std::string_view ending) {
   return fmt::format("{}{}{}", step_prefix, step, ending);
@@ -55,10 +57,46 @@ void remove_folder(const Path& folder, const Heartbeat& heartbeat) {
   remove_all(folder);
 }
 
-Path unused_name_for_damaged(const Path& folder, int64_t step) {
-  Path path = folder / step_name(step, ".damaged");
+// Whether it holds only what the user put beside a checkpoint that was deleted since.
+bool is_emptied(const Path& checkpoint) {
+  std::error_code ignored;
+  return exists(checkpoint / deleted_mark, ignored) && !exists(checkpoint / manifest_file_name);
+}
+
+// Can be interrupted and done again.
+void finish_deletion(const Path& folder, int64_t step, const Heartbeat& heartbeat) {
+  const Path doomed = folder / step_name(step, deleting_ending);
+  if (!is_directory(symlink_status(doomed))) return remove_folder(doomed, heartbeat);
+  if (exists(doomed / manifest_file_name)) {
+    const Checkpoint checkpoint = Checkpoint::open(doomed);
+    for (const SavedFile& file : checkpoint.manifest().files) {
+      remove(doomed / file.name);
+      heartbeat();
+    }
+    rename(doomed / manifest_file_name, doomed / deleted_mark);
+  }
+  // Without the mark, an earlier release was deleting it, in any order.
+  if (!is_emptied(doomed) || std::distance(std::filesystem::directory_iterator(doomed), {}) == 1) {
+    return remove_folder(doomed, heartbeat);
+  }
+  rename_folder(doomed, step_folder(folder, step));
+}
+
+// A link is deleted whatever it leads to.
+bool lists_its_files(const Path& checkpoint) {
+  try {
+    if (!is_symlink(checkpoint)) Checkpoint::open(checkpoint);
+    return true;
+  } catch (const InputError& error) {
+    note(fmt::format("{}; checkpoint.keep leaves it", error.what()));
+    return false;
+  }
+}
+
+Path unused_name(const Path& folder, int64_t step, std::string_view ending) {
+  Path path = folder / step_name(step, ending);
   for (int count = 2; exists(symlink_status(path)); ++count) {
-    path = folder / step_name(step, fmt::format(".damaged-{}", count));
+    path = folder / step_name(step, fmt::format("{}-{}", ending, count));
   }
   return path;
 }
@@ -116,7 +154,11 @@ void rename_folder(const Path& from, const Path& to) {
   sync_folder(to.parent_path());
 }
 
-std::vector<int64_t> list_steps(const Path& folder) { return list_steps_ending(folder, ""); }
+std::vector<int64_t> list_steps(const Path& folder) {
+  std::vector<int64_t> steps = list_steps_ending(folder, "");
+  std::erase_if(steps, [&](int64_t step) { return is_emptied(step_folder(folder, step)); });
+  return steps;
+}
 
 Path find_checkpoint(const Path& path) {
   std::error_code error;
@@ -151,7 +193,7 @@ Resumption newest_intact(runtime::Group& world, const Path& folder, double stall
   }
   for (SetAside& damaged : resumption.damaged) {
     damaged.moved_to = runtime::on_first_rank(world, [&] {
-      const Path aside = unused_name_for_damaged(folder, damaged.step);
+      const Path aside = unused_name(folder, damaged.step, ".damaged");
       rename_folder(step_folder(folder, damaged.step), aside);
       note(fmt::format("{}; it is kept as {}", damaged.cause, aside.string()));
       return aside.string();
@@ -168,11 +210,23 @@ void delete_old_checkpoints(const Path& folder, int64_t newest, const Retention&
   steps.resize(std::max<int64_t>(0, std::ssize(steps) - retention.keep));
   for (const int64_t step : steps) {
     if (retention.keep_every > 0 && step % retention.keep_every == 0) continue;
+    if (!lists_its_files(step_folder(folder, step))) continue;
     // Renamed first, so that a crash leaves no half-deleted folder under a checkpoint's name.
-    const Path doomed = folder / step_name(step, deleting_ending);
-    rename_folder(step_folder(folder, step), doomed);
-    remove_folder(doomed, heartbeat);
+    rename_folder(step_folder(folder, step), folder / step_name(step, deleting_ending));
+    finish_deletion(folder, step, heartbeat);
   }
+}
+
+void vacate_step(const Path& folder, int64_t step) {
+  const Path target = step_folder(folder, step);
+  if (!exists(target)) return;
+  if (!is_emptied(target)) {
+    throw Error("{}: exists already, and a checkpoint is never overwritten", target.string());
+  }
+  const Path aside = unused_name(folder, step, ".kept");
+  rename_folder(target, aside);
+  note(fmt::format("step {} is saved anew, so your files in its folder are now in {}", step,
+                   aside.string()));
 }
 
 void remove_leftovers(const Path& folder, const Heartbeat& heartbeat) {
@@ -180,9 +234,13 @@ void remove_leftovers(const Path& folder, const Heartbeat& heartbeat) {
     for (const int64_t step : list_steps_ending(folder, ending)) {
       const Path leftover = folder / step_name(step, ending);
       try {
-        remove_folder(leftover, heartbeat);
-      } catch (const std::filesystem::filesystem_error& error) {
-        note(fmt::format("{}: cannot remove: {}", leftover.string(), error.code().message()));
+        if (ending == deleting_ending) {
+          finish_deletion(folder, step, heartbeat);
+        } else {
+          remove_folder(leftover, heartbeat);
+        }
+      } catch (const std::exception& error) {
+        note(fmt::format("{}: cannot remove: {}", leftover.string(), error.what()));
       }
     }
   }

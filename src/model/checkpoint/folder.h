@@ -48,9 +48,13 @@ struct Retention {
   int64_t keep_every = 0;  // so does every step that is a multiple of this, unless it is 0
 };
 
-// Deletes what `retention` does not keep among the checkpoints before step `newest`.
+// Deletes what `retention` does not keep among the checkpoints before step `newest`. Only the files
+// that a manifest lists go. A folder that has others stays, and no longer counts as a checkpoint.
 void delete_old_checkpoints(const Path& folder, int64_t newest, const Retention& retention,
                             const Heartbeat& heartbeat);
+
+// Frees the name of `step` if such a folder has it. Throws Error if anything else has.
+void vacate_step(const Path& folder, int64_t step);
 
 // Removes what interrupted saves and deletions left. No save may be under way.
 void remove_leftovers(const Path& folder, const Heartbeat& heartbeat);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/file_system.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/progress.h"
@@ -81,13 +82,9 @@ void add_matrix(Manifest& manifest, const std::string& name, MatrixShape shape) 
 // Writes a rank's files, and gives a manifest of them alone.
 Manifest write_rank(const Path& folder, int rank, const Snapshot& snapshot,
                     const ValueSource& append_values, const Heartbeat& heartbeat) {
-  if (const Path target = step_folder(folder, snapshot.step); rank == 0 && exists(target)) {
-    throw Error("{}: exists already, and a checkpoint is never overwritten", target.string());
-  }
+  if (rank == 0) vacate_step(folder, snapshot.step);
   const Path partial = partial_folder(folder, snapshot.step);
-  std::error_code error;
-  create_directories(partial, error);
-  if (error) throw Error("{}: cannot make the folder: {}", partial.string(), error.message());
+  make_folders(partial);
 
   Manifest manifest{snapshot.step};
   for (const TensorSlice& slice : snapshot.slices) {

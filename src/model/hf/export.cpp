@@ -1,7 +1,5 @@
 #include "model/hf/export.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -11,7 +9,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
-#include "model/checkpoint/folder.h"
+#include "base/publication.h"
 #include "model/checkpoint/safetensors.h"
 #include "model/hf/family.h"
 
@@ -149,15 +147,19 @@ class WeightWriter {
   std::vector<std::byte> transposed_;
 };
 
-// The path to rename to, with links resolved and no trailing slash. Throws if it is taken.
-Path vacant_target(const Path& folder) {
+// The path to rename to, with links resolved and no trailing slash.
+Path resolved_target(const Path& folder) {
   std::error_code error;
   Path target = weakly_canonical(absolute(folder, error), error);
   if (error) {
     throw InputError("\"{}\": {}; choose another output", folder.string(), error.message());
   }
-  if (!target.has_filename()) target = target.parent_path();
-  if (!exists(symlink_status(target, error))) return target;
+  return target.has_filename() ? target : target.parent_path();
+}
+
+void require_vacant(const Path& folder, const Path& target) {
+  std::error_code error;
+  if (!exists(symlink_status(target, error))) return;
   if (!is_directory(target, error) || !is_empty(target, error)) {
     throw InputError("{}: already exists; remove it, or choose another output", folder.string());
   }
@@ -165,13 +167,14 @@ Path vacant_target(const Path& folder) {
     throw InputError("{}: is the working folder, which an export cannot replace; name a new one",
                      folder.string());
   }
-  return target;
 }
 
 }  // namespace
 
 int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings) {
-  const Path target = vacant_target(folder);
+  const Path target = resolved_target(folder);
+  if (!Publication::is_unfinished({target})) require_vacant(folder, target);
+  Publication publication({target}, [&] { require_vacant(folder, target); });
   WeightWriter weights(model, settings);
   std::error_code error;
   const auto free = space(target.parent_path(), error).available;
@@ -179,21 +182,12 @@ int64_t export_model(const StoredModel& model, const Path& folder, const ExportS
     throw Error("{}: the weights need {}, and the disk has {} free", folder.string(),
                 format_bytes(weights.bytes()), format_bytes(free));
   }
-  const Path partial = fmt::format("{}.partial-{}", target.string(), gettid());
-  if (!create_directory(partial, error)) {
-    throw Error("{}: cannot make this folder: {}", partial.string(),
-                error ? error.message() : "an interrupted export left it; remove it");
+  const Path partial = publication.open_folder();
+  for (const auto& [name, bytes] : format_hf_settings(model, settings.dtype)) {
+    write_file(partial / name, bytes);
   }
-  try {
-    for (const auto& [name, bytes] : format_hf_settings(model, settings.dtype)) {
-      write_file(partial / name, bytes);
-    }
-    weights.write(partial);
-    rename_folder(partial, target);
-  } catch (...) {
-    remove_all(partial, error);
-    throw;
-  }
+  weights.write(partial);
+  publication.commit();
   return weights.bytes();
 }
 

@@ -17,7 +17,7 @@ struct ExportSettings {
   Heartbeat heartbeat = [] {};          // may throw, to give up
 };
 
-// The folder, whose parent must exist, appears whole or not at all. Throws InputError if it exists
+// The folder appears whole or not at all. Throws InputError if it exists
 // and is not an empty folder. Gives the bytes of the weights.
 int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings);
 

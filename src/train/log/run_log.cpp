@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/file_system.h"
 #include "base/progress.h"
 #include "model/checkpoint/folder.h"
 #include "train/config/run_fields.h"
@@ -138,6 +139,7 @@ RunLog::RunLog(const Path& folder, std::string config, Path run_file)
 void RunLog::begin_segment(const RunState& state) {
   history_.append(format_line({{"state", state_json(state)}}, {{"config", config_}}));
   history_.sync();
+  remove_partials(folder_ / config_file);
   if (may_replace_config()) write_file(folder_ / config_file, config_);
   undo_metrics_after(state.progress.step);
 }

@@ -2,12 +2,13 @@
 // few fields are encoded here, so that a build without root needs no protobuf library.
 #include "train/log/tensorboard.h"
 
+#include <fcntl.h>
+
 #include <bit>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
 
 #include "base/error.h"
+#include "base/file_system.h"
 
 namespace triax::train {
 namespace {
@@ -52,13 +53,15 @@ std::string masked_checksum(const std::string& bytes) {
   return little_endian(std::rotr(~crc, 15) + 0xa282ead8U);
 }
 
+WritableFile start_event_file(const Path& folder) {
+  make_folders(folder);
+  return {folder / fmt::format("events.out.tfevents.{:.6f}.triax", unix_seconds()),
+          O_WRONLY | O_APPEND};
+}
+
 }  // namespace
 
-TensorboardLog::TensorboardLog(const Path& folder)
-    : path_(folder / fmt::format("events.out.tfevents.{:.6f}.triax", unix_seconds())) {
-  std::error_code ignored;  // the first write reports it
-  create_directory(folder, ignored);
-  file_.open(path_, std::ios::binary | std::ios::app);
+TensorboardLog::TensorboardLog(const Path& folder) : file_(start_event_file(folder)) {
   write_event(0, proto_field(version_field, bytes_type, "brain.Event:2"));
 }
 
@@ -83,8 +86,8 @@ void TensorboardLog::write_event(int64_t step, const std::string& content) {
       proto_field(wall_time_field, fixed64_type, little_endian(unix_seconds())) +
       proto_field(step_field, varint_type, varint(step)) + content;
   const std::string length = little_endian(uint64_t{event.size()});
-  file_ << length << masked_checksum(length) << event << masked_checksum(event) << std::flush;
-  if (!file_) throw Error("{}: cannot write: {}", path_.string(), std::strerror(errno));
+  file_.check(write_all(file_.descriptor,
+                        length + masked_checksum(length) + event + masked_checksum(event)));
 }
 
 }  // namespace triax::train

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
 #include <map>
 #include <string>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 
 namespace triax::train {
 
@@ -23,8 +22,7 @@ class TensorboardLog {
  private:
   void write_event(int64_t step, const std::string& content);
 
-  Path path_;
-  std::ofstream file_;
+  WritableFile file_;
 };
 
 }  // namespace triax::train

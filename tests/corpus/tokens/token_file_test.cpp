@@ -151,13 +151,14 @@ TEST(TokenFileWriter, KeepsTheOldFilesWhenTheNewOnesDoNotFit) {
   EXPECT_EQ(read_document(TokenFile(folder / "a"), 0, 100), (Ids{1, 2, 99}));
 }
 
-TEST(TokenFileWriter, LeavesNoIndexWhenItStopsBetweenFiles) {
+TEST(TokenFileWriter, PutsTheOldFilesBackWhenItStopsBetweenFiles) {
   const TemporaryFolder folder;
   write_documents(folder / "a", {{1, 2}});
   remove(folder / "a.json");
   folder.write("a.json/in the way", "");
   EXPECT_THROW(write_documents(folder / "a", {{3, 4}}), Error);
-  EXPECT_THAT(refusal([&] { TokenFile(folder / "a").tokens(); }), HasSubstr("a.idx: cannot open"));
+  remove_all(folder / "a.json");
+  EXPECT_EQ(read_document(TokenFile(folder / "a"), 0, 100), (Ids{1, 2, 99}));
 }
 
 TEST(TokenFile, ReadsEveryTypeAndDocumentsOfSeveralSequences) {

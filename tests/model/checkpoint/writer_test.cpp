@@ -34,6 +34,8 @@ class DiskFault {
   std::function<int()> fault_;
 };
 
+std::atomic<int> failing_reads = 0;  // so many calls of pread give EIO
+
 bool disk_fails() {
   const std::function<int()>* fault = disk_fault;
   errno = fault != nullptr ? (*fault)() : 0;
@@ -44,6 +46,7 @@ bool disk_fails() {
 
 extern "C" {
 ssize_t __real_write(int descriptor, const void* bytes, size_t count);
+ssize_t __real_pread(int descriptor, void* bytes, size_t count, off_t offset);
 int __real_fsync(int descriptor);
 int __real_rename(const char* from, const char* to);
 
@@ -51,6 +54,12 @@ int __real_rename(const char* from, const char* to);
 ssize_t __wrap_write(int descriptor, const void* bytes, size_t count) {
   if (disk_fault != nullptr) count = std::min<size_t>(count, 200);
   return disk_fails() ? -1 : __real_write(descriptor, bytes, count);
+}
+ssize_t __wrap_pread(int descriptor, void* bytes, size_t count, off_t offset) {
+  if (failing_reads <= 0) return __real_pread(descriptor, bytes, count, offset);
+  --failing_reads;
+  errno = EIO;
+  return -1;
 }
 int __wrap_fsync(int descriptor) { return disk_fails() ? -1 : __real_fsync(descriptor); }
 int __wrap_rename(const char* from, const char* to) {
@@ -279,6 +288,40 @@ TEST(Folder, RetentionKeepsTheNewestTheMultiplesAndWhatIsNotItsOwn) {
               ElementsAre("best", "step-01", "step-10", "step-11", "step-2.damaged", "step-8",
                           "step-99", "step-x.partial"));
   EXPECT_EQ(read_file(folder / "best/x"), "mine");
+}
+
+TEST(Folder, RetentionDeletesOnlyTheFilesThatAManifestLists) {
+  const TemporaryFolder folder;
+  for (const int step : {1, 2, 3}) save_step({folder.path()}, step);
+  for (const char* name : {"step-0/x", "step-1/hf/model.safetensors", "step-2/notes"}) {
+    folder.write(name, "mine");
+  }
+  rename(folder / "step-2", folder / "step-2.deleting");
+  for (const int step : {4, 5}) save_step({folder.path(), {.keep = 2}}, step);
+  EXPECT_THAT(list_steps(folder.path()), ElementsAre(0, 4, 5));
+  EXPECT_THAT(names_in(folder.path()),
+              ElementsAre("step-0", "step-1", "step-2", "step-4", "step-5"));
+  EXPECT_THAT(names_in(folder / "step-1"), ElementsAre(".deleted", "hf"));
+  EXPECT_THAT(names_in(folder / "step-2"), ElementsAre(".deleted", "notes"));
+
+  save_step({folder.path()}, 2);  // as after a rollback
+  EXPECT_EQ(read_file(folder / "step-2.kept/notes"), "mine");
+}
+
+TEST(Folder, AReadErrorIsNotDamage) {
+  const TemporaryFolder folder;
+  for (const int step : {1, 2}) save_step({folder.path()}, step);
+  failing_reads = 2;
+  EXPECT_EQ(resume(folder.path(), 1).checkpoint->step(), 2);
+  EXPECT_EQ(failing_reads, 0);
+
+  failing_reads = 1000;
+  on_ranks(2, [&](Group& world, Stream&) {
+    EXPECT_THAT(message_of<Error>([&] { newest_intact(world, folder.path()); }),
+                HasSubstr("cannot read: Input/output error"));
+  });
+  failing_reads = 0;
+  EXPECT_THAT(names_in(folder.path()), ElementsAre("step-1", "step-2"));
 }
 
 TEST(Folder, FindsTheCheckpointThatAPathMeans) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 
+#include "base/progress.h"
 #include "model/load/mock_hub.h"
 
 namespace triax::testing {
@@ -80,7 +81,8 @@ class Hub : public ::testing::Test, public MockHub {
 
 TEST_F(Hub, FetchesOnlyWhatIsNeededAndOnlyOnce) {
   EXPECT_EQ(find(name, ModelFiles::tokenizer), model_folder / "snapshots" / commit);
-  EXPECT_THAT(files_in(model_folder / "snapshots" / commit), ElementsAre("tokenizer.json"));
+  EXPECT_THAT(files_in(model_folder / "snapshots" / commit),
+              ElementsAre("config.json", "tokenizer.json"));
   const Path snapshot = find();
   EXPECT_THAT(files_in(snapshot),
               ElementsAre("config.json", "model.safetensors", "tokenizer.json"));
@@ -117,6 +119,95 @@ TEST_F(Hub, APathWinsAndAMistakeNamesBothTries) {
   EXPECT_EQ(find(), folder / name);
   EXPECT_THAT(front.take_requests(), IsEmpty());
   EXPECT_FALSE(exists(settings.cache));
+}
+
+TEST_F(Hub, ANameInALocalFolderIsAPath) {
+  create_directory(folder / "owner");
+  EXPECT_EQ(find(), folder / name);
+  EXPECT_THAT(front.take_requests(), IsEmpty());
+  EXPECT_EQ(find("owner/model@main"), model_folder / "snapshots" / commit);
+}
+
+TEST_F(Hub, WaitsAsLongAsItIsTold) {
+  std::map<std::string, MockAnswer> refusals = {
+      {"/api/models/owner/model/revision/main", {429, {{"Retry-After", "1"}}}},
+      {"/moved/config.json", {429, {{"RateLimit", "\"resolvers\"; r=0; t=1"}}}},
+      {"/model.safetensors", {503, {{"Retry-After", "1"}}}}};
+  tamper = [&](const MockRequest& request, MockAnswer& answer) {
+    if (const auto first = refusals.extract(request.path)) answer = first.mapped();
+  };
+  const Stopwatch waited;
+  const Path snapshot = find();
+  EXPECT_GE(waited.seconds(), 3);
+
+  tamper = [](const MockRequest&, MockAnswer& answer) {
+    answer = {429, {{"Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT"}}};
+  };
+  EXPECT_EQ(find(), snapshot);
+  remove_all(settings.cache);
+  EXPECT_THAT(failure(), AllOf(HasSubstr("429, with a request to wait"),
+                               ::testing::Not(HasSubstr("No such file"))));
+}
+
+TEST_F(Hub, AnExpiredTokenDoesNotBlockAPublicModel) {
+  settings.token = "hf_expired";
+  tamper = [](const MockRequest& request, MockAnswer& answer) {
+    if (!request.header("Authorization").empty()) answer = {401};
+  };
+  EXPECT_EQ(read_file(find() / "model.safetensors"), weights);
+  EXPECT_THAT(refused("owner/private"), HasSubstr("HF_TOKEN does not open it"));
+}
+
+TEST_F(Hub, TheLastWholeSnapshotStaysInUseWhenABranchMoves) {
+  const Path whole = find();
+  commit = std::string(40, 'b');
+  put("model.safetensors", "newer");
+  tamper = [](const MockRequest& request, MockAnswer& answer) {
+    if (request.path == "/model.safetensors") answer = {500};
+  };
+  EXPECT_EQ(find(), whole);
+  EXPECT_EQ(find(name, ModelFiles::tokenizer).filename(), commit);
+  EXPECT_EQ(read_file(model_folder / "refs/main"), whole.filename());
+
+  folder.write(model_folder / "refs/main", commit);  // as Python does for any one file
+  settings.offline = true;
+  EXPECT_EQ(find(), whole);
+  settings.offline = false;
+  tamper = [](auto&&...) {};
+  EXPECT_EQ(read_file(find() / "model.safetensors"), "newer");
+}
+
+TEST_F(Hub, RedirectsAreFollowedUntilSizeAndHashAreKnown) {
+  tamper = [](const MockRequest& request, MockAnswer& answer) {
+    answer.headers.erase("X-Linked-Size");
+    if (request.path == "/model.safetensors") answer.headers["ETag"] = std::string(64, 'f');
+  };
+  EXPECT_EQ(read_file(find() / "model.safetensors"), weights);
+}
+
+TEST_F(Hub, ASnapshotThatLacksFilesIsNotWhole) {
+  const std::string pinned = name + ("@" + commit);
+  const std::vector<std::string> optional = {"generation_config.json", "tokenizer_config.json",
+                                             "additional_chat_templates/tools.jinja"};
+  for (const std::string& file : optional) put(file, file);
+  const Path snapshot = find(pinned);
+  for (const bool has_listing : {true, false}) {
+    if (!has_listing) remove_all(model_folder / ".triax");
+    for (const std::string& file : optional) remove(snapshot / file);
+    settings.offline = true;
+    EXPECT_THAT(refused(pinned), AllOf(HasSubstr(optional[0]), HasSubstr(optional[1])));
+    settings.offline = false;
+    for (const std::string& file : optional) EXPECT_EQ(read_file(find(pinned) / file), file);
+  }
+
+  remove_all(model_folder / ".triax");
+  remove(snapshot / optional[0]);
+  folder.write(model_folder / ".no_exist" / commit / optional[0], "");
+  settings.offline = true;
+  EXPECT_EQ(find(pinned), snapshot);
+  folder.write(model_folder / "trees" / (commit + ".json"),
+               R"({"files": {"chat_template.jinja": {}}})");
+  EXPECT_THAT(refused(pinned), HasSubstr("lacks chat_template.jinja"));
 }
 
 TEST_F(Hub, TheCacheServesWithoutANetwork) {
@@ -249,6 +340,10 @@ TEST_F(Hub, CommandsTakeANameAndTheUsualVariables) {
   EXPECT_EQ(tokenize({"XDG_CACHE_HOME=xdg", "HF_HOME=~/home"}, "home/hub"), "Bearer from_file");
   EXPECT_EQ(tokenize({"HF_HOME=home", "HF_HUB_CACHE=own", "HF_TOKEN=given"}, "own"),
             "Bearer given");
+  EXPECT_EQ(tokenize({"SCRATCH=s", "HF_HOME=$SCRATCH/hf"}, "s/hf/hub"), "");
+  EXPECT_EQ(
+      tokenize({"A=home", "HF_HUB_CACHE=~/${A}x$UNSET$", "HF_TOKEN_PATH=$A/token"}, "homex$UNSET$"),
+      "Bearer from_file");
   EXPECT_THAT(storage.take_requests(), IsEmpty());
 
   EXPECT_EQ(run_with({"HF_HUB_OFFLINE=True"}, {triax_program(), "inspect", name}).status, 2);

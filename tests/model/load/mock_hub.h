@@ -126,9 +126,14 @@ struct MockHub {
     storage.synchronize();
   }
 
+  static std::string file_of(const MockRequest& request) {
+    const size_t folder = request.path.find("additional_chat_templates/");
+    return request.path.substr(std::min(folder, request.path.rfind('/') + 1));
+  }
+
   MockAnswer answer_as_hub(const MockRequest& request) const {
     if (request.path.starts_with("/api/models/")) return list(request.path);
-    const std::string file = Path(request.path).filename();
+    const std::string file = file_of(request);
     if (!files.contains(file)) return {404};
     if (request.path.starts_with("/moved/")) return content(request);
     const auto& [bytes, hash] = files.at(file);
@@ -153,7 +158,7 @@ struct MockHub {
   }
 
   MockAnswer content(const MockRequest& request) const {
-    const auto& [bytes, hash] = files.at(Path(request.path).filename());
+    const auto& [bytes, hash] = files.at(file_of(request));
     MockAnswer answer{200, {{"ETag", "W/\"" + hash + '"'}, {"X-Repo-Commit", commit}}, bytes};
     const std::string range = request.header("Range");
     if (range.empty() || !honours_ranges) return answer;
