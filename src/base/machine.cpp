@@ -7,38 +7,13 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
-#include <optional>
-#include <vector>
 
 #include "base/arithmetic.h"
+#include "base/control_groups.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/format.h"
 
 namespace triax {
-namespace {
-
-// The number after `label` in a file of "label number" lines, or the file's first word.
-std::optional<int64_t> read_counter(const Path& path, const std::string& label = {}) {
-  std::ifstream file(path);
-  for (std::string word; !label.empty() && file >> word && word != label;) {
-  }
-  int64_t value = 0;
-  return file >> value ? std::optional(value) : std::nullopt;
-}
-
-// This process's version 2 control group and those above it. Each can set a limit.
-std::vector<Path> control_groups() {
-  std::vector<Path> folders = {"/sys/fs/cgroup"};
-  std::ifstream file("/proc/self/cgroup");
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const Path& part : Path(line.substr(4))) folders.push_back(folders.back() / part);
-  }
-  return folders;
-}
-
-}  // namespace
 
 std::string processor_name() {
   std::ifstream file("/proc/cpuinfo");
@@ -51,27 +26,16 @@ std::string processor_name() {
 
 int usable_cores() {
   cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                                : sysconf(_SC_NPROCESSORS_ONLN);
-  for (const Path& group : control_groups()) {
-    int64_t quota = 0;
-    int64_t period = 0;
-    std::ifstream file(group / "cpu.max");
-    if (file >> quota >> period && period > 0) cores = std::min(cores, ceil_div(quota, period));
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
+  const int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                            ? CPU_COUNT(&mask)
+                            : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::clamp<int64_t>(cores, 1, control_group_cores()));
 }
 
 int64_t available_memory() {
   const auto free_kib = read_counter("/proc/meminfo", "MemAvailable:");
-  int64_t bytes = free_kib ? *free_kib * 1024 : std::numeric_limits<int64_t>::max();
-  for (const Path& group : control_groups()) {
-    if (const auto limit = read_counter(group / "memory.max")) {
-      // The page cache counts against the limit, but the kernel evicts it on demand.
-      bytes = std::min(bytes, *limit - read_counter(group / "memory.stat", "anon").value_or(0));
-    }
-  }
-  return bytes;
+  return std::min(free_kib ? *free_kib * 1024 : std::numeric_limits<int64_t>::max(),
+                  control_group_free_memory());
 }
 
 // Not from getrusage, whose figure starts at that of the process that started this one.

@@ -42,12 +42,12 @@ void tune_process() {
 int run_curate(const CurateFlags& flags) {
   tune_process();
   corpus::curate::Recipe recipe;
-  const auto prepare = [&](std::optional<int> processes) {
+  const auto prepare = [&](const runtime::Processes& processes) {
     if (flags.threads && (*flags.threads < 1 || *flags.threads > max_curating_threads)) {
       throw InputError("--threads is {}; use 1 to {}", *flags.threads, max_curating_threads);
     }
     recipe = corpus::curate::read_recipe(Config::load(flags.recipe, flags.overrides));
-    return runtime::ResourceRequest{processes.value_or(1), runtime::DeviceChoice::cpu};
+    return runtime::ResourceRequest{processes.count().value_or(1), runtime::DeviceChoice::cpu};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
     corpus::curate::curate_corpus(rank.world, recipe,

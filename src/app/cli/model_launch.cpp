@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "app/cli/shared_lookup.h"
 #include "base/error.h"
 #include "model/infer/loaded_model.h"
 #include "model/load/open_model.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr double model_timeout_seconds = 600;
 constexpr int64_t most_model_ranks = 1 << 20;
 constexpr int64_t most_thread_ranks = 1024;
+constexpr int64_t most_model_threads = 1024;
 
 runtime::DeviceChoice device_of_flags(const ModelFlags& flags) {
   const auto found = std::ranges::find(runtime::device_names, flags.device);
@@ -72,6 +74,7 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
                     {"--device", &flags.device, "auto (the default), cpu or cuda"},
                     {"--precision", &flags.precision,
                      "fp32, bf16 or auto (default: fp32 on the CPU, bf16 on a GPU)"},
+                    {"--threads", &flags.threads, "Threads of each process (default: all cores)"},
                     {"--tensor", &flags.tensor, "Tensor-parallel ranks (default: 1)"},
                     {"--pipeline", &flags.pipeline, "Pipeline stages (default: 1)"},
                     {"--data-parallel", &flags.data,
@@ -83,19 +86,26 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
 int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
   std::optional<model::StoredModel> stored;
   runtime::Layout layout;
-  const auto prepare = [&](std::optional<int> processes) {
+  int ranks_in_process = 1;
+  const auto prepare = [&](const runtime::Processes& processes) {
     const runtime::DeviceChoice device = device_of_flags(flags);
     if (flags.precision) check_precision(*flags.precision);
-    layout = layout_of_flags(flags, processes);
+    if (flags.threads && (*flags.threads < 1 || *flags.threads > most_model_threads)) {
+      throw InputError("--threads is {}; use 1 to {}", *flags.threads, most_model_threads);
+    }
+    layout = layout_of_flags(flags, processes.count());
+    if (!processes.count()) ranks_in_process = layout.ranks();
     if (command.read_inputs) command.read_inputs();
-    stored = model::open_model(model::find_whole_model(flags.model));
+    stored = model::open_model(find_model_together(processes, flags.model, {}, true));
     check_model_splits(stored->config, layout);
     command.prepare(*stored);
     return runtime::ResourceRequest{layout.ranks(), device};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
     runtime::Mesh mesh(rank.world, layout);
-    const auto stream = rank.device.open_stream(rank.cores);
+    const int threads =
+        flags.threads ? static_cast<int>(*flags.threads) / ranks_in_process : rank.cores;
+    const auto stream = rank.device.open_stream(std::max(threads, 1));
     const DType dtype = precision_of_flags(flags, rank);
     model::LoadedModel loaded({*stored, dtype, mesh, rank.device, *stream, rank.dry_run});
     command.run_rank(loaded, rank.world);

@@ -20,7 +20,8 @@ struct ModelFlags {
   std::optional<std::string> precision;
   int64_t tensor = 1;
   int64_t pipeline = 1;
-  std::optional<int64_t> data;  // --data-parallel; else 1, or the launcher's ranks that are left
+  std::optional<int64_t> data;     // --data-parallel; else 1, or the launcher's ranks that are left
+  std::optional<int64_t> threads;  // of a process
 };
 
 // The positional MODEL, then a command's own `arguments`, then the flags above.

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <memory>
 
 #include "app/cli/command.h"
@@ -57,7 +58,7 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
   note("measuring this machine; --cluster plans for another");
   std::string text;
   const train::RunConfig timed = config;
-  const auto prepare = [&](std::optional<int>) {
+  const auto prepare = [&](const runtime::Processes&) {
     return runtime::ResourceRequest{std::min(ranks, usable_cores()), config.device};
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
@@ -154,6 +155,10 @@ int run_plan(const PlanFlags& flags) {
                     {report.json(true), text});
     }
     fmt::print("{}", flags.json ? report.json(false) : report.text());
+    if (result.best.fits || flags.json) return;  // whose reader has the field `fits`
+    std::fflush(stdout);
+    throw InputError("{}: the run does not fit in the memory of {}", flags.run_file.string(),
+                     cluster.name);
   });
   return 0;
 }

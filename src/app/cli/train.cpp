@@ -5,9 +5,11 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <functional>
 #include <memory>
 
 #include "app/cli/command.h"
+#include "app/cli/shared_lookup.h"
 #include "app/cli/train_hooks.h"
 #include "base/error.h"
 #include "runtime/launch/launch.h"
@@ -66,9 +68,10 @@ int run_train(const TrainFlags& flags) {
   }
 
   std::optional<train::Job> job;
-  const auto prepare = [&](std::optional<int> processes) {
+  const auto prepare = [&](const runtime::Processes& processes) {
     if (unreadable) std::rethrow_exception(unreadable);
-    job = train::open_job(*file, {find_model_folder, processes, options.resume_from});
+    const auto find_model = std::bind_front(find_model_together, processes);
+    job = train::open_job(*file, {find_model, processes.count(), options.resume_from});
     add_evaluation((*file)["evaluation"], *job);
     return runtime::ResourceRequest{job->config.parallel.layout.ranks(), job->config.device};
   };

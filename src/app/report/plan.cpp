@@ -64,12 +64,22 @@ void add_plan(const Json& plan, HtmlPage& page) {
                              short_number(number("parameters")), format_count(plan.at("devices")),
                              plan.at("cluster").get<std::string>(), layout_in_words(plan),
                              plan.at("fits").get<bool>() ? "" : " It does not fit."));
+  for (const Json& line : plan.value("notes", Json::array()))
+    page.paragraph(line.get<std::string>());
+  const auto figure = [&](const std::string& key, const auto& format) -> std::string {
+    if (plan.at(key).is_null()) return "unknown";
+    if (plan.value("range", Json()).is_null()) return format(number(key));
+    const Json& range = plan.at("range").at(key);
+    return format(number_or_nan(range.at(0))) + " to " + format(number_or_nan(range.at(1)));
+  };
   page.table(
       {{"Step", "Tokens/s", "TFLOP/s a device", "MFU", "Fullest rank", "Run"},
-       {fmt::format("{:.3g} s", number("step_seconds")), short_number(number("tokens_per_s")),
-        fmt::format("{:.3g}", number("tflops_per_device")),
-        fmt::format("{:.1f}%", 100 * number("mfu")), format_bytes(plan.at("peak_bytes")),
-        plan.at("days").is_null() ? "unknown" : format_duration(number("days") * 86'400)}});
+       {figure("step_seconds", [](double seconds) { return fmt::format("{:.3g} s", seconds); }),
+        figure("tokens_per_s", short_number),
+        figure("tflops_per_device", [](double rate) { return fmt::format("{:.3g}", rate); }),
+        figure("mfu", [](double share) { return fmt::format("{:.1f}%", 100 * share); }),
+        format_bytes(plan.at("peak_bytes")),
+        figure("days", [](double days) { return format_duration(days * 86'400); })}});
   std::vector<HtmlPage::Bar> parts;
   for (const std::string part : {"compute", "communication", "bubble"}) {
     parts.push_back(

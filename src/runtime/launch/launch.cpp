@@ -43,7 +43,7 @@ void note_missing_cudnn() {
 
 void run_as_process(const Launch& launch, Group& world, Device& cpu) {
   DeviceChoice choice{};
-  together(world, [&] { choice = launch.prepare(world.size()).device; });
+  Processes::prepare(world, [&](const Processes& all) { choice = launch.prepare(all).device; });
   const int cores = cores_for_rank(world);
   const std::optional<int> index = gpu_for_process(choice, world);
   if (!index) {
@@ -59,7 +59,7 @@ void run_as_process(const Launch& launch, Group& world, Device& cpu) {
 }
 
 void run_as_threads(const Launch& launch, Device& cpu) {
-  const ResourceRequest request = launch.prepare(std::nullopt);
+  const ResourceRequest request = launch.prepare(Processes());
   std::vector<std::unique_ptr<Device>> gpus(gpus_for_threads(request.device, request.ranks));
   if (!gpus.empty()) note_missing_cudnn();
   for (int index = 0; index < std::ssize(gpus); ++index) {

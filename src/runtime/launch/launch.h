@@ -2,11 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "runtime/comm/rank_resources.h"
 #include "runtime/device/choice.h"
 #include "runtime/doctor/findings.h"
+#include "runtime/launch/processes.h"
 
 namespace triax::runtime {
 
@@ -17,9 +17,8 @@ struct ResourceRequest {
 
 struct Launch {
   double timeout_seconds;
-  // Runs once in each process, with the number of processes if a launcher started them. Its errors
-  // reach the user once.
-  std::function<ResourceRequest(std::optional<int> processes)> prepare;
+  // Runs once in each process. Its errors reach the user once.
+  std::function<ResourceRequest(const Processes&)> prepare;
   std::function<void(const RankResources&)> run_rank;
 };
 

@@ -33,6 +33,28 @@ double unfused_attention_seconds(const Cluster& cluster, const runtime::Attentio
          streamed / cluster.memory_bytes_per_second();
 }
 
+// The rules of runtime/backends/cuda/attention_choice.cpp, as they bear on training.
+bool cudnn_takes(const runtime::Attention& op) {
+  return op.q.dtype == DType::bf16 && !op.first_key && op.queries() % 4 == 0 &&
+         op.head_size % 8 == 0;
+}
+
+// Its deterministic gradient keeps 2 bytes a score and the queries' gradients in fp32. A call is
+// split until that fits in 1 GiB, but no further than one key head of one sequence.
+bool cudnn_takes_gradient(const Cluster& cluster, const runtime::Attention& op) {
+  const int64_t rows = op.heads() / op.kv_heads() * op.queries();
+  return cudnn_takes(op) && op.head_size <= cluster.fused_head_size &&
+         rows * (2 * op.keys() + 4 * op.head_size) <= int64_t{1} << 30;
+}
+
+double tiled_attention_flops(const Cluster& cluster) {
+  if (cluster.tiled_attention_tflops) return *cluster.tiled_attention_tflops * 1e12;
+  constexpr double tensor_core_gain = 16;  // of an A100
+  return cluster.attention_share * (cluster.fp32_tflops
+                                        ? cluster.peak_flops(DType::fp32)
+                                        : cluster.peak_flops(DType::bf16) / tensor_core_gain);
+}
+
 double running_seconds(const Cluster& cluster, const runtime::Operation& operation) {
   const runtime::Cost cost = runtime::cost_of(operation);
   if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second();
@@ -40,6 +62,10 @@ double running_seconds(const Cluster& cluster, const runtime::Operation& operati
     const double size =
         product_size(op->out.rows, op->out.cols, op->transpose_a ? op->a.rows : op->a.cols);
     return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
+  }
+  if (is_tiled_attention(cluster, operation)) {
+    return std::max(cost.flops / tiled_attention_flops(cluster),
+                    cost.bytes / cluster.memory_bytes_per_second());
   }
   const auto* backward = std::get_if<runtime::AttentionBackward>(&operation);
   const runtime::Attention& op =
@@ -84,12 +110,15 @@ void fields(FieldVisitor& visit, Cluster& c) {
   visit("efficiency", [&](FieldVisitor& efficiency) {
     efficiency("products", c.products, required());
     efficiency("attention", c.attention_share, above_zero(1));
+    efficiency("tiled_attention_tflops", c.tiled_attention_tflops, between(1e-9, 1e9));
     efficiency("memory", c.memory_share, above_zero(1));
     efficiency("links", c.link_share, above_zero(1));
     efficiency("launch_microseconds", c.launch_microseconds, between(0, 1e9));
+    efficiency("time_range", c.time_range, between(0.01, 100));
   });
   visit("software", [&](FieldVisitor& software) {
     software("fused_attention", c.fused_attention);
+    software("fused_head_size", c.fused_head_size, at_least(1));
     software("overlap", c.overlaps, Rule().by_default(c.has_gpus ? 1 : 0));
     software("stacks", c.stacks);
   });
@@ -98,6 +127,10 @@ void fields(FieldVisitor& visit, Cluster& c) {
 void validate(const Config& file, const Cluster& c) {
   if (!c.bf16_tflops && !c.fp32_tflops) {
     file["devices"].refuse("one of devices.bf16_tflops and devices.fp32_tflops is required");
+  }
+  if (c.time_range[0] > 1 || c.time_range[1] < 1) {
+    file["efficiency"]["time_range"].refuse(
+        "efficiency.time_range must include 1, as [0.9, 1.6] does");
   }
   const Config products = file["efficiency"]["products"];
   for (size_t i = 1; i < c.products.size(); ++i) {
@@ -129,6 +162,8 @@ Cluster read_cluster(const Config& file) {
   Cluster c{.name = file.file().stem().string()};
   file.allow_only(list_keys(fields_of(c)));
   read_table(file, c);
+  // The first release measured files without this key.
+  if (c.name == measured_cluster_name && !file["efficiency"]["time_range"]) c.time_range = {1, 1};
   return c;
 }
 
@@ -142,6 +177,13 @@ double product_share(const Cluster& cluster, double size) {
   if (above == cluster.products.end()) return below.share;
   return std::lerp(below.share, above->share,
                    std::log(size / below.size) / std::log(above->size / below.size));
+}
+
+bool is_tiled_attention(const Cluster& cluster, const runtime::Operation& operation) {
+  if (!cluster.has_gpus || !cluster.fused_attention) return false;
+  if (const auto* op = std::get_if<runtime::Attention>(&operation)) return !cudnn_takes(*op);
+  const auto* op = std::get_if<runtime::AttentionBackward>(&operation);
+  return op != nullptr && !cudnn_takes_gradient(cluster, op->forward);
 }
 
 double operation_seconds(const Cluster& cluster, const runtime::Operation& operation) {

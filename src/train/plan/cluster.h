@@ -1,6 +1,7 @@
 // What a plan knows of the hardware and its software. docs/planning.md lists the keys.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,14 +46,19 @@ struct Cluster {
   NominalLink between_nodes;
   std::vector<Efficiency> products;  // by rising size
   double attention_share = 0.4;
+  std::optional<double> tiled_attention_tflops;  // reached, on a GPU
   double memory_share = 0.8;
   double link_share = 0.8;
   double launch_microseconds = 0;  // of any operation
+  // The least and the most that a real time is taken to be, as multiples of the predicted one.
+  std::array<double, 2> time_range = {0.9, 1.6};
   bool fused_attention = true;
-  bool overlaps = true;  // whether communication proceeds while a device computes
+  int64_t fused_head_size = 128;  // the widest of which cuDNN has a gradient
+  bool overlaps = true;           // whether communication proceeds while a device computes
   std::vector<Stack> stacks;
   double slowdown = 1;  // not a key: that of the stack which the run file names
 
+  bool is_estimated() const { return time_range[0] != 1 || time_range[1] != 1; }
   double peak_flops(DType dtype) const {
     return (dtype == DType::bf16 ? bf16_tflops : fp32_tflops).value_or(0) * 1e12;
   }
@@ -65,6 +71,8 @@ struct Cluster {
     return has_gpus ? runtime::gpu_tuning : runtime::DeviceTuning();
   }
 };
+
+constexpr const char* measured_cluster_name = "this machine";
 
 std::vector<std::string> built_in_clusters();
 
@@ -80,6 +88,10 @@ double product_size(double m, double n, double k);
 
 // Linear in the logarithm of the size between the cluster's points, and level beyond them.
 double product_share(const Cluster& cluster, double size);
+
+// Whether it is attention that a GPU would not give to cuDNN, but to triax's own kernels, which use
+// no tensor cores.
+bool is_tiled_attention(const Cluster& cluster, const runtime::Operation& operation);
 
 double operation_seconds(const Cluster& cluster, const runtime::Operation& operation);
 

@@ -133,19 +133,22 @@ std::vector<runtime::Operation> layer_products(OperationBenchmark& make, int64_t
 }
 
 std::vector<runtime::Operation> both_attention_passes(OperationBenchmark& make,
-                                                      const RunConfig& config, int64_t tokens) {
+                                                      const RunConfig& config, int64_t tokens,
+                                                      bool masks_documents) {
   const int64_t length = std::min<int64_t>(config.train.sequence_length, 2048);
   const int64_t sequences = ceil_div(tokens, length);
   const int64_t heads = std::min<int64_t>(config.model.block.attention.heads, 8);
   const int64_t size = std::min<int64_t>(config.model.head_size(), 256);
   const auto matrix = [&] { return make.values(sequences * length, heads * size); };
-  const runtime::Attention forward{.q = matrix(),
-                                   .k = matrix(),
-                                   .v = matrix(),
-                                   .out = matrix(),
-                                   .log_sum = make.zeros(DType::fp32, sequences * heads, length),
-                                   .sequences = sequences,
-                                   .head_size = size};
+  const runtime::Attention forward{
+      .q = matrix(),
+      .k = matrix(),
+      .v = matrix(),
+      .out = matrix(),
+      .log_sum = make.zeros(DType::fp32, sequences * heads, length),
+      .first_key = masks_documents ? make.zeros(DType::int32, 1, sequences * length) : Tensor(),
+      .sequences = sequences,
+      .head_size = size};
   return {forward, runtime::AttentionBackward{forward, matrix(), matrix(), matrix(), matrix()}};
 }
 
@@ -163,6 +166,7 @@ std::vector<runtime::Operation> streaming_operations(OperationBenchmark& make, i
 struct Rates {
   std::map<double, double> products;  // FLOP/s by size
   double attention = 0;               // FLOP/s
+  double tiled_attention = 0;         // FLOP/s
   double streaming = 0;               // bytes a second
   double launch = 0;                  // seconds
   Link link{1e9, 0};
@@ -178,8 +182,11 @@ Rates measure_rates(const MeasureSetup& setup, bool on_gpu) {
     products[product_size(rows, width, 2 * width)] =
         &bench.add_operations([&] { return layer_products(bench, rows, width); });
   }
-  const Timing& attention =
-      bench.add_operations([&] { return both_attention_passes(bench, setup.config, tokens); });
+  const Timing& attention = bench.add_operations(
+      [&] { return both_attention_passes(bench, setup.config, tokens, false); });
+  const Timing& tiled = !on_gpu ? attention : bench.add_operations([&] {
+    return both_attention_passes(bench, setup.config, tokens, true);
+  });
   const Timing& streaming =
       bench.add_operations([&] { return streaming_operations(bench, tokens); });
   const Timing& tiny = bench.add_tiny_operation();
@@ -188,6 +195,7 @@ Rates measure_rates(const MeasureSetup& setup, bool on_gpu) {
   bench.time_all();
 
   Rates rates{.attention = attention.flops_per_second(),
+              .tiled_attention = tiled.flops_per_second(),
               .streaming = streaming.cost.bytes / streaming.seconds,
               .launch = tiny.seconds};
   for (const auto& [size, timing] : products) rates.products[size] = timing->flops_per_second();
@@ -215,13 +223,13 @@ std::string measure_cluster(const MeasureSetup& setup) {
       runtime::tightest_budget(setup.world, pools.device, 1);  // its need counts its ranks
   // Ranks beyond those that were timed take turns with them.
   const double oversubscription = static_cast<double>(setup.ranks) / setup.world.size();
-  const auto [products, attention, streaming, launch, link] = measure_rates(setup, on_gpu);
+  const auto [products, attention, tiled, streaming, launch, link] = measure_rates(setup, on_gpu);
 
   double peak = attention;
   for (const auto& [size, flops] : products) peak = std::max(peak, flops);
   const Cluster::NominalLink nominal{significant(link.bytes_per_second / oversubscription / 1e9, 4),
                                      significant(link.latency * oversubscription * 1e6, 3)};
-  Cluster file{.name = "this machine",
+  Cluster file{.name = measured_cluster_name,
                .has_gpus = on_gpu,
                .per_node = setup.ranks,
                .memory = static_cast<int64_t>(budget.free / oversubscription / budget.need),
@@ -232,7 +240,9 @@ std::string measure_cluster(const MeasureSetup& setup) {
                .memory_share = 1,
                .link_share = 1,
                .launch_microseconds = significant(launch * oversubscription * 1e6, 3),
+               .time_range = {1, 1},
                .overlaps = on_gpu};
+  if (on_gpu) file.tiled_attention_tflops = significant(tiled / oversubscription / 1e12, 4);
   auto& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
   tflops = significant(peak / oversubscription / 1e12, 4);
   for (const auto& [size, flops] : products) {

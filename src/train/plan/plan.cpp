@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 #include <map>
+#include <numeric>
 
 #include "base/machine.h"
 #include "train/loop/validation.h"
@@ -61,11 +62,13 @@ double run_seconds(const RunConfig& config, const StepModel& model,
   for (const auto& [size, count] : schedule.steps_by_batch_size({})) {
     steps[round_up(size, round)] += count;
   }
-  double seconds = 0;
-  for (const auto& [size, count] : steps) {
-    seconds += static_cast<double>(count) * model.predict(size).total();
-  }
-  return seconds;
+  const std::vector<std::pair<int64_t, int64_t>> sizes(steps.begin(), steps.end());
+  std::vector<double> seconds(sizes.size());
+  run_in_parallel(sizes.size(), [&](size_t index) {
+    const auto [size, count] = sizes[index];
+    seconds[index] = static_cast<double>(count) * model.predict(size).total();
+  });
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
 }  // namespace
@@ -128,6 +131,7 @@ Plan make_plan(const RunConfig& config, const PlanSetup& setup) {
   const StepModel model(plan.config, setup.cluster, setup.dry_run);
   model.check(config.train.global_batch);
   plan.step = model.predict(config.train.global_batch);
+  plan.has_tiled_attention = model.has_tiled_attention();
   if (setup.schedule) {
     plan.end = setup.schedule->end();
     plan.run_seconds = run_seconds(plan.config, model, *setup.schedule);

@@ -34,6 +34,8 @@ struct Plan {
   RunConfig config;                // with its micro-batch
   std::vector<MemoryNeed> memory;  // of the fullest rank in each pipeline stage
   bool fits = false;
+  bool covers_ramp = true;  // whether the memory was found at every batch size
+  bool has_tiled_attention = false;
   StepTime step;  // at the full batch
   std::optional<Progress> end;
   std::optional<double> run_seconds;  // of its steps alone

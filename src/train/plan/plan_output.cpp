@@ -1,11 +1,12 @@
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/display.h"
 #include "base/format.h"
-#include "train/loop/worker.h"
 #include "train/plan/plan.h"
 
 namespace triax::train {
@@ -26,14 +27,6 @@ const std::string& recompute_name(const ParallelConfig& parallel) {
 std::string schedule_in_words(const ParallelConfig& parallel) {
   return schedule_name(parallel) +
          (parallel.chunks > 1 ? fmt::format(" x {}", parallel.chunks) : "");
-}
-
-std::vector<int64_t> layers_by_rank(const RunConfig& config) {
-  std::vector<int64_t> layers(config.parallel.layout.pipeline);
-  for (size_t stage = 0; const Range blocks : stage_blocks(config)) {
-    layers[stage++ % layers.size()] += blocks.size();
-  }
-  return layers;
 }
 
 double mfu_of(const Plan& plan, const Cluster& cluster) {
@@ -113,20 +106,74 @@ std::string describe_setting(const Plan& plan, const Cluster& cluster) {
       recompute_name(parallel), parallel.sequence_parallel ? ", sequence parallel" : "");
 }
 
+using Interval = std::array<double, 2>;
+
+Interval time_range(double time, const Cluster& cluster) {
+  return {time * cluster.time_range[0], time * cluster.time_range[1]};
+}
+
+Interval rate_range(double rate, const Cluster& cluster) {
+  return {rate / cluster.time_range[1], rate / cluster.time_range[0]};
+}
+
+std::string describe_range(const Interval& range,
+                           const std::function<std::string(double)>& format) {
+  return format(range[0]) + (range[0] == range[1] ? "" : " to " + format(range[1]));
+}
+
 std::string describe_time(const Plan& plan, const Cluster& cluster) {
+  const auto digits = [](double value) { return fmt::format("{:.3g}", value); };
+  const auto count = [](double value) { return format_count(std::llround(value)); };
+  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
+  const auto duration = [](double seconds) {
+    return seconds >= seconds_in_day ? fmt::format("{:.1f} days", seconds / seconds_in_day)
+                                     : format_duration(seconds);
+  };
   const StepTime& step = plan.step;
-  std::string text = fmt::format(
-      "step     {:.3g} s predicted: compute {:.3g}, communication {:.3g}, bubble {:.3g}\n"
-      "speed    {} tokens/s, {:.3g} TFLOP/s a device, MFU {:.1f}%\n",
-      step.total(), step.compute, step.communication, step.bubble,
-      format_count(std::llround(plan.tokens_per_second())), plan.flops_per_device(true) / 1e12,
-      100 * mfu_of(plan, cluster));
+  const std::string text = fmt::format(
+      "step     {} s predicted{}: compute {:.3g}, communication {:.3g}, bubble {:.3g}\n"
+      "speed    {} tokens/s, {} TFLOP/s a device, MFU {}\n",
+      describe_range(time_range(step.total(), cluster), digits),
+      cluster.is_estimated() ? fmt::format("; at {:.3g} s", step.total()) : "", step.compute,
+      step.communication, step.bubble,
+      describe_range(rate_range(plan.tokens_per_second(), cluster), count),
+      describe_range(rate_range(plan.flops_per_device(true) / 1e12, cluster), digits),
+      describe_range(rate_range(mfu_of(plan, cluster), cluster), percent));
   if (!plan.end) return text + "run      of unknown length, since train.epochs needs the data\n";
-  const double days = *plan.run_seconds / seconds_in_day;
   return text + fmt::format("run      {} steps, {} tokens, {}\n", format_count(plan.end->step),
                             format_count(plan.end->tokens),
-                            days >= 1 ? fmt::format("{:.1f} days", days)
-                                      : format_duration(*plan.run_seconds));
+                            describe_range(time_range(*plan.run_seconds, cluster), duration));
+}
+
+// What a reader must know to judge the figures.
+std::vector<std::string> notes_on(const Plan& plan, const Cluster& cluster) {
+  std::vector<std::string> notes;
+  if (cluster.is_estimated()) {
+    notes.push_back(fmt::format(
+        "The efficiencies of {} are estimates, not measurements, so the times are ranges.",
+        cluster.name));
+  }
+  if (plan.has_tiled_attention) {
+    const char* cause = plan.config.document_mask ? "data.document_mask"
+                        : plan.config.precision == DType::fp32
+                            ? "fp32"
+                            : "this head size and sequence length";
+    notes.push_back(fmt::format("With {}, attention runs without tensor cores.", cause));
+  }
+  if (!plan.covers_ramp) {
+    notes.emplace_back(
+        "The memory leaves out some batch sizes of the ramp. A plan without --search has all.");
+  }
+  return notes;
+}
+
+Json range_json(const Plan& plan, const Cluster& cluster) {
+  return {
+      {"step_seconds", time_range(plan.step.total(), cluster)},
+      {"tflops_per_device", rate_range(plan.flops_per_device(true) / 1e12, cluster)},
+      {"mfu", rate_range(mfu_of(plan, cluster), cluster)},
+      {"tokens_per_s", rate_range(plan.tokens_per_second(), cluster)},
+      {"days", plan.end ? Json(time_range(*plan.run_seconds / seconds_in_day, cluster)) : Json()}};
 }
 
 Json memory_json(const Plan& plan) {
@@ -147,7 +194,9 @@ Json memory_json(const Plan& plan) {
 
 std::string PlanReport::text() const {
   std::string all = layouts.empty() ? "" : ranking_table(layouts) + "\n";
-  all += describe_setting(plan, cluster) + describe_time(plan, cluster) + "\n" + memory_table(plan);
+  all += describe_setting(plan, cluster) + describe_time(plan, cluster);
+  for (const std::string& line : notes_on(plan, cluster)) all += "note     " + line + "\n";
+  all += "\n" + memory_table(plan);
   if (!plan.fits) {
     all += fmt::format("\nIt DOES NOT FIT. Try --search, or {}.\n",
                        format_list(memory_remedies(plan.config, plan.fullest()), "or"));
@@ -176,7 +225,11 @@ std::string PlanReport::json(bool with_passes) const {
               {"precision", name_of(*config.precision)},
               {"micro_batch", config.train.micro_batch},
               {"parallel", layout_json(config)},
-              {"memory", memory_json(plan)}};
+              {"memory", memory_json(plan)},
+              {"estimated", cluster.is_estimated()},
+              {"range", cluster.is_estimated() ? range_json(plan, cluster) : Json()},
+              {"tiled_attention", plan.has_tiled_attention},
+              {"notes", notes_on(plan, cluster)}};
   for (const RankedLayout& ranked : layouts) {
     all["layouts"].push_back({{"parallel", layout_json(ranked.config)},
                               {"micro_batch", ranked.config.train.micro_batch},

@@ -12,6 +12,7 @@ struct RankClock {
   double computing = 0;
   double now = 0;
   double message_bytes = 0;  // of the latest
+  bool has_tiled_attention = false;
 };
 
 class ClockedStream final : public runtime::Stream {
@@ -22,6 +23,7 @@ class ClockedStream final : public runtime::Stream {
     const double seconds = operation_seconds(cluster_, operation);
     clock_.computing += seconds;
     clock_.now += seconds;
+    clock_.has_tiled_attention |= is_tiled_attention(cluster_, operation);
   }
   void upload(const void*, const Tensor&) override {}
   void download(const Tensor& in, void* host) override { std::memset(host, 0, in.bytes()); }
@@ -136,6 +138,7 @@ RankTrace trace_rank(const RunConfig& config, int pipeline_rank, const Cluster& 
   trace.computing.once = clock.computing - micro_batches * trace.computing.micro_batch();
   trace.elapsed.once = clock.now - micro_batches * trace.elapsed.micro_batch();
   trace.message_bytes = clock.message_bytes;
+  trace.has_tiled_attention = clock.has_tiled_attention;
   return trace;
 }
 

@@ -1,9 +1,14 @@
 // For each tensor × pipeline × data split, every way to run it gets a quick lower bound of its
-// time. They are then examined in that order, until no bound is below the best time found.
+// time. The lowest bound is then made tighter, at a rising cost, until it is the predicted time of
+// a layout that fits, or is too high for the ranking.
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/progress.h"
+#include "train/plan/bounds.h"
 #include "train/plan/plan.h"
 
 namespace triax::train {
@@ -11,6 +16,8 @@ namespace {
 
 constexpr size_t most_layouts = 10;
 constexpr int most_chunks = 4;
+// Passes of one micro-batch through one block, which take a few seconds to trace.
+constexpr int64_t most_ramp_passes = 100'000;
 
 std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
                                        const Cluster& cluster) {
@@ -72,6 +79,29 @@ std::vector<ParallelConfig> options_of(const RunConfig& config) {
   return all;
 }
 
+// Among ranks with as many layers, memory rises or falls along the pipeline. So the fullest is at
+// an end of such a stretch, or at an end of the pipeline.
+std::vector<int> ranks_that_may_be_fullest(const RunConfig& config) {
+  const std::vector<int64_t> layers = layers_by_rank(config);
+  std::vector<int> ranks;
+  for (int rank = 0, count = config.parallel.layout.pipeline; rank < count; ++rank) {
+    if (rank < 2 || rank >= count - 2 || layers[rank] != layers[rank - 1] ||
+        layers[rank] != layers[rank + 1]) {
+      ranks.push_back(rank);
+    }
+  }
+  return ranks;
+}
+
+// Two rounds of micro-batches, each as long as the full batch's, reach the schedule's steady state.
+int64_t steady_batch(const RunConfig& config) {
+  const runtime::Layout& layout = config.parallel.layout;
+  const int64_t each = config.train.micro_batch * layout.data;
+  const int64_t count = ceil_div(config.train.global_batch, each);
+  const int64_t rounds = count / layout.pipeline;
+  return rounds < 3 ? config.train.global_batch : 2 * ceil_div(count, rounds) * each;
+}
+
 class SplitSearch {
  public:
   SplitSearch(RunConfig config, const runtime::Layout& layout, const PlanSetup& setup)
@@ -79,47 +109,80 @@ class SplitSearch {
     config_.parallel = {.layout = layout, .overlap = config_.parallel.overlap};
   }
 
-  std::optional<RankedLayout> find_best() const {
-    std::vector<Candidate> candidates = list_candidates();
-    std::ranges::stable_sort(candidates, {}, &Candidate::least_seconds);
-    std::optional<RankedLayout> best;
-    for (const Candidate& candidate : candidates) {
-      if (best && candidate.least_seconds >= best->step_seconds) break;
-      const RunConfig config = with(candidate.parallel, candidate.micro_batch);
-      const double seconds = candidate.model.predict(batch_).total();
-      if (best && seconds >= best->step_seconds) continue;
-      if (const auto bytes = peak_bytes(config)) best = {config, seconds, *bytes};
+  void list_candidates() {
+    const std::vector<int64_t> sizes = micro_batch_sizes(config_, setup_.cluster.tuning());
+    std::map<std::tuple<int64_t, bool, model::Recompute, int>, BlockCosts> blocks;
+    for (const ParallelConfig& parallel : options_of(config_)) {
+      for (const int64_t size : sizes) {
+        Candidate candidate{.parallel = parallel, .micro_batch = size};
+        const RunConfig config = config_of(candidate);
+        if (least_bytes(config) > static_cast<double>(setup_.cluster.memory)) break;
+        const auto [block, is_new] = blocks.try_emplace(
+            {size, parallel.sequence_parallel, parallel.recompute, parallel.zero});
+        if (is_new) block->second = trace_block(config, setup_.cluster, setup_.dry_run);
+        candidate.seconds = least_step_seconds(config, block->second);
+        candidates_.push_back(std::move(candidate));
+      }
     }
-    return best;
+    find_next();
+  }
+
+  // No layout of this split that fits is faster.
+  double least_seconds() const { return candidates_[next_].seconds; }
+
+  const std::optional<RankedLayout>& best() const { return best_; }
+  bool is_open() const { return !best_ && !candidates_.empty(); }
+
+  // Of an open split: takes the most promising candidate one stage further.
+  void refine() {
+    const auto next = candidates_.begin() + next_;
+    const RunConfig config = config_of(*next);
+    if (next->stage == Stage::listed) {
+      next->model.emplace(config, setup_.cluster, setup_.dry_run);
+      next->seconds = next->traced_seconds = next->model->least_seconds(batch_);
+      next->stage = Stage::traced;
+    } else if (next->stage == Stage::traced && may_fit(config)) {
+      next->seconds = next->model->predict(batch_).total();
+      next->stage = Stage::predicted;
+    } else if (const auto bytes =
+                   next->stage == Stage::predicted ? peak_bytes(config) : std::nullopt) {
+      best_ = {config, next->seconds, *bytes};
+    } else {
+      candidates_.erase(next);
+    }
+    find_next();
+  }
+
+  void give_up() {
+    best_.reset();
+    candidates_.clear();
   }
 
  private:
+  enum class Stage { listed, traced, predicted };
+
   struct Candidate {
     ParallelConfig parallel;
     int64_t micro_batch;
-    StepModel model;
-    double least_seconds;
+    Stage stage = Stage::listed;
+    double seconds = 0;  // a lower bound until it is predicted
+    double traced_seconds = 0;
+    std::optional<StepModel> model;
   };
 
-  RunConfig with(const ParallelConfig& parallel, int64_t micro_batch) const {
-    RunConfig config = config_;
-    config.parallel = parallel;
-    config.train.micro_batch = micro_batch;
-    return config;
+  // Of equals, the plainest comes first in the list.
+  void find_next() {
+    const auto order = [](const Candidate& one) {
+      return std::pair(one.seconds, one.traced_seconds);
+    };
+    next_ = std::ranges::min_element(candidates_, {}, order) - candidates_.begin();
   }
 
-  std::vector<Candidate> list_candidates() const {
-    std::vector<Candidate> candidates;
-    const std::vector<int64_t> sizes = micro_batch_sizes(config_, setup_.cluster.tuning());
-    for (const ParallelConfig& parallel : options_of(config_)) {
-      for (const int64_t size : sizes) {
-        const RunConfig config = with(parallel, size);
-        if (!may_fit(config)) break;
-        const StepModel model(config, setup_.cluster, setup_.dry_run);
-        candidates.push_back({parallel, size, model, model.least_seconds(batch_)});
-      }
-    }
-    return candidates;
+  RunConfig config_of(const Candidate& candidate) const {
+    RunConfig config = config_;
+    config.parallel = candidate.parallel;
+    config.train.micro_batch = candidate.micro_batch;
+    return config;
   }
 
   // The first stage, with just enough micro-batches to fill the pipeline.
@@ -130,20 +193,71 @@ class SplitSearch {
     return measure_rank(config, {}, {{filling}}, setup_.dry_run).reserved <= setup_.cluster.memory;
   }
 
-  // Nothing if a rank does not fit.
+  // Nothing if a rank does not fit. Only the fullest rank runs the full batch.
   std::optional<int64_t> peak_bytes(const RunConfig& config) const {
+    const auto bytes_of = [&](int rank, int64_t batch) {
+      return measure_stage(config, rank, {{batch}}, setup_.dry_run).reserved;
+    };
+    const int64_t steady = steady_batch(config);
     int64_t peak = 0;
-    for (int rank = 0; rank < config.parallel.layout.pipeline; ++rank) {
-      peak = std::max(peak, measure_stage(config, rank, {{batch_}}, setup_.dry_run).reserved);
-      if (peak > setup_.cluster.memory) return std::nullopt;
+    int fullest = 0;
+    for (const int rank : ranks_that_may_be_fullest(config)) {
+      const int64_t bytes = bytes_of(rank, steady);
+      if (bytes > setup_.cluster.memory) return std::nullopt;
+      if (bytes > peak) fullest = rank;
+      peak = std::max(peak, bytes);
     }
-    return peak;
+    if (steady != batch_) peak = bytes_of(fullest, batch_);
+    return peak <= setup_.cluster.memory ? std::optional(peak) : std::nullopt;
   }
 
   RunConfig config_;
   const PlanSetup& setup_;
   int64_t batch_;
+  std::vector<Candidate> candidates_;
+  int64_t next_ = 0;  // the most promising
+  std::optional<RankedLayout> best_;
 };
+
+// The splits with the fastest layouts, in order. Each round refines the open splits that could
+// still be among them.
+std::vector<SplitSearch*> rank_splits(std::vector<SplitSearch>& splits, LiveLine& progress) {
+  for (int64_t examined = 0;;) {
+    std::vector<SplitSearch*> leaders;
+    for (SplitSearch& split : splits) {
+      if (split.is_open() || split.best()) leaders.push_back(&split);
+    }
+    std::ranges::stable_sort(leaders, {}, &SplitSearch::least_seconds);
+    leaders.resize(std::min(leaders.size(), most_layouts));
+    std::vector<SplitSearch*> open;
+    std::ranges::copy_if(leaders, std::back_inserter(open), &SplitSearch::is_open);
+    if (open.empty()) return leaders;
+    progress.show(fmt::format("searching: {} of the {} best layouts found, after {} dry runs",
+                              leaders.size() - open.size(), leaders.size(), examined));
+    run_in_parallel(open.size(), [&](size_t index) { open[index]->refine(); });
+    examined += std::ssize(open);
+  }
+}
+
+// The full batch, and as many of a ramp's first batch sizes as are quick to trace.
+std::vector<int64_t> affordable_batch_sizes(const RunConfig& config, const Workload& workload) {
+  std::vector<int64_t> sizes;
+  int64_t passes = 0;
+  for (int64_t last_count = 0; const int64_t size : workload.batch_sizes) {
+    const int64_t count = ceil_div(size, config.train.micro_batch * config.parallel.layout.data);
+    if (std::exchange(last_count, count) != count) passes += count * config.model.layers;
+    if (passes <= most_ramp_passes || size == workload.batch_sizes.back()) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+Plan plan_found_layout(const RunConfig& config, const PlanSetup& setup) {
+  PlanSetup quick = setup;
+  quick.workload.batch_sizes = affordable_batch_sizes(config, setup.workload);
+  Plan plan = make_plan(config, quick);
+  plan.covers_ramp = quick.workload.batch_sizes == setup.workload.batch_sizes;
+  return plan;
+}
 
 }  // namespace
 
@@ -155,22 +269,21 @@ SearchResult search_layouts(const RunConfig& config, int devices, const PlanSetu
         "pipeline is at most the {} layers, and data at most the batch of {}; change --devices",
         devices, config.model.layers, config.train.global_batch);
   }
-  std::vector<std::optional<RankedLayout>> found(splits.size());
-  run_in_parallel(splits.size(), [&](size_t index) {
-    found[index] = SplitSearch(config, splits[index], setup).find_best();
-  });
-  std::vector<RankedLayout> layouts;
-  for (const std::optional<RankedLayout>& layout : found) {
-    if (layout) layouts.push_back(*layout);
-  }
-  std::ranges::stable_sort(layouts, {}, &RankedLayout::step_seconds);
+  std::vector<SplitSearch> searches;
+  searches.reserve(splits.size());
+  for (const runtime::Layout& split : splits) searches.emplace_back(config, split, setup);
+  note(fmt::format("searching {} ways to split {} devices", splits.size(), format_count(devices)));
+  run_in_parallel(searches.size(), [&](size_t index) { searches[index].list_candidates(); });
 
-  // The ramp, validation and evaluation may need a little more than the full batch.
-  for (; !layouts.empty(); layouts.erase(layouts.begin())) {
-    Plan best = make_plan(layouts.front().config, setup);
-    if (!best.fits) continue;
-    layouts.resize(std::min(layouts.size(), most_layouts));
-    return {layouts, std::move(best)};
+  LiveLine progress;
+  for (auto ranked = rank_splits(searches, progress); !ranked.empty();
+       ranked = rank_splits(searches, progress)) {
+    progress.show("searching: planning the fastest layout");
+    SearchResult result{.best = plan_found_layout(ranked[0]->best()->config, setup)};
+    for (const SplitSearch* split : ranked) result.layouts.push_back(*split->best());
+    if (result.best.fits) return result;
+    // The ramp, validation and evaluation may need a little more than the full batch.
+    ranked[0]->give_up();
   }
   throw InputError("no layout fits in {} devices of {} each; raise --devices", devices,
                    format_bytes(setup.cluster.memory));

@@ -20,6 +20,14 @@ std::vector<int64_t> rank_signature(const std::vector<Range>& stages, int rank, 
 
 }  // namespace
 
+std::vector<int64_t> layers_by_rank(const RunConfig& config) {
+  std::vector<int64_t> layers(config.parallel.layout.pipeline);
+  for (size_t stage = 0; const Range blocks : stage_blocks(config)) {
+    layers[stage++ % layers.size()] += blocks.size();
+  }
+  return layers;
+}
+
 StepModel::StepModel(const RunConfig& config, const Cluster& cluster,
                      const runtime::DryRun& dry_run)
     : shape_{config.parallel.schedule, config.parallel.layout.pipeline, config.parallel.chunks},
@@ -35,6 +43,7 @@ StepModel::StepModel(const RunConfig& config, const Cluster& cluster,
     const auto [entry, is_new] = traces.try_emplace(rank_signature(stages, rank, shape_.ranks));
     if (is_new) entry->second = trace_rank(config, rank, cluster, dry_run);
     const RankTrace& trace = entry->second;
+    has_tiled_attention_ |= trace.has_tiled_attention;
     add_rank(rank, trace.computing, computing_);
     add_rank(rank, trace.elapsed, elapsed_);
     const Link link = link_between(cluster, rank * stride, (rank + 1) % shape_.ranks * stride);

@@ -22,12 +22,16 @@ struct RankTrace {
   RankCosts computing;
   RankCosts elapsed;  // which adds the waits for tensor and data ranks
   double message_bytes = 0;
+  bool has_tiled_attention = false;
 };
 
 // Runs one pipeline rank's real step on a simulated clock, which the cost model advances.
 // `config` has its precision and micro-batch.
 RankTrace trace_rank(const RunConfig& config, int pipeline_rank, const Cluster& cluster,
                      const runtime::DryRun& dry_run);
+
+// Of each pipeline rank, over all its chunks.
+std::vector<int64_t> layers_by_rank(const RunConfig& config);
 
 // In seconds.
 struct StepTime {
@@ -49,6 +53,8 @@ class StepModel {
   // Never above predict(batch).total(), and found without the schedule.
   double least_seconds(int64_t batch) const;
 
+  bool has_tiled_attention() const { return has_tiled_attention_; }
+
   // Throws an Error unless the schedule delivers everything without a deadlock.
   void check(int64_t batch) const;
 
@@ -69,6 +75,7 @@ class StepModel {
   double slowdown_;
   Costs computing_;
   Costs elapsed_;
+  bool has_tiled_attention_ = false;
 };
 
 // The FLOPs of a step's matrix products as the papers count them: attention is not halved for being

@@ -14,8 +14,8 @@ namespace {
 using namespace runtime;
 
 int launch_on_cpu(int ranks, const std::function<void(const RankResources&)>& run_rank) {
-  const auto prepare = [&](std::optional<int> processes) {
-    EXPECT_EQ(processes, std::nullopt);
+  const auto prepare = [&](const Processes& processes) {
+    EXPECT_EQ(processes.count(), std::nullopt);
     return ResourceRequest{ranks, DeviceChoice::cpu};
   };
   return launch_ranks({60, prepare, run_rank});

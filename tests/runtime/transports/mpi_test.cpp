@@ -68,6 +68,30 @@ TEST_P(MpiRanks, KeepTheContract) {
   EXPECT_EQ(outcome.out, fmt::format("nodes {}, threads {}\n", machines.nodes, threads));
 }
 
+// Runs the contract on three ranks. `outer` starts mpirun, and `inner` each rank.
+void expect_contract(std::vector<std::string> outer, const std::vector<std::string>& inner) {
+  const TemporaryFolder folder;
+  std::ranges::copy(mpirun(3), std::back_inserter(outer));
+  outer.insert(outer.end(), inner.begin(), inner.end());
+  outer.insert(outer.end(), {TRIAX_MPI_RANK, "120", "contract", folder.path()});
+  const Outcome outcome = run_program(outer);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr("nodes 0 0 0"));
+}
+
+TEST(Mpi, NeedsNoWindowsAndOnlyPmixFromTheLauncher) {
+  expect_contract({"env", "OMPI_MCA_osc=ucx"},
+                  {"env", "-u", "OMPI_COMM_WORLD_SIZE", "-u", "OMPI_COMM_WORLD_RANK"});
+}
+
+TEST(Mpi, RunsWithLittleSharedMemoryOrNone) {
+  if (run_program({"unshare", "-rmi", "true"}).status != 0) GTEST_SKIP() << "needs namespaces";
+  expect_contract({"unshare", "-rm", "sh", "-c",
+                   R"(mount -t tmpfs -o size=6m tmpfs /dev/shm && exec "$@")", "sh"},
+                  {});
+  expect_contract({"unshare", "-r"}, {"unshare", "-i"});
+}
+
 TEST(Mpi, AnErrorOnAllRanksGivesOneMessageAndItsStatus) {
   expect_one_message(launch(3, per_node(2), {"120", "refusal"}), 2, "rank 1 dislikes its input");
 }
@@ -121,17 +145,20 @@ TEST(Mpi, TestsKillAStuckMpirunOnlyAfterItsLastRank) {
 TEST(Mpi, BadSettingsAreRefused) {
   expect_one_message(launch(2, "OMPI_COMM_WORLD_SIZE=3", {"120", "refusal"}), 2,
                      "the launcher started 3 tasks, but MPI's job has 2");
+  expect_one_message(run_program({"env", "PMIX_RANK=1", TRIAX_MPI_RANK, "120", "refusal"}), 2,
+                     "the launcher started at least 2 tasks, but MPI's job has 1");
   expect_one_message(launch(2, per_node(0), {"120", "refusal"}), 2, "set it to 1 or more");
 }
 
-// The task count that these variables, and no others of a launcher's, announce; else 0.
+// The task count that these variables, and no others of a launcher's, announce. It is 0 without a
+// launch, and -1 for a launch of unknown size.
 int tasks_with(const std::vector<std::pair<const char*, const char*>>& variables) {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_ID", "SLURM_PTY_PORT",
-                           "SLURM_STEP_NUM_TASKS"}) {
+                           "SLURM_STEP_NUM_TASKS", "PMIX_RANK", "PMIX_NAMESPACE"}) {
     unsetenv(name);
   }
   for (const auto& [name, value] : variables) setenv(name, value, 1);
-  const int tasks = started_by_launcher() ? mpi::find_launch()->tasks : 0;
+  const int tasks = started_by_launcher() ? mpi::find_launch()->tasks.value_or(-1) : 0;
   for (const auto& variable : variables) unsetenv(variable.first);
   return tasks;
 }
@@ -144,6 +171,18 @@ TEST(Launcher, IsToldFromAShellInAnAllocation) {
   EXPECT_EQ(tasks_with({{"SLURM_STEP_NUM_TASKS", "8"}, {"SLURM_STEP_ID", "0"}}), 8);
   EXPECT_EQ(tasks_with({{"OMPI_COMM_WORLD_SIZE", "8"}, {"SLURM_STEP_NUM_TASKS", "2"}}), 8);
   EXPECT_EQ(tasks_with({{"PMI_SIZE", "3"}}), 3);
+  EXPECT_EQ(tasks_with({{"PMI_SIZE", "3"}, {"SLURM_STEP_ID", "4294967290"}}), 3);
+  EXPECT_EQ(tasks_with({{"PMIX_RANK", "0"}}), -1);
+  EXPECT_EQ(tasks_with({{"PMIX_RANK", "1"}, {"SLURM_STEP_ID", "4294967290"}}), -1);
+}
+
+TEST(Launcher, ALoneTaskOfSrunNeedsNoMpi) {
+  const std::pair one_task("SLURM_STEP_NUM_TASKS", "1");
+  const std::pair by_slurm("PMIX_NAMESPACE", "slurm.pmix.7.0");
+  EXPECT_EQ(tasks_with({one_task, {"SLURM_STEP_ID", "0"}}), 0);
+  EXPECT_EQ(tasks_with({one_task, {"PMI_SIZE", "1"}}), 0);
+  EXPECT_EQ(tasks_with({one_task, by_slurm, {"PMIX_RANK", "0"}}), 0);
+  EXPECT_EQ(tasks_with({{"SLURM_STEP_NUM_TASKS", "4"}, by_slurm, {"PMIX_RANK", "0"}}), 4);
 }
 
 TEST(Launcher, CoresAreSharedAmongTheRanksThatMayUseThem) {

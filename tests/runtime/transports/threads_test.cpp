@@ -104,52 +104,17 @@ TEST(Threads, ARankThatNeverReturnsEndsTheProcess) {
               "rank 2 has not communicated");
 }
 
-// Counts what one rank's calls on a trace group would move.
-struct CountingGroup {
-  void count(const Collective& collective) {
-    const int passes = collective.kind == Collective::Kind::all_reduce ? 2 : 1;
-    ++collectives;
-    for (const Tensor& tensor : collective.tensors) {
-      sent_bytes += passes * tensor.bytes() * (traced->size() - 1) / traced->size();
-    }
-  }
-  void run(const Collective& collective, Stream& stream) {
-    traced->run(collective, stream);
-    count(collective);
-  }
-  Event start(const Collective& collective, Stream& stream) {
-    count(collective);
-    return traced->start(collective, stream);
-  }
-  Event exchange(const std::vector<Message>& posted, Stream& stream) {
-    for (const Message& message : posted) {
-      if (message.direction != Message::Direction::send) continue;
-      ++messages;
-      sent_bytes += message.tensor.bytes();
-    }
-    return traced->exchange(posted, stream);
-  }
-
-  std::unique_ptr<Group> traced;
-  int64_t collectives = 0;
-  int64_t messages = 0;
-  int64_t sent_bytes = 0;
-};
-
 TEST(TraceGroup, TouchesNoTensor) {
-  CountingGroup group{make_trace_group(1, 4)};
+  const auto group = make_trace_group(1, 4);
   const auto stream = make_reference_device()->open_stream(1);
   const Tensor absent = Tensor::dense(nullptr, DType::fp32, 10, 100);
-  group.run({Collective::Kind::all_reduce, {absent}}, *stream);
-  group.start({Collective::Kind::all_gather, {absent}}, *stream).wait();
+  group->run({Collective::Kind::all_reduce, {absent}}, *stream);
+  group->start({Collective::Kind::all_gather, {absent}}, *stream).wait();
   group
-      .exchange({{Message::Direction::send, 2, absent}, {Message::Direction::receive, 0, absent}},
-                *stream)
+      ->exchange({{Message::Direction::send, 2, absent}, {Message::Direction::receive, 0, absent}},
+                 *stream)
       .wait();
-  EXPECT_EQ(group.collectives, 2);
-  EXPECT_EQ(group.messages, 1);
-  EXPECT_EQ(group.sent_bytes, 6000 + 3000 + 4000);
-  EXPECT_EQ(group.traced->gather_bytes("ab"), std::vector<std::string>(4, "ab"));
+  EXPECT_EQ(group->gather_bytes("ab"), std::vector<std::string>(4, "ab"));
 }
 
 TEST(CheckedGroup, KeepsTheContract) {

@@ -110,6 +110,29 @@ TEST(Plan, KnowsTheShippedModels) {
             134'515'008);
 }
 
+TEST(Plan, GivesRangesWhereEfficienciesAreGuessed) {
+  const Path run = source_path("configs/gpt2-124m.toml");
+  const TemporaryFolder folder;
+  const Json plan = plan_of(run, {"--cluster", "h100", "--output", folder.path()});
+  EXPECT_EQ(plan["estimated"], true);
+  for (const char* key : {"step_seconds", "tokens_per_s", "tflops_per_device", "mfu", "days"}) {
+    EXPECT_LT(plan["range"][key][0], plan[key]);
+    EXPECT_GT(plan["range"][key][1], plan[key]);
+  }
+  const std::string mfu =
+      fmt::format("{:.1f}% to {:.1f}%", 100 * plan["range"]["mfu"][0].get<double>(),
+                  100 * plan["range"]["mfu"][1].get<double>());
+  const auto says_so = AllOf(HasSubstr(mfu), HasSubstr("estimates, not measurements"));
+  EXPECT_THAT(try_plan(run, {"--cluster", "h100"}).out, says_so);
+  ASSERT_EQ(run_program({triax_program(), "report", folder.path()}).status, 0);
+  EXPECT_THAT(read_file(folder / "report.html"), says_so);
+
+  const Json masked = plan_of(run, {"--cluster", "h100", "data.document_mask=true"});
+  EXPECT_EQ(plan["tiled_attention"], false);
+  EXPECT_EQ(masked["tiled_attention"], true);
+  EXPECT_GT(masked["step_seconds"], 1.5 * plan["step_seconds"].get<double>());
+}
+
 // A cluster of processors on which anything fits.
 constexpr const char* small_cluster = R"(
 devices = { kind = "cpu", per_node = 16, memory = "1 GiB", memory_gb_per_s = 10, fp32_tflops = 0.1, bf16_tflops = 0.2 }
@@ -167,6 +190,7 @@ TEST(Plan, MeasuresThisMachineAndCanKeepTheResult) {
   const Json measured =
       plan_of(project / "run.toml", {"parallel.data=2", "--output", project / "plan"});
   EXPECT_EQ(measured["cluster"], "this machine");
+  EXPECT_EQ(measured["estimated"], false);
   EXPECT_GT(measured["communication_seconds"], 0);
   EXPECT_EQ(plan_of(project / "run.toml",
                     {"parallel.data=2", "--cluster", project / "plan/cluster.toml"}),
@@ -203,6 +227,8 @@ TEST(Plan, SaysWhatIsWrong) {
   EXPECT_THAT(refused({"parallel.tensor=2", "--devices", "3"}), HasSubstr("not a multiple"));
   EXPECT_THAT(refused({"--search", "--devices", "1009"}), HasSubstr("no layout uses exactly"));
   EXPECT_THAT(refused({"--search", "cluster.devices.memory=1GiB"}), HasSubstr("no layout fits"));
+  EXPECT_THAT(refused({"cluster.devices.memory=1GiB"}), HasSubstr("does not fit"));
+  EXPECT_EQ(plan_of(run, {"--cluster", "h100", "cluster.devices.memory=1GiB"})["fits"], false);
   EXPECT_THAT(try_plan(run, {"--cluster", "h100", "cluster.devices.memory=1GiB"}).out,
               AllOf(HasSubstr("DOES NOT FIT"), HasSubstr("--search")));
 }

@@ -5,6 +5,7 @@
 #include "runtime/backends/trace/trace.h"
 #include "support/support.h"
 #include "train/loop/trial.h"
+#include "train/plan/bounds.h"
 #include "train/plan/cluster.h"
 #include "train/plan/plan.h"
 
@@ -70,6 +71,35 @@ TEST_F(Terms, ComputeIsFlopsOverTheirRates) {
   cluster_.fused_attention = false;
   expect_within(step().total(), tokens * (products + 12 * layers * hidden * length) / 0.5 / peak,
                 1e-9);
+}
+
+TEST_F(Terms, AttentionThatCudnnRefusesRunsWithoutTensorCores) {
+  cluster_.fp32_tflops = 4;
+  const double flops = 16 * length * 6 * layers * hidden * (length + 1);
+  const double others = step().total() - flops / 0.25 / peak;
+  config_.document_mask = true;
+  expect_within(step().total(), others + flops / 0.25 / 4e12, 1e-9);
+  cluster_.tiled_attention_tflops = 2;
+  expect_within(step().total(), others + flops / 2e12, 1e-9);
+  cluster_.has_gpus = false;
+  expect_within(step().total(), others + flops / 0.25 / peak, 1e-9);
+}
+
+TEST_F(Terms, CudnnHasLimitsOfTypeShapeAndWorkspace) {
+  const auto tiled_passes = [&](DType dtype, int64_t tokens, int64_t group, int64_t head_size) {
+    const runtime::Attention op{.q = Tensor::dense(nullptr, dtype, tokens, group * head_size),
+                                .k = Tensor::dense(nullptr, dtype, tokens, head_size),
+                                .head_size = head_size};
+    return std::pair(is_tiled_attention(cluster_, op),
+                     is_tiled_attention(cluster_, AttentionBackward{op}));
+  };
+  EXPECT_EQ(tiled_passes(DType::bf16, 8192, 4, 128), std::pair(false, false));
+  EXPECT_EQ(tiled_passes(DType::bf16, 8192, 8, 128), std::pair(false, true));
+  EXPECT_EQ(tiled_passes(DType::bf16, 32768, 1, 64), std::pair(false, true));
+  EXPECT_EQ(tiled_passes(DType::bf16, 512, 1, 256), std::pair(false, true));
+  EXPECT_EQ(tiled_passes(DType::bf16, 510, 1, 64), std::pair(true, true));
+  EXPECT_EQ(tiled_passes(DType::bf16, 512, 1, 100), std::pair(true, true));
+  EXPECT_EQ(tiled_passes(DType::fp32, 512, 1, 64), std::pair(true, true));
 }
 
 TEST(ClusterFiles, ReadBackAsTheyWereWritten) {
@@ -203,7 +233,16 @@ TEST_F(Terms, NoLayoutThatFitsBeatsTheSearch) {
     const Plan plan = make_plan(config_, setup);
     EXPECT_LE(StepModel(config_, cluster_, dry_run_).least_seconds(16),
               plan.step.total() * (1 + 1e-9));
+    EXPECT_LE(least_step_seconds(config_, trace_block(config_, cluster_, dry_run_)),
+              plan.step.total())
+        << describe(config_);
+    EXPECT_LE(least_bytes(config_), plan.memory[0].reserved) << describe(config_);
     if (!plan.fits) continue;
+    for (const RankedLayout& ranked : found.layouts) {
+      const Layout& split = ranked.config.parallel.layout;
+      if (split.tensor != tensor || split.pipeline != pipeline) continue;
+      EXPECT_GE(plan.step.total(), ranked.step_seconds * (1 - 1e-9)) << describe(config_);
+    }
     ++fitting;
     EXPECT_GE(plan.step.total(), found.best.step.total() * (1 - 1e-9)) << describe(config_);
   }

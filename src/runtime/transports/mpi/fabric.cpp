@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "runtime/transports/mpi/shared_memory.h"
 
 namespace triax::runtime::mpi {
 namespace {
@@ -28,6 +29,13 @@ int size_of_communicator(MPI_Comm communicator) {
   int size = 0;
   MPI_Comm_size(communicator, &size);
   return size;
+}
+
+// Each rank's `own`, in rank order.
+std::vector<int> gather_numbers(MPI_Comm communicator, int own) {
+  std::vector<int> all(size_of_communicator(communicator));
+  MPI_Allgather(&own, 1, MPI_INT, all.data(), 1, MPI_INT, communicator);
+  return all;
 }
 
 }  // namespace
@@ -57,7 +65,6 @@ Connections& Fabric::split(const Connections& parent, const std::vector<int>& ra
 void Fabric::close() {
   groups_.clear();
   // Freeing is collective, and all ranks created these in the same order.
-  for (MPI_Win& window : windows_) MPI_Win_free(&window);
   for (MPI_Comm& communicator : communicators_) MPI_Comm_free(&communicator);
 }
 
@@ -66,22 +73,6 @@ MPI_Comm Fabric::split_communicator(MPI_Comm parent, int color, int key) {
   MPI_Comm_split(parent, color, key, &communicator);
   if (communicator != MPI_COMM_NULL) communicators_.push_back(communicator);
   return communicator;
-}
-
-std::vector<std::byte*> Fabric::share_memory(MPI_Comm node, int64_t bytes) {
-  void* base = nullptr;
-  MPI_Win_allocate_shared(bytes + cache_line_bytes, 1, MPI_INFO_NULL, node,
-                          static_cast<void*>(&base), &windows_.emplace_back());
-  std::vector<std::byte*> areas;
-  for (int rank = 0; rank < size_of_communicator(node); ++rank) {
-    MPI_Aint length = 0;
-    int unit = 0;
-    MPI_Win_shared_query(windows_.back(), rank, &length, &unit, static_cast<void*>(&base));
-    // Mappings begin on a page, so every process aligns an area to the same byte.
-    auto space = static_cast<size_t>(length);
-    areas.push_back(static_cast<std::byte*>(std::align(cache_line_bytes, bytes, base, space)));
-  }
-  return areas;
 }
 
 void Fabric::find_node(int64_t ranks_per_node) {
@@ -93,12 +84,15 @@ void Fabric::find_node(int64_t ranks_per_node) {
   MPI_Comm node =
       split_communicator(machine, static_cast<int>(local_rank / ranks_per_node), local_rank);
 
-  const std::vector<std::byte*> areas = share_memory(node, sizeof(EventCount));
-  new (areas[local_rank % ranks_per_node]) EventCount;
-  std::vector<int> neighbours(areas.size());
-  MPI_Allgather(&world_rank_, 1, MPI_INT, neighbours.data(), 1, MPI_INT, node);
-  for (size_t i = 0; i < areas.size(); ++i) {
-    wakeups_[neighbours[i]] = reinterpret_cast<EventCount*>(areas[i]);
+  const std::vector<int> neighbours = gather_numbers(node, world_rank_);
+  if (const auto segment = share_memory(node, std::ssize(neighbours) * sizeof(EventCount))) {
+    segments_.push_back(segment);
+    auto* counts = reinterpret_cast<EventCount*>(segment.get());
+    for (const int neighbour : neighbours) wakeups_[neighbour] = counts++;
+    new (wakeups_[world_rank_]) EventCount;  // none is notified before `connect`'s barrier
+  } else {
+    unshared_wakeup_ = std::make_unique<EventCount>();
+    wakeups_[world_rank_] = unshared_wakeup_.get();
   }
 
   node_id_ = neighbours[0];
@@ -110,27 +104,28 @@ void Fabric::find_node(int64_t ranks_per_node) {
 
 void Fabric::connect(Connections& group) {
   if (group.size() == 1) return;
-  std::vector<int> neighbours;  // the group's ranks on this node
-  for (int rank = 0; rank < group.size(); ++rank) {
-    if (wakeups_[group.members[rank]] != nullptr) neighbours.push_back(rank);
-  }
+  MPI_Comm node = split_communicator(group.communicator, node_id_, group.rank);
+  const std::vector<int> neighbours = gather_numbers(node, group.rank);
   const int64_t others = std::ssize(neighbours) - 1;
   const int64_t slot_bytes = choose_slot_bytes(group.size(), others + 1 < group.size());
   const int64_t ring_bytes = Ring::bytes(slot_bytes);
 
   // A rank's area holds its incoming rings: one for each tag and each other neighbour.
-  MPI_Comm node = split_communicator(group.communicator, node_id_, group.rank);
-  const std::vector<std::byte*> areas = share_memory(node, 2 * others * ring_bytes);
+  const int64_t area_bytes = 2 * others * ring_bytes;
+  std::byte* areas = nullptr;  // without them, neighbours too get messages
+  if (others > 0 && !unshared_wakeup_) {
+    areas = segments_.emplace_back(share_memory(node, (others + 1) * area_bytes)).get();
+  }
   const auto ring = [&](int sender, int receiver, int tag) {
     const int64_t from = std::ranges::find(neighbours, sender) - neighbours.begin();
     const int64_t to = std::ranges::find(neighbours, receiver) - neighbours.begin();
     const int64_t index = tag * others + (from < to ? from : from - 1);
-    return reinterpret_cast<Ring*>(areas[to] + index * ring_bytes);
+    return reinterpret_cast<Ring*>(areas + to * area_bytes + index * ring_bytes);
   };
   const auto link = [&](int rank, int tag) -> std::unique_ptr<Link> {
     const int peer = group.members[rank];
     if (rank == group.rank) return nullptr;
-    if (wakeups_[peer] == nullptr) {
+    if (areas == nullptr || wakeups_[peer] == nullptr) {
       return make_message_link(peer, slot_bytes, group.communicator, rank, tag);
     }
     Ring* in = new (ring(rank, group.rank, tag)) Ring;

@@ -1,4 +1,4 @@
-// The communicators, shared-memory windows and links of one process.
+// The communicators, shared memory and links of one process.
 #pragma once
 
 #include <mpi.h>
@@ -25,8 +25,8 @@ struct Connections {
   int size() const { return static_cast<int>(members.size()); }
 };
 
-// Freeing a window is collective, which a destructor that runs on one failed rank cannot be. So
-// everything lasts until `close`. All methods but the accessors are collective and block in MPI.
+// Freeing a communicator is collective, which a destructor that runs on one failed rank cannot be.
+// So everything lasts until `close`. All methods but the accessors are collective and block in MPI.
 class Fabric {
  public:
   // `ranks_per_node` cuts each machine into nodes of at most that many ranks.
@@ -43,18 +43,18 @@ class Fabric {
 
  private:
   MPI_Comm split_communicator(MPI_Comm parent, int color, int key);
-  // `bytes` for each rank of `node`, where this process sees them.
-  std::vector<std::byte*> share_memory(MPI_Comm node, int64_t bytes);
   void find_node(int64_t ranks_per_node);
   void connect(Connections& group);
 
   int world_rank_ = 0;
   int node_id_ = 0;  // the node's first world rank
   std::string node_name_;
-  std::vector<EventCount*> wakeups_;  // by world rank; null for those on other nodes
+  // By world rank; null for those that share no memory with this one.
+  std::vector<EventCount*> wakeups_;
+  std::unique_ptr<EventCount> unshared_wakeup_;
+  std::vector<std::shared_ptr<std::byte>> segments_;
   std::deque<Connections> groups_;
   std::vector<MPI_Comm> communicators_;
-  std::vector<MPI_Win> windows_;
 };
 
 }  // namespace triax::runtime::mpi

@@ -24,13 +24,26 @@ std::optional<Launch> launch_in(const char* tasks_variable, const char* task_var
                 static_cast<int>(number_in_environment(task_variable).value_or(0))};
 }
 
-// Whether srun only opened a shell: salloc's interactive step, or `srun --pty`.
-bool is_slurm_shell() {
+// Whether srun opened salloc's interactive shell, or another step that is not the user's.
+bool is_special_slurm_step() {
   constexpr int64_t first_special_step = 0xfffffff0;
   const int64_t step = number_in_environment("SLURM_STEP_ID").value_or(0);
-  if (step < 0 || step >= first_special_step) return true;
-  return std::getenv("SLURM_PTY_PORT") != nullptr &&
-         number_in_environment("SLURM_STEP_NUM_TASKS") == 1;
+  return step < 0 || step >= first_special_step;
+}
+
+// A launcher other than srun, such as prun, that says nothing but what PMIx needs.
+std::optional<Launch> launch_by_pmix() {
+  const auto task = number_in_environment("PMIX_RANK");
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  if (!task || (job != nullptr && std::string_view(job).starts_with("slurm.pmix."))) {
+    return std::nullopt;
+  }
+  return Launch{std::nullopt, static_cast<int>(*task)};
+}
+
+std::optional<Launch> launch_by_srun() {
+  // A batch script has SLURM_NTASKS and SLURM_PROCID too, but belongs to no step.
+  return is_special_slurm_step() ? std::nullopt : launch_in("SLURM_STEP_NUM_TASKS", "SLURM_PROCID");
 }
 
 // The host's name, a space, and a digit for each core up to the last that this process may use.
@@ -62,12 +75,15 @@ std::optional<int64_t> number_in_environment(const char* name) {
 }
 
 std::optional<Launch> find_launch() {
-  // Within an allocation mpirun starts its daemons with srun, so its own variables come first.
+  // Within an allocation other launchers start their daemons with srun, so its variables come last.
   if (const auto launch = launch_in("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")) return launch;
-  if (is_slurm_shell()) return std::nullopt;
-  if (const auto launch = launch_in("PMI_SIZE", "PMI_RANK")) return launch;
-  // A batch script has SLURM_NTASKS and SLURM_PROCID too, but belongs to no step.
-  return launch_in("SLURM_STEP_NUM_TASKS", "SLURM_PROCID");
+  std::optional<Launch> launch = launch_in("PMI_SIZE", "PMI_RANK");
+  if (!launch || launch->tasks == 1) {
+    if (const auto by_pmix = launch_by_pmix()) return by_pmix;
+  }
+  if (!launch) launch = launch_by_srun();
+  // A lone task may be a shell, and its launcher may be one that MPI cannot start under.
+  return launch && launch->tasks != 1 ? launch : std::nullopt;
 }
 
 double share_of_cores(const std::vector<std::vector<bool>>& masks, int own) {

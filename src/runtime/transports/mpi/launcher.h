@@ -9,7 +9,7 @@
 namespace triax::runtime::mpi {
 
 struct Launch {
-  int tasks;
+  std::optional<int> tasks;  // PMIx tells it only to a process that connects
   int task;
 };
 

@@ -133,11 +133,12 @@ void require_thread_support() {
 // A launcher that MPI cannot talk to leaves each task a job of its own, so they cannot agree on
 // which of them prints the error.
 int refuse_launch(const Launch& launch, int mpi_size) {
-  if (launch.task == 0) {
-    note(
-        fmt::format("triax: the launcher started {} tasks, but MPI's job has {}; use the mpirun of "
-                    "the MPI that triax was built with, or srun --mpi=pmix",
-                    launch.tasks, mpi_size));
+  if (launch.task == 0 || !launch.tasks) {
+    note(fmt::format(
+        "triax: the launcher started {} tasks, but MPI's job has {}; use the mpirun of the MPI "
+        "that triax was built with, or srun --mpi=pmix",
+        launch.tasks ? std::to_string(*launch.tasks) : fmt::format("at least {}", launch.task + 1),
+        mpi_size));
   }
   MPI_Finalize();
   return status_bad_input;
@@ -159,7 +160,8 @@ int run_mpi_rank(Device& device, double timeout_seconds,
   if (launch && launch->task == 0) mpi::warn_without_pmix();
   mpi::initialize(timeout_seconds);
   mpi::Control control;
-  if (launch && launch->tasks != control.size()) {
+  if (launch &&
+      (launch->tasks ? launch->tasks != control.size() : launch->task >= control.size())) {
     return mpi::refuse_launch(*launch, control.size());
   }
 

@@ -10,8 +10,8 @@
 
 namespace triax::runtime {
 
-// Whether mpirun or srun started this process as a rank. It does not initialise MPI. A batch script
-// or an interactive shell within a Slurm allocation is not a launch.
+// Whether mpirun or srun started this process as a rank. It does not initialise MPI. A batch
+// script, an interactive shell within a Slurm allocation and a one-task srun are not launches.
 bool started_by_launcher();
 
 // The library's name and version. It does not initialise MPI.
