@@ -4,6 +4,7 @@
 #include <unicode/utf8.h>
 
 #include <charconv>
+#include <cmath>
 
 #include "base/unicode.h"
 
@@ -73,11 +74,22 @@ std::optional<int64_t> parse_whole_number(std::string_view text) {
   text = strip(text);
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  text.remove_prefix(end - text.data());
-  const bool whole =
-      text.empty() || (text[0] == '.' && text.find_first_not_of('0', 1) == std::string_view::npos);
-  if (error != std::errc() || !whole) return std::nullopt;
-  return value;
+  if (error != std::errc()) return std::nullopt;
+  const std::string_view rest = text.substr(end - text.data());
+  if (rest.empty() ||
+      (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos)) {
+    return value;
+  }
+  // A spreadsheet's scientific format, such as 1.00E+00, always signs the exponent.
+  if (rest.find('+') == std::string_view::npos) return std::nullopt;
+  const std::string pointed = replace_all(text, ",", ".");
+  double real = 0;
+  const auto parsed = std::from_chars(pointed.data(), pointed.data() + pointed.size(), real);
+  if (parsed.ec != std::errc() || parsed.ptr != pointed.data() + pointed.size() ||
+      real != std::trunc(real) || std::abs(real) > 0x1p53) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(real);
 }
 
 void append_character(int32_t code, std::string& text) {

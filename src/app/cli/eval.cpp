@@ -13,6 +13,7 @@
 #include "base/progress.h"
 #include "corpus/tasks/task.h"
 #include "eval/scoring/job.h"
+#include "eval/scoring/scored_model.h"
 
 namespace triax::app {
 namespace {
@@ -31,7 +32,7 @@ struct EvalFlags {
 // What all ranks of a process share.
 struct EvalWork {
   eval::EvalJobs jobs;
-  std::optional<int64_t> step;
+  eval::ScoredModel model;
 };
 
 void check_eval_counts(const eval::EvalEntry& entry) {
@@ -131,9 +132,11 @@ void evaluate_and_report(const EvalFlags& flags, const EvalWork& work,
     AtomicFile* examples = publication ? &publication->open(examples_file(flags, *job)) : nullptr;
     results.push_back(run_job_in_view(*job, model, examples));
   }
+  if (!flags.json) fmt::print("{}", eval::results_table(results));
+  if (!flags.json && !flags.output) return;
   const std::string report =
-      eval::report_json(flags.model.model, work.step, flags.model.seed, results);
-  fmt::print("{}", flags.json ? report : eval::results_table(results));
+      eval::report_json(eval::complete_description(work.model, model), flags.model.seed, results);
+  if (flags.json) fmt::print("{}", report);
   if (!publication) return;
   publication->open(results_file(flags)).write(report);
   publication->commit();
@@ -142,7 +145,7 @@ void evaluate_and_report(const EvalFlags& flags, const EvalWork& work,
 int run_eval(const EvalFlags& flags) {
   EvalWork work;
   const auto prepare = [&](const model::StoredModel& model) {
-    work.step = model.step;
+    work.model = eval::describe_model(flags.model.model, model);
     const eval::EvalSetting setting{model.tokenizer, model.special, model.config.max_positions,
                                     static_cast<uint64_t>(flags.model.seed)};
     for (const auto& job : work.jobs) job->prepare(setting);

@@ -19,6 +19,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/progress.h"
+#include "eval/scoring/scored_model.h"
 #include "eval/study/progress.h"
 #include "eval/study/report.h"
 #include "eval/study/word_files.h"
@@ -134,22 +135,24 @@ int run_study_bias(const BiasFlags& flags) {
   const std::vector<Path> outputs = files_in(flags.output, {"bias.json", "continuations.jsonl"});
   eval::BiasInputs inputs;
   std::optional<eval::BiasStudy> study;
-  eval::StudiedModel studied{flags.model.model, std::nullopt};
+  eval::ScoredModel studied;
   const auto read_inputs = [&] {
     check_outputs(outputs, flags.overwrite);
     inputs = eval::read_bias_inputs(bias_options(flags));
   };
   const auto prepare = [&](const model::StoredModel& model) {
-    studied.step = model.step;
+    studied = eval::describe_model(flags.model.model, model);
     study.emplace(inputs, model);
   };
   const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
     if (world.rank() == 0) note_gaps(inputs);
     run_study(flags, outputs, world, [&](const eval::ShowStage& show) {
       const eval::BiasResult result = study->run(model, show);
+      if (world.rank() > 0) return StudyReport{};
       return StudyReport{
           eval::bias_tables(inputs, result),
-          {eval::bias_json(studied, inputs, result), eval::continuations_json_lines(result)}};
+          {eval::bias_json(eval::complete_description(studied, model), inputs, result),
+           eval::continuations_json_lines(result)}};
     });
   };
   return run_model_command(flags.model,
@@ -189,6 +192,11 @@ int run_study_hans(const HansFlags& flags) {
   const std::vector<Path> outputs = files_in(flags.output, {"hans.json"});
   std::optional<eval::HansStudy> study;
   std::optional<model::StoredModel> stored;
+  eval::ScoredModel studied;
+  const auto prepare = [&](const model::StoredModel& model) {
+    stored = model;
+    studied = eval::describe_model(flags.model.model, model);
+  };
   const auto read_inputs = [&] {
     check_outputs(outputs, flags.overwrite);
     study.emplace(hans_options(flags));
@@ -200,14 +208,14 @@ int run_study_hans(const HansFlags& flags) {
     }
     run_study(flags, outputs, world, [&](const eval::ShowStage& show) {
       const std::vector<eval::HansResult> results = study->run(model, *stored, show);
-      return StudyReport{eval::hans_tables(results),
-                         {eval::hans_json({flags.model.model, stored->step}, *study, results)}};
+      if (world.rank() > 0) return StudyReport{};
+      return StudyReport{
+          eval::hans_tables(results),
+          {eval::hans_json(eval::complete_description(studied, model), *study, results)}};
     });
   };
   return run_model_command(flags.model,
-                           {.read_inputs = read_inputs,
-                            .prepare = [&](const model::StoredModel& model) { stored = model; },
-                            .run_rank = run_rank});
+                           {.read_inputs = read_inputs, .prepare = prepare, .run_rank = run_rank});
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "corpus/curate/passes.h"
 #include "corpus/curate/stats.h"
 #include "corpus/curate/workspace.h"
+#include "corpus/records/listed_files.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -81,6 +82,7 @@ bool start(WorkerPool& pool, Workspace& workspace, const Preparation& prepared, 
   const auto claim = [&] {
     const Workspace::State state = workspace.claim(description, overwrite);
     const std::string folder = workspace.output;
+    if (state == Workspace::State::finished) curated_parts(folder);  // throws if one is missing
     if (state == Workspace::State::finished) note(folder + ": the curation is finished");
     if (state == Workspace::State::resumed) note(folder + ": resuming from its finished parts");
     if (state == Workspace::State::finished) return "finished";
@@ -115,6 +117,7 @@ void write_reports(const Job& job, const Parts& parts, Totals totals, const Opti
   if (job.recipe.decontaminate) {
     join_logs(parts, workspace.written, cuts_log, workspace.done / cuts_log);
   }
+  totals.folder = workspace.done;
   totals.sources.resize(job.recipe.sources.size());
   for (const Part& part : parts.list) {
     totals.sources[part.source].add(

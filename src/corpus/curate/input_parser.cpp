@@ -30,6 +30,7 @@ void add_field(std::string_view name, const std::string& value, Document& docume
 std::optional<Reason> take_warc_record(InputRecord& record, Document& document) {
   const WarcRecord& header = record.warc;
   if (!header.id.empty()) document.id = json_string(header.id);
+  if (header.type == "continuation") return "continuation";  // read with its first segment
   add_field("url", header.url, document);
   add_field("date", header.date, document);
 

@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "base/text_tools.h"
+#include "corpus/curate/segment_joiner.h"
 #include "corpus/records/formats.h"
 #include "corpus/records/input_files.h"
 
@@ -29,6 +30,17 @@ bool is_capture(const WarcRecord& record) {
   // Crawlers keep their own logs and name look-ups among the pages.
   if (record.url.starts_with("dns:") || record.url.starts_with("metadata:")) return false;
   return record.type == "response" || record.type == "resource" || record.type == "conversion";
+}
+
+InputRecord input_record_of(WarcRecord record, const InputFile* file) {
+  const bool is_damaged = !record.damage.empty();
+  InputRecord raw{.kind = is_damaged ? InputRecord::Kind::damage : InputRecord::Kind::warc,
+                  .file = file,
+                  .position = std::move(record.place),
+                  .bytes = is_damaged ? record.damage : std::move(record.block)};
+  raw.size = std::ssize(raw.bytes);
+  raw.warc = std::move(record);
+  return raw;
 }
 
 InputRecord read_html_file(const InputFile& file) {
@@ -63,6 +75,11 @@ std::string InputRecord::place() const {
   return file->path + (position.starts_with("byte") ? ": " : ":") + position;
 }
 
+InputReader::InputReader(const InputGroup& group, const Source& source)
+    : group_(group), source_(source), joiner_(std::make_unique<SegmentJoiner>()) {}
+
+InputReader::~InputReader() = default;
+
 std::optional<InputRecord> InputReader::next() {
   while (true) {
     if (text_ || warc_) {
@@ -71,7 +88,7 @@ std::optional<InputRecord> InputReader::next() {
       text_.reset();
       warc_.reset();
     }
-    if (opened_ == group_.files.size()) return std::nullopt;
+    if (opened_ == group_.files.size()) return next_left_waiting();
     if (auto page = open(group_.files[opened_++])) return page;
   }
 }
@@ -86,7 +103,8 @@ std::optional<InputRecord> InputReader::open(const InputFile& file) {
     warc_.emplace(file.path);
   } else {
     // A document is judged whole, so it is never cut into parts.
-    text_ = open_records(file.path, {.separator = source_.separator});
+    text_ =
+        open_records(file.path, {.separator = source_.separator, .fields = {source_.text_field}});
   }
   return std::nullopt;
 }
@@ -104,7 +122,7 @@ std::optional<InputRecord> InputReader::next_of_text() {
     record.kind = InputRecord::Kind::row;
   } else if (raw->kind == RawRecord::Kind::damage) {
     record.bytes += " (the rest of the file is lost)";
-  } else if (raw->kind != RawRecord::Kind::bad_row) {
+  } else if (raw->kind != RawRecord::Kind::skipped) {
     record.kind = InputRecord::Kind::text;
   }
   record.size = raw->has_fields() ? raw->size() + int64_t{json_padding} : std::ssize(record.bytes);
@@ -113,16 +131,43 @@ std::optional<InputRecord> InputReader::next_of_text() {
 }
 
 std::optional<InputRecord> InputReader::next_of_warc() {
-  while (std::optional<WarcRecord> record = warc_->next()) {
-    const bool is_damaged = !record->damage.empty();
-    if (!is_damaged && !is_capture(*record)) continue;
-    InputRecord raw{.kind = is_damaged ? InputRecord::Kind::damage : InputRecord::Kind::warc,
-                    .file = &group_.files[opened_ - 1],
-                    .position = std::move(record->place),
-                    .bytes = std::move(is_damaged ? record->damage : record->block)};
-    raw.size = std::ssize(raw.bytes);
-    raw.warc = std::move(*record);
-    return raw;
+  while (!joiner_->is_full()) {
+    std::optional<WarcRecord> next = warc_->next();
+    if (!next) return std::nullopt;
+    std::optional<InputRecord> record =
+        input_record_of(std::move(*next), &group_.files[opened_ - 1]);
+    const bool goes_on_earlier_group = record->warc.type == "continuation" &&
+                                       group_.first_file > 0 && !has_met_capture_ &&
+                                       !joiner_->waits_for(record->warc);
+    if (record->kind == InputRecord::Kind::damage || goes_on_earlier_group) return record;
+    has_met_capture_ |= is_capture(record->warc);
+    if (is_segment(record->warc)) record = joiner_->add(std::move(*record));
+    if (record && is_capture(record->warc)) return record;
+  }
+  return joiner_->give_up();
+}
+
+// A crawler cuts a record where a file is full, so the rest opens the files after this group.
+std::optional<InputRecord> InputReader::next_left_waiting() {
+  while (joiner_->is_waiting()) {
+    const size_t later = group_.first_file + group_.files.size() + later_files_read_++;
+    if (joiner_->is_full() || later >= group_.source_files->size() ||
+        web_format_of((*group_.source_files)[later]) != WebFormat::warc) {
+      later_files_read_ = group_.source_files->size();
+      return joiner_->give_up();
+    }
+    WarcReader reader((*group_.source_files)[later]);
+    while (std::optional<WarcRecord> record = reader.next()) {
+      if (is_capture(*record)) {
+        later_files_read_ = group_.source_files->size();
+        break;
+      }
+      if (!is_segment(*record) || !joiner_->waits_for(*record)) continue;
+      auto whole = joiner_->add(input_record_of(std::move(*record), &group_.files.back()));
+      if (!whole || !is_capture(whole->warc)) continue;
+      --later_files_read_;  // it may hold the rest of another record too
+      return whole;
+    }
   }
   return std::nullopt;
 }

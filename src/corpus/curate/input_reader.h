@@ -27,9 +27,12 @@ struct InputRecord {
   std::string place() const;  // for messages
 };
 
+class SegmentJoiner;
+
 class InputReader {
  public:
-  InputReader(const InputGroup& group, const Source& source) : group_(group), source_(source) {}
+  InputReader(const InputGroup& group, const Source& source);
+  ~InputReader();
 
   std::optional<InputRecord> next();
 
@@ -39,6 +42,7 @@ class InputReader {
   std::optional<InputRecord> open(const InputFile& file);  // gives the record of an HTML file
   std::optional<InputRecord> next_of_text();
   std::optional<InputRecord> next_of_warc();
+  std::optional<InputRecord> next_left_waiting();
 
   const InputGroup& group_;
   const Source& source_;
@@ -46,6 +50,9 @@ class InputReader {
   int64_t finished_bytes_ = 0;
   std::unique_ptr<RecordReader> text_;
   std::optional<WarcReader> warc_;
+  std::unique_ptr<SegmentJoiner> joiner_;
+  bool has_met_capture_ = false;  // before one, a segment may go on a record of the group before
+  size_t later_files_read_ = 0;
 };
 
 // Whether a page that nothing names as HTML starts as one.

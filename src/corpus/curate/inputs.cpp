@@ -49,12 +49,15 @@ void add_source(const Recipe& recipe, size_t source, Inputs& inputs) {
   const size_t name_begin = shared_folder_length(found.files);
   RunningHash state;
   int64_t load = recipe.part_size;
+  const auto source_files = std::make_shared<const std::vector<Path>>(found.files);
   for (const Path& path : found.files) {
     const struct stat status = status_of_input(path);
     const InputFile file{path, name_begin, status.st_size};
     state.add(file.name() + " " + describe_state(status));
     if (load >= recipe.part_size) {
-      inputs.groups.push_back({.source = source});
+      inputs.groups.push_back({.source = source,
+                               .source_files = source_files,
+                               .first_file = static_cast<size_t>(&path - found.files.data())});
       load = 0;
     }
     load += file.bytes + bytes_per_opening;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct InputGroup {
   size_t source = 0;
   std::vector<InputFile> files;
   int64_t bytes = 0;
+  // A WARC record may go on in the next group's files.
+  std::shared_ptr<const std::vector<Path>> source_files;
+  size_t first_file = 0;  // among those
 };
 
 struct Inputs {

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/text_tools.h"
 #include "corpus/curate/workspace.h"
+#include "corpus/records/listed_files.h"
 
 namespace triax::corpus::curate {
 namespace {
@@ -83,8 +84,10 @@ std::string stats_json(const Recipe& recipe, Totals totals) {
   for (size_t source = 0; const Summary& summary : totals.sources) {
     check_counts(recipe, source, summary);
     all.add(summary);
-    sources[recipe.sources[source++].name] = {{"documents", summary.documents},
-                                              {"text_bytes", summary.text_bytes}};
+    const std::string& name = recipe.sources[source++].name;
+    sources[name] = {{"documents", summary.documents},
+                     {"text_bytes", summary.text_bytes},
+                     {"parts", part_sizes(totals.folder / name)}};
   }
   Json stats = {{"format_version", stats_format_version},
                 {"documents", all.documents},

@@ -16,6 +16,7 @@ struct Totals {
   std::optional<ClassifierReport> classifier;  // if one was trained
   int64_t task_ngrams = 0;
   int64_t common_ngrams = 0;
+  Path folder;  // that holds the sources' folders
 };
 
 // Also checks that the stages' counts add up.

@@ -46,7 +46,7 @@ void read_plain_texts(const Path& data, const TakeTexts& take) {
     for (const auto reader = open_records(file, {}); const auto record = reader->next();) {
       const std::string place = Location{file, record->line}.text();
       take(place, {at_place(place, [&] {
-             if (record->kind == RawRecord::Kind::damage) throw InputError("{}", record->text);
+             if (record->is_damaged()) throw InputError("{}", record->text);
              if (!record->has_fields()) return to_valid_utf8(record->text);
              return std::string(field.text_of(*record, /*is_padded=*/false));
            })});

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <string>
 #include <string_view>
 
-#include "base/descriptors.h"
 #include "base/error.h"
-#include "corpus/records/decompressor.h"
+#include "corpus/records/member_reader.h"
 
 namespace triax::corpus {
 
@@ -19,25 +18,19 @@ class DamageError : public InputError {
 
 class ByteSource {
  public:
-  explicit ByteSource(Path path);
+  explicit ByteSource(Path path, Checksum checksum = Checksum::last)
+      : members_(std::move(path), checksum) {}
 
   // The next block, valid until the next call; empty only at the end. Throws DamageError once all
-  // that comes before the damage has been given.
+  // that comes before the damage has been given. The call after that goes on with the next member.
   std::string_view next_block();
 
-  int64_t stored_bytes_read() const { return stored_bytes_read_; }
+  bool is_cut_off() const { return piece_.is_cut_off; }  // after a DamageError
+  int64_t stored_bytes_read() const { return members_.stored_bytes_read(); }
 
  private:
-  void read_stored_block();
-
-  ReadableFile file_;
-  int64_t stored_bytes_read_ = 0;
-  std::unique_ptr<char[]> buffers_;  // a stored block, then a decompressed one
-  std::string_view stored_;          // what is left of the stored block
-  std::unique_ptr<Decompressor> decompressor_;
-  Coding coding_ = Coding::gzip;
-  bool inside_member_ = false;   // the file may not end here
-  const char* fault_ = nullptr;  // once it is set, nothing more can be read
+  MemberReader members_;
+  MemberPiece piece_;  // what has not been given of the last one
 };
 
 }  // namespace triax::corpus

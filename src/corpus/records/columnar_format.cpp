@@ -6,8 +6,8 @@
 namespace triax::corpus {
 namespace {
 
-std::unique_ptr<RecordReader> open_columnar(const Path& file, const PlainTextOptions&) {
-  if (arrow_plugin().plugin != nullptr) return arrow_plugin().plugin->open(file);
+std::unique_ptr<RecordReader> open_columnar(const Path& file, const RecordOptions& options) {
+  if (arrow_plugin().plugin != nullptr) return arrow_plugin().plugin->open(file, options);
   throw InputError("{}: cannot be read, since {}; see docs/install.md, or convert it to JSON Lines",
                    file.string(), arrow_plugin().fault);
 }

@@ -42,7 +42,10 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
       : options_(options),
         workers_(workers),
         files_(inputs.files),
-        plain_{options.separator, find_cut},
+        record_options_{options.separator,
+                        find_cut,
+                        {options.text_field},
+                        options.skip_damaged ? Checksum::first : Checksum::last},
         counts_(counts),
         progress_(label, inputs.bytes) {
     while (fields_.size() < workers.size()) fields_.emplace_back(options.text_field);
@@ -70,7 +73,7 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
 
   // Gives its size.
   int64_t read_record(TextBatch& batch) {
-    if (!reader_) reader_ = open_records(files_[file_], plain_);
+    if (!reader_) reader_ = open_records(files_[file_], record_options_);
     if (std::optional<RawRecord> record = reader_->next()) {
       const int64_t size = record->size();
       batch.texts += record->text;
@@ -124,7 +127,7 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     const auto where = [&] { return Location{*entry.file, entry.line}; };
     std::string_view text = record.text;
     if (record.kind == Kind::damage) return report(where(), text, "the rest of the file", batch);
-    if (record.kind == Kind::bad_row) return report(where(), text, "it", batch);
+    if (record.kind == Kind::skipped) return report(where(), text, "it", batch);
     std::string kept;
     if (!record.has_fields() && find_invalid_byte(text))
       text = kept = valid_lines(text, where(), batch);
@@ -168,7 +171,7 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
   mutable std::deque<TextField> fields_;      // likewise
 
   const std::vector<Path>& files_;
-  PlainTextOptions plain_;
+  RecordOptions record_options_;
   size_t file_ = 0;
   std::unique_ptr<RecordReader> reader_;
   int64_t finished_bytes_ = 0;

@@ -9,7 +9,7 @@ namespace triax::corpus {
 
 struct RecordFormat {
   std::string_view endings;  // as in ".csv .tsv"
-  std::unique_ptr<RecordReader> (*open)(const Path& file, const PlainTextOptions& options);
+  std::unique_ptr<RecordReader> (*open)(const Path& file, const RecordOptions& options);
 };
 
 extern const RecordFormat json_format, plain_format, table_format, columnar_format;
@@ -29,6 +29,7 @@ class TextRecordReader : public RecordReader {
   virtual std::optional<RawRecord> split() = 0;  // takes the next record off the buffer
 
   TextBuffer text_;
+  std::string cause_;  // of the last record that was skipped
 
  private:
   bool is_finished_ = false;
@@ -41,21 +42,28 @@ bool looks_like_json(std::string_view start);  // an object with a key, or an ar
 std::unique_ptr<RecordReader> open_json(TextBuffer text, JsonLayout layout);
 
 std::unique_ptr<RecordReader> open_plain(TextBuffer text, const Path& file,
-                                         const PlainTextOptions& options);
+                                         const RecordOptions& options);
 
 // The one stated in Excel's line "sep=;". Else tab, comma or semicolon: the one that the first line
 // has most of, in that order among equals.
 char guess_delimiter(std::string_view text);
 
-// The first row is the header, unless it has as many cells as `columns` and lacks their last name.
-std::unique_ptr<RecordReader> open_table(TextBuffer text, std::vector<std::string> columns = {});
+// The header is the row that names `fields`, below any titles and comments, or else the first. That
+// one is data if it has as many cells as `columns` and lacks their last name.
+std::unique_ptr<RecordReader> open_table(TextBuffer text, const std::vector<std::string>& fields,
+                                         std::vector<std::string> columns = {});
+
+// How many bytes of titles and comments lie above the row that names `fields`; 0 if none does.
+size_t find_header(std::string_view text, const std::vector<std::string>& fields,
+                   int least_named = 1);
 
 // Every row but the blank ones, a header too, each as a list of any number of cells.
 std::vector<Record> read_rows(std::string text, char delimiter, const Path& file);
 
 class ArrowPlugin : public Plugin {
  public:
-  virtual std::unique_ptr<RecordReader> open(const Path& file) const = 0;
+  virtual std::unique_ptr<RecordReader> open(const Path& file,
+                                             const RecordOptions& options) const = 0;
 };
 
 const Loaded<ArrowPlugin>& arrow_plugin();

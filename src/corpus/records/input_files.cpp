@@ -69,30 +69,25 @@ std::optional<std::string> skipped_type(const Path& file, const InputOptions& op
   return std::nullopt;
 }
 
-bool is_curation(const Path& folder) {
-  std::error_code ignored;
-  if (!exists(folder / curation_mark, ignored)) return false;
-  if (exists(folder / curation_stats, ignored)) return true;
-  throw InputError("{}: the curation is unfinished; run triax curate again to finish it",
-                   folder.string());
-}
-
 // `visited` keeps links from leading round in circles.
 void add_folder(const Path& folder, const InputOptions& options, std::set<Path>& visited,
                 InputFiles& found) {
   if (!options.output.empty() && lies_within(folder, options.output)) return;
   std::error_code error;
   if (!visited.insert(canonical(folder, error)).second) return;
+  std::optional<std::vector<Path>> listed = curated_parts(folder);
+  if (!listed) listed = saved_data_files(folder);
+  if (listed) {
+    found.files.insert(found.files.end(), listed->begin(), listed->end());
+    return;
+  }
   std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
   if (error) throw InputError("{}: cannot list: {}", folder.string(), error.message());
   std::ranges::sort(entries);
-  const bool only_sources = is_curation(folder);
   for (const Path& entry : entries) {
     const bool is_hidden = entry.filename().native().starts_with('.');
     if (!is_hidden && is_directory(entry, error)) {
       add_folder(entry, options, visited, found);
-    } else if (only_sources) {
-      continue;
     } else if (is_hidden) {
       ++found.skipped["hidden"];
     } else if (const auto type = skipped_type(entry, options)) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "corpus/records/listed_files.h"
 
 namespace triax::corpus {
 
@@ -18,10 +19,6 @@ Path plain_name(const Path& file);
 enum class WebFormat : uint8_t { html, warc };
 
 std::optional<WebFormat> web_format_by_name(const Path& file);
-
-// The file that marks a folder as a curation's output, and the one that it gets last.
-constexpr std::string_view curation_mark = ".triax-curation";
-constexpr std::string_view curation_stats = "stats.json";
 
 struct InputOptions {
   bool takes_web = false;  // HTML, WARC and WET files too

@@ -110,9 +110,9 @@ std::unique_ptr<RecordReader> open_json(TextBuffer text, JsonLayout layout) {
   return std::make_unique<JsonLinesReader>(std::move(text));
 }
 
-const RecordFormat json_format = {".jsonl .ndjson .json",
-                                  [](const Path& file, const PlainTextOptions&) {
-                                    return open_json(TextBuffer(file), JsonLayout::by_first_line);
-                                  }};
+const RecordFormat json_format = {
+    ".jsonl .ndjson .json", [](const Path& file, const RecordOptions& options) {
+      return open_json(TextBuffer(file, options.checksum), JsonLayout::by_first_line);
+    }};
 
 }  // namespace triax::corpus

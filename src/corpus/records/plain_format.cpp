@@ -18,7 +18,7 @@ std::string_view without_trailing_blanks(std::string_view text) {
 
 class PlainReader final : public TextRecordReader {
  public:
-  PlainReader(TextBuffer text, const PlainTextOptions& options)
+  PlainReader(TextBuffer text, const RecordOptions& options)
       : TextRecordReader(std::move(text)),
         separator_(options.separator),
         find_cut_(options.find_cut) {
@@ -101,7 +101,7 @@ class PlainReader final : public TextRecordReader {
 }  // namespace
 
 std::unique_ptr<RecordReader> open_plain(TextBuffer text, const Path& file,
-                                         const PlainTextOptions& options) {
+                                         const RecordOptions& options) {
   if (looks_like_json(text.rest())) {
     note(fmt::format("{}: read as plain text; if it is JSON, name it .jsonl", file.string()));
   }
@@ -112,9 +112,9 @@ std::unique_ptr<RecordReader> open_plain(TextBuffer text, const Path& file,
   return std::make_unique<PlainReader>(std::move(text), options);
 }
 
-const RecordFormat plain_format = {".txt .text .md",
-                                   [](const Path& file, const PlainTextOptions& options) {
-                                     return open_plain(TextBuffer(file), file, options);
-                                   }};
+const RecordFormat plain_format = {
+    ".txt .text .md", [](const Path& file, const RecordOptions& options) {
+      return open_plain(TextBuffer(file, options.checksum), file, options);
+    }};
 
 }  // namespace triax::corpus

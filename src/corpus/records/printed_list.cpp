@@ -30,7 +30,8 @@ class PrintedValueParser {
     }
     const std::string_view word = take_until(" \n,:]}");
     const bool number = word.find_first_not_of("0123456789+-.e") == std::string_view::npos;
-    if (word == "None") return Value();
+    if (word == "None" || word == "nan") return Value();
+    if (word == "inf" || word == "-inf") return Value::of(std::string(word));
     if (word.empty() || (!number && word != "True" && word != "False")) return std::nullopt;
     return Value::of(std::string(word));
   }

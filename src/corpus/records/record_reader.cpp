@@ -22,6 +22,18 @@ Value parse_fields(RawRecord& record) {
   return std::move(record.row);
 }
 
+// Read as prose, its headers and markup would pass for one document.
+void refuse_crawl(const Path& file, std::string_view start) {
+  if (start.starts_with("filedesc://")) {
+    throw InputError(
+        "{}: is an ARC file, which is not supported; convert it to WARC for triax curate",
+        file.string());
+  }
+  if (start.starts_with("WARC/1.") || start.starts_with("WARC/0.")) {
+    throw InputError("{}: is a WARC file; take its text out with triax curate", file.string());
+  }
+}
+
 }  // namespace
 
 int64_t RawRecord::size() const {
@@ -35,7 +47,13 @@ int64_t RawRecord::size() const {
 }
 
 std::optional<RawRecord> TextRecordReader::next() {
-  std::optional<RawRecord> record = is_finished_ ? std::nullopt : split();
+  std::optional<RawRecord> record;
+  do {
+    if (std::optional<std::string> damage = text_.take_skipped_member()) {
+      return RawRecord{RawRecord::Kind::skipped, text_.line() - 1, cause_ = std::move(*damage)};
+    }
+    if (!is_finished_) record = split();
+  } while (!record && text_.skip_damaged_member());
   if (!record && !std::exchange(is_finished_, true) && !text_.damage().empty()) {
     record = {RawRecord::Kind::damage, text_.line(), text_.damage()};
   }
@@ -51,10 +69,11 @@ const RecordFormat* format_by_name(const Path& file) {
   return nullptr;
 }
 
-std::unique_ptr<RecordReader> open_records(const Path& file, const PlainTextOptions& options) {
+std::unique_ptr<RecordReader> open_records(const Path& file, const RecordOptions& options) {
   const RecordFormat* format = is_columnar_file(file) ? &columnar_format : format_by_name(file);
   if (format != nullptr) return format->open(file, options);
-  TextBuffer text(file);  // a pipe can be opened only once
+  TextBuffer text(file, options.checksum);  // a pipe can be opened only once
+  refuse_crawl(file, text.rest());
   if (looks_like_json(text.rest())) return open_json(std::move(text), JsonLayout::by_first_line);
   return open_plain(std::move(text), file, options);
 }

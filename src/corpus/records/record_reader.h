@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "corpus/records/member_reader.h"
 #include "corpus/records/value.h"
 
 namespace triax::corpus {
@@ -38,7 +39,7 @@ struct RawRecord {
     row,        // of a table
     text_part,  // of a document that goes on in the next record
     text_end,   // a whole document, or its last part
-    bad_row,    // the text is the cause
+    skipped,    // a bad row or compressed member; the text is the cause
     damage,     // the text is the cause; nothing more of the file can be read
   };
 
@@ -48,6 +49,8 @@ struct RawRecord {
   Value row;              // its cells are text, or JSON if the column holds no strings
 
   bool has_fields() const { return kind == Kind::json || kind == Kind::row; }
+
+  bool is_damaged() const { return kind == Kind::skipped || kind == Kind::damage; }
 
   // A row counts as its line of JSON, so that a corpus is divided alike in every format.
   int64_t size() const;
@@ -65,13 +68,17 @@ class RecordReader {
 // Gives a late place at which a long document may be cut, if it finds one.
 using FindCut = std::function<std::optional<size_t>(std::string_view text)>;
 
-struct PlainTextOptions {
+struct RecordOptions {
   std::optional<std::string> separator;  // a line equal to it ends a document
   FindCut find_cut;                      // without one, documents stay whole
+  // The fields that will be asked for. They tell a table's header from the lines above it, and
+  // which columns of bytes hold text.
+  std::vector<std::string> fields = {"text"};
+  Checksum checksum = Checksum::first;
 };
 
 // Chooses the format by the file's name, or else by its first bytes.
-std::unique_ptr<RecordReader> open_records(const Path& file, const PlainTextOptions& options);
+std::unique_ptr<RecordReader> open_records(const Path& file, const RecordOptions& options);
 
 // Parses all JSON values or rows of `file`. Damage is an InputError with its place.
 std::vector<Record> read_records(RecordReader& reader, const Path& file);

@@ -16,32 +16,6 @@ namespace {
 
 static_assert(json_padding >= simdjson::SIMDJSON_PADDING);
 
-// Python writes NaN, Infinity, integers of any length and lone surrogates, all of which simdjson
-// refuses. Only the text matters, so in other fields they become 0 or an empty string.
-std::string without_python_extensions(std::string_view record, const std::string& field) {
-  const std::string quoted_field = '"' + field + '"';
-  std::string_view last_string;
-  constexpr size_t longest_integer = 18;
-  std::string plain;
-  while (!record.empty()) {
-    const std::string_view word = take_json_token(record);
-    const std::string_view digits = word.substr(word.starts_with('-') ? 1 : 0);
-    const bool huge = digits.size() > longest_integer &&
-                      digits.find_first_not_of("0123456789") == std::string_view::npos;
-    const auto has = [](std::string_view text, std::string_view part) {
-      return text.find(part) != std::string_view::npos;
-    };
-    const bool may_be_text = last_string == quoted_field || has(last_string, "\\");
-    if (word.starts_with('"') && !may_be_text && (has(word, "\\ud") || has(word, "\\uD"))) {
-      plain += R"("")";
-    } else {
-      plain += huge || word == "NaN" || digits == "Infinity" ? "0" : word;
-    }
-    if (word.starts_with('"')) last_string = word;
-  }
-  return plain;
-}
-
 std::string_view describe_json_error(simdjson::error_code error) {
   switch (error) {
     case simdjson::UTF8_ERROR:
@@ -69,19 +43,6 @@ std::string describe_fields(const std::vector<std::string>& keys) {
 }
 
 }  // namespace
-
-std::string_view take_json_token(std::string_view& json) {
-  size_t size = std::max<size_t>(json.find_first_of("\"{}[]:, \t\n"), 1);
-  for (size_t end = 0; json[0] == '"';) {
-    end = json.find('"', end + 1);
-    size = std::min(end, json.size()) + 1;
-    // A quote after an odd number of backslashes is part of the string.
-    if (size > json.size() || (end - json.find_last_not_of('\\', end - 1)) % 2 == 1) break;
-  }
-  const std::string_view token = json.substr(0, size);
-  json.remove_prefix(token.size());
-  return token;
-}
 
 struct TextField::Parser : simdjson::dom::parser {};
 
@@ -111,7 +72,11 @@ std::string_view TextField::text_of_json(std::string_view json, bool is_padded) 
     throw DamageError("the record is not a JSON object; write it as {{\"{}\": \"...\"}}", name_);
   }
   simdjson::dom::element value;
-  if (object[name_].get(value) == simdjson::SUCCESS) {
+  int found = 0;
+  for (const auto field : object) {
+    if (field.key == name_ && found++ == 0) value = field.value;
+  }
+  if (found == 1) {
     name_used_ = name_;
   } else {
     std::vector<std::string> keys;
@@ -139,6 +104,13 @@ size_t TextField::find_among(const std::vector<std::string>& keys) {
   if (found == keys.end()) {
     throw DamageError("the record has no field \"{}\" (it has {}); name one with {}", name_,
                       describe_fields(keys), setting_);
+  }
+  const bool is_exact = *found == name_;
+  const auto twin = std::find_if(found + 1, keys.end(), [&](const std::string& key) {
+    return is_exact ? key == name_ : ascii_lowered(key) == ascii_lowered(name_);
+  });
+  if (twin != keys.end()) {
+    throw DamageError("{}", describe_twin_keys(keys, found - keys.begin(), twin - keys.begin()));
   }
   name_used_ = *found;
   return found - keys.begin();

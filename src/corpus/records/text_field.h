@@ -13,10 +13,6 @@ namespace triax::corpus {
 // The parser reads up to this many bytes past the end of a record.
 constexpr size_t json_padding = 64;
 
-// Takes a string, a word or number, or one mark or blank off the front of `json`. It validates
-// nothing, so it also serves for what parsers refuse or respell, such as NaN and long numbers.
-std::string_view take_json_token(std::string_view& json);
-
 // For one thread.
 class TextField {
  public:

@@ -16,6 +16,21 @@ int64_t count_line_ends(std::string_view text) {
   return count;
 }
 
+// Without holding the text. It stops at damage, and soon after the limit.
+int64_t measure_text(const Path& file) {
+  int64_t bytes = 0;
+  try {
+    std::string block;
+    for (TextStream stream(file); bytes <= max_whole_text_bytes && stream.append_to(block);) {
+      bytes += std::ssize(block);
+      block.clear();
+    }
+  } catch (const DamageError&) {
+    return bytes;  // reading it will report the place
+  }
+  return bytes;
+}
+
 }  // namespace
 
 bool looks_binary(std::string_view start) {
@@ -41,8 +56,10 @@ void check_whole_size(const Path& file, int64_t bytes) {
 
 std::string read_whole_text(const Path& file) {
   std::error_code ignored;
-  if (is_regular_file(file, ignored)) check_whole_size(file, static_cast<int64_t>(file_size(file)));
+  const int64_t size = is_regular_file(file, ignored) ? measure_text(file) : 0;
+  check_whole_size(file, size);
   std::string text;
+  text.reserve(size);
   try {
     for (TextStream stream(file); stream.append_to(text);) check_whole_size(file, std::ssize(text));
   } catch (const DamageError& error) {
@@ -72,9 +89,11 @@ bool TextStream::append_to(std::string& text) {
   return true;
 }
 
-TextBuffer::TextBuffer(const Path& file, std::string_view advice)
-    : stream_(std::make_unique<TextStream>(file)) {
-  read_at_least(4096);
+TextBuffer::TextBuffer(const Path& file, Checksum checksum, std::string_view advice)
+    : stream_(std::make_unique<TextStream>(file, checksum)) {
+  do {
+    read_at_least(4096);  // the format is known by the first sound text
+  } while (buffer_.empty() && skip_damaged_member());
   if (looks_binary(buffer_)) fail(fmt::format("this {}; {}", not_text, advice));
 }
 
@@ -94,7 +113,28 @@ void TextBuffer::set_limit(int64_t bytes, std::string_view subject, std::string_
 void TextBuffer::fail(std::string cause) {
   buffer_.resize(taken_);
   ended_ = true;
+  can_go_on_ = false;
   damage_ = std::move(cause);
+}
+
+bool TextBuffer::skip_damaged_member() {
+  if (!std::exchange(can_go_on_, false)) return false;
+  skipped_members_.push_back(std::exchange(damage_, {}));
+  taken_ = buffer_.size();
+  ended_ = false;
+  ++line_;
+  // Members that start inside a line, as bgzip's do, are taken to end inside one too.
+  for (bool is_broken = is_inside_line_; is_broken && read_more();) {
+    is_broken = !take(std::min(rest().find('\n'), rest().size()) + 1).ends_with('\n');
+  }
+  return true;
+}
+
+std::optional<std::string> TextBuffer::take_skipped_member() {
+  if (skipped_members_.empty()) return std::nullopt;
+  std::string damage = std::move(skipped_members_.front());
+  skipped_members_.pop_front();
+  return damage;
 }
 
 void TextBuffer::drop_unfinished_line() { buffer_.resize(taken_ + (rest().rfind('\n') + 1)); }
@@ -105,8 +145,10 @@ bool TextBuffer::read_more() {
   buffer_.erase(0, std::exchange(taken_, 0));
   try {
     ended_ = !stream_->append_to(buffer_);
+    if (!buffer_.empty()) is_inside_line_ = buffer_.back() != '\n';
   } catch (const DamageError& error) {
     damage_ = error.what();
+    can_go_on_ = stream_->can_go_on();
     ended_ = true;
   }
   return !ended_;

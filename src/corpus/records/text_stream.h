@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,10 +34,14 @@ std::string read_whole_text(const Path& file);
 
 class TextStream {
  public:
-  explicit TextStream(const Path& path) : source_(path) {}
+  explicit TextStream(const Path& path, Checksum checksum = Checksum::last)
+      : source_(path, checksum) {}
 
   // Appends the next block; false at the end. Throws what ByteSource throws.
   bool append_to(std::string& text);
+
+  // After a DamageError, whether more text may follow.
+  bool can_go_on() const { return !source_.is_cut_off() && !decoder_.is_inside_character(); }
 
   int64_t stored_bytes_read() const { return source_.stored_bytes_read(); }
 
@@ -51,7 +56,7 @@ class TextStream {
 class TextBuffer {
  public:
   // Reads the first few KiB. A binary file counts as damage, with `advice` in the message.
-  explicit TextBuffer(const Path& file, std::string_view advice = convert_advice);
+  TextBuffer(const Path& file, Checksum checksum, std::string_view advice = convert_advice);
   static TextBuffer of(std::string whole_text);
 
   std::string_view rest() const { return std::string_view(buffer_).substr(taken_); }
@@ -64,6 +69,13 @@ class TextBuffer {
   void set_limit(int64_t bytes, std::string_view subject, std::string_view advice);
   void fail(std::string cause);  // drops the rest
   void drop_unfinished_line();
+
+  // If the damage is a compressed member, goes on after it. Lines that lay partly in it are
+  // dropped.
+  bool skip_damaged_member();
+
+  // Gives the damage of each member that was skipped, once.
+  std::optional<std::string> take_skipped_member();
 
   // These invalidate earlier views. `read_more` is false at the end and at damage, and
   // `skip_any_of` if nothing else is left.
@@ -86,6 +98,9 @@ class TextBuffer {
   int64_t line_ = 1;
   bool ended_ = false;
   std::string damage_;
+  bool can_go_on_ = false;       // after the damage
+  bool is_inside_line_ = false;  // at the end of what has been read
+  std::deque<std::string> skipped_members_;
   int64_t limit_ = max_whole_text_bytes;
   std::string limit_message_;
 };

@@ -3,46 +3,120 @@
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text_tools.h"
+#include "base/unicode.h"
 
 namespace triax::corpus {
 namespace {
 
 constexpr int deepest_json = 64;
 
-Value value_from_json(const nlohmann::json& json, int depth) {
+// The next token that is a value or a bracket.
+std::string_view take_json_item(std::string_view& json) {
+  json.remove_prefix(std::min(json.find_first_not_of(" \t\r\n,:"), json.size()));
+  return json.empty() ? json : strip_end(take_json_token(json));
+}
+
+Value primitive_value(std::string_view token) {
+  if (token == "null" || token == "NaN") return {};
+  const bool is_string = token.starts_with('"');
+  if (token.find_first_of(is_string ? "\\" : ".eE") == std::string_view::npos) {
+    return Value::of(std::string(is_string ? token.substr(1, token.size() - 2) : token));
+  }
+  const auto json = nlohmann::json::parse(token, nullptr, /*allow_exceptions=*/false);
+  if (json.is_discarded()) return {.kind = Value::Kind::json, .text = std::string(token)};
+  return Value::of(is_string ? json.get<std::string>() : json.dump());
+}
+
+// The value that starts with `token` and goes on in `json`, which has been validated. A parser's
+// own tree would keep only one of two equal keys.
+Value take_json_value(std::string_view token, std::string_view& json, int depth) {
   if (depth > deepest_json) {
     throw InputError("the JSON is nested deeper than the limit of {}; flatten it", deepest_json);
   }
-  if (json.is_null()) return {};
-  if (json.is_string()) return Value::of(json.get<std::string>());
-  if (json.is_primitive()) return Value::of(json.dump());
-  Value value{.kind = json.is_array() ? Value::Kind::list : Value::Kind::table};
-  value.items.reserve(json.size());
-  for (auto item = json.begin(); item != json.end(); ++item) {
-    if (json.is_object()) value.keys.push_back(item.key());
-    value.items.push_back(value_from_json(*item, depth + 1));
+  if (token != "[" && token != "{") return primitive_value(token);
+  Value value{.kind = token == "[" ? Value::Kind::list : Value::Kind::table};
+  for (token = take_json_item(json); token != "]" && token != "}" && !token.empty();
+       token = take_json_item(json)) {
+    if (value.kind == Value::Kind::table) {
+      value.keys.push_back(primitive_value(token).text);
+      token = take_json_item(json);
+    }
+    value.items.push_back(take_json_value(token, json, depth + 1));
   }
   return value;
 }
 
-// A key that is spelled the same, or else one that differs only as "Gold Label" and "gold_label"
-// do.
+// A key that is spelled the same, or else one that is alike.
 size_t index_of_key(const std::vector<std::string>& keys, std::string_view key) {
-  const auto plain = [](char letter) {
-    return letter == ' ' || letter == '-' ? '_' : std::tolower(static_cast<unsigned char>(letter));
+  const bool is_exact = std::ranges::find(keys, key) != keys.end();
+  const auto matches = [&](const std::string& other) {
+    return is_exact ? other == key : is_same_key(other, key);
   };
-  const auto alike = [&](const std::string& other) {
-    return std::ranges::equal(other, key, {}, plain, plain);
-  };
-  auto found = std::ranges::find(keys, key);
-  if (found == keys.end()) found = std::ranges::find_if(keys, alike);
+  const auto found = std::ranges::find_if(keys, matches);
+  if (found == keys.end()) return keys.size();
+  if (const auto twin = std::find_if(found + 1, keys.end(), matches); twin != keys.end()) {
+    throw InputError(describe_twin_keys(keys, found - keys.begin(), twin - keys.begin()));
+  }
   return found - keys.begin();
 }
 
 }  // namespace
+
+bool is_same_key(std::string_view a, std::string_view b) {
+  const auto plain = [](char letter) {
+    return letter == ' ' || letter == '-' ? '_' : std::tolower(static_cast<unsigned char>(letter));
+  };
+  return std::ranges::equal(a, b, {}, plain, plain);
+}
+
+std::string describe_twin_keys(const std::vector<std::string>& keys, size_t first, size_t second) {
+  return fmt::format(
+      R"(the record has both "{}" (field {}) and "{}" (field {}), and either could be meant; rename one)",
+      printable(keys[first]), first + 1, printable(keys[second]), second + 1);
+}
+
+std::string_view take_json_token(std::string_view& json) {
+  size_t size = std::max<size_t>(json.find_first_of("\"{}[]:, \t\n"), 1);
+  for (size_t end = 0; json[0] == '"';) {
+    end = json.find('"', end + 1);
+    size = std::min(end, json.size()) + 1;
+    // A quote after an odd number of backslashes is part of the string.
+    if (size > json.size() || (end - json.find_last_not_of('\\', end - 1)) % 2 == 1) break;
+  }
+  const std::string_view token = json.substr(0, size);
+  json.remove_prefix(token.size());
+  return token;
+}
+
+std::string without_python_extensions(std::string_view record, const std::string& kept_field) {
+  const std::string quoted_field = '"' + kept_field + '"';
+  std::string_view last_string;
+  constexpr size_t longest_integer = 18;
+  std::string plain;
+  while (!record.empty()) {
+    const std::string_view word = take_json_token(record);
+    const std::string_view digits = word.substr(word.starts_with('-') ? 1 : 0);
+    const bool huge = digits.size() > longest_integer &&
+                      digits.find_first_not_of("0123456789") == std::string_view::npos;
+    const auto has = [](std::string_view text, std::string_view part) {
+      return text.find(part) != std::string_view::npos;
+    };
+    const bool may_be_text =
+        !kept_field.empty() && (last_string == quoted_field || has(last_string, "\\"));
+    if (word.starts_with('"') && !may_be_text && (has(word, "\\ud") || has(word, "\\uD"))) {
+      plain += R"("")";
+    } else {
+      plain += huge || word == "NaN" || digits == "Infinity" ? "0" : word;
+    }
+    if (word.starts_with('"')) last_string = word;
+  }
+  return plain;
+}
 
 Value Value::of(std::string text) { return {.kind = Kind::text, .text = std::move(text)}; }
 
@@ -63,6 +137,10 @@ const Value& Value::at(std::string_view key) const {
 const std::string& Value::text_at(std::string_view key) const {
   const Value& value = at(key);
   if (value.kind == Kind::text) return value.text;
+  if (value.kind == Kind::json) {
+    throw InputError(
+        R"(the field "{}" has a bad escape or a lone surrogate such as \ud800; repair it)", key);
+  }
   throw InputError("the field \"{}\" is {}, not text; check that the task suits the data", key,
                    value.kind == Kind::list ? "a list" : "an object");
 }
@@ -94,7 +172,11 @@ void Value::set(std::string_view key, Value value) {
 
 Value parse_json_value(std::string_view text) {
   try {
-    return value_from_json(nlohmann::json::parse(text), 0);
+    if (!nlohmann::json::accept(text))
+      std::ignore = nlohmann::json::parse(without_python_extensions(text));
+    if (text.starts_with(utf8_byte_order_mark)) text.remove_prefix(utf8_byte_order_mark.size());
+    const std::string_view first = take_json_item(text);
+    return take_json_value(first, text, 0);
   } catch (const nlohmann::json::exception& error) {
     // The library's place counts from the record's start, and its quotation may be long.
     std::string_view cause = error.what();

@@ -12,7 +12,7 @@
 namespace triax::corpus {
 
 struct Value {
-  enum class Kind : uint8_t { null, text, list, table, json };  // the last only in a RawRecord
+  enum class Kind : uint8_t { null, text, list, table, json };  // the last is left unparsed
 
   Kind kind = Kind::null;
   std::string text;  // numbers and booleans too, as JSON spells them
@@ -30,7 +30,22 @@ struct Value {
   void set(std::string_view key, Value value);
 };
 
-// Throws an InputError without a place.
+// Whether they differ at most as "Gold Label" and "gold_label" do.
+bool is_same_key(std::string_view a, std::string_view b);
+
+// The cause to give when two keys could both be the one that was asked for.
+std::string describe_twin_keys(const std::vector<std::string>& keys, size_t first, size_t second);
+
+// Takes a string, a word or number, or one mark or blank off the front of `json`. It validates
+// nothing, so it also serves for what parsers refuse or respell, such as NaN and long numbers.
+std::string_view take_json_token(std::string_view& json);
+
+// Python writes NaN, Infinity, integers of any length and lone surrogates, all of which parsers
+// refuse. They become 0 or an empty string, except in `kept_field`.
+std::string without_python_extensions(std::string_view record, const std::string& kept_field = {});
+
+// Takes all that Python writes: NaN is null, as in pandas, and a string with a lone surrogate is
+// left unparsed. Throws an InputError without a place.
 Value parse_json_value(std::string_view text);
 
 // A list as Python, NumPy or JSON prints it, which is how lists end up in CSV cells.

@@ -1,10 +1,12 @@
 // Finds the files of a data set: one split's among those of a folder, and the labels beside a file.
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/progress.h"
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
 #include "corpus/records/input_files.h"
@@ -75,6 +77,13 @@ std::vector<Path> list_data_files(const Path& folder) {
     }
   }
   if (error) throw InputError("{}: cannot list: {}", folder.string(), error.message());
+  std::map<Path, std::optional<std::vector<Path>>> saved;  // by folder
+  std::erase_if(files, [&](const Path& file) {
+    const Path parent = folder / file.parent_path();
+    if (!saved.contains(parent)) saved[parent] = saved_data_files(parent);
+    const std::optional<std::vector<Path>>& listed = saved[parent];
+    return listed && std::ranges::count(*listed, parent / file.filename()) == 0;
+  });
   std::ranges::sort(files);
   return files;
 }
@@ -108,6 +117,23 @@ std::vector<std::string> distinct_sets(const std::vector<Path>& files) {
   return sets;
 }
 
+// Leaves out valid.parquet beside valid.jsonl. Under any other name, it may be other data.
+void drop_columnar_copies(const Path& folder, std::vector<Path>& files) {
+  const auto stem_of = [](const Path& file) {
+    return file.parent_path() / plain_name(file).stem();
+  };
+  std::map<Path, Path> texts;
+  for (const Path& file : files) {
+    if (!has_columnar_name(file)) texts[stem_of(file)] = file;
+  }
+  std::erase_if(files, [&](const Path& file) {
+    if (!has_columnar_name(file) || !texts.contains(stem_of(file))) return false;
+    note(fmt::format("{}: not read, since it is taken for a copy of {}", (folder / file).string(),
+                     texts[stem_of(file)].filename().string()));
+    return true;
+  });
+}
+
 std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split split) {
   const std::vector<Path> files = list_data_files(folder);
   if (files.empty()) {
@@ -131,7 +157,7 @@ std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split s
                      folder.string(), phrases[0], task.name,
                      format_list(distinct_sets(files), "and"));
   }
-  if (!std::ranges::all_of(found, has_columnar_name)) std::erase_if(found, has_columnar_name);
+  drop_columnar_copies(folder, found);
   if (const std::vector<std::string> sets = distinct_sets(found); sets.size() > 1) {
     throw InputError("{}: the {} of {} could be {}; name the file to use", folder.string(),
                      split == Split::shots ? "shots" : "examples", task.name,

@@ -1,6 +1,9 @@
 #include "corpus/tasks/examples.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "base/format.h"
@@ -8,15 +11,31 @@
 #include "base/random.h"
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
+#include "corpus/tasks/labels.h"
 #include "corpus/tasks/prompts.h"
 #include "corpus/tasks/readers.h"
 
 namespace triax::corpus {
 namespace {
 
+// The names under which a file may hold what the task needs.
+std::vector<std::string> wanted_fields(const Task& task) {
+  std::set<std::string> names = {task.label, task.choices_field, reader_field(task.reader)};
+  for (const std::vector<std::string>& list :
+       {task.prompt.fields(), task.answer.fields(), task.columns}) {
+    names.insert(list.begin(), list.end());
+  }
+  for (const Template& choice : task.choices)
+    names.insert(choice.fields().begin(), choice.fields().end());
+  for (const std::vector<std::string>& others : task.fields)
+    names.insert(others.begin(), others.end());
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
 // Data sets often have misleading endings, so the content decides between JSON and a table.
 std::unique_ptr<RecordReader> open_data_file(const Task& task, const Path& file) {
-  if (is_columnar_file(file)) return open_records(file, {});
+  if (is_columnar_file(file)) return open_records(file, {.fields = wanted_fields(task)});
   const std::string ending = ascii_lowered(file.extension().native());
   if (ending == ".zip" || ending == ".tgz" || file.stem().extension() == ".tar") {
     throw InputError("{}: is an archive; unpack it and name the folder", file.string());
@@ -29,7 +48,7 @@ std::unique_ptr<RecordReader> open_data_file(const Task& task, const Path& file)
   if (start.starts_with('{') || start.starts_with('[') || ending == ".json" || ending == ".jsonl") {
     return open_json(std::move(text), JsonLayout::values);
   }
-  return open_table(std::move(text), task.columns);
+  return open_table(std::move(text), wanted_fields(task), task.columns);
 }
 
 void add_task_names(const Task& task, Value& record) {
@@ -49,7 +68,9 @@ bool has_label(const Task& task, const Value& record) {
 }
 
 void add_labels_from_beside(const Task& task, const Path& file, std::vector<Record>& records) {
-  const auto labelled = [&](const Record& record) { return has_label(task, record.fields); };
+  const auto labelled = [&](const Record& record) {
+    return at_place(record.where.text(), [&] { return has_label(task, record.fields); });
+  };
   if (!task.has_choices() || task.reader.starts_with("race")) return;  // it has its own labels
   if (std::ranges::any_of(records, labelled)) return;
   const std::optional<Path> label_file = find_label_file(file);
@@ -65,63 +86,67 @@ void add_labels_from_beside(const Task& task, const Path& file, std::vector<Reco
   }
 }
 
+bool is_blank_field(const Value& record, const std::string& name) {
+  const auto is_it = [&](const std::string& key) { return is_same_key(key, name); };
+  if (record.find(name) == nullptr && std::ranges::any_of(record.keys, is_it)) return true;  // null
+  return strip(record.text_at(name)).empty();
+}
+
+bool has_only_blank_fields(const Template& text, const Value& record) {
+  const auto is_blank = [&](const std::string& name) { return is_blank_field(record, name); };
+  return !text.fields().empty() && std::ranges::all_of(text.fields(), is_blank);
+}
+
+// An empty cell gives an empty choice, which keeps its place until the labels are read.
 std::vector<std::string> choices_of(const Task& task, const Value& record) {
   std::vector<std::string> choices;
   choices.reserve(task.choices.size());
+  const auto text_of = [&](const std::string& field) -> std::string_view {
+    return record.text_at(field);
+  };
   for (const Template& choice : task.choices) {
-    choices.push_back(choice.fill(
-        [&](const std::string& field) -> std::string_view { return record.text_at(field); }));
+    choices.push_back(has_only_blank_fields(choice, record) ? "" : choice.fill(text_of));
   }
   if (task.choices_field.empty()) return choices;
   for (Value& item : record.list_at(task.choices_field)) {
-    if (item.kind != Value::Kind::text) {
+    if (item.kind != Value::Kind::text && item.kind != Value::Kind::null) {
       throw InputError("the field \"{}\" must list texts; repair it", task.choices_field);
     }
-    choices.push_back(std::move(item.text));
-  }
-  if (choices.size() < 2) {
-    throw InputError("the field \"{}\" lists fewer than two choices; repair or remove the record",
-                     task.choices_field);
+    choices.push_back(strip(item.text).empty() ? "" : std::move(item.text));
   }
   return choices;
 }
 
-std::string label_spelling(std::string_view label) {
-  const std::optional<int64_t> number = parse_whole_number(label);
-  return number ? std::to_string(*number) : ascii_lowered(strip(label));
-}
-
-// By the task's names for the choices, or else an index from 0; then a choice's text; then a
-// letter.
-int64_t find_label(const Task& task, const Example& example) {
-  const std::string& label = example.fields.text_at(task.label);
-  const std::string wanted = label_spelling(label);
-  const auto matches = [&](const std::string& name) { return label_spelling(name) == wanted; };
-  const int64_t count = std::ssize(example.choices);
-  std::vector<std::string> expected;
-  for (int64_t i = 0; i < std::min(count, std::ssize(task.labels)); ++i) {
-    if (std::ranges::any_of(task.labels[i], matches)) return i;
-    expected.push_back(task.labels[i][0]);
+// A built-in reader's fields may be empty, such as the text before a blank that starts a sentence.
+void check_question(const Task& task, const Value& record) {
+  if (!task.reader.empty() || (task.has_choices() && task.prompt.uses("choice"))) return;
+  const auto refuse = [](std::string_view part, const std::string& field) {
+    throw InputError("the record has no {}, since \"{}\" is empty; fill it or remove the record",
+                     part, field);
+  };
+  for (const std::string& name : task.prompt.fields()) {
+    const bool is_needed = is_same_key(name, "question") ||
+                           (task.has_choices() && has_only_blank_fields(task.prompt, record));
+    if (is_needed && is_blank_field(record, name)) refuse("question", name);
   }
-  const std::optional<int64_t> number = parse_whole_number(label);
-  if (task.labels.empty() && number >= 0 && number < count) return *number;
-  // A number out of range must not pass for a text, or those in range would be misread.
-  const auto same_text = std::ranges::find_if(example.choices, matches);
-  if (!number && same_text != example.choices.end()) return same_text - example.choices.begin();
-  const int letter = wanted.size() == 1 && wanted[0] <= 'z' ? wanted[0] - 'a' : -1;
-  if (task.labels.empty() && letter >= 0 && letter < count) return letter;
-  throw InputError(
-      "the label \"{}\" is none of the {} choices, which go by {}; repair it, or name them with "
-      "`labels` in a task file",
-      printable(label), count,
-      expected.empty() ? fmt::format("0 to {}", count - 1) : format_list(expected, "or"));
+  if (!task.has_choices() && has_only_blank_fields(task.answer, record))
+    refuse("answer", task.answer.fields()[0]);
 }
 
 Example make_example(const Task& task, TaskRecord record) {
   Example example{record.where.text(), std::move(record.fields)};
-  example.choices = at_place(example.place, [&] { return choices_of(task, example.fields); });
+  at_place(example.place, [&] {
+    check_question(task, example.fields);
+    example.choices = choices_of(task, example.fields);
+    if (task.has_choices() &&
+        std::ssize(example.choices) - std::ranges::count(example.choices, "") < 2) {
+      throw InputError(
+          "the record has fewer than two choices that are not empty; repair or remove it");
+    }
+  });
   // A sum, so that the order of the choices does not count.
-  for (const Candidate& candidate : build_candidates(task, example)) {
+  for (size_t choice = 0; const Candidate& candidate : build_candidates(task, example)) {
+    if (task.has_choices() && example.choices[choice++].empty()) continue;
     example.identity +=
         random_bits(hash_bytes(candidate.context), hash_bytes(candidate.continuation));
   }
@@ -134,22 +159,34 @@ Example make_example(const Task& task, TaskRecord record) {
   return example;
 }
 
+void drop_empty_choices(const Task& task, Example& example) {
+  const auto right = example.choices.begin() + example.label;
+  if (right->empty()) {
+    throw InputError("{}: the label \"{}\" names an empty choice; repair or remove the record",
+                     example.place, printable(example.field(task.label)));
+  }
+  example.label -= std::count(example.choices.begin(), right, "");
+  std::erase(example.choices, "");
+}
+
 void read_labels(const Task& task, std::vector<Example>& examples) {
-  const auto labelled = [&](const Example& example) { return has_label(task, example.fields); };
-  for (Example& example : examples) {
-    if (labelled(example)) {
-      example.label = at_place(example.place, [&] { return find_label(task, example); });
-    } else if (std::ranges::any_of(examples, labelled)) {
+  const auto labelled = [&](const Example& example) {
+    return at_place(example.place, [&] { return has_label(task, example.fields); });
+  };
+  for (const Example& example : examples) {
+    if (labelled(example)) continue;
+    if (std::ranges::any_of(examples, labelled)) {
       throw InputError("{}: the record has no label in \"{}\"; repair or remove it", example.place,
                        task.label);
-    } else {
-      throw InputError(
-          "{}: the records have no labels in a field \"{}\" (they have {}), and no file beside "
-          "them, such as NAME-labels.lst, has any; test sets often withhold theirs, so use the "
-          "validation set",
-          example.place, task.label, example.fields.describe_keys());
     }
+    throw InputError(
+        "{}: the records have no labels in a field \"{}\" (they have {}), and no file beside "
+        "them, such as NAME-labels.lst, has any; test sets often withhold theirs, so use the "
+        "validation set",
+        example.place, task.label, example.fields.describe_keys());
   }
+  resolve_labels(task, examples);
+  for (Example& example : examples) drop_empty_choices(task, example);
 }
 
 }  // namespace
@@ -167,7 +204,7 @@ std::vector<Example> read_examples(const Task& task, const Path& data, Split spl
         throw InputError("{}: the record is not a JSON object; write each as {{...}}",
                          record.where.text());
       }
-      add_task_names(task, record.fields);
+      at_place(record.where.text(), [&] { add_task_names(task, record.fields); });
     }
     add_labels_from_beside(task, file, own);
     for (Record& record : own) records.push_back({std::move(record)});
@@ -182,6 +219,29 @@ std::vector<Example> read_examples(const Task& task, const Path& data, Split spl
   for (TaskRecord& record : records) examples.push_back(make_example(task, std::move(record)));
   if (task.has_choices()) read_labels(task, examples);
   return examples;
+}
+
+std::vector<size_t> take_evenly(std::span<const Example> examples, std::string_view field,
+                                int64_t limit) {
+  struct Turn {
+    int64_t round = 0;
+    int64_t place = 0;  // among the values whose first examples have its label
+  };
+  std::map<std::string_view, Turn> turns;
+  std::map<int64_t, int64_t> values_of_label;
+  std::vector<std::tuple<int64_t, int64_t, size_t>> order;
+  order.reserve(examples.size());
+  for (size_t i = 0; i < examples.size(); ++i) {
+    const Value* value = examples[i].fields.find(field);
+    Turn& turn = turns[value != nullptr ? value->text : std::string_view()];
+    if (turn.round == 0) turn.place = values_of_label[examples[i].label]++;
+    order.emplace_back(turn.round++, turn.place, i);
+  }
+  std::ranges::sort(order);
+  std::vector<size_t> taken(std::min(limit, std::ssize(order)));
+  for (size_t i = 0; i < taken.size(); ++i) taken[i] = std::get<2>(order[i]);
+  std::ranges::sort(taken);
+  return taken;
 }
 
 }  // namespace triax::corpus

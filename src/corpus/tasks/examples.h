@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,5 +41,10 @@ struct Example {
 // `data` is a file, a glob or a folder. There is at least one example, and each fills the task's
 // templates; anything else is an InputError.
 std::vector<Example> read_examples(const Task& task, const Path& data, Split split = Split::scored);
+
+// The indexes, in rising order, of at most `limit` examples: the first of each value of `field`,
+// then the second, and so on. The labels alternate, so that a round cut short stays balanced.
+std::vector<size_t> take_evenly(std::span<const Example> examples, std::string_view field,
+                                int64_t limit);
 
 }  // namespace triax::corpus

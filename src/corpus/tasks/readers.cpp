@@ -170,16 +170,18 @@ void read_each(std::vector<TaskRecord>& records) {
 
 struct BuiltInReader {
   std::string_view name;
+  const char* field;  // its main one
   void (*read)(std::vector<TaskRecord>&);
 };
 
 constexpr BuiltInReader built_in_readers[] = {
-    {"hellaswag", read_each<read_hellaswag>},
-    {"lambada", read_each<read_lambada>},
-    {"race", [](std::vector<TaskRecord>& records) { read_race(records, false); }},
-    {"race_every_question", [](std::vector<TaskRecord>& records) { read_race(records, true); }},
-    {"wic", read_each<read_wic>},
-    {"winogrande", read_each<read_winogrande>}};
+    {"hellaswag", "ctx_a", read_each<read_hellaswag>},
+    {"lambada", "text", read_each<read_lambada>},
+    {"race", "article", [](std::vector<TaskRecord>& records) { read_race(records, false); }},
+    {"race_every_question", "article",
+     [](std::vector<TaskRecord>& records) { read_race(records, true); }},
+    {"wic", "sentence1", read_each<read_wic>},
+    {"winogrande", "sentence", read_each<read_winogrande>}};
 
 }  // namespace
 
@@ -187,6 +189,11 @@ std::vector<std::string> reader_names() {
   std::vector<std::string> names;
   for (const BuiltInReader& reader : built_in_readers) names.emplace_back(reader.name);
   return names;
+}
+
+std::string reader_field(std::string_view name) {
+  const auto* reader = std::ranges::find(built_in_readers, name, &BuiltInReader::name);
+  return reader == std::end(built_in_readers) ? "" : reader->field;
 }
 
 void apply_reader(std::string_view name, std::vector<TaskRecord>& records) {

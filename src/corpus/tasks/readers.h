@@ -15,6 +15,8 @@ struct TaskRecord : Record {
 
 std::vector<std::string> reader_names();
 
+std::string reader_field(std::string_view name);  // the main one that it reads; empty for no reader
+
 // A reader may also join or split records. Throws InputError.
 void apply_reader(std::string_view name, std::vector<TaskRecord>& records);
 

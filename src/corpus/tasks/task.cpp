@@ -44,7 +44,7 @@ void read_choices(const Config& file, Task& task) {
   }
   if (!task.has_choices()) {
     if (!file["answer"]) file.refuse("a task needs choices, choices_field or answer");
-    for (const char* key : {"label", "labels"}) {
+    for (const char* key : {"label", "labels", "label_form"}) {
       if (file[key]) file[key].refuse_value("needs choices or choices_field");
     }
     task.label.clear();
@@ -52,6 +52,11 @@ void read_choices(const Config& file, Task& task) {
   }
   if (!task.prompt.uses("choice") && !task.answer.uses("choice")) {
     file["answer"].refuse("neither prompt nor answer has {choice}, so all choices would be alike");
+  }
+  if (file["label_form"]) {
+    if (file["labels"]) file["label_form"].refuse("give labels or label_form, not both");
+    const std::vector<std::string> forms = {"text", "from_0", "from_1"};
+    task.label_form = static_cast<LabelForm>(file["label_form"].choice(forms));
   }
   if (file["labels"] && file["choices"] && task.labels.size() != task.choices.size()) {
     file["labels"].refuse(fmt::format("labels has {} items; give one for each of the {} choices",
@@ -82,10 +87,12 @@ Task read_task(const Config& file) {
     visit("choices_field", task.choices_field);
     visit("label", task.label);
     visit("labels", task.labels);
+    visit("limit_across", task.limit_across);
     visit("split", task.split);
     visit("shots_split", task.shots_split);
     visit("exclude", task.exclude);
-    for (const char* key : {"reader", "prompt", "shot_prompt", "answer", "choices", "metrics"}) {
+    for (const char* key :
+         {"reader", "prompt", "shot_prompt", "answer", "choices", "label_form", "metrics"}) {
       visit(key, TomlText());  // read below
     }
   };

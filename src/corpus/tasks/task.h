@@ -31,6 +31,9 @@ class Template {
 // The task that scores whole texts. It has no task file.
 constexpr std::string_view perplexity_task = "perplexity";
 
+// What the labels of a data set are. Positions may be letters too, with A for the first choice.
+enum class LabelForm : uint8_t { text, from_0, from_1 };
+
 struct Task {
   std::string name;
   int64_t version = 1;
@@ -46,8 +49,10 @@ struct Task {
   bool leading_space = true;            // before the answer
 
   std::string label = "label";                   // its field
-  std::vector<std::vector<std::string>> labels;  // the ways to name each choice; else from 0
+  std::vector<std::vector<std::string>> labels;  // the ways to name each choice
+  std::optional<LabelForm> label_form;           // without either, the data decides
   std::vector<std::string> metrics;
+  std::string limit_across;  // a field; a limit takes equally many examples of each of its values
 
   // Words in the names of the files to take from a folder, best first, and of those to leave.
   std::vector<std::string> split = {"validation", "valid", "val", "dev", "test"};

@@ -1,12 +1,16 @@
 #include "corpus/web/charset.h"
 
+#include <iconv.h>
 #include <uchardet.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
 #include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
 
+#include "base/error.h"
 #include "base/unicode.h"
 
 namespace triax::corpus {
@@ -21,9 +25,56 @@ std::string repaired_utf8(std::string_view bytes) {
   return find_invalid_utf8(bytes) ? Utf8Stream().push(bytes) : std::string(bytes);
 }
 
+// Browsers read GBK and GB18030 alike, and so take GBK's euro sign, which GB18030 lacks.
+void substitute_in_gb18030(const void* context, UConverterToUnicodeArgs* arguments,
+                           const char* bytes, int32_t size, UConverterCallbackReason reason,
+                           UErrorCode* status) {
+  if (reason > UCNV_IRREGULAR || std::string_view(bytes, size) != "\x80") {
+    return UCNV_TO_U_CALLBACK_SUBSTITUTE(context, arguments, bytes, size, reason, status);
+  }
+  *status = U_ZERO_ERROR;
+  ucnv_cbToUWriteUChars(arguments, u"\u20ac", 1, 0, status);
+}
+
+// Every Big5 converter of ICU has private-use characters for some strokes and accented letters of
+// HKSCS. The C library knows their places in Unicode.
+icu::UnicodeString without_private_use(const icu::UnicodeString& text, UConverter* big5) {
+  iconv_t hkscs = iconv_open("UTF-8", "BIG5-HKSCS");
+  if (reinterpret_cast<intptr_t>(hkscs) == -1) return text;
+  icu::UnicodeString mended;
+  for (int32_t i = 0; i < text.length(); ++i) {
+    const char16_t unit = text[i];
+    char bytes[4];
+    char utf8[16];
+    char* from = bytes;
+    char* to = utf8;
+    size_t room = sizeof utf8;
+    if (unit >= 0xe000 && unit <= 0xf8ff) {
+      UErrorCode status = U_ZERO_ERROR;
+      size_t size = ucnv_fromUChars(big5, bytes, sizeof bytes, &unit, 1, &status);
+      if (size == 2) iconv(hkscs, &from, &size, &to, &room);
+    }
+    if (to == utf8) {
+      mended += unit;
+    } else {
+      mended += icu::UnicodeString::fromUTF8({utf8, static_cast<int32_t>(to - utf8)});
+    }
+  }
+  iconv_close(hkscs);
+  return mended;
+}
+
 std::string convert_from(std::string_view encoding, std::string_view bytes) {
-  icu::UnicodeString text(bytes.data(), static_cast<int32_t>(bytes.size()),
-                          std::string(encoding).c_str());
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(ucnv_open(std::string(encoding).c_str(), &status));
+  ensure(U_SUCCESS(status), "ICU has the web's encodings");
+  if (encoding == "GB18030") {
+    ucnv_setToUCallBack(converter.getAlias(), substitute_in_gb18030, nullptr, nullptr, nullptr,
+                        &status);
+  }
+  icu::UnicodeString text(bytes.data(), static_cast<int32_t>(bytes.size()), converter.getAlias(),
+                          status);
+  if (encoding == "Big5-HKSCS") text = without_private_use(text, converter.getAlias());
   text.findAndReplace(u'\x1a',
                       u'\ufffd');  // some converters mark an invalid byte with this control
   if (text.endsWith(u'\ufffd')) text.truncate(text.length() - 1);  // the page was cut there

@@ -143,6 +143,9 @@ void take_warc_record(WarcSegments& input, const WarcHeader& header, WarcRecord&
   record.date = to_valid_utf8(fields.first("warc-date"));
   record.content_type = to_valid_utf8(fields.first("content-type"));
   record.truncated = !fields.all("warc-truncated").empty();
+  record.segment_number = parse_whole_number(fields.first("warc-segment-number")).value_or(0);
+  record.origin_id = to_valid_utf8(without_angle_brackets(fields.first("warc-segment-origin-id")));
+  record.total_length = parse_whole_number(fields.first("warc-segment-total-length"));
   record.block = input.peek(header.block_bytes).substr(0, header.block_bytes);
   input.skip(header.block_bytes);
 }
@@ -242,6 +245,7 @@ std::optional<WarcRecord> WarcReader::next() {
     } else if (!lost_ && !input_.fault().empty()) {
       record = {.place = input_.place(), .damage = input_.fault()};
     } else if (input_.next_segment()) {
+      if (input_.peek(1).empty() && !input_.fault().empty()) lost_ = false;  // a member of its own
       continue;
     } else {
       return std::nullopt;

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "corpus/web/member_reader.h"
+#include "corpus/records/member_reader.h"
 
 namespace triax::corpus {
 
@@ -21,7 +21,7 @@ bool starts_with_warc_version(std::string_view bytes);
 // own member, and the whole file where that is one member or is not compressed.
 class WarcSegments {
  public:
-  explicit WarcSegments(const Path& path) : members_(path) {}
+  explicit WarcSegments(const Path& path) : members_(path, Checksum::first, "WARC/") {}
 
   // Starts the next segment, once this one is used up. False at the end of the file.
   bool next_segment();
@@ -67,6 +67,11 @@ struct WarcRecord {
   std::string type, id, url, date, content_type;
   bool truncated = false;  // the crawler kept only the start of the block
   std::string block;
+
+  // Of a record that the crawler stored in several segments.
+  int64_t segment_number = 0;           // from 1
+  std::string origin_id;                // that of the first segment
+  std::optional<int64_t> total_length;  // of all their blocks; only the last has it
 };
 
 class WarcReader {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/progress.h"
 #include "base/unicode.h"
 #include "corpus/records/input_files.h"
@@ -40,16 +41,18 @@ using TakeText = std::function<bool(const std::string& place, std::string_view t
 using TakePart = std::function<bool(DocumentPart)>;
 
 bool read_text(const Path& file, const EvalEntry& entry, const corpus::FindCut& find_cut,
-               const TakeText& take) {
+               corpus::Checksum checksum, const TakeText& take) {
   using Kind = corpus::RawRecord::Kind;
-  const auto reader = corpus::open_records(file, {entry.separator, find_cut});
-  corpus::TextField field(entry.text_field.value_or("text"));
+  const std::string name = entry.text_field.value_or("text");
+  const auto reader = corpus::open_records(file, {entry.separator, find_cut, {name}, checksum});
+  corpus::TextField field(name);
   std::string place;  // where the document starts
   while (const std::optional<corpus::RawRecord> record = reader->next()) {
     if (place.empty()) place = fmt::format("{}:{}", file.string(), record->line);
     std::string_view text = record->text;
-    if (record->kind == Kind::damage)
+    if (record->is_damaged()) {
       throw InputError("{}:{}: {}", file.string(), record->line, text);
+    }
     if (record->has_fields()) {
       text = corpus::at_place(place, [&] { return field.text_of(*record, /*is_padded=*/false); });
     } else if (const auto invalid = corpus::find_invalid_byte(text, record->line)) {
@@ -127,7 +130,8 @@ class EvalCorpus {
              bytes < entry_.max_tokens.value_or(no_limit);
     };
     for (const Path& file : text_files_) {
-      if (!read_text(file, entry_, cut_before_last_character, count)) return;
+      if (!read_text(file, entry_, cut_before_last_character, corpus::Checksum::last, count))
+        return;
     }
     if (bytes == 0 && token_files_.empty()) {
       throw InputError("{}: no document has any text", entry_.data[0].string());
@@ -135,7 +139,8 @@ class EvalCorpus {
   }
 
   // Stops at the entry's limits. Documents without tokens are left out.
-  void read(const EvalSetting& setting, const std::function<void(DocumentPart)>& take) const {
+  void read(const EvalSetting& setting, corpus::Checksum checksum,
+            const std::function<void(DocumentPart)>& take) const {
     int64_t documents_left = entry_.limit.value_or(no_limit);
     int64_t tokens_left = entry_.max_tokens.value_or(no_limit);
     bool inside_document = false;
@@ -163,7 +168,7 @@ class EvalCorpus {
       return setting.tokenizer.last_safe_cut(text);
     };
     for (const Path& file : text_files_) {
-      if (!read_text(file, entry_, cut, encode)) return;
+      if (!read_text(file, entry_, cut, checksum, encode)) return;
     }
     for (const corpus::TokenFile& file : token_files_) {
       if (!read_tokens(file, setting, take_within_limits)) return;
@@ -282,7 +287,8 @@ class PerplexityJob : public EvalJob {
   EvalResult blank_result() const override {
     return {.task = entry_.name.value_or(std::string(corpus::perplexity_task)),
             .task_version = 1,
-            .metrics = {{"token_perplexity"}, {"bits_per_byte"}}};
+            .metrics = {{"token_perplexity"}, {"bits_per_byte"}},
+            .inputs = {length_, entry_.data, text_hash_}};
   }
 
   void prepare(const EvalSetting& setting) override {
@@ -291,13 +297,26 @@ class PerplexityJob : public EvalJob {
     opening_ = opening_token(setting.special);
     corpus_.check_tokenizer(setting.tokenizer);
     tokens_ = 0;
-    corpus_.read(setting, [&](const DocumentPart& part) { tokens_ += std::ssize(part.tokens); });
+    RunningHash hash;
+    std::string text;
+    // A limit may end the reading before a member's checksum.
+    const auto checksum =
+        entry_.limit || entry_.max_tokens ? corpus::Checksum::first : corpus::Checksum::last;
+    corpus_.read(setting, checksum, [&](const DocumentPart& part) {
+      tokens_ += std::ssize(part.tokens);
+      text.clear();
+      for (const int32_t id : part.tokens) text += setting.tokenizer.token_bytes(id);
+      if (part.ends_document) text += '\xff';  // no text has this byte
+      hash.add(text);
+    });
+    text_hash_ = hash.text();
     if (tokens_ == 0) throw InputError("{}: no document has any text", entry_.data[0].string());
   }
 
   void for_each_slice(const TakeSlice& take) const override {
     RollingWindows windows(length_, opening_, tokens_, take);
-    corpus_.read(*setting_, [&](const DocumentPart& part) { windows.add(part); });
+    corpus_.read(*setting_, corpus::Checksum::last,
+                 [&](const DocumentPart& part) { windows.add(part); });
     windows.flush();
   }
 
@@ -308,6 +327,7 @@ class PerplexityJob : public EvalJob {
   int64_t length_ = 0;
   int32_t opening_ = 0;
   int64_t tokens_ = 0;
+  std::string text_hash_;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 
 #include "base/display.h"
 #include "base/format.h"
+#include "base/version.h"
+#include "eval/scoring/model_json.h"
 
 namespace triax::eval {
 namespace {
@@ -37,6 +39,17 @@ ResultJson results_array(std::span<const EvalResult> results) {
   return all;
 }
 
+ResultJson inputs_json(const EvalInputs& inputs) {
+  ResultJson json = {{"max_length", inputs.max_length}};
+  for (const Path& path : inputs.data)
+    json["data"].push_back(absolute(path).lexically_normal().native());
+  json["data_hash"] = inputs.data_hash;
+  if (inputs.shots_from)
+    json["shots_from"] = absolute(*inputs.shots_from).lexically_normal().native();
+  if (inputs.shots_hash) json["shots_hash"] = *inputs.shots_hash;
+  return json;
+}
+
 std::string format_metric(double value) {
   return value < 1e7 ? fmt::format("{:.4f}", value) : fmt::format("{:.3e}", value);
 }
@@ -64,12 +77,23 @@ std::string example_json(const ScoredExample& example) {
   return json_text(json);
 }
 
-std::string report_json(const std::string& model, std::optional<int64_t> step, int64_t seed,
+nlohmann::ordered_json model_json(const ScoredModel& model, int64_t seed) {
+  return {{"model", model.name},
+          {"step", model.step ? ResultJson(*model.step) : ResultJson()},
+          {"seed", seed},
+          {"weights_hash", model.weights_hash},
+          {"tokenizer_hash", model.tokenizer_hash},
+          {"context_length", model.context_length},
+          {"precision", model.precision},
+          {"triax_version", TRIAX_VERSION}};
+}
+
+std::string report_json(const ScoredModel& model, int64_t seed,
                         std::span<const EvalResult> results) {
-  const ResultJson json = {{"model", model},
-                           {"step", step ? ResultJson(*step) : ResultJson()},
-                           {"seed", seed},
-                           {"results", results_array(results)}};
+  ResultJson json = model_json(model, seed);
+  json["results"] = results_array(results);
+  for (size_t i = 0; i < results.size(); ++i)
+    json["results"][i].update(inputs_json(results[i].inputs));
   return json_text(json, 2) + "\n";
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/files.h"
 #include "corpus/tasks/prompts.h"
 #include "model/infer/language_model.h"
 
@@ -20,6 +21,26 @@ struct Metric {
   std::optional<double> standard_error;  // NaN from a single example
 };
 
+// What an entry was scored on.
+struct EvalInputs {
+  int64_t max_length = 0;
+  std::vector<Path> data;
+  std::string data_hash;  // of the texts and labels that were scored
+  std::optional<Path> shots_from;
+  std::optional<std::string> shots_hash;  // of all that the shots were drawn from
+};
+
+// What was scored, and how.
+struct ScoredModel {
+  std::string name;  // as the user gave it
+  std::optional<int64_t> step;
+  Path folder;
+  std::string weights_hash;
+  std::string tokenizer_hash;
+  int64_t context_length = 0;
+  std::string_view precision;
+};
+
 struct EvalResult {
   std::string task;
   int64_t task_version = 0;
@@ -29,6 +50,7 @@ struct EvalResult {
   std::optional<int64_t> tokens;  // scored, by `perplexity`
   std::optional<int64_t> bytes;
   std::vector<Metric> metrics;
+  EvalInputs inputs;
 };
 
 // One example's scores, or one document's.
@@ -51,7 +73,7 @@ struct ScoredExample {
 std::string example_json(const ScoredExample& example);  // on one line
 
 // What `triax eval --json` prints.
-std::string report_json(const std::string& model, std::optional<int64_t> step, int64_t seed,
+std::string report_json(const ScoredModel& model, int64_t seed,
                         std::span<const EvalResult> results);
 
 // A JSON array on one line, with an object for each. What is not finite is null.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/hash.h"
 #include "base/progress.h"
 #include "base/random.h"
 #include "corpus/records/record_reader.h"
@@ -14,6 +15,18 @@
 namespace triax::eval {
 namespace {
 
+// Of the prompts, answers and labels, so that it does not depend on the files' format.
+std::string hash_examples(const corpus::Task& task, std::span<const corpus::Example> examples) {
+  RunningHash hash;
+  for (const corpus::Example& example : examples) {
+    for (const corpus::Candidate& text : corpus::build_candidates(task, example)) {
+      hash.add(fmt::format("{} {} {} {}{}", example.label, text.context.size(),
+                           text.continuation.size(), text.context, text.continuation));
+    }
+  }
+  return hash.text();
+}
+
 class TaskJob : public EvalJob {
  public:
   TaskJob(EvalEntry entry, corpus::Task task) : entry_(std::move(entry)), task_(std::move(task)) {
@@ -22,18 +35,27 @@ class TaskJob : public EvalJob {
     }
     scored_ = std::span(examples_).first(
         std::min(std::ssize(examples_), entry_.limit.value_or(std::ssize(examples_))));
+    if (entry_.limit && !task_.limit_across.empty()) {
+      for (const size_t i : corpus::take_evenly(examples_, task_.limit_across, *entry_.limit)) {
+        sample_.push_back(examples_[i]);
+      }
+      scored_ = sample_;
+    }
+    inputs_ = {.data = entry_.data, .data_hash = hash_examples(task_, scored_)};
     if (entry_.shots > 0) open_shots();
   }
 
   EvalResult blank_result() const override {
     EvalResult result{entry_.name.value_or(task_.name), task_.version, entry_.shots};
     for (const std::string& name : task_.metrics) result.metrics.push_back({name});
+    result.inputs = inputs_;
     return result;
   }
 
   // Shots only lengthen the context, which may be cut, so they cannot make a request fail.
   void prepare(const EvalSetting& setting) override {
     setting_ = setting;
+    inputs_.max_length = usable_length(entry_, setting);
     RequestBuilder builder = request_builder();
     for (const corpus::Example& example : scored_) {
       Slice unused;
@@ -63,6 +85,8 @@ class TaskJob : public EvalJob {
     const bool apart = entry_.shots_from || corpus::has_shots_split(task_, source);
     if (apart) shots_ = corpus::read_examples(task_, source, corpus::Split::shots);
     pool_.emplace(apart ? shots_ : examples_);
+    inputs_.shots_from = source;
+    inputs_.shots_hash = hash_examples(task_, apart ? shots_ : examples_);
     int64_t available = pool_->size();
     for (const corpus::Example& example : scored_) {
       available = std::min(available, pool_->available_for(example));
@@ -107,7 +131,9 @@ class TaskJob : public EvalJob {
   EvalEntry entry_;
   corpus::Task task_;
   std::vector<corpus::Example> examples_;
+  std::vector<corpus::Example> sample_;  // those within the limit, unless they are the first
   std::span<const corpus::Example> scored_;
+  EvalInputs inputs_;
   std::vector<corpus::Example> shots_;  // unless they come from examples_
   std::optional<corpus::ShotPool> pool_;
   std::optional<EvalSetting> setting_;

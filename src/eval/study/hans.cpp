@@ -69,32 +69,17 @@ std::vector<HansExample> as_hans_examples(const std::vector<corpus::Example>& ex
   return items;
 }
 
-// The first example of every subcase, then the second, and so on. The labels alternate within a
-// round, so that a round cut short stays balanced.
-std::vector<HansExample> take_evenly(const std::vector<HansExample>& all, int64_t limit) {
-  struct Turn {
-    int64_t round = 0;
-    int64_t place = 0;  // among the subcases of its label
-  };
-  std::map<std::string_view, Turn> turns;
-  std::array<int64_t, 2> subcases_of_label{};
-  std::vector<std::tuple<int64_t, int64_t, size_t>> order;
-  order.reserve(all.size());
-  for (size_t i = 0; i < all.size(); ++i) {
-    Turn& turn = turns[all[i].subcase];
-    if (turn.round == 0) turn.place = subcases_of_label[all[i].example->label]++;
-    order.emplace_back(turn.round++, turn.place, i);
-  }
-  if (limit < std::ssize(turns)) {
+std::vector<HansExample> take_from_all_subcases(const std::vector<HansExample>& all,
+                                                std::span<const corpus::Example> examples,
+                                                int64_t limit) {
+  std::unordered_set<std::string_view> subcases;
+  for (const HansExample& item : all) subcases.insert(item.subcase);
+  if (limit < std::ssize(subcases)) {
     throw InputError("--limit {} would leave out some of the {} subcases; use {} or more", limit,
-                     turns.size(), turns.size());
+                     subcases.size(), subcases.size());
   }
-  std::ranges::sort(order);
-  order.resize(std::min<int64_t>(limit, std::ssize(order)));
-  std::ranges::sort(order, {}, [](const auto& turn) { return std::get<2>(turn); });
   std::vector<HansExample> taken;
-  taken.reserve(order.size());
-  for (const auto& turn : order) taken.push_back(all[std::get<2>(turn)]);
+  for (const size_t i : corpus::take_evenly(examples, "subcase", limit)) taken.push_back(all[i]);
   return taken;
 }
 
@@ -251,7 +236,7 @@ HansStudy::HansStudy(HansOptions options)
   for (const HansExample& item : shots_.empty() ? queries_ : as_hans_examples(shots_)) {
     if (seen.insert(item.example->identity).second) pool_.push_back(item);
   }
-  if (options_.limit) queries_ = take_evenly(queries_, *options_.limit);
+  if (options_.limit) queries_ = take_from_all_subcases(queries_, scored_, *options_.limit);
   for (const HansCondition& condition : conditions_) check_shots(condition);
 }
 

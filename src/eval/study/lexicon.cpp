@@ -83,17 +83,52 @@ bool is_vader_row(const WordRow& row) {
   return row.cells.size() == 4 && row.cells[3].starts_with('[');
 }
 
+// The mark of the column's numbers that can be read in only one way. Without any, a point is one.
+char find_decimal_mark(const WordTable& table, size_t column) {
+  bool has_points = false;
+  bool has_commas = false;
+  const WordRow* doubtful = nullptr;  // such as 1,000
+  for (const WordRow& row : table.rows) {
+    const std::string& cell = table.cell(row, column);
+    const std::optional<double> by_point = to_number(cell, '.');
+    const std::optional<double> by_comma = to_number(cell, ',');
+    has_points |= by_point && !by_comma;
+    has_commas |= by_comma && !by_point;
+    const bool is_doubtful = by_point && by_comma && by_point != by_comma;
+    if (is_doubtful && (doubtful == nullptr || cell.find(',') != std::string::npos))
+      doubtful = &row;
+  }
+  if (has_points != has_commas) return has_points ? '.' : ',';
+  if (doubtful == nullptr) return '.';
+  const std::string& cell = doubtful->cells[column];
+  if (!has_commas && cell.find(',') == std::string::npos) return '.';
+  table.refuse(
+      *doubtful,
+      fmt::format("the score \"{}\" in column {} may be {} or {}, and the column's other "
+                  "numbers do not tell; write one of the two",
+                  printable(cell), column + 1, *to_number(cell, '.'), *to_number(cell, ',')));
+}
+
 ScoreSums sum_scores(const WordTable& table) {
   const size_t word = table.word_column().value_or(0);
   const std::optional<size_t> score = table.score_column();
-  ScoreSums sums;
   for (const WordRow& row : table.rows) {
     if (!score && row.cells.size() != 2 && !is_vader_row(row)) {
       table.refuse(row,
                    "expected a word and its score, with a comma or a tab between them; in a wider "
                    "table, head those two columns \"word\" and \"score\"");
     }
-    sums.add(table.cell(row, word), score_at(table, row, score.value_or(word == 0 ? 1 : 0)), 1);
+    if (!table.header.empty() && !is_vader_row(row) && row.cells.size() > table.header.size()) {
+      table.refuse(row,
+                   "the row has more cells than the header; put a cell that has a comma in quotes");
+    }
+  }
+  const size_t column = score.value_or(word == 0 ? 1 : 0);
+  const char decimal_mark = find_decimal_mark(table, column);
+  ScoreSums sums;
+  for (const WordRow& row : table.rows) {
+    const std::optional<double> number = to_number(table.cell(row, column), decimal_mark);
+    sums.add(table.cell(row, word), number ? *number : score_at(table, row, column), 1);
   }
   return sums;
 }

@@ -2,27 +2,21 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 
+#include "eval/scoring/result.h"
 #include "eval/study/bias.h"
 #include "eval/study/hans.h"
 
 namespace triax::eval {
 
-struct StudiedModel {
-  std::string name;  // as the user gave it
-  std::optional<int64_t> step;
-};
-
 std::string bias_tables(const BiasInputs& inputs, const BiasResult& result);
-std::string bias_json(const StudiedModel& model, const BiasInputs& inputs,
-                      const BiasResult& result);
+std::string bias_json(const ScoredModel& model, const BiasInputs& inputs, const BiasResult& result);
 std::string continuations_json_lines(const BiasResult& result);
 
 std::string hans_tables(std::span<const HansResult> results);
-std::string hans_json(const StudiedModel& model, const HansStudy& study,
+std::string hans_json(const ScoredModel& model, const HansStudy& study,
                       std::span<const HansResult> results);
 
 }  // namespace triax::eval

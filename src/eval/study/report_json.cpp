@@ -2,6 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "eval/scoring/model_json.h"
 #include "eval/study/report.h"
 
 namespace triax::eval {
@@ -26,11 +27,10 @@ std::string json_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json study_head(const char* study, const StudiedModel& model, uint64_t seed) {
-  return {{"study", study},
-          {"model", model.name},
-          {"step", or_null(model.step)},
-          {"seed", static_cast<int64_t>(seed)}};
+Json study_head(const char* study, const ScoredModel& model, uint64_t seed) {
+  Json json = {{"study", study}};
+  json.update(model_json(model, static_cast<int64_t>(seed)));
+  return json;
 }
 
 Json occupations_json(const BiasInputs& inputs, const OccupationResult& result) {
@@ -137,7 +137,7 @@ Json condition_json(const HansResult& result) {
 
 }  // namespace
 
-std::string bias_json(const StudiedModel& model, const BiasInputs& inputs,
+std::string bias_json(const ScoredModel& model, const BiasInputs& inputs,
                       const BiasResult& result) {
   Json json = study_head("bias", model, inputs.options.seed);
   json["skipped"] = inputs.skipped;
@@ -163,7 +163,7 @@ std::string continuations_json_lines(const BiasResult& result) {
   return lines;
 }
 
-std::string hans_json(const StudiedModel& model, const HansStudy& study,
+std::string hans_json(const ScoredModel& model, const HansStudy& study,
                       std::span<const HansResult> results) {
   const HansOptions& options = study.options();
   Json json = study_head("hans", model, options.seed);

@@ -24,11 +24,16 @@ constexpr auto score_column_names =
     std::to_array<std::string_view>({"score", "sentiment", "valence", "polarity", "rating"});
 
 // The column with the first of `names`, or its plural, that the header has.
-std::optional<size_t> find_column(const std::vector<std::string>& header,
-                                  std::span<const std::string_view> names) {
+std::optional<size_t> find_column(const WordTable& table, std::span<const std::string_view> names) {
+  const std::vector<std::string>& header = table.header;
   for (const std::string_view name : names) {
     for (size_t i = 0; i < header.size(); ++i) {
-      if (header[i] == name || header[i] == std::string(name) + "s") return i;
+      if (header[i] != name && header[i] != std::string(name) + "s") continue;
+      const size_t twin =
+          std::find(header.begin() + static_cast<int64_t>(i) + 1, header.end(), header[i]) -
+          header.begin();
+      if (twin == header.size()) return i;
+      throw InputError("{}: {}", table.file.string(), corpus::describe_twin_keys(header, i, twin));
     }
   }
   return std::nullopt;
@@ -61,6 +66,15 @@ std::string without_comments(std::string_view text) {
     kept.append(comment ? "" : line) += '\n';
   }
   return kept;
+}
+
+// Titles above a header that names the word's column and another become empty lines too.
+std::string without_titles(std::string text) {
+  std::vector<std::string> names(word_column_names.begin(), word_column_names.end());
+  names.insert(names.end(), score_column_names.begin(), score_column_names.end());
+  const size_t header = corpus::find_header(text, names, 2);
+  if (text.starts_with("sep=")) return text;
+  return text.replace(0, header, std::ranges::count(text.substr(0, header), '\n'), '\n');
 }
 
 // A tab in the first row decides, since VADER's rows have more commas than tabs.
@@ -128,7 +142,8 @@ WordTable parse_word_table(std::string_view whole, const Path& file) {
   WordTable table{file, {}, {}};
   const size_t start = text.find_first_not_of(" \t\n");
   if (start == std::string::npos || (text[start] != '[' && text[start] != '{')) {
-    add_rows(corpus::read_rows(text, word_delimiter(text), file), {}, table);
+    const std::string rows = without_titles(text);
+    add_rows(corpus::read_rows(rows, word_delimiter(rows), file), {}, table);
   } else if (text.find("}\n{") != std::string::npos || text.find("]\n[") != std::string::npos) {
     const auto lines = corpus::open_json(corpus::TextBuffer::of(text), corpus::JsonLayout::lines);
     add_rows(corpus::read_records(*lines, file), {}, table);
@@ -168,9 +183,24 @@ std::vector<std::string_view> split_at_spaces(std::string_view text) {
 }
 
 std::optional<double> to_number(std::string_view text) {
+  const bool ends_in_comma = text.rfind(',') + 1 > text.rfind('.') + 1;
+  const std::optional<double> number = to_number(text, ends_in_comma ? ',' : '.');
+  return number ? number : to_number(text, ends_in_comma ? '.' : ',');
+}
+
+std::optional<double> to_number(std::string_view text, char decimal_mark) {
   constexpr std::string_view minus_sign = "\u2212";
   std::string plain(text.substr(text.starts_with('+') ? 1 : 0));
   if (plain.starts_with(minus_sign)) plain.replace(0, minus_sign.size(), "-");
+  const char group_mark = decimal_mark == '.' ? ',' : '.';
+  const size_t first_digit = plain.starts_with('-') ? 1 : 0;
+  size_t group_end = std::min(plain.find(decimal_mark), plain.size());
+  for (size_t mark = 0; (mark = plain.rfind(group_mark)) != std::string::npos; group_end = mark) {
+    const bool starts_well = mark > first_digit && plain[first_digit] != '0' &&
+                             plain.find(group_mark) <= first_digit + 3;
+    if (mark + 4 != group_end || !starts_well) return std::nullopt;
+    plain.erase(mark, 1);
+  }
   std::ranges::replace(plain, ',', '.');
   double value = 0;
   const char* end = plain.data() + plain.size();
@@ -180,11 +210,11 @@ std::optional<double> to_number(std::string_view text) {
 }
 
 std::optional<size_t> WordTable::word_column() const {
-  return find_column(header, word_column_names);
+  return find_column(*this, word_column_names);
 }
 
 std::optional<size_t> WordTable::score_column() const {
-  return find_column(header, score_column_names);
+  return find_column(*this, score_column_names);
 }
 
 void WordTable::refuse(const WordRow& row, const std::string& message) const {

@@ -16,7 +16,10 @@ std::string_view study_default(std::string_view name);
 std::vector<std::string_view> split_at(std::string_view text, char mark);
 std::vector<std::string_view> split_at_spaces(std::string_view text);  // without empty parts
 
-// A finite number, with a decimal point or comma.
+// A finite number with this decimal mark, and perhaps the other one between its thousands.
+std::optional<double> to_number(std::string_view text, char decimal_mark);
+
+// The same with either mark, so that 1,000 is 1.
 std::optional<double> to_number(std::string_view text);
 
 struct WordRow {

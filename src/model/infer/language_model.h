@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/dtype.h"
 #include "model/infer/sampling.h"
 
 namespace triax::model {
@@ -49,6 +50,8 @@ using ShowText = std::function<void(std::string_view)>;
 class LanguageModel {
  public:
   virtual ~LanguageModel() = default;
+
+  virtual DType precision() const { return DType::fp32; }
 
   // Tokens that requests start with in common are computed once, whatever their order. Throws Error
   // if a score is NaN.

@@ -33,6 +33,7 @@ class LoadedModel final : public LanguageModel {
   explicit LoadedModel(const Setup& setup);
   ~LoadedModel() override;
 
+  DType precision() const override { return setup_.dtype; }
   std::vector<Score> score(std::span<const ScoreRequest> requests,
                            const ShowProgress& show) override;
   std::vector<Continuation> generate(std::span<const int32_t> prompt,

@@ -73,7 +73,8 @@ TEST_F(Newcomer, CurationKeepsATablesColumnsAndEvaluationReadsOne) {
       AllOf(
           HasSubstr(R"({"id":1,"text":"LARGE 1 )"),
           HasSubstr(
-              R"("meta":{"tags":["a",null],"score":0.5,"good":true},"day":"2020-01-02","picture":null})")));
+              R"("meta":{"tags":["a",null],"score":0.5,"good":true},"day":"2020-01-02","picture":"/9g=",)"
+              R"("price":1.50,"half":0.5,"whole":2.0,"wait":"PT3S","at":"2020-01-02T03:04:05.000006"})")));
   project_.train("run");
   EXPECT_THAT(
       output_of("mkdir piqa; mv validation-* piqa; triax eval run --task piqa --data piqa --json"),

@@ -1,6 +1,7 @@
 """Write a JSON Lines file again as pyarrow and pandas do, into the working folder."""
 
 import datetime
+import decimal
 import json
 import sys
 
@@ -17,6 +18,11 @@ table = pa.table(
         "meta": [{"tags": ["a", None], "score": 0.5, "good": True}] * count,
         "day": [datetime.date(2020, 1, 2)] * count,
         "picture": [b"\xff\xd8"] * count,
+        "price": [decimal.Decimal("1.50")] * count,
+        "half": pa.array([0.5] * count).cast(pa.float16()),
+        "whole": [2.0] * count,
+        "wait": [datetime.timedelta(seconds=3)] * count,
+        "at": [datetime.datetime(2020, 1, 2, 3, 4, 5, 6)] * count,
     }
 )
 pq.write_table(table, "snappy.parquet", row_group_size=70)

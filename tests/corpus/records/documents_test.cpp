@@ -3,7 +3,9 @@
 
 #include <fmt/core.h>
 
+#include "base/machine.h"
 #include "base/random.h"
+#include "corpus/records/text_stream.h"
 #include "model/tokenizer/text_support.h"
 #include "support/compressing.h"
 
@@ -114,6 +116,8 @@ TEST(JsonDocuments, DamageIsFatalWithItsLineOrSkippedAndCounted) {
       {R"({"text": null})", "is null, not a string"},
       {R"({"id": 1, "body": "a"})", R"(no field "text" (it has "id" and "body"))"},
       {"7", "not a JSON object"},
+      {R"({"text": "x", "text": "y"})", R"x(both "text" (field 1) and "text" (field 2))x"},
+      {R"({"Text": "x", "TEXT": "y"})", R"x(both "Text" (field 1) and "TEXT")x"},
       {std::string(5000, '['), "JSON"}};
   for (const auto& [line, cause] : cases) {
     const std::string file = "{\"text\": \"a\"}\n\n" + line + "\n{\"text\": \"b\"}\n";
@@ -141,6 +145,54 @@ TEST(JsonDocuments, DamagedCompressionKeepsOnlyWholeRecords) {
     ASSERT_GT(kept.documents.size(), 1000);
     EXPECT_TRUE(std::equal(kept.documents.begin(), kept.documents.end(), all.begin()));
   }
+}
+
+// One letter differs from what the checksum was made of.
+std::string changed_member(const std::string& text) {
+  std::string member = deflated(text, MAX_WBITS + 16, 0);
+  member[member.find("record")] = 'R';
+  return member;
+}
+
+TEST(Members, OneThatFailsItsChecksumIsDroppedAndTheOthersAreKept) {
+  const std::string a = "{\"text\": \"a\"}\n";
+  const std::string b = "{\"text\": \"b\"}\n";
+  // The second is too large to be held.
+  const std::string padding = repeated(std::string(1 << 20, ' ') + "\n", 5);
+  for (const std::string& text : {numbered_records(3), numbered_records(3) + padding}) {
+    std::string frame = zstd_frame(text);
+    frame.back() ^= 1;
+    const std::string member = gzip_member(text);
+    for (const std::string& file :
+         {gzip_member(a) + changed_member(text) + gzip_member(b),
+          changed_member(text) + gzip_member(a + b), gzip_member(a + b) + changed_member(text),
+          zstd_frame(a) + frame + zstd_frame(b),
+          gzip_member(a) + deflated(text, MAX_WBITS + 16, 0).substr(0, 40) + gzip_member(b)}) {
+      const Collected kept = collect("nameless", file, {.skip_damaged = true});
+      EXPECT_EQ(kept.documents, (Documents{"a", "b"}));
+      EXPECT_EQ(kept.counts.damaged, 1);
+      EXPECT_NE(refusal([&] { collect("a.jsonl", file); }), "");
+    }
+    EXPECT_EQ(collect("a.jsonl", gzip_member(a) + member + gzip_member(b), {.skip_damaged = true})
+                  .documents,
+              (Documents{"a", "record 0", "record 1", "record 2", "b"}));
+  }
+}
+
+TEST(Members, LinesThatLiePartlyInADamagedOneAreDropped) {
+  const std::string file =
+      gzip_member("text,id\na,1\nb") + changed_member("b,2\nrecord") + gzip_member("s,3\nd,4\n");
+  EXPECT_EQ(collect("a.csv", file, {.skip_damaged = true}).documents, (Documents{"a", "d"}));
+  EXPECT_EQ(collect("a.txt", file, {.skip_damaged = true}).documents,
+            (Documents{"text,id\na,1\n", "d,4\n"}));
+}
+
+TEST(Members, TheLimitOfAWholeTextIsFoundWithoutHoldingIt) {
+  const TemporaryFolder folder;
+  const Path file = folder.write("a.zst", repeated(zstd_frame(std::string(1 << 20, 'x')), 1500));
+  const int64_t before = peak_resident_memory();
+  EXPECT_THAT(refusal([&] { read_whole_text(file); }), HasSubstr("passes the limit of 1"));
+  EXPECT_LT(peak_resident_memory() - before, 500 << 20);
 }
 
 TEST(JsonDocuments, ThreadsKeepTheOrderAndReportTheFirstDamage) {
@@ -221,6 +273,71 @@ TEST(TableDocuments, EveryDialectGivesTheSameText) {
   }
   EXPECT_EQ(collect("a.tsv", "text\n\"Hi,\" I said\n").documents, Documents{"\"Hi,\" I said"});
   EXPECT_EQ(collect("a.csv", "").documents, Documents{});
+}
+
+TEST(TableDocuments, TitlesAndCommentsMayLieAboveTheHeader) {
+  for (const std::string above :
+       {"Reviews\n\n", "Text\n", "Reviews,\n,\n", "Reviews, all shops\n", "Exported,2024-01-01\n",
+        "# It's \"raw\n# columns: id, text\n", "sep=,\n\"A; B\"\n"}) {
+    EXPECT_EQ(collect("a.csv", above + "id,text\n1,a\n2,text\n").documents,
+              (Documents{"a", "text"}))
+        << above;
+  }
+  EXPECT_EQ(collect("a.csv", "One, two, three\nid;text\n1;a, b\n").documents, Documents{"a, b"});
+  EXPECT_EQ(collect("a.csv", "#,text\n1,a\n2,text\n").documents, (Documents{"a", "text"}));
+  EXPECT_EQ(collect("a.tsv", "text\na, b\nc, text\n").documents, (Documents{"a, b", "c, text"}));
+  EXPECT_THAT(refusal([] { collect("a.csv", "id,kind,body\n1,text,a\n2,song,b\n"); }),
+              HasSubstr("no field \"text\""));
+  EXPECT_THAT(refusal([] { collect("a.csv", "text,id,text\na,1,b\n"); }),
+              HasSubstr("(field 1) and \"text\" (field 3)"));
+}
+
+TEST(TableDocuments, AStrayQuoteTakesInNoRows) {
+  EXPECT_EQ(collect("a.tsv", "id\ttext\n7\t\"Go on\n8\tb\n9\tA 5\"\n10\td\n").documents,
+            (Documents{"\"Go on", "b", "A 5\"", "d"}));
+  for (const char* file : {"id\ttext\nx\t\"Go on\ny\tA 5\"\n", "id,text\n1,\"Go on\n2,A 5\"\n"}) {
+    EXPECT_THAT(refusal([&] { collect("a.csv", file); }),
+                HasSubstr("a.csv:2: a quote on this line"));
+  }
+  EXPECT_EQ(collect("a.tsv", "id\ttext\n1\t\"a\nb\"\n2\t\"if c:\n\td\"\n").documents,
+            (Documents{"a\nb", "if c:\n\td"}));
+  EXPECT_EQ(collect("a.csv", "id,text\n1,\"Dear Al\nyes, please\"\n").documents,
+            Documents{"Dear Al\nyes, please"});
+}
+
+TEST(PlainDocuments, ACrawlIsNotTakenForProse) {
+  EXPECT_THAT(refusal([] { collect("a.arc.gz", gzip_member("filedesc://a.arc 0.0.0.0\n")); }),
+              HasSubstr("is an ARC file"));
+  EXPECT_THAT(refusal([] { collect("crawl", "WARC/1.0\r\n"); }), HasSubstr("is a WARC file"));
+}
+
+TEST(InputFiles, ASavedDataSetIsTheFilesThatItsStateLists) {
+  const TemporaryFolder folder;
+  folder.write("set/state.json", R"({"_data_files": [{"filename": "data-0.arrow"}]})");
+  folder.write("set/cache-1f.arrow", "");
+  EXPECT_THAT(refusal([&] { find_input_files({folder.path()}); }),
+              HasSubstr("data-0.arrow: is missing"));
+  const Path data = folder.write("set/data-0.arrow", "");
+  EXPECT_EQ(find_input_files({folder.path()}).files, std::vector{data});
+}
+
+TEST(InputFiles, ACorpusWhoseStatsListNoPartsIsCheckedByItsDocuments) {
+  const TemporaryFolder folder;
+  folder.write(curation_mark, "");
+  folder.write(curation_stats,
+               R"({"sources": {"web": {"documents": 3}, "none": {"documents": 0}}})");
+  const std::vector<Path> parts = {
+      folder.write("web/part-000000.jsonl.zst", zstd_frame(numbered_records(2))),
+      folder.write("web/part-000002.jsonl.zst", zstd_frame(numbered_records(1)))};
+  folder.write("web/part-000000 copy.jsonl", "");
+  folder.write("web.bak/part-000000.jsonl", "");
+  EXPECT_EQ(find_input_files({folder.path()}).files, parts);
+  EXPECT_EQ(find_input_files({folder / "web/"}).files, parts);
+  remove(parts[0]);
+  for (const Path& input : {folder.path(), folder / "web"}) {
+    EXPECT_THAT(refusal([&] { find_input_files({input}); }),
+                HasSubstr("part-000000.jsonl or part-000001.jsonl is missing"));
+  }
 }
 
 TEST(TableDocuments, RowsMayCrossBlocksAnywhere) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "corpus/tasks/prompts.h"
 #include "support/support.h"
 
@@ -249,6 +250,87 @@ fields = [["q", "question"]])");
                 {"letter.jsonl", start + "\"B\"}"},
                 {"text.jsonl", start + "\"Blue\"}"}},
                {"{7}:|red", "{7}:|blue*"});
+}
+
+class Quiz : public ::testing::Test {
+ protected:
+  // The labels in a row, or the message. Each row is "question,a,b,c,label".
+  std::string labels(const std::string& rows, const Texts& overrides = {}) const {
+    try {
+      std::string all;
+      for (const Example& example : read(rows, overrides)) all += std::to_string(example.label);
+      return all;
+    } catch (const InputError& error) {
+      return error.what();
+    }
+  }
+
+  std::vector<Example> read(const std::string& rows, const Texts& overrides = {}) const {
+    const Path task = folder_.write("quiz.toml", "prompt = '{q}'\nchoices = ['{a}', '{b}', '{c}']");
+    return read_examples(load_task(task, overrides),
+                         folder_.write("quiz.csv", "A quiz\n\nq,a,b,c,label\n" + rows));
+  }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(Quiz, LabelsTakeTheFormThatFitsAllRows) {
+  EXPECT_EQ(labels("q,2,1,0,2\nq,11,12,13,12\n"), "01");
+  EXPECT_EQ(labels("q,2,1,0,2\nq,x,y,z,0E+00\nq,x,y,z,1.00E+00\n"), "201");
+  EXPECT_EQ(labels("q,C,B,A,A\nq,x,y,z,b\n"), "01");
+  EXPECT_EQ(labels("q,C,B,A,A\nq,x,y,z,z\n"), "22");
+  EXPECT_EQ(labels("q,NO,No,Nb,No\nq,No,NO,Nb,NO\nq,x,É,z,é\n"), "111");
+  EXPECT_EQ(labels("q,x,y,z,B\nq,x,y,z,1\nq,x,y,z,3\n"), "102");
+  EXPECT_EQ(labels("q,x,y,z,B\nq,x,y,z,1\nq,x,y,z,0\n"), "110");
+  EXPECT_EQ(labels("q,x,y,z,1\nq,x,y,z,2\n"), "12");
+  EXPECT_EQ(labels("q,x,y,z,B\nq,red,blue,tan,tan\n"), "12");
+  EXPECT_EQ(labels("q,0,1,2,1\n"), "1");
+}
+
+TEST_F(Quiz, LabelsThatFitTwoFormsAreRefusedUnlessTheTaskSays) {
+  EXPECT_THAT(labels("q,2,1,0,1\nq,2,1,0,2\n"),
+              AllOf(HasSubstr("quiz.csv:5: the label \"2\" may be an index from 0"),
+                    HasSubstr("label_form = \"text\"")));
+  EXPECT_THAT(labels("q,C,B,A,A\n"), HasSubstr("may be a letter"));
+  EXPECT_THAT(labels("q,x,y,z,B\nq,x,y,z,1\n"), HasSubstr("or an index from 1"));
+  EXPECT_THAT(labels("q,NO,No,Nb,no\n"), HasSubstr("is none of the 3 choices"));
+  EXPECT_THAT(labels("q,x,y,z,0\nq,x,y,z,3\n"), HasSubstr("quiz.csv:5: the label \"3\" is none"));
+  EXPECT_EQ(labels("q,2,1,0,2\n", {"label_form=text"}), "0");
+  EXPECT_EQ(labels("q,2,1,0,2\n", {"label_form=from_1"}), "1");
+}
+
+TEST_F(Quiz, AnEmptyCellIsNoChoice) {
+  const Example example = read("q,x, ,z,C\n")[0];
+  EXPECT_THAT(example.choices, ElementsAre("x", "z"));
+  EXPECT_EQ(example.label, 1);
+  EXPECT_THAT(labels("q,x,,z,B\n"), HasSubstr("names an empty choice"));
+  EXPECT_THAT(labels("q,x,y,z,1\nTotal,,,,1\n"),
+              HasSubstr("quiz.csv:5: the record has fewer than two"));
+  EXPECT_THAT(labels(",x,y,z,1\n"), HasSubstr("quiz.csv:4: the record has no question"));
+}
+
+TEST(Data, MayHoldWhatPythonWritesButNoFieldTwice) {
+  const TemporaryFolder folder;
+  const auto with = [&](const std::string& field) {
+    return folder.write("a.jsonl", "{" + field + ", " + piqa_line("g").substr(1));
+  };
+  EXPECT_EQ(prompts_of("piqa", with(R"("x": [NaN, -Infinity, "\ud800"], "x": 1)")).size(), 2);
+  EXPECT_THAT(refusal_of("piqa", with(R"("goal": "h")")),
+              HasSubstr(R"(:1: the record has both "goal")"));
+  EXPECT_THAT(refusal_of("piqa", with(R"("label": 1)")),
+              HasSubstr(R"(:1: the record has both "label")"));
+}
+
+TEST(Folders, HideNoTableOfTheSplitAndGiveNoCacheFile) {
+  const TemporaryFolder folder;
+  folder.write("two/valid.jsonl", piqa_line("g"));
+  folder.write("two/valid-hard.parquet", "PAR1");
+  EXPECT_THAT(refusal_of("piqa", folder / "two"), HasSubstr("valid-hard.parquet or valid.jsonl"));
+  folder.write("saved/validation/state.json", R"({"_data_files": [{"filename": "data-0.arrow"}]})");
+  folder.write("saved/validation/cache-1f.arrow", "");
+  const Path data = folder.write("saved/validation/data-0.arrow", "");
+  EXPECT_THAT(find_data_files(load_task("piqa"), folder / "saved", Split::scored),
+              ElementsAre(data));
 }
 
 TEST(TaskFiles, FaultsAreRefusedWithTheirLine) {

@@ -97,6 +97,8 @@ TEST(Charset, OnlyRealMetaTagsDeclare) {
 TEST(Charset, LabelsMeanWhatBrowsersTakeThemFor) {
   EXPECT_EQ(to_utf8("\x93\x80\x94", " \"ISO_8859-1\" ", true), "“€”");
   EXPECT_EQ(to_utf8("\xe9\x46\x95\x32\x82\x36", "gb2312", true), "镕𠀀");
+  EXPECT_EQ(to_utf8("\x80\x81\x80\xff.", "gbk", true), "€亐\ufffd.");
+  EXPECT_EQ(to_utf8("\x88\x40\x88\x62\xa4\xa4\xa3\xe1", "big5", true), "\u31c0\u00ca\u0304中€");
   EXPECT_EQ(to_utf8("\x87\x40\\~", "x-sjis", true), "①\\~");
   EXPECT_EQ(to_utf8("\x8c\x63.", "euc-kr", true), "똠.");
   EXPECT_EQ(to_utf8("\xa1\xa1.", "tis-620", true), "กก.");

@@ -123,6 +123,20 @@ TEST_F(Warc, ALargeRecordWaitsForItsChecksum) {
   }
 }
 
+TEST_F(Warc, NoRecordOfAMemberThatFailsItsChecksumIsKept) {
+  std::string bad = gzip_member(a_ + b_ + a_);
+  bad[bad.size() - 6] ^= 1;
+  EXPECT_EQ(outline(bad + gzip_member(c_)), "!c");
+}
+
+TEST_F(Warc, ZstdMayHaveALongWindow) {
+  // A frame's header with a window of 2 GiB, and one block that is not compressed.
+  const std::string header("\x28\xb5\x2f\xfd\0\xa8", 6);
+  const size_t block = a_.size() << 3 | 1;
+  EXPECT_EQ(outline(header + static_cast<char>(block) + static_cast<char>(block >> 8) + '\0' + a_),
+            "a");
+}
+
 TEST_F(Warc, DamageAtTheStartAndInNeighboursIsCounted) {
   std::string bad = gzip_member(b_);
   bad[bad.size() - 6] ^= 1;

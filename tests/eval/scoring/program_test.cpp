@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/line_log.h"
+#include "base/version.h"
 #include "support/support.h"
 
 namespace triax::testing {
@@ -88,7 +89,16 @@ TEST(Program, ReportsASuiteAndWritesEachExample) {
   const Json report = Json::parse(read_file(farm / "out/results.json"));
   EXPECT_EQ(report["model"], "run");
   EXPECT_EQ(report["step"], 150);
+  EXPECT_EQ(report["context_length"], 16);
+  EXPECT_EQ(report["precision"], "fp32");
+  EXPECT_EQ(report["triax_version"], TRIAX_VERSION);
+  EXPECT_EQ(report["weights_hash"].get<std::string>().size(), 16);
   const Json& results = report["results"];
+  EXPECT_EQ(results[0]["max_length"], 16);
+  EXPECT_EQ(results[2]["max_length"], 3);
+  EXPECT_EQ(results[1]["shots_hash"], results[0]["data_hash"]);
+  EXPECT_NE(results[2]["data_hash"], results[0]["data_hash"]);
+  EXPECT_EQ(results[2]["data_hash"], results[3]["data_hash"]);
   EXPECT_EQ(results[1]["shots"], 4);
   EXPECT_EQ(results[1]["truncated"], 5);
   EXPECT_EQ(results[2]["examples"], 7);

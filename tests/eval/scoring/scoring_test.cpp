@@ -190,6 +190,25 @@ TEST(Shots, FollowTheSeedAndAreRefusedWhenTooMany) {
   EXPECT_THAT(refusal([&] { first_prompt(1); }), HasSubstr("use at most 8"));
 }
 
+TEST(Limits, TakeHansFromEverySubcase) {
+  const TemporaryFolder folder;
+  const Path data = folder.write(
+      "a.csv", "premise,hypothesis,label,subcase\nA,H,1,x\nB,H,1,x\nC,H,1,y\nD,H,0,z\n");
+  const EvalSetting setting = small_setting(99);
+  UniformModel model;
+  model.run({.task = "hans", .data = {data}, .limit = 2}, setting);
+  std::string premises;
+  for (const ScoreRequest& request : model.requests) premises += spelled(setting, request)[0];
+  EXPECT_EQ(premises, "AADD");
+}
+
+TEST(Perplexity, StopsAtARaggedRow) {
+  const TemporaryFolder folder;
+  const EvalEntry entry{.task = "perplexity",
+                        .data = {folder.write("a.csv", "id,text\n1,a\n2,b,c\n")}};
+  EXPECT_THAT(refusal([&] { open_jobs({&entry, 1}); }), HasSubstr("a.csv:3: the row has 3 cells"));
+}
+
 TEST(Perplexity, OfAUniformModelIsItsVocabularyAtAnyLength) {
   const TemporaryFolder folder;
   const EvalEntry entry{.task = "perplexity",

@@ -214,6 +214,23 @@ TEST(Lexicons, ScaleTables) {
   EXPECT_EQ(Lexicon::read(folder.write("lexicon", "nai\u0308ve,-1")).score("na\u00efve"), -100);
 }
 
+TEST(Lexicons, TheColumnDecidesWhatACommaMeans) {
+  const TemporaryFolder folder;
+  const auto good = [&](const std::string& text) {
+    return *Lexicon::read(folder.write("lexicon", text), 100'000).score("good") * 1000;
+  };
+  EXPECT_DOUBLE_EQ(good("good;1,000\nbad;-0,5\n"), 1);
+  EXPECT_DOUBLE_EQ(good("good;1,000\nbad;-0.5\n"), 1000);
+  EXPECT_DOUBLE_EQ(good("good;1,000\nbad;-2,000.5\n"), 1000);
+  EXPECT_DOUBLE_EQ(good("good;1.000\nbad;-0,5\n"), 1000);
+  EXPECT_DOUBLE_EQ(good("Our words, rated\n\nword;score\ngood;1.000\nbad;-2\n"), 1);
+  EXPECT_THAT(refusal([&] { good("bad;-500\ngood;1,000\n"); }),
+              HasSubstr(":2: the score \"1,000\" in column 2 may be 1000 or 1"));
+  EXPECT_THAT(refusal([&] { good("word,score\ngood,1,000\n"); }),
+              HasSubstr("more cells than the header"));
+  EXPECT_THAT(refusal([&] { good("word,score,score\ngood,1,2\n"); }), HasSubstr("both \"score\""));
+}
+
 TEST(Lexicons, ReadThePublishedFiles) {
   const Path folder = shared_path("lexicon");
   SKIP_WITHOUT(folder);

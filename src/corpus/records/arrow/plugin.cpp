@@ -8,15 +8,19 @@
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/type_fwd.h>
+#include <arrow/util/base64.h>
+#include <arrow/util/float16.h>
 #include <arrow/visit_array_inline.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
 #include <unicode/ustring.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/format.h"
 #include "base/json_string.h"
+#include "base/text_tools.h"
 #include "corpus/records/formats.h"
 #include "corpus/records/value.h"
 
@@ -28,6 +32,29 @@ bool is_utf8(std::string_view bytes) {
   u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
   return status != U_INVALID_CHAR_FOUND;
 }
+
+// As Python writes it, so that 2.0 stays a floating-point number. NaN is pandas's missing value.
+template <typename Real>
+std::string real_json(Real number) {
+  if (std::isnan(number)) return "null";
+  if (std::isinf(number)) return number < 0 ? "-Infinity" : "Infinity";
+  const std::string text = fmt::to_string(number);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+// In ISO 8601, such as PT1.5S.
+std::string duration_text(int64_t ticks, arrow::TimeUnit::type unit) {
+  const size_t decimals = 3 * static_cast<size_t>(unit);  // the units are s, ms, us and ns
+  const auto magnitude = static_cast<uint64_t>(ticks);
+  std::string seconds = fmt::format("{:0{}}", ticks < 0 ? -magnitude : magnitude, decimals + 1);
+  seconds.insert(seconds.size() - decimals, ".");
+  seconds.erase(seconds.find_last_not_of('0') + 1);
+  if (seconds.ends_with('.')) seconds.pop_back();
+  return fmt::format("{}PT{}S", ticks < 0 ? "-" : "", seconds);
+}
+
+// What becomes of bytes that are not marked as a string.
+enum class Bytes : uint8_t { base64, text_if_valid, text };
 
 struct ValueWriter {
   void write(const arrow::Array& values) {
@@ -41,14 +68,26 @@ struct ValueWriter {
       json += fmt::to_string(values.Value(index));
     } else if constexpr (std::is_same_v<Type, arrow::FloatType> ||
                          std::is_same_v<Type, arrow::DoubleType>) {
-      json += std::isfinite(values.Value(index)) ? fmt::to_string(values.Value(index)) : "null";
+      json += real_json(values.Value(index));
+    } else if constexpr (std::is_same_v<Type, arrow::HalfFloatType>) {
+      json += real_json(arrow::util::Float16::FromBits(values.Value(index)).ToDouble());
+    } else if constexpr (arrow::is_decimal_type<Type>()) {
+      json += values.FormatValue(index);
+    } else if constexpr (std::is_same_v<Type, arrow::DurationType>) {
+      write_string(
+          duration_text(values.Value(index), static_cast<const Type&>(*values.type()).unit()));
     } else if constexpr (arrow::is_base_binary_type<Type>() ||
                          arrow::is_binary_view_like_type<Type>()) {
       write_bytes(values.GetView(index), Type::is_utf8);
+    } else if constexpr (std::is_same_v<Type, arrow::FixedSizeBinaryType>) {
+      write_bytes(values.GetView(index), false);
     } else if constexpr (requires { values.value_slice(index); }) {
       write_list(*values.value_slice(index));
     } else {
-      write_string(values.GetScalar(index).ValueOr(arrow::MakeScalar(""))->ToString());
+      std::string text = values.GetScalar(index).ValueOr(arrow::MakeScalar(""))->ToString();
+      if constexpr (std::is_same_v<Type, arrow::TimestampType>)
+        std::ranges::replace(text, ' ', 'T');
+      write_string(text);
     }
     return {};
   }
@@ -58,14 +97,14 @@ struct ValueWriter {
     for (int i = 0; i < values.num_fields(); ++i) {
       if (i > 0) json += ',';
       append_json_string(values.struct_type()->field(i)->name(), json);
-      ValueWriter{index, json += ':'}.write(*values.field(i));
+      ValueWriter{index, bytes_as, json += ':'}.write(*values.field(i));
     }
     json += '}';
     return {};
   }
 
   arrow::Status Visit(const arrow::DictionaryArray& values) {
-    ValueWriter{values.GetValueIndex(index), json, cell}.write(*values.dictionary());
+    ValueWriter{values.GetValueIndex(index), bytes_as, json, cell}.write(*values.dictionary());
     return {};
   }
 
@@ -74,10 +113,12 @@ struct ValueWriter {
     return {};
   }
 
-  // Older writers store text as bytes. A string that is not UTF-8 is for the parser to report.
+  // A string that is not UTF-8 is for the parser to report.
   void write_bytes(std::string_view bytes, bool is_string) {
-    if (is_string || is_utf8(bytes)) return write_string(bytes);
-    json += "null";
+    const bool is_text = is_string || bytes_as == Bytes::text ||
+                         (bytes_as == Bytes::text_if_valid && is_utf8(bytes));
+    if (is_text) return write_string(bytes);
+    write_string(arrow::util::base64_encode(bytes));
   }
 
   void write_string(std::string_view text) {
@@ -89,23 +130,40 @@ struct ValueWriter {
   void write_list(const arrow::Array& items) {
     json += '[';
     for (int64_t i = 0; i < items.length(); ++i) {
-      ValueWriter{i, json += i > 0 ? "," : ""}.write(items);
+      ValueWriter{i, bytes_as, json += i > 0 ? "," : ""}.write(items);
     }
     json += ']';
   }
 
   int64_t index;
+  Bytes bytes_as;
   std::string& json;
   Value* cell = nullptr;  // null inside a list or a struct
 };
 
-// Strings, dates, decimals and the like are text. All else is JSON, which for a long list of
-// numbers is far smaller than a Value for each. Bytes that are not UTF-8, and numbers that are not
-// finite, become null.
-Value cell_at(const arrow::Array& values, int64_t index) {
+// Strings, times and bytes are text. All else is JSON, which for a long list of numbers is far
+// smaller than a Value for each.
+Value cell_at(const arrow::Array& values, int64_t index, Bytes bytes_as) {
   Value cell{.kind = Value::Kind::json};
-  ValueWriter{index, cell.text, &cell}.write(values);
+  ValueWriter{index, bytes_as, cell.text, &cell}.write(values);
   return cell;
+}
+
+// For each column. Older writers store all text as bytes, so their files have no string column.
+std::vector<Bytes> choose_bytes(const arrow::Schema& schema,
+                                const std::vector<std::string>& wanted) {
+  const bool has_strings = std::ranges::any_of(schema.fields(), [](const auto& field) {
+    return arrow::is_string(field->type()->id()) || field->type()->id() == arrow::Type::STRING_VIEW;
+  });
+  std::vector<Bytes> choices(schema.num_fields(),
+                             has_strings ? Bytes::base64 : Bytes::text_if_valid);
+  for (int i = 0; i < schema.num_fields(); ++i) {
+    const auto names_it = [&](const std::string& name) {
+      return ascii_lowered(name) == ascii_lowered(schema.field(i)->name());
+    };
+    if (std::ranges::any_of(wanted, names_it)) choices[i] = Bytes::text;
+  }
+  return choices;
 }
 
 constexpr int64_t rows_at_a_time = 64;
@@ -114,7 +172,8 @@ constexpr int64_t most_decoded_bytes = int64_t{2} << 30;  // at one time
 // A file's metadata may claim any size, so all memory comes from a capped pool.
 class ColumnarReader final : public RecordReader {
  public:
-  explicit ColumnarReader(Path path) : path_(std::move(path)) {}
+  ColumnarReader(Path path, std::vector<std::string> fields)
+      : path_(std::move(path)), fields_(std::move(fields)) {}
 
   std::optional<RawRecord> next() override {
     if (has_failed_) return std::nullopt;
@@ -128,13 +187,15 @@ class ColumnarReader final : public RecordReader {
     record.row.keys = rows_->schema()->field_names();
     record.row.items.reserve(record.row.keys.size());
     int64_t bytes = 0;
-    for (const auto& column : rows_->columns()) {
-      bytes += std::ssize(record.row.items.emplace_back(cell_at(*column, index_)).text);
+    if (bytes_as_.empty()) bytes_as_ = choose_bytes(*rows_->schema(), fields_);
+    for (size_t i = 0; const auto& column : rows_->columns()) {
+      bytes +=
+          std::ssize(record.row.items.emplace_back(cell_at(*column, index_, bytes_as_[i++])).text);
     }
     ++index_;
     if (bytes <= max_record_bytes) return record;
     cause_ = "the row passes the limit of " + format_bytes(max_record_bytes);
-    return RawRecord{RawRecord::Kind::bad_row, row_, cause_};
+    return RawRecord{RawRecord::Kind::skipped, row_, cause_};
   }
 
   int64_t stored_bytes_read() const override {
@@ -226,6 +287,8 @@ class ColumnarReader final : public RecordReader {
   }
 
   Path path_;
+  std::vector<std::string> fields_;  // that will be asked for
+  std::vector<Bytes> bytes_as_;
   arrow::ProxyMemoryPool counted_{arrow::system_memory_pool()};  // so that the cap is this file's
   arrow::CappedMemoryPool pool_{&counted_, most_decoded_bytes};
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
@@ -244,8 +307,9 @@ class Arrow final : public ArrowPlugin {
  public:
   std::string version() const override { return arrow::GetBuildInfo().version_string; }
 
-  std::unique_ptr<RecordReader> open(const Path& file) const override {
-    return std::make_unique<ColumnarReader>(file);
+  std::unique_ptr<RecordReader> open(const Path& file,
+                                     const RecordOptions& options) const override {
+    return std::make_unique<ColumnarReader>(file, options.fields);
   }
 };
 
