@@ -73,7 +73,7 @@ Command curate_command() {
                     {"--set", &flags->overrides, "KEY=VALUE in place of the recipe's"},
                     {"--threads", &flags->threads, "Threads of each process (default: all cores)"},
                     {"--overwrite", &flags->overwrite,
-                     "Delete the curation in the output folder, instead of resuming it"},
+                     "Start again, and replace the curation in the output folder at the end"},
                     {"--json", &flags->json, "Print stats.json instead of the table"}},
       .run = [flags] { return run_curate(*flags); }};
 }

@@ -6,32 +6,32 @@
 
 namespace triax::corpus::curate {
 
-Components::Components(int64_t count, Path folder, int64_t memory)
+PagedArray::PagedArray(int64_t count, Path folder, int64_t memory)
     : folder_(std::move(folder)),
       slots_(std::min(count / page_items + 1, ceil_div(memory, sizeof(Page)))) {}
 
-Components::Page& Components::page_of(int64_t item) {
+PagedArray::Page& PagedArray::page_of(int64_t item) {
   const int64_t number = item / page_items;
   std::unique_ptr<Page>& slot = slots_[number % std::ssize(slots_)];
   if (!slot) slot = std::make_unique<Page>();
   Page& page = *slot;
   if (page.number == number) return page;
 
-  constexpr int64_t page_bytes = sizeof page.distances;
+  constexpr int64_t page_bytes = sizeof page.values;
   if (page.is_changed) {
     if (!file_) file_.emplace(WorkFile::scratch(folder_));
-    file_->write(page.number * page_bytes, bytes_of<int64_t>(page.distances));
+    file_->write(page.number * page_bytes, bytes_of<int64_t>(page.values));
   }
   page = {.number = number};
   if (file_ && number * page_bytes < file_->size()) {
-    file_->read(number * page_bytes, page_bytes, page.distances.data());
+    file_->read(number * page_bytes, page_bytes, page.values.data());
   }
   return page;
 }
 
-void Components::set_parent(int64_t item, int64_t parent) {
+void PagedArray::set(int64_t item, int64_t value) {
   Page& page = page_of(item);
-  page.distances[item % page_items] = item - parent;
+  page.values[item % page_items] = value;
   page.is_changed = true;
 }
 

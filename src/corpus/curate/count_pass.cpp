@@ -29,7 +29,7 @@ class CountStream : public BatchStreamOf<CountBatch> {
   }
 
   void work(CountBatch& batch) const override {
-    Words words(Words::Ideographs::in_runs);
+    Words words;
     for (int64_t i = 0; i < batch.numbers.size(); ++i) {
       if (batch.duplicates[i]) continue;
       std::vector<NgramHit> hits = index_.find(batch.documents[i].text, words);

@@ -55,14 +55,27 @@ void divide_memory(const Recipe& recipe, int threads, Preparation& prepared) {
       fmt::format("the memory limit allows {} of {} threads", prepared.threads, threads));
 }
 
+std::string describe_curation(int format, const Recipe& recipe, const Inputs& inputs,
+                              const std::optional<TaskIndex>& index) {
+  return fmt::format("format = {}\n{}{}{}", format, describe_settings(recipe), inputs.description,
+                     index ? "decontaminate.tasks = " + index->hash() + "\n" : "");
+}
+
+// It had no choice of components, and other rules for words, on which the tasks' hash depends.
+std::string describe_in_format_1(Recipe recipe, const Inputs& inputs) {
+  if (recipe.dedup) recipe.dedup->whole_components = false;
+  std::optional<TaskIndex> index;
+  if (recipe.decontaminate) index.emplace(*recipe.decontaminate, Words::Rules::format_1);
+  return describe_curation(1, recipe, inputs, index);
+}
+
 Preparation prepare(const Recipe& recipe, int threads) {
   Preparation prepared{.inputs = find_inputs(recipe)};
-  prepared.description = "format = 1\n" + describe_settings(recipe) + prepared.inputs.description;
   if (recipe.decontaminate) {
     prepared.index.emplace(*recipe.decontaminate);
-    prepared.description += "decontaminate.tasks = " + prepared.index->hash() + "\n";
     for (const std::string& line : prepared.index->notes()) prepared.inputs.notes.push_back(line);
   }
+  prepared.description = describe_curation(2, recipe, prepared.inputs, prepared.index);
   if (recipe.classifier && recipe.classifier->model) {
     const std::string& label = recipe.classifier->label;
     prepared.model.emplace(*recipe.classifier->model,
@@ -73,18 +86,23 @@ Preparation prepare(const Recipe& recipe, int threads) {
 }
 
 // False if nothing is left to do.
-bool start(WorkerPool& pool, Workspace& workspace, const Preparation& prepared, bool overwrite) {
+bool start(WorkerPool& pool, Workspace& workspace, const Recipe& recipe,
+           const Preparation& prepared, bool overwrite) {
   const std::string description = pool.run_once("", [&] { return prepared.description; });
   pool.run_on_all([&] {
     if (description == prepared.description) return;
     throw InputError("the ranks see different recipes or inputs; put them on a shared file system");
   });
   const auto claim = [&] {
-    const Workspace::State state = workspace.claim(description, overwrite);
+    const Workspace::State state = workspace.claim(
+        {description, [&] { return describe_in_format_1(recipe, prepared.inputs); }}, overwrite);
     const std::string folder = workspace.output;
     if (state == Workspace::State::finished) curated_parts(folder);  // throws if one is missing
     if (state == Workspace::State::finished) note(folder + ": the curation is finished");
     if (state == Workspace::State::resumed) note(folder + ": resuming from its finished parts");
+    if (state == Workspace::State::restarted) {
+      note(folder + ": an earlier version of triax began this curation, so its work is done again");
+    }
     if (state == Workspace::State::finished) return "finished";
     for (const std::string& line : prepared.inputs.notes) note(line);
     return "";
@@ -108,6 +126,8 @@ void join_logs(const Parts& parts, const Path& folder, std::string_view ending, 
   joined.commit();
 }
 
+bool has_documents(const Path& output) { return !expand_glob(output / "*" / "part-*").empty(); }
+
 void write_reports(const Job& job, const Parts& parts, Totals totals, const Options& options) {
   const Workspace& workspace = job.workspace;
   join_logs(parts, workspace.read, ".log", workspace.done / damage_log);
@@ -123,6 +143,13 @@ void write_reports(const Job& job, const Parts& parts, Totals totals, const Opti
     totals.sources[part.source].add(
         load_summary(part_file(workspace.written / part.name, ".json")));
   }
+  const auto is_empty = [](const Summary& source) { return source.documents == 0; };
+  if (std::ranges::all_of(totals.sources, is_empty) && has_documents(workspace.output)) {
+    throw InputError(
+        "{}: the new curation keeps no document, so the corpus there is not replaced; choose "
+        "another `output` to see what was dropped",
+        workspace.output.string());
+  }
   if (job.recipe.trains_classifier()) totals.classifier = load_classifier_report(workspace);
   const std::string stats = stats_json(job.recipe, std::move(totals));
   write_file(workspace.done / report_file, options.make_report(stats));
@@ -137,7 +164,7 @@ void curate_corpus(runtime::Group& world, const Recipe& recipe, const Options& o
   runtime::together(world, [&] { prepared.emplace(prepare(recipe, options.threads)); });
   WorkerPool pool(world, prepared->threads, prepared->batch_memory);
   Workspace workspace(recipe.output);
-  if (!start(pool, workspace, *prepared, options.overwrite)) return;
+  if (!start(pool, workspace, recipe, *prepared, options.overwrite)) return;
 
   const Job job{recipe, workspace, pool};
   Parts parts = read_inputs(job, prepared->inputs, prepared->model ? &*prepared->model : nullptr);

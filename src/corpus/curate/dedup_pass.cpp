@@ -2,14 +2,16 @@
 //
 //   candidates  each band's keys are sorted, and documents that share one are paired
 //   matches     each part's candidates are verified against the two texts
-//   duplicates  matches join documents into components, of which the first document stays
+//   duplicates  in order, a document is dropped if it matches one that was kept
 #include "corpus/curate/passes.h"
 
+#include <bit>
 #include <compare>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
 
+#include "base/unicode.h"
 #include "corpus/curate/components.h"
 #include "corpus/curate/min_hasher.h"
 #include "corpus/curate/sorter.h"
@@ -48,13 +50,13 @@ constexpr size_t leaders_per_bucket = 10;
 
 struct BucketEntry {
   uint64_t key;
-  uint64_t text_hash;
   int64_t document;
 
   auto operator<=>(const BucketEntry&) const = default;
 };
 
-// Takes a column's entries in order.
+// Takes a column's entries in order, so a bucket's first documents are its earliest. A copy is
+// paired with its original alone.
 class BucketPairer {
  public:
   BucketPairer(int64_t column, Sorter<CandidatePair>& pairs)
@@ -62,23 +64,16 @@ class BucketPairer {
 
   void operator()(const BucketEntry& entry) {
     if (entry.key != last_.key) leaders_.clear();
-    if (!leaders_.empty() && entry.text_hash == last_.text_hash) {
-      // Only the first of equal texts takes part in the bands.
-      if (pairs_copies_) add_pair(entry.document, last_.document);
-      return;
-    }
-    for (const int64_t leader : leaders_) add_pair(entry.document, leader);
-    if (leaders_.size() < leaders_per_bucket) {
+    for (const int64_t leader : leaders_) pairs_.add({entry.document, leader});
+    if (leaders_.size() < (pairs_copies_ ? 1 : leaders_per_bucket)) {
       leaders_.push_back(entry.document);
-    } else if (last_.document != leaders_.back()) {
-      add_pair(entry.document, last_.document);
+    } else if (!pairs_copies_ && last_.document != leaders_.back()) {
+      pairs_.add({entry.document, last_.document});
     }
     last_ = entry;
   }
 
  private:
-  void add_pair(int64_t a, int64_t b) { pairs_.add({std::max(a, b), std::min(a, b)}); }
-
   bool pairs_copies_;
   Sorter<CandidatePair>& pairs_;
   std::vector<int64_t> leaders_;
@@ -88,12 +83,20 @@ class BucketPairer {
 void pair_column(const Job& job, const Parts& parts, int64_t column) {
   const int64_t memory = job.pool.memory() / job.pool.threads() / 2;
   Sorter<BucketEntry> entries(job.workspace.dedup, memory);
+  // Only the first of equal texts takes part in the bands.
+  const WorkFile copies_file =
+      column == 0 ? WorkFile::scratch(job.workspace.dedup) : WorkFile(candidates_file(job, 0));
+  Cursor<CandidatePair> copies(copies_file, all_records<CandidatePair>(copies_file));
+  const auto add = [&](int64_t document, uint64_t key) {
+    if (!copies.empty() && copies.front().document == document) {
+      copies.pop();
+    } else {
+      entries.add({key, document});
+    }
+  };
   for (const Part& part : parts.list) {
     if (!applies(job.recipe.dedup, part.source)) continue;
-    parts.read_keys(part, keys_per_document(*job.recipe.dedup), column,
-                    [&](int64_t document, uint64_t text_hash, uint64_t key) {
-                      entries.add({key, text_hash, document});
-                    });
+    parts.read_keys(part, keys_per_document(*job.recipe.dedup), column, add);
   }
   Sorter<CandidatePair> pairs(job.workspace.dedup, memory);
   BucketPairer pairer(column, pairs);
@@ -105,11 +108,14 @@ void pair_column(const Job& job, const Parts& parts, int64_t column) {
 }
 
 void find_candidates(const Job& job, const Parts& parts) {
-  const std::vector<int64_t> weights(keys_per_document(*job.recipe.dedup),
-                                     parts.documents() * int64_t{sizeof(BucketEntry)});
-  job.pool.run_each("bucketing", weights, [&](int64_t column) {
-    if (!is_there(candidates_file(job, column))) pair_column(job, parts, column);
-  });
+  for (const Range columns : {Range{0, 1}, Range{1, keys_per_document(*job.recipe.dedup)}}) {
+    const std::vector<int64_t> weights(columns.size(),
+                                       parts.documents() * int64_t{sizeof(BucketEntry)});
+    job.pool.run_each("bucketing", weights, [&](int64_t index) {
+      const int64_t column = columns.begin + index;
+      if (!is_there(candidates_file(job, column))) pair_column(job, parts, column);
+    });
+  }
 }
 
 // Verifies candidates by the exact Jaccard similarity of their texts' n-grams.
@@ -146,7 +152,7 @@ class Verifier {
 
   std::optional<double> similarity(const CandidatePair& pair) {
     if (pair.document != own_number_) {
-      own_ = {own_fetcher_.document(pair.document).text};
+      own_ = fetch(own_fetcher_, pair.document);
       own_number_ = pair.document;
     }
     Text& earlier = fetch_earlier(pair.earlier);
@@ -157,9 +163,14 @@ class Verifier {
 
  private:
   struct Text {
-    std::string text;
+    std::string text;                // in NFC
     std::vector<uint64_t> shingles;  // once they are needed
   };
+
+  static Text fetch(Fetcher& fetcher, int64_t number) {
+    std::string storage;
+    return {std::string(to_nfc(fetcher.document(number).text, storage))};
+  }
 
   Text& fetch_earlier(int64_t number) {
     if (const auto found = cache_.find(number); found != cache_.end()) return found->second;
@@ -167,7 +178,7 @@ class Verifier {
       cache_.clear();
       cache_bytes_ = 0;
     }
-    Text& text = cache_[number] = {earlier_fetcher_.document(number).text};
+    Text& text = cache_[number] = fetch(earlier_fetcher_, number);
     cache_bytes_ += std::ssize(text.text);
     return text;
   }
@@ -178,7 +189,7 @@ class Verifier {
   }
 
   const DedupStage& stage_;
-  Words words_{Words::Ideographs::each_a_word};
+  Words words_;
   Fetcher own_fetcher_;
   Fetcher earlier_fetcher_;
   int64_t own_number_ = -1;
@@ -265,18 +276,41 @@ void verify_candidates(const Job& job, const Parts& parts) {
 
 // From matches to the list of documents to remove.
 
+// In the order of their documents, and then of the earlier ones.
+template <typename Take>
+void for_each_match(const Job& job, const Parts& parts, const Take& take) {
+  for (const Part& part : parts.list) for_each_record<Match>(matches_file(job, part), take);
+}
+
+// A copy's one match is its original. If that was dropped, the copy matches the same kept document.
+void list_matches_of_kept(const Job& job, const Parts& parts) {
+  const int64_t memory = job.pool.memory() / 2;
+  PagedArray distances(parts.documents(), job.workspace.dedup, memory);  // back to the kept match
+  PagedArray similarities(parts.documents(), job.workspace.dedup, memory);
+  FileWriter file(duplicates_file(job));
+  for_each_match(job, parts, [&](const Match& match) {
+    if (distances.get(match.document) > 0) return;
+    const int64_t kept = match.earlier - distances.get(match.earlier);
+    double similarity = match.similarity;
+    if (kept != match.earlier) {
+      if (similarity != exact_copy) return;
+      similarity = std::bit_cast<double>(similarities.get(match.earlier));
+    }
+    distances.set(match.document, match.document - kept);
+    similarities.set(match.document, std::bit_cast<int64_t>(similarity));
+    file.write_record(Duplicate{match.document, kept, kept, similarity});
+  });
+  file.commit();
+}
+
 // A document's first is the one that the log gives: a copy's original, or else its earliest match.
 struct RankedDuplicate : Duplicate {
   auto rank() const { return std::tuple(document, similarity != exact_copy, matched); }
   bool operator<(const RankedDuplicate& other) const { return rank() < other.rank(); }
 };
 
-template <typename Take>
-void for_each_match(const Job& job, const Parts& parts, const Take& take) {
-  for (const Part& part : parts.list) for_each_record<Match>(matches_file(job, part), take);
-}
-
-void list_duplicates(const Job& job, const Parts& parts) {
+// Matches join documents into components, of which the first document stays.
+void list_whole_components(const Job& job, const Parts& parts) {
   const int64_t memory = job.pool.memory() / 4;
   Components components(parts.documents(), job.workspace.dedup, 3 * memory);
   for_each_match(job, parts,
@@ -303,7 +337,9 @@ void list_duplicates(const Job& job, const Parts& parts) {
 
 void join_matches(const Job& job, const Parts& parts) {
   job.pool.run_once("joining duplicates", [&] {
-    if (!is_there(duplicates_file(job))) list_duplicates(job, parts);
+    const auto list =
+        job.recipe.dedup->whole_components ? list_whole_components : list_matches_of_kept;
+    if (!is_there(duplicates_file(job))) list(job, parts);
     return "";
   });
 }

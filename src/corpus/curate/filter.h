@@ -27,7 +27,8 @@ class Filter {
   // Of its table in the recipe, and of its stage in stats.json and the report.
   virtual std::string_view name() const = 0;
 
-  // Its keys, besides `apply_to`. A stopped job resumes only with the same values.
+  // Its keys, besides `apply_to`. A stopped job resumes only with the same values. A key that is
+  // added later takes `recorded_unless`.
   virtual void fields(FieldVisitor& visit) = 0;
 
   // Runs after the keys are read. The recipe has its sources and the earlier filters by then.

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/unicode.h"
 #include "corpus/curate/work_file.h"
 
 namespace triax::corpus::curate {
@@ -17,6 +18,8 @@ MinHasher::MinHasher(const DedupStage& stage, uint64_t seed)
 }
 
 void MinHasher::append_keys(std::string_view text, std::vector<uint64_t>& keys) {
+  std::string storage;
+  text = to_nfc(text, storage);
   keys.push_back(hash_bytes(text));
   if (stage_.bands == 0) return;
   list_shingles(text, stage_.ngram, words_, shingles_);

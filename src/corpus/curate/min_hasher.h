@@ -19,7 +19,7 @@ constexpr int64_t minhash_block = 64;
 void find_minima(std::span<const uint32_t> shingles, const uint32_t* multipliers,
                  const uint32_t* addends, std::span<uint32_t> minima);
 
-// A hash of the text, then a hash of each band of its MinHash signature.
+// A hash of the text in NFC, then a hash of each band of its MinHash signature.
 inline int64_t keys_per_document(const DedupStage& stage) { return 1 + stage.bands; }
 
 // For one thread.
@@ -34,7 +34,7 @@ class MinHasher {
   std::vector<uint32_t> multipliers_;
   std::vector<uint32_t> addends_;
   std::vector<uint32_t> minima_;
-  Words words_{Words::Ideographs::each_a_word};
+  Words words_;
   std::vector<uint32_t> shingles_;
 };
 

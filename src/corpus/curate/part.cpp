@@ -146,20 +146,16 @@ std::vector<int64_t> Parts::weights() const {
 }
 
 void Parts::read_keys(const Part& part, int64_t keys_per_document, int64_t column,
-                      const std::function<void(int64_t, uint64_t, uint64_t)>& take) const {
+                      const std::function<void(int64_t, uint64_t)>& take) const {
   if (part.documents.empty()) return;
   const WorkFile file(part_file(stem(part), ".keys"));
-  std::vector<uint64_t> first_keys(documents_per_key_block);
   std::vector<uint64_t> keys(documents_per_key_block);
   constexpr int64_t key_bytes = sizeof(uint64_t);
   for (int64_t done = 0; done < part.documents.size(); done += documents_per_key_block) {
     const int64_t count = std::min(documents_per_key_block, part.documents.size() - done);
     const int64_t block = done * keys_per_document * key_bytes;
-    file.read(block, count * key_bytes, first_keys.data());
     file.read(block + column * count * key_bytes, count * key_bytes, keys.data());
-    for (int64_t i = 0; i < count; ++i) {
-      take(part.documents.begin + done + i, first_keys[i], keys[i]);
-    }
+    for (int64_t i = 0; i < count; ++i) take(part.documents.begin + done + i, keys[i]);
   }
 }
 

@@ -71,9 +71,9 @@ struct Parts {
   const Part& part_of(int64_t document) const;
   std::vector<int64_t> weights() const;
 
-  // Gives `take` each document's number, its first key and its key number `column`.
+  // Gives `take` each document's number and its key number `column`.
   void read_keys(const Part& part, int64_t keys_per_document, int64_t column,
-                 const std::function<void(int64_t, uint64_t, uint64_t)>& take) const;
+                 const std::function<void(int64_t, uint64_t)>& take) const;
 
   // For sending the list to other ranks.
   static std::string encode(size_t source, const std::string& name, const Summary& summary);

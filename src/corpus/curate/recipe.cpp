@@ -94,6 +94,7 @@ void fields(FieldVisitor& visit, DedupStage& c) {
   visit("ngram", c.ngram, if_fuzzy(between(1, longest_ngram)));
   visit("bands", c.bands, if_fuzzy(between(1, 256)));
   visit("rows", c.rows, if_fuzzy(between(1, 32).by_default(default_rows(c))));
+  visit("whole_components", c.whole_components, if_fuzzy({}), recorded_unless(!c.whole_components));
 }
 
 void validate(const Config&, DedupStage& c) {

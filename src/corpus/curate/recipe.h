@@ -52,6 +52,7 @@ struct DedupStage {
   int64_t ngram = 5;
   int64_t bands = 32;  // 0 finds only exact copies
   int64_t rows = 0;
+  bool whole_components = false;  // also drop what matches only dropped documents
 };
 
 struct TaskData {
@@ -65,7 +66,7 @@ struct DecontaminateStage {
   std::vector<TaskData> tasks;
   int64_t ngram = 13;
   int64_t min_ngram = 8;
-  int64_t common = 10;      // an n-gram that this many documents have is ignored
+  int64_t common = 10;      // documents that make an n-gram a stock phrase
   int64_t margin = 200;     // characters
   int64_t min_piece = 200;  // characters; longer pieces are kept
   int64_t max_pieces = 10;
@@ -118,6 +119,12 @@ constexpr double largest_count = 1 << 30;
 
 // For a key that must match, but is described in another form, such as a hash of its files.
 constexpr OnResume recorded_apart = OnResume::may_change;
+
+// For every key that is added to a stage. Folders from before it have no line for it, so the lack
+// of a line stands for its default.
+constexpr OnResume recorded_unless(bool has_default) {
+  return has_default ? OnResume::may_change : OnResume::must_match;
+}
 
 // A list of sources' names, or all sources if it is absent. It is described as a digit for each.
 SourceSet read_source_set(const Config& value, const Recipe& recipe);

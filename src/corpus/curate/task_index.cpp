@@ -1,21 +1,27 @@
 #include "corpus/curate/task_index.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/hash.h"
 #include "base/text_tools.h"
 #include "base/unicode.h"
 #include "corpus/curate/work_file.h"
+#include "corpus/filters/repair.h"
 #include "corpus/records/input_files.h"
 #include "corpus/records/text_field.h"
 #include "corpus/tasks/examples.h"
 #include "corpus/tasks/prompts.h"
+#include "corpus/web/ascii.h"
 
 namespace triax::corpus::curate {
 namespace {
+
+constexpr int64_t most_widening = 200;  // characters, on each side of a cut
 
 // Three bits of one word of the filter, which the hash's low bits choose.
 uint64_t filter_bits(uint64_t hash) {
@@ -37,6 +43,32 @@ std::vector<std::string> texts_of(const Task& task, const Example& example) {
   return texts;
 }
 
+// A question may be too short to index alone, and the web has it without the prompt's own words.
+void add_answered_questions(const Task& task, const Example& example,
+                            std::vector<std::string>& texts) {
+  constexpr int64_t longest_question = 200;  // characters
+  const auto right = build_candidates(task, example)[task.has_choices() ? example.label : 0];
+  const std::string& answer =
+      task.has_choices() ? example.choices[example.label] : right.continuation;
+  std::vector<std::string> fields;
+  list_texts(example.fields, fields);
+  for (const std::string& field : fields) {
+    if (field.empty() || count_characters(field) > longest_question) continue;
+    if (right.context.find(field) == std::string::npos) continue;
+    if (std::ranges::count(example.choices, field) > 0) continue;
+    for (const char* label : {" ", " A: ", " Answer: "}) {
+      texts.emplace_back(field).append(label).append(answer);
+    }
+  }
+}
+
+// As [clean] leaves them in the corpus.
+void add_repaired_texts(std::vector<std::string>& texts) {
+  for (size_t i = texts.size(); i-- > 0;) {
+    if (std::string text = texts[i]; repair_text(text)) texts.push_back(std::move(text));
+  }
+}
+
 using TakeTexts = std::function<void(const std::string& place, std::vector<std::string> texts)>;
 
 // The texts of the task `perplexity`.
@@ -55,30 +87,41 @@ void read_plain_texts(const Path& data, const TakeTexts& take) {
 }
 
 template <typename T, typename Key>
-void sort_and_drop_repeats(std::vector<T>& items, const Key& key) {
-  std::sort(items.begin(), items.end());
+void drop_repeats(std::vector<T>& items, const Key& key) {
   items.erase(std::ranges::unique(items, {}, key).begin(), items.end());
 }
 
 bool is_sentence_end(std::string_view text, int64_t place) {
   const std::string_view before = text.substr(0, place);
-  return before.ends_with('.') || before.ends_with('!') || before.ends_with('?') ||
-         before.ends_with("。") || before.ends_with("！") || before.ends_with("？");
+  const auto ends_with = [&](std::string_view mark) { return before.ends_with(mark); };
+  return std::ranges::any_of(
+      std::array{".", "!", "?", "。", "！", "？", "।", "؟", "۔", "።", "។", "။"}, ends_with);
+}
+
+// Goes from `place` towards `limit`, which is where the text or the last cut ends.
+int64_t widen_to_boundary(std::string_view text, int64_t place, int64_t limit) {
+  const int64_t step = limit < place ? -1 : 1;
+  std::optional<int64_t> word_end;
+  int64_t characters = 0;
+  for (int64_t at = place; characters <= most_widening; at += step) {
+    if (at == limit || is_sentence_end(text, at)) return at;
+    if (at == std::ssize(text)) continue;
+    if (!word_end && is_html_space(text[at])) word_end = at;
+    characters += is_continuation_byte(text[at]) ? 0 : 1;
+  }
+  return word_end.value_or(place);
 }
 
 // Neither search enters text that is already cut, which keeps the time linear.
 int64_t widen_back(std::string_view text, int64_t place, int64_t margin, int64_t cut_to) {
   while (place > cut_to && margin > 0) margin -= is_continuation_byte(text[--place]) ? 0 : 1;
-  while (place > cut_to && !is_sentence_end(text, place)) --place;
-  return place;
+  return place <= cut_to ? place : widen_to_boundary(text, place, cut_to);
 }
 
 int64_t widen_forward(std::string_view text, int64_t place, int64_t margin, int64_t cut_to) {
   if (cut_to == std::ssize(text)) return cut_to;
   place += static_cast<int64_t>(character_offset(text.substr(place), margin));
-  place = std::max(place, cut_to);
-  while (place < std::ssize(text) && !is_sentence_end(text, place)) ++place;
-  return place;
+  return place <= cut_to ? cut_to : widen_to_boundary(text, place, std::ssize(text));
 }
 
 std::vector<NgramHit> merge_overlapping(const std::vector<NgramHit>& hits) {
@@ -92,13 +135,19 @@ std::vector<NgramHit> merge_overlapping(const std::vector<NgramHit>& hits) {
 
 }  // namespace
 
-TaskIndex::TaskIndex(const DecontaminateStage& stage)
-    : longest_(stage.ngram), shortest_(stage.min_ngram) {
+TaskIndex::TaskIndex(const DecontaminateStage& stage, Words::Rules rules)
+    : longest_(stage.ngram), shortest_(stage.min_ngram), rules_(rules), words_(rules) {
   std::vector<uint64_t> starts;
   for (const TaskData& entry : stage.tasks) {
     add_task(entry, starts);
-    sort_and_drop_repeats(ngrams_, &Ngram::hash);
-    sort_and_drop_repeats(starts, std::identity());
+    std::ranges::sort(ngrams_);
+    for (int64_t i = size() - 1; i > 0; --i) {
+      if (ngrams_[i - 1].hash != ngrams_[i].hash) continue;
+      ngrams_[i - 1].leak_words = std::min(ngrams_[i - 1].leak_words, ngrams_[i].leak_words);
+    }
+    drop_repeats(ngrams_, &Ngram::hash);
+    std::ranges::sort(starts);
+    drop_repeats(starts, std::identity());
   }
   ngrams_.shrink_to_fit();
   build_filter(starts);
@@ -108,13 +157,20 @@ void TaskIndex::add_task(const TaskData& entry, std::vector<uint64_t>& starts) {
   std::optional<Task> task;
   if (entry.task != perplexity_task) task = load_task(entry.task);
   const std::string name = !entry.name.empty() ? entry.name : task ? task->name : entry.task;
-  const int64_t before = size();
-  std::unordered_set<uint64_t> seen;  // many questions share a passage
-  const TakeTexts take = [&](const std::string& place, const std::vector<std::string>& texts) {
+  const bool is_current = rules_ == Words::Rules::current;
+  const size_t first_origin = origins_.size();
+  int64_t too_short = 0;                           // examples
+  std::unordered_map<uint64_t, bool> was_indexed;  // many questions share a passage
+  const TakeTexts take = [&](const std::string& place, std::vector<std::string> texts) {
     origins_.push_back({name, to_valid_utf8(place)});
+    if (is_current) add_repaired_texts(texts);
+    bool has_ngrams = false;
     for (const std::string& text : texts) {
-      if (seen.insert(hash_bytes(text)).second) add_text(text, starts);
+      const auto [entry_of_text, is_new] = was_indexed.emplace(hash_bytes(text), false);
+      if (is_new) entry_of_text->second = add_text(text, starts);
+      has_ngrams = has_ngrams || entry_of_text->second;
     }
+    too_short += has_ngrams ? 0 : 1;
   };
   for (const Path& data : entry.data) {
     if (!task) {
@@ -122,22 +178,30 @@ void TaskIndex::add_task(const TaskData& entry, std::vector<uint64_t>& starts) {
       continue;
     }
     for (const Example& example : read_examples(*task, data)) {
-      take(example.place, texts_of(*task, example));
+      std::vector<std::string> texts = texts_of(*task, example);
+      if (is_current) add_answered_questions(*task, example, texts);
+      take(example.place, std::move(texts));
     }
   }
-  if (size() > before) return;
-  notes_.push_back(fmt::format("warning: no text of {} has {} words, so none of it is removed",
-                               name, shortest_));
+  if (too_short == 0) return;
+  notes_.push_back(fmt::format(
+      "warning: {} of the {} examples of {} have no text of {} words, so they are not removed",
+      format_count(too_short), format_count(origins_.size() - first_origin), name, shortest_));
 }
 
-void TaskIndex::add_text(std::string_view text, std::vector<uint64_t>& starts) {
+// False if the text is too short.
+bool TaskIndex::add_text(std::string_view text, std::vector<uint64_t>& starts) {
   words_.split(text);
   const int64_t count = std::min(words_.size(), longest_);
-  if (count < shortest_) return;
+  if (count < shortest_) return false;
+  const auto origin = static_cast<int32_t>(origins_.size() - 1);
+  const auto leak_words =
+      static_cast<int32_t>(std::min(2 * longest_, ceil_div(3 * words_.size(), 4)));
   for (int64_t first = 0; first + count <= words_.size(); ++first) {
-    ngrams_.push_back({words_.hash(first, count), std::ssize(origins_) - 1});
+    ngrams_.push_back({words_.hash(first, count), origin, leak_words});
     starts.push_back(words_.hash(first, shortest_));
   }
+  return true;
 }
 
 void TaskIndex::build_filter(const std::vector<uint64_t>& starts) {
@@ -163,10 +227,25 @@ std::vector<NgramHit> TaskIndex::find(std::string_view text, Words& words) const
       if (!may_have(hash)) continue;
       const auto found = std::ranges::lower_bound(ngrams_, hash, {}, &Ngram::hash);
       if (found == ngrams_.end() || found->hash != hash) continue;
-      hits.push_back({found - ngrams_.begin(), words.bytes(first, count)});
+      hits.push_back({found - ngrams_.begin(), words.bytes(first, count), {first, first + count}});
     }
   }
   return hits;
+}
+
+std::vector<NgramHit> TaskIndex::without_stock_phrases(const std::vector<NgramHit>& hits,
+                                                       const std::vector<bool>& common) const {
+  std::vector<NgramHit> leaks;
+  for (size_t first = 0, end = 0; first < hits.size(); first = end) {
+    Range run = hits[first].words;
+    for (; end < hits.size() && hits[end].words.begin < run.end; ++end) {
+      run.end = std::max(run.end, hits[end].words.end);
+    }
+    for (const NgramHit& hit : std::span(hits).subspan(first, end - first)) {
+      if (!common[hit.ngram] || run.size() >= ngrams_[hit.ngram].leak_words) leaks.push_back(hit);
+    }
+  }
+  return leaks;
 }
 
 int64_t TaskIndex::memory() const {
@@ -178,7 +257,10 @@ int64_t TaskIndex::memory() const {
 
 std::string TaskIndex::hash() const {
   RunningHash hash;
-  hash.add(bytes_of<Ngram>(ngrams_));
+  for (Ngram ngram : ngrams_) {
+    if (rules_ == Words::Rules::format_1) ngram.leak_words = 0;  // there, the origin's upper half
+    hash.add(bytes_of<Ngram>({&ngram, 1}));
+  }
   for (const TaskText& origin : origins_) hash.add(origin.task);
   return hash.text();
 }

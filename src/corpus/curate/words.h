@@ -1,7 +1,10 @@
-// A text as its words, which are runs of letters, digits, marks and underscores in any case.
+// A text as its words, which are runs of letters, digits, marks and underscores, in NFC and in any
+// case. Invisible characters are passed over. Of the scripts without spaces, each ideograph and
+// hiragana is a word, and ICU's dictionaries divide Thai, Lao, Khmer and Burmese.
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,12 +14,12 @@ namespace triax::corpus::curate {
 
 class Words {
  public:
-  // Chinese and Japanese have no spaces, so a run is a whole clause unless it is split.
-  enum class Ideographs : uint8_t { in_runs, each_a_word };
+  // Under those of format 1, any run of letters, digits and marks is one word, as it is spelled.
+  enum class Rules : uint8_t { current, format_1 };
 
   static constexpr int64_t longest_run = 64;
 
-  explicit Words(Ideographs ideographs) : ideographs_(ideographs) {}
+  explicit Words(Rules rules = Rules::current) : rules_(rules) {}
 
   // The text must be valid UTF-8 and under 4 GiB.
   void split(std::string_view text);
@@ -39,10 +42,17 @@ class Words {
   };
 
   void add(uint64_t word_hash, size_t begin, size_t end);
+  size_t add_run(std::string_view text, size_t begin);
+  void spell(std::string_view text, size_t begin, size_t end);
+  void add_spelled(size_t first, size_t end);
+  void add_dictionary_words();
 
-  Ideographs ideographs_;
+  Rules rules_;
   std::vector<Word> words_;  // entry 0 is a sentinel
   int64_t size_ = 0;
+
+  std::string spelling_;          // of one run, in NFC and without invisible characters
+  std::vector<uint32_t> places_;  // in the text, of each of its bytes and of its end
 };
 
 // The distinct hashes of a text's word n-grams, sorted. A shorter text is one n-gram, and a text

@@ -53,6 +53,25 @@ std::vector<std::string> differing_keys(const std::string& a, const std::string&
   return {keys.begin(), keys.end()};
 }
 
+void refuse_other_curation(const Path& output, const std::vector<std::string>& keys) {
+  if (keys.empty()) return;
+  throw InputError(
+      "{}: holds a curation that differs from this one in {}; choose another `output`, or pass "
+      "--overwrite to replace it",
+      output.string(), format_list(keys, "and"));
+}
+
+// A new file or folder gets the mode of the one that it will replace.
+void copy_modes(const Path& old_folder, const Path& new_folder) {
+  for (const Path& entry : entries_of(new_folder)) {
+    const Path old = old_folder / entry.filename();
+    if (!is_there(old) || is_directory(old) != is_directory(entry)) continue;
+    std::error_code no_modes;  // on some file systems
+    fs::permissions(entry, fs::status(old).permissions(), no_modes);
+    if (is_directory(entry)) copy_modes(old, entry);
+  }
+}
+
 // Leaves whatever else the user has put there.
 void remove_source_folder(const Path& folder) {
   for (const Path& file : entries_of(folder)) {
@@ -110,28 +129,41 @@ void remove_path(const Path& path) {
 Workspace::Workspace(const Path& output_folder)
     : output(output_folder), work(output_folder / ".work") {}
 
-Workspace::State Workspace::claim(const std::string& description, bool overwrite) {
+Workspace::State Workspace::claim(const Description& description, bool overwrite) {
   refuse_foreign_folder(output);
   lock_.emplace(output);
-  const bool is_finished = is_there(output / curation_stats);
-  const bool resumes =
-      !overwrite && is_there(output / curation_mark) && (is_finished || has_work());
-  if (resumes) {
-    compare(description);
-  } else {
-    discard();
-    write_file(output / curation_mark, description);
+  if (is_there(done / curation_stats)) publish();
+  if (!is_there(output / curation_mark)) write_file(output / curation_mark, description.text);
+  const State state = overwrite ? State::fresh : find_state(description);
+  if (state == State::finished) {
+    if (!is_there(work_mark_)) remove_work();
+    return state;
   }
-  if (resumes && (is_finished || is_there(done / curation_stats))) {
-    publish();
-    return State::finished;
-  }
+  if (state != State::resumed) remove_work();
   for (const Path& folder : {read, scored, dedup, hits, written, done}) make_folder(folder);
+  if (state != State::resumed) write_file(work_mark_, description.text);
   const std::vector<Path> files(fs::recursive_directory_iterator(work), {});
   for (const Path& file : files) {
     if (!is_directory(file) && is_unfinished_file(file)) remove_path(file);
   }
-  return resumes ? State::resumed : State::fresh;
+  return state;
+}
+
+// Work of format 1 has no mark of its own. It is done again, since all passes have changed.
+Workspace::State Workspace::find_state(const Description& description) const {
+  const bool is_finished = is_there(output / curation_stats);
+  if (is_there(work_mark_)) {
+    const auto keys = differing_keys(read_file(work_mark_), description.text);
+    if (keys.empty()) return has_work() ? State::resumed : State::fresh;
+    if (!is_finished && has_work()) refuse_other_curation(output, keys);
+  }
+  if (!is_finished && !has_work() && !is_there(output / report_file)) return State::fresh;
+  const std::string stored = read_file(output / curation_mark);
+  const bool is_format_1 = stored.starts_with("format = 1\n");
+  refuse_other_curation(
+      output, differing_keys(stored, is_format_1 ? description.in_format_1() : description.text));
+  if (is_finished) return State::finished;
+  return is_format_1 ? State::restarted : State::fresh;
 }
 
 bool Workspace::has_work() const {
@@ -139,36 +171,33 @@ bool Workspace::has_work() const {
   return is_there(read) && std::ranges::any_of(entries_of(read), is_summary);
 }
 
-void Workspace::compare(const std::string& description) const {
-  std::vector<std::string> keys = differing_keys(read_file(output / curation_mark), description);
-  if (keys.empty()) return;
-  throw InputError(
-      "{}: holds a curation that differs from this one in {}; choose another `output`, or pass "
-      "--overwrite to delete it and start again",
-      output.string(), format_list(keys, "and"));
-}
-
-// The stats come last, since they say that the curation is whole.
+// The stats come last, since they say that the curation is whole. After a kill, `claim` goes on.
 void Workspace::publish() const {
-  if (!is_there(output / curation_stats)) {
-    for (const Path& entry : entries_of(done)) {
-      if (entry.filename() != curation_stats) move_into(entry, output);
-    }
-    sync_folder(output);
-    move_into(done / curation_stats, output);
+  if (is_there(work_mark_)) {
+    copy_modes(output, done);
+    remove_output();
+    move_into(work_mark_, output);
     sync_folder(output);
   }
+  for (const Path& entry : entries_of(done)) {
+    if (entry.filename() != curation_stats) move_into(entry, output);
+  }
+  sync_folder(output);
+  move_into(done / curation_stats, output);
+  sync_folder(output);
+  remove_work();
+}
+
+// The mark goes first, so that no job resumes from what is half deleted.
+void Workspace::remove_work() const {
+  remove_path(work_mark_);
   remove_path(work);
 }
 
-// Deletes in such an order that a half-deleted curation never looks finished.
-void Workspace::discard() const {
-  if (!is_there(output / curation_mark)) return;
-  const std::string description = read_file(output / curation_mark);
-  write_file(output / curation_mark, description + "being deleted = true\n");
+// The stats go first, so that a half-deleted curation never looks finished.
+void Workspace::remove_output() const {
   for (const std::string_view name : output_files) remove_path(output / name);
-  remove_path(work);
-  for (const std::string& name : source_names(description)) {
+  for (const std::string& name : source_names(read_file(output / curation_mark))) {
     if (is_directory(output / name)) remove_source_folder(output / name);
   }
 }

@@ -140,8 +140,8 @@ class BatchWriter {
   }
 
   std::vector<Cut> find_cuts(const Document& document) {
-    std::vector<NgramHit> hits = pass_.index->find(document.text, words_);
-    std::erase_if(hits, [&](const NgramHit& hit) { return pass_.common[hit.ngram]; });
+    const std::vector<NgramHit> hits =
+        pass_.index->without_stock_phrases(pass_.index->find(document.text, words_), pass_.common);
     return plan_cuts(document.text, hits, recipe_.decontaminate->margin);
   }
 
@@ -186,7 +186,7 @@ class BatchWriter {
   size_t source_;
   WriteBatch& batch_;
   Fetcher fetcher_;
-  Words words_{Words::Ideographs::in_runs};
+  Words words_;
 };
 
 std::optional<Path> hits_file_for(const Job& job, const Part& part) {

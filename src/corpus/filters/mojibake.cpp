@@ -87,9 +87,21 @@ bool has_letters_for_tail(const Sequence& sequence) {
                              [](char32_t code) { return is_among(tail_letters, code); });
 }
 
+// Whether "Ã" and a space before `rest` read as the "à" of French or Portuguese, and not as a
+// letter that is being talked about.
+bool reads_as_preposition(std::string_view rest) {
+  constexpr std::string_view next_words[] = {
+      " ",   "la ", "l'",     "un ",    "une ",   "ce ",  "cette ",  "ses ", "son ",
+      "sa ", "tou", "votre ", "partir", "propos", "des ", "s vezes", "quel", "noite"};
+  const int32_t next = code_at(rest, 0);
+  return u_isupper(next) || u_isdigit(next) ||
+         std::ranges::any_of(next_words, [&](auto word) { return rest.starts_with(word); });
+}
+
 // "Â" and "Ã" lead most garbled text. In correct text they end a few words in capitals ("IRMÃ"),
 // and "Â" is a word in Welsh.
-Verdict judge_latin_1(const Sequence& sequence, int32_t before, int32_t after) {
+Verdict judge_latin_1(const Sequence& sequence, int32_t before, std::string_view rest) {
+  const int32_t after = code_at(rest, 0);
   if (u_islower(before)) return Verdict::garbled;
   const char32_t tail = sequence.tail[0];
   const bool ends_word =
@@ -100,18 +112,29 @@ Verdict judge_latin_1(const Sequence& sequence, int32_t before, int32_t after) {
     const bool quoted = is_among(U"«“‘„", before);
     return quoted ? Verdict::unlikely : Verdict::garbled;
   }
+  if (sequence.lead == U'Ã')
+    return reads_as_preposition(rest) ? Verdict::unlikely : Verdict::plausible;
   if (is_among(U".,;:!?)", before) || u_isdigit(before)) return Verdict::garbled;
-  return sequence.lead == U'Â' && u_isalpha(after) ? Verdict::plausible : Verdict::unlikely;
+  return u_isalpha(after) ? Verdict::plausible : Verdict::unlikely;
+}
+
+// A unit or a word's end before a sign, as in "5 Å±1" or "CAFÉ£3". Read as mojibake, it would give
+// a Latin letter that is no word alone, or end a Latin word in a foreign letter.
+bool is_letter_before_sign(const Sequence& sequence, int32_t before, int32_t after) {
+  if (sequence.tail.size() > 1 || u_isalpha(after) || sequence.tail[0] < 0xa0) return false;
+  if (u_isalpha(before)) return before < 0x80 && sequence.code >= 0x250;
+  return sequence.code < 0x2b0;
 }
 
 Verdict judge_sequence(const Sequence& sequence, std::string_view text) {
   const int32_t before = code_before(text, sequence.begin);
   const int32_t after = code_at(text, sequence.end);
-  if (sequence.lead <= U'Ã') return judge_latin_1(sequence, before, after);
+  if (sequence.lead <= U'Ã') return judge_latin_1(sequence, before, text.substr(sequence.end));
   if (sequence.lead == U'â' && sequence.tail[0] == U'€') return Verdict::garbled;
   if (sequence.spaced || sequence.lead == U'×') return Verdict::plausible;
   // No word has a capital after a small letter. "ß" has a capital's place in the table.
   if (sequence.lead < U'ß' && u_islower(before)) return Verdict::garbled;
+  if (is_letter_before_sign(sequence, before, after)) return Verdict::plausible;
   bool closed = false;
   for (const char32_t code : sequence.tail) {
     if (is_among(tail_closers, code)) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 
@@ -50,6 +51,11 @@ ClassifierReport train_classifier(const std::function<std::optional<LabelledText
 // An upper bound of the bytes that training needs, however many and long the examples are.
 int64_t training_memory(const ClassifierSettings& settings);
 
+struct KnownScore {
+  uint64_t text_hash;  // by hash_bytes
+  double score;
+};
+
 class QualityModel {
  public:
   // Loads a supervised fastText model, .bin or .ftz. The label may lack its "__label__"; without
@@ -59,8 +65,12 @@ class QualityModel {
   // The probability of the positive label, by the text's first MiB. Thread-safe.
   double score(std::string_view text) const;
 
+  // For the texts that it was trained on, `score` then gives these. They are sorted by hash.
+  void replace_scores(std::vector<KnownScore> scores) { known_scores_ = std::move(scores); }
+
  private:
   Path file_;
+  std::vector<KnownScore> known_scores_;
   std::shared_ptr<const fasttext::FastText> model_;
   int32_t label_ = 0;
 };

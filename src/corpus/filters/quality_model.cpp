@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "corpus/filters/fasttext_input.h"
 #include "corpus/filters/quality.h"
 #include "corpus/web/ascii.h"
@@ -78,6 +79,9 @@ QualityModel::QualityModel(const Path& file, const std::optional<std::string>& p
 }
 
 double QualityModel::score(std::string_view text) const {
+  const uint64_t hash = hash_bytes(text);
+  const auto known = std::ranges::lower_bound(known_scores_, hash, {}, &KnownScore::text_hash);
+  if (known != known_scores_.end() && known->text_hash == hash) return known->score;
   const std::vector<int32_t> features =
       fasttext_features(*model_->getDictionary(), fasttext_line(text, max_scored_bytes));
   fasttext::Predictions predictions;

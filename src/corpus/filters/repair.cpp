@@ -7,7 +7,6 @@
 #include "base/text_tools.h"
 #include "base/unicode.h"
 #include "corpus/web/ascii.h"
-#include "corpus/web/html_lexer.h"
 
 namespace triax::corpus {
 namespace {
@@ -37,32 +36,6 @@ class TextEditor {
   std::string result_;
   size_t copied_ = 0;
 };
-
-bool has_html_tag(std::string_view text) {
-  text = text.substr(0, text.rfind('>') + 1);
-  for (size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<', at + 1)) {
-    if (is_ascii_letter(text[at + 1]) || text[at + 1] == '/') return true;
-  }
-  return false;
-}
-
-// Unlike a browser, only with the semicolon: "?id=1&copy=2" is more often an address.
-bool unescape_entities(std::string& text) {
-  if (text.find('&') == std::string::npos || has_html_tag(text)) return false;
-  const auto is_in_name = [](char byte) { return is_ascii_alphanumeric(byte) || byte == '#'; };
-  TextEditor editor(text);
-  std::string storage;
-  for (size_t at = text.find('&'); at != std::string::npos; at = text.find('&', at + 1)) {
-    const auto end = std::find_if_not(text.begin() + at + 1, text.end(), is_in_name);
-    if (end == text.end() || *end != ';') continue;
-    const std::string_view entity(text.begin() + at, end + 1);
-    const std::string_view decoded = decode_entities(entity, storage);
-    // If the semicolon is left, at most the start of the name was known.
-    const bool whole = decoded == ";" || !decoded.ends_with(';');
-    if (whole && decoded != "\ufffd") editor.replace(at, entity.size(), decoded);
-  }
-  return editor.finish();
-}
 
 // The length of the escape that starts `text`: with a control sequence ("\e[1;31m"), or alone.
 size_t terminal_escape_bytes(std::string_view text) {
@@ -124,10 +97,15 @@ bool repeat_repair(bool (*step)(std::string&), std::string& text) {
   return rounds > 0;
 }
 
+// The other code pages go first, since some of their mojibake looks in part like Windows-1252's.
+bool undo_any_mojibake(std::string& text) {
+  return undo_other_code_pages(text) || undo_mojibake(text);
+}
+
 // Mojibake goes before the controls, which are among its bytes.
 bool repair_once(std::string& text) {
   bool changed = unescape_entities(text);
-  changed |= repeat_repair(undo_mojibake, text);
+  changed |= repeat_repair(undo_any_mojibake, text);
   changed |= clean_characters(text);
   return compose_characters(text) || changed;
 }

@@ -87,8 +87,9 @@ Json Curation::account(const std::string& stage, const std::string& source) cons
 std::map<std::string, std::string> Curation::hashes(const std::string& folder) const {
   std::map<std::string, std::string> found;
   for (const Path& file : std::filesystem::recursive_directory_iterator(path() / folder)) {
-    if (is_directory(file) || file.filename().native().starts_with('.')) continue;
-    found[file.lexically_relative(path() / folder)] = hash_text(MappedFile(file).bytes());
+    const std::string name = file.lexically_relative(path() / folder);
+    if (is_directory(file) || ("/" + name).find("/.") != std::string::npos) continue;
+    found[name] = hash_text(MappedFile(file).bytes());
   }
   return found;
 }

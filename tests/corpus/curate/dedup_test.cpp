@@ -55,7 +55,7 @@ struct Recall {
   int64_t found = 0;
 };
 
-// Checks every removal, and gives how many pairs at or above 0.8 and 0.9 ended in one component.
+// Checks every removal, and gives how many pairs at or above 0.8 and 0.9 lost a document.
 std::array<Recall, 2> dedup_and_check(const Texts& texts) {
   const Curation curation;
   curation.write("web/a.jsonl", json_lines(texts));
@@ -72,6 +72,7 @@ std::array<Recall, 2> dedup_and_check(const Texts& texts) {
     const double similarity = pairs.at(std::minmax(number(line), number(line["matched"])));
     EXPECT_GE(similarity, 0.8);
     EXPECT_DOUBLE_EQ(line["similarity"], similarity);
+    EXPECT_EQ(line["matched"], line["kept"]);
     EXPECT_LT(number(line["kept"]), number(line));
     EXPECT_EQ(keepers.at(number(line["kept"])), number(line["kept"]));
     EXPECT_TRUE(keepers.emplace(number(line), number(line["kept"])).second);
@@ -83,7 +84,8 @@ std::array<Recall, 2> dedup_and_check(const Texts& texts) {
     for (const int high : {0, 1}) {
       if (similarity < (high != 0 ? 0.9 : 0.8)) continue;
       ++recalls[high].pairs;
-      recalls[high].found += keepers[pair.first] == keepers[pair.second];
+      recalls[high].found +=
+          keepers[pair.first] != pair.first || keepers[pair.second] != pair.second;
     }
   }
   fmt::print("found {} of {} pairs at 0.8 or more, and {} of {} at 0.9 or more\n", recalls[0].found,
@@ -173,6 +175,12 @@ TEST(Dedup, KeepsOneOfFiveCopiesFromTheBestSource) {
   EXPECT_THAT(curation.ids("exempt"), ElementsAre("a.jsonl:1", "a.jsonl:2"));
   EXPECT_THAT(curation.ids("books"), ElementsAre("z.jsonl:1", "z.jsonl:2"));
   EXPECT_THAT(curation.ids("web"), ElementsAre("b.jsonl:2"));
+  const Json copy = curation.log("duplicates.log").at(1);
+  EXPECT_EQ(copy["matched"]["id"], "z.jsonl:2");
+  EXPECT_EQ(copy["reason"], "near_duplicate");
+  EXPECT_DOUBLE_EQ(copy["similarity"], 196.0 / 197);
+
+  curation.run({"--overwrite", "--set=dedup.whole_components=true"});
   const std::vector<Json> log = curation.log("duplicates.log");
   ASSERT_EQ(log.size(), 4);
   EXPECT_EQ(log[1], Json::parse(R"({"source": "web", "id": "a.jsonl:1", "similarity": 1,
@@ -180,15 +188,45 @@ TEST(Dedup, KeepsOneOfFiveCopiesFromTheBestSource) {
       "kept": {"source": "books", "id": "z.jsonl:2"}})"));
 }
 
-TEST(Dedup, JoinsAChainThroughALaterDocument) {
-  const auto window = [](int first) {
-    std::string text;
-    for (int word = first; word < first + 104; ++word) text += fmt::format("w{} ", word);
-    return text;
-  };
+// Two windows match if they are at most 11 words apart.
+std::string window(int first) {
+  std::string text;
+  for (int word = first; word < first + 104; ++word) text += fmt::format("w{} ", word);
+  return text;
+}
+
+TEST(Dedup, DropsOnlyWhatMatchesAKeptDocument) {
+  Texts texts;
+  for (int i = 0; i < 22; ++i) texts.push_back(window(7 * i));
+  texts.push_back(texts[3]);
+  const Curation curation;
+  curation.write("web/a.jsonl", json_lines(texts));
+  curation.recipe("[dedup]");
+  curation.run();
+  Texts even;
+  for (int i = 0; i < 22; i += 2) even.push_back(texts[i]);
+  EXPECT_EQ(curation.texts(), even);
+  dedup_and_check(texts);
+  EXPECT_THAT(curation.try_run({"--set=dedup.whole_components=true"}).err,
+              HasSubstr("differs from this one in dedup.whole_components"));
+  curation.run({"--overwrite", "--set=dedup.whole_components=true"});
+  EXPECT_EQ(curation.texts().size(), 1);
+}
+
+TEST(Dedup, ComparesInNfcAndChangesNoText) {
+  const Curation curation;
+  curation.write("web/a.jsonl", json_lines({"un cafe\u0301", "un café", "un ca\u00adfé"}));
+  curation.recipe("[dedup]");
+  curation.run();
+  EXPECT_THAT(curation.texts(), ElementsAre("un cafe\u0301"));
+  curation.run({"--overwrite", "--set=dedup.fuzzy=false"});
+  EXPECT_THAT(curation.texts(), ElementsAre("un cafe\u0301", "un ca\u00adfé"));
+}
+
+TEST(Dedup, WholeComponentsJoinAChainThroughALaterDocument) {
   const Curation curation;
   curation.write("web/a.jsonl", json_lines({window(0), window(14), window(7)}));
-  curation.recipe("[dedup]");
+  curation.recipe("[dedup]\nwhole_components = true");
   curation.run();
   EXPECT_THAT(curation.ids(), ElementsAre("a.jsonl:1"));
   const Json line = curation.log("duplicates.log").at(0);
@@ -217,6 +255,9 @@ TEST(Dedup, ThousandsOfNearCopiesLeaveOne) {
   curation.write("web/a.jsonl", json_lines(texts));
   curation.recipe("[dedup]");
   curation.run();
+  EXPECT_THAT(curation.texts(), ElementsAre(texts[0], texts[1]));
+  EXPECT_EQ(curation.account("dedup")["reasons"]["exact_duplicate"], 2);
+  curation.run({"--overwrite", "--set=dedup.whole_components=true"});
   EXPECT_THAT(curation.texts(), ElementsAre(texts[0], texts[1]));
   EXPECT_EQ(curation.account("dedup")["reasons"]["exact_duplicate"], 2500);
 }

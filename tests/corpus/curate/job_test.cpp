@@ -71,9 +71,16 @@ TEST(CurationJob, GivesTheSameFilesForAnyThreadsMemoryAndProcesses) {
 
   // Parts only divide the files differently.
   const std::vector<Json> documents = curation.documents();
+  const auto stats_without_parts = [&] {
+    Json stats = curation.stats();
+    for (Json& source : stats["sources"]) source.erase("parts");
+    return stats;
+  };
+  const Json stats = stats_without_parts();
   curation.run({"--overwrite", "--set=part_size=1GiB"});
   EXPECT_EQ(curation.documents(), documents);
-  for (const auto* file : {"stats.json", "duplicates.log", "cuts.log", "damage.log"}) {
+  EXPECT_EQ(stats_without_parts(), stats);
+  for (const auto* file : {"duplicates.log", "cuts.log", "damage.log"}) {
     EXPECT_EQ(curation.hashes().at(file), expected.at(file)) << file;
   }
 }
@@ -150,6 +157,78 @@ TEST(CurationJob, SurvivesAKillAtEveryStepOfASmallJob) {
     ASSERT_EQ(curation.hashes(), expected) << count;
     ASSERT_LT(count, 50);
   }
+}
+
+TEST(CurationJob, ReplacesACorpusOnlyByAWholeOne) {
+  namespace fs = std::filesystem;
+  const Curation curation;
+  curation.write("web/a.jsonl", json_lines({"one", "two"}));
+  curation.write("other/a.jsonl", json_lines({"three"}));
+  curation.write("junk/a.jsonl", "{junk\n");
+  curation.write("blank/a.jsonl", json_lines({" "}));
+  const auto reading = [](const char* folder) {
+    return fmt::format("--set=sources=[{{name='new', paths='{}'}}]", folder);
+  };
+  curation.recipe("");
+  curation.run({"--set=output=unbroken", reading("other")});
+  curation.run();
+  const auto old = curation.hashes();
+  for (const char* folder : {"junk", "blank"}) {
+    EXPECT_EQ(curation.try_run({"--overwrite", reading(folder)}).status, 2);
+    EXPECT_THAT(curation.run().err, HasSubstr("the curation is finished"));
+    EXPECT_EQ(curation.hashes(), old);
+  }
+  for (int64_t count = 2;
+       run_and_kill(curation, count, {"--overwrite", reading("other")}).status != 0; ++count) {
+    if (!exists(curation / "corpus/.work/done/stats.json")) {
+      ASSERT_EQ(curation.hashes(), old) << count;
+    }
+    curation.run({reading("other")});
+    ASSERT_EQ(curation.hashes(), curation.hashes("unbroken")) << count;
+    curation.run({"--overwrite"});
+    ASSERT_LT(count, 50);
+  }
+  fs::permissions(curation / "corpus/new", fs::perms::owner_all);
+  curation.run({"--overwrite", reading("other")});
+  EXPECT_EQ(fs::status(curation / "corpus/new").permissions(), fs::perms::owner_all);
+}
+
+TEST(CurationJob, NamesAMissingPartOfAFinishedCorpus) {
+  const FullCuration curation;
+  curation.run();
+  remove(curation / "corpus/web/part-000001.jsonl");
+  const Outcome outcome = curation.try_run();
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("web/part-000001.jsonl"), Not(HasSubstr("is finished"))));
+  curation.run({"--overwrite"});
+  curation.run();
+}
+
+TEST(CurationJob, TakesUpFoldersOfFormat1) {
+  const Curation curation;
+  curation.write("web/a.jsonl", json_lines({"one", "two", "one"}));
+  curation.write(
+      "set.jsonl",
+      json_lines({"Le cafe\u0301 de la ga\u00adre 长江是中国 est fermé &amp; vide le lundi"}));
+  curation.recipe(
+      "[dedup]\n[decontaminate]\ntasks = [{ task = 'perplexity', data = 'set.jsonl' }]");
+  curation.run();
+  const auto expected = curation.hashes();
+  // As the first release describes this curation.
+  std::string mark = read_file(curation / "corpus/.triax-curation");
+  mark.replace(0, mark.find('\n'), "format = 1");
+  mark.replace(mark.rfind(' ') + 1, 16, "cbab78a2cb5857d8");
+  curation.write("corpus/.triax-curation", mark);
+  EXPECT_THAT(curation.run().err, HasSubstr("the curation is finished"));
+  EXPECT_THAT(curation.try_run({"--set=decontaminate.tasks.0.data=web"}).err,
+              HasSubstr("differs from this one in decontaminate.tasks"));
+
+  remove(curation / "corpus/stats.json");
+  curation.write("corpus/.work/read/0-0.json", "of another format");
+  EXPECT_THAT(curation.try_run({"--set=seed=1"}).err, HasSubstr("differs from this one in seed"));
+  EXPECT_THAT(curation.run().err, HasSubstr("its work is done again"));
+  EXPECT_EQ(curation.hashes(), expected);
 }
 
 TEST(CurationJob, LeavesAFolderAloneUnlessToldOtherwise) {

@@ -58,7 +58,7 @@ TEST(Components, FindTheLeastItemAlsoWhenPagesSpill) {
 }
 
 std::vector<uint64_t> shingles(std::string_view text, int64_t ngram) {
-  Words words(Words::Ideographs::each_a_word);
+  Words words;
   return shingle_set(text, ngram, words);
 }
 
@@ -71,6 +71,35 @@ TEST(Shingles, IgnoreCasePunctuationAndWrapping) {
   EXPECT_EQ(shingles("हिन्दी भाषा", 1).size(), 2);
   EXPECT_NE(shingles("red", 5), shingles("blue", 5));
   EXPECT_NE(shingles("???", 5), shingles("!!!", 5));
+}
+
+TEST(Shingles, AreInNfcAndPassOverInvisibleCharacters) {
+  EXPECT_EQ(shingles("Cafe\u0301 Vie\u0302\u0323t \u1112\u1161\u11ab か\u3099 \uf900 a=\u0338b", 2),
+            shingles("café Việt 한 が \u8c48 a≠b", 2));
+  EXPECT_EQ(shingles("\ufeffli\u00adght\u200bhouse\u2060 ke\u200d\u0301eper \u200e x\ufe0f", 2),
+            shingles("lighthouse kéeper x", 2));
+  EXPECT_EQ(shingles("می\u200cخواهم", 1), shingles("میخواهم", 1));
+  EXPECT_EQ(shingles("=\u0338", 1), shingles("≠", 1));
+  EXPECT_NE(shingles("cafe\u0301", 1), shingles("cafe", 1));
+}
+
+TEST(Words, AreFoundInScriptsWithoutSpaces) {
+  const auto words_of = [](std::string_view text) {
+    Words words;
+    words.split(text);
+    std::string joined;
+    for (int64_t word = 0; word < words.size(); ++word) {
+      const Range bytes = words.bytes(word, 1);
+      joined.append(text.substr(bytes.begin, bytes.size())) += '|';
+    }
+    return joined;
+  };
+  EXPECT_EQ(words_of("ฉันกินข้าวที่บ้าน2ครั้ง"), "ฉัน|กิน|ข้าว|ที่|บ้าน|2|ครั้ง|");
+  EXPECT_EQ(words_of("ฉัน\u200bกิน"), "ฉัน\u200b|กิน|");
+  EXPECT_EQ(words_of("新しいコンピューターをGPUで"), "新|し|い|コンピューター|を|GPU|で|");
+  for (const char* text : {"ຂ້ອຍມັກກິນເຂົ້າ", "ខ្ញុំចូលចិត្តញ៉ាំបាយ", "ကျွန်တော်ထမင်းစားသည်"}) {
+    EXPECT_GE(std::ranges::count(words_of(text), '|'), 3) << text;
+  }
 }
 
 TEST(MinHash, EqualsThePlainLoop) {
@@ -143,6 +172,18 @@ TEST(Cutting, WidensByCharactersAndThenToSentenceEnds) {
   EXPECT_THAT(pieces({first}, 17), ElementsAre("七 seven."));
   EXPECT_THAT(pieces({first, second}, 8), ElementsAre("One."));
   EXPECT_EQ(plan_cuts(text, {first, second}, 8).size(), 1);
+}
+
+TEST(Cutting, StopsAtAWordOrAtTheMarginWhereNoSentenceEndIsNear) {
+  for (const std::string word : {"word ", "字"}) {
+    std::string side;
+    for (int i = 0; i < 1000; ++i) side += word;
+    const std::string text = side + "LEAK" + side;
+    const Range leak(side.size(), side.size() + 4);
+    const Range cut = plan_cuts(text, {{0, leak}}, 12).at(0).bytes;
+    EXPECT_EQ(leak.begin - cut.begin, word == "字" ? 36 : 16);
+    EXPECT_EQ(cut.end - leak.end, word == "字" ? 36 : 14);
+  }
 }
 
 struct NumberBatch : StreamBatch {

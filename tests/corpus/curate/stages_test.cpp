@@ -195,11 +195,34 @@ TEST(Quality, TrainsAClassifierAndKeepsByTheParetoRule) {
   rename(curation / "corpus/quality.bin", curation / "model.bin");
   curation.write("recipe.toml", sources + "model = 'model.bin'");
   curation.run({"--overwrite"});
-  EXPECT_EQ(curation.ids("spam"), kept);
+  // Only the 300 examples may fare otherwise, since other models scored them.
+  const Texts kept_by_file = curation.ids("spam");
+  EXPECT_GE(
+      std::ranges::count_if(kept, [&](auto& id) { return std::ranges::count(kept_by_file, id); }),
+      0.98 * std::max(kept.size(), kept_by_file.size()));
   curation.run({"--overwrite", "--set=seed=1"});
-  EXPECT_NE(curation.ids("spam"), kept);
+  EXPECT_NE(curation.ids("spam"), kept_by_file);
   curation.run({"--overwrite", "--set=quality.alpha=1"});
   EXPECT_NEAR(curation.texts("spam").size() / 4000.0, 0.5, 0.032);
+}
+
+TEST(Quality, KeepsItsExamplesAndTheirCopiesAsOftenAsTextThatItHasNotSeen) {
+  const Curation curation;
+  for (const auto& [name, first] :
+       {std::pair("books", 0), {"seen", 1000}, {"copies", 1000}, {"unseen", 2000}}) {
+    Texts texts;
+    for (int i = 0; i < 330; ++i) texts.push_back(made_up_text(first + i, 30));
+    curation.write(fmt::format("{}.jsonl", name), json_lines(texts));
+  }
+  curation.write("recipe.toml", R"(output = "corpus"
+    sources = [{ name = "books", paths = "books.jsonl" }, { name = "seen", paths = "seen.jsonl" },
+               { name = "copies", paths = "copies.jsonl" }, { name = "unseen", paths = "unseen.jsonl" }]
+    quality = { positives = ["books"], negatives = ["seen"] })");
+  curation.run();
+  // At a score of one half the chance is 1.5^-3. The margin is three standard errors.
+  for (const char* source : {"books", "seen", "copies", "unseen"}) {
+    EXPECT_NEAR(curation.texts(source).size() / 330.0, 0.3, 0.075) << source;
+  }
 }
 
 class Decontamination : public ::testing::Test {
@@ -262,15 +285,56 @@ TEST_F(Decontamination, DropsADocumentOfMoreThanTenPieces) {
   EXPECT_EQ(curation_.account("decontaminate")["reasons"], Json({{"too_many_pieces", 1}}));
 }
 
-TEST_F(Decontamination, IgnoresWhatTenDocumentsHaveUnlessTheyAreCopies) {
+TEST_F(Decontamination, IgnoresAPhraseThatTenDocumentsHaveUnlessTheyAreCopies) {
+  const std::string phrase = made_up_text(100, 13);
   Texts documents;
-  for (int i = 0; i < 9; ++i) documents.push_back(fmt::format("{0} {0} {1}", question_, filler(i)));
+  for (int i = 0; i < 9; ++i) documents.push_back(fmt::format("{0} {0} {1}", phrase, filler(i)));
   documents.push_back(documents.back());
   run(documents);
   EXPECT_EQ(curation_.texts(), documents);
   EXPECT_EQ(curation_.stats()["task_ngrams"]["common"], 1);
   run(documents, "[dedup]");
   EXPECT_EQ(curation_.account("decontaminate")["changes"]["cut"], 9);
+}
+
+TEST_F(Decontamination, CutsAnItemOrALongPartOfOneHoweverManyDocumentsHaveIt) {
+  Texts documents;
+  for (const std::string& leak : {question_, passage_, made_up_text(100, 26)}) {
+    for (int i = 0; i < 12; ++i) documents.push_back(leak + " " + filler(i));
+  }
+  run(documents);
+  EXPECT_EQ(curation_.account("decontaminate")["changes"]["cut"], 36);
+}
+
+TEST_F(Decontamination, FindsItemsInAnyScriptAndSpelling) {
+  const std::string chinese = "长江是中国最长的河流它发源于青藏高原";
+  const std::string thai = "ชาวบ้านออกมาช่วยกันเก็บขยะและตัดหญ้าข้างทางเดินไปวัดในตอนเช้า";
+  curation_.write("set.jsonl",
+                  json_lines({chinese, thai, "Le café de la gare est fermé tous les lundis",
+                              "Salt &amp; pepper are kept on the highest shelf there"}));
+  curation_.write("piqa.jsonl",
+                  R"({"goal": "How to dry wet shoes?", "sol1": "Stuff them with paper",
+                                    "sol2": "Wait", "label": 0})");
+  curation_.write(
+      "web/a.jsonl",
+      json_lines({"大家都知道" + chinese + "向东流去", "เมื่อวาน" + thai + "วันเสาร์",
+                  "Le cafe\u0301 de la ga\u00adre est ferme\u0301 tous les lun\u200bdis",
+                  "Salt & pepper are kept on the highest shelf there",
+                  "Q: How to dry wet shoes?\nA: Stuff them with paper.",
+                  "How to dry wet shoes? Nobody in the house knew."}));
+  curation_.recipe(R"([decontaminate]
+      tasks = [{ task = "perplexity", data = "set.jsonl" }, { task = "piqa", data = "piqa.jsonl" }])");
+  curation_.run();
+  EXPECT_THAT(curation_.ids(), ElementsAre("a.jsonl:6"));
+}
+
+TEST_F(Decontamination, StopsAtARaggedRowOfItsData) {
+  curation_.write("set.csv", "id,text\n1,one\n2,two,three\n");
+  curation_.write("web/a.jsonl", json_lines({english}));
+  curation_.recipe("[decontaminate]\ntasks = [{ task = 'perplexity', data = 'set.csv' }]");
+  const Outcome outcome = curation_.try_run();
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("set.csv:3: "));
 }
 
 TEST(RealTasks, LeaveNoneOfTheirItemsInTheCorpus) {

@@ -1,6 +1,7 @@
 #include "corpus/filters/repair.h"
 
 #include <rapidcheck.h>
+#include <unicode/unistr.h>
 
 #include "base/text_tools.h"
 #include "base/unicode.h"
@@ -27,6 +28,11 @@ std::string garbled(std::string_view text, bool as_latin_1 = false) {
   return result;
 }
 
+std::string misread_as(const char* code_page, const std::string& text) {
+  std::string result;
+  return icu::UnicodeString(text.c_str(), code_page).toUTF8String(result);
+}
+
 std::string random_join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;
   for (const auto& part :
@@ -51,7 +57,43 @@ TEST(Repair, UndoesMojibake) {
       {"voilÃ le thÃ©", "voilà le thé"},
       {"Ã s vezes nÃ£o", "às vezes não"},
       {"Ð Ð¾Ñ\u0081Ñ\u0081Ð¸Ñ\u008f", "Россия"},
+      {"Bienvenue Ã Paris", "Bienvenue à Paris"},
+      {"Il pense Ã  elle", "Il pense à elle"},
+      {"the Î± helix", "the α helix"},
       {"Für Monate.Â Dann", "Für Monate.\u00a0Dann"}};
+  for (const auto& [text, expected] : cases) EXPECT_EQ(repaired(text), expected);
+}
+
+TEST(Repair, UndoesOtherCodePages) {
+  for (const char* page :
+       {"windows-1250", "windows-1251", "windows-1254", "windows-1256", "macintosh", "ibm-437",
+        "ibm-850", "ibm-852", "ibm-866", "KOI8-R", "ISO-8859-2"}) {
+    for (const char* text :
+         {"Поезд уходит в семь утра.\nДа", "Le café ouvre très tôt, même en été.",
+          "She said that she didn’t know", "Größere Städte wachsen.", "日本語の文章です"}) {
+      EXPECT_EQ(repaired(misread_as(page, text)), text) << page;
+    }
+  }
+  const std::string greeting = misread_as("windows-1251", "Привет");
+  EXPECT_EQ(repaired("Он сказал " + greeting + " и ушёл"), "Он сказал Привет и ушёл");
+  EXPECT_EQ(repaired(misread_as("windows-1251", greeting)), "Привет");
+  EXPECT_EQ(repaired("Р РѕСЃСЃРёСЏ"), "Россия");  // with a space for the no-break space
+}
+
+TEST(Repair, DecodesEntitiesInProseButNotInCode) {
+  for (const char* code : {"int *total = &sum;", "  p = (char *)&reg;  // first\n  return &copy;",
+                           "for (p = &para; p; p = p->next)", "s = s.replace(\"&\", \"&amp;\")",
+                           "const names = {\n  '<': '&lt;',\n  // not &gt;\n};",
+                           "Write `&nbsp;` for it.", "```\necho &copy; 2020\n```",
+                           "html = html.replace(/&lt;/g, lt);", "if (x) { f = &not; }"}) {
+    EXPECT_EQ(repaired(code), code);
+  }
+  const std::pair<const char*, const char*> cases[] = {
+      {"The caf&eacute; code:\nint *p = &sum;\nFish &amp; chips",
+       "The café code:\nint *p = &sum;\nFish & chips"},
+      {"if (a &lt; b &amp;&amp; c) {\n  p = &amp;sum;\n}", "if (a < b && c) {\n  p = &sum;\n}"},
+      {"E = mc&sup2;\nx = &pi;/2 (Ng &amp; Li);", "E = mc²\nx = π/2 (Ng & Li);"},
+      {"CAF&EACUTE;&NBSP;&SZLIG; &Eacute; R&MAP; AT&T;", "CAFÉ\u00a0SS É R&MAP; AT&T;"}};
   for (const auto& [text, expected] : cases) EXPECT_EQ(repaired(text), expected);
 }
 
@@ -69,11 +111,35 @@ TEST(Repair, CleansCharacters) {
 }
 
 TEST(Repair, LeavesCorrectTextAlone) {
-  for (const char* text :
-       {"", "Ã", "é", "“CAFÉ” NESTLÉ™ PERCHÉ…", "„Fuß“ und groß…", "«\u00a0café\u00a0» et « thé »",
-        "“IRMÃ” E A MAÇÃ VERDE", "PROHLÍŽÍŠ, Úžasný, vážší", "PEIDIO Â MYND", "2×½ Ø¾ 5 Å²",
-        "PÅ TORGET", "JOSÉ’S", "ＡＢＣ，ｶﾀｶﾅ\u3000", "می\u200cخواهم 👩\u200d💻", "ĳs",
-        "<b>&amp;</b>", "?a=1&copy=2 AT&T; &notes; &#0; &#xd800;"}) {
+  for (const char* text : {"",
+                           "Ã",
+                           "é",
+                           "“CAFÉ” NESTLÉ™ PERCHÉ…",
+                           "„Fuß“ und groß…",
+                           "«\u00a0café\u00a0» et « thé »",
+                           "“IRMÃ” E A MAÇÃ VERDE",
+                           "PROHLÍŽÍŠ, Úžasný, vážší",
+                           "PEIDIO Â MYND",
+                           "2×½ Ø¾ 5 Å²",
+                           "PÅ TORGET",
+                           "JOSÉ’S",
+                           "ＡＢＣ，ｶﾀｶﾅ\u3000",
+                           "می\u200cخواهم 👩\u200d💻",
+                           "ĳs",
+                           "the letter Ã stands for a nasal vowel",
+                           "Ã is a letter",
+                           "är 1,54 Å±0,02 i båda",
+                           "5 Å±1",
+                           "CAFÉ£3",
+                           "It is √π or ≈£5",
+                           "l’école",
+                           "Ні",
+                           "В 1990",
+                           "творог",
+                           "├── a\n├┤",
+                           "PÓŁ",
+                           "<b>&amp;</b>",
+                           "?a=1&copy=2 AT&T; &notes; &#0; &#xd800;"}) {
     EXPECT_EQ(repaired(text), text);
   }
 }
