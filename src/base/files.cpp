@@ -12,6 +12,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/bus_error.h"
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/file_system.h"
@@ -112,6 +113,7 @@ MappedFile::MappedFile(const Path& path) {
     throw InputError("{}: cannot map: {}", path.string(), std::strerror(errno));
   }
   bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+  watch_mapping(bytes_, path.string());
 }
 
 MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
@@ -122,7 +124,9 @@ MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (bytes_.empty()) return;
+  forget_mapping(bytes_);
+  munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 void MappedFile::release_pages() const {

@@ -16,8 +16,9 @@ struct Argument {
   std::string name;  // "--flag", or a bare word for a positional argument
   // A bool is a switch. A positional vector takes all the words left; a flag's may be repeated.
   // A path has its leading "~/" expanded.
-  std::variant<bool*, int64_t*, std::optional<int64_t>*, double*, std::string*,
-               std::optional<std::string>*, std::vector<std::string>*, Path*, std::optional<Path>*>
+  std::variant<bool*, int64_t*, std::optional<int64_t>*, double*, std::optional<double>*,
+               std::string*, std::optional<std::string>*, std::vector<std::string>*, Path*,
+               std::optional<Path>*>
       value;
   std::string help;
   bool required = false;

@@ -18,10 +18,12 @@
 #include "app/cli/command.h"
 #include "app/cli/model_launch.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/progress.h"
 #include "base/unicode.h"
 #include "corpus/records/text_stream.h"
 #include "model/infer/generate.h"
+#include "model/infer/generation_defaults.h"
 #include "runtime/comm/host.h"
 
 namespace triax::app {
@@ -34,17 +36,42 @@ struct GenerateFlags {
   ModelFlags model;
   std::optional<std::string> prompt;
   std::optional<Path> prompt_file;
-  model::GenerateOptions options;
+  // Those that are absent come from the model.
+  std::optional<int64_t> max_tokens;
+  std::optional<double> temperature;
+  std::optional<int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  int64_t samples = 1;
+  std::vector<std::string> stop_strings;
   bool special_tokens = false;
   bool interactive = false;
   bool json = false;
 };
 
+model::GenerateOptions choose_options(const GenerateFlags& flags,
+                                      const model::GenerationDefaults& defaults) {
+  const model::Sampling& own = defaults.sampling;
+  const bool greedy = defaults.greedy && !flags.top_k && !flags.top_p && !flags.min_p;
+  model::GenerateOptions options{
+      .sampling = {.temperature = flags.temperature.value_or(greedy ? 0 : own.temperature),
+                   .top_k = flags.top_k.value_or(own.top_k),
+                   .top_p = flags.top_p.value_or(own.top_p),
+                   .min_p = flags.min_p.value_or(own.min_p),
+                   .repetition_penalty = flags.repetition_penalty.value_or(own.repetition_penalty)},
+      .seed = static_cast<uint64_t>(flags.model.seed),
+      .samples = flags.samples,
+      .stop_strings = flags.stop_strings};
+  options.max_tokens = flags.max_tokens.value_or(defaults.max_tokens.value_or(options.max_tokens));
+  return options;
+}
+
 void check_generate_flags(const GenerateFlags& flags) {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw InputError(message);
   };
-  const model::GenerateOptions& options = flags.options;
+  const model::GenerateOptions options = choose_options(flags, {});
   const model::Sampling& sampling = options.sampling;
   require(flags.prompt || flags.prompt_file || flags.interactive,
           "--prompt is required, or --prompt-file or --interactive");
@@ -57,6 +84,9 @@ void check_generate_flags(const GenerateFlags& flags) {
           "--temperature must be 0 or more");
   require(sampling.top_k >= 0, "--top-k must be at least 1, or 0 for no limit");
   require(sampling.top_p > 0 && sampling.top_p <= 1, "--top-p must be above 0 and at most 1");
+  require(sampling.min_p >= 0 && sampling.min_p <= 1, "--min-p must be from 0 to 1");
+  require(std::isfinite(sampling.repetition_penalty) && sampling.repetition_penalty > 0,
+          "--repetition-penalty must be above 0");
   for (const std::string& stop : options.stop_strings) {
     require(!stop.empty() && !find_invalid_utf8(stop), "--stop must be UTF-8, and not empty");
   }
@@ -222,15 +252,23 @@ void Dialogue::decline(std::string_view cause) const {
 class GenerateRank {
  public:
   GenerateRank(const GenerateFlags& flags, const model::StoredModel& stored,
-               model::LanguageModel& model, runtime::Group& world)
-      : flags_(flags), stored_(stored), model_(model), world_(world), options_(flags.options) {
-    options_.seed = flags.model.seed;
+               const model::GenerationDefaults& defaults, model::LanguageModel& model,
+               runtime::Group& world)
+      : flags_(flags),
+        stored_(stored),
+        model_(model),
+        world_(world),
+        options_(choose_options(flags, defaults)) {
+    if (world.rank() != 0 || defaults.unsupported.empty()) return;
+    note(fmt::format("triax does not apply the model's {}, so transformers may give other text",
+                     format_list(defaults.unsupported, "and")));
   }
 
   // Prints the samples, streaming the first, and returns their whole texts. A text that is longer
   // than the model's context is cut to its last half context.
   std::vector<std::string> continue_text(const std::string& text) {
     std::vector<int32_t> ids = model::encode_prompt(text, stored_, flags_.special_tokens);
+    note_special_text(text);
     const int64_t most = stored_.config.max_positions;
     if (std::ssize(ids) > most) ids.erase(ids.begin(), ids.end() - ceil_div(most, 2));
 
@@ -264,6 +302,14 @@ class GenerateRank {
   }
 
  private:
+  void note_special_text(std::string_view text) const {
+    if (flags_.special_tokens || world_.rank() != 0) return;
+    if (const auto id = stored_.tokenizer.find_special(text)) {
+      note(fmt::format("the prompt's {} is read as text; --special-tokens reads it as a token",
+                       stored_.tokenizer.token_bytes(*id)));
+    }
+  }
+
   std::string heading(size_t sample) const {
     return options_.samples > 1 ? fmt::format("--- sample {} ---\n", sample + 1) : "";
   }
@@ -284,17 +330,19 @@ class GenerateRank {
 int run_generate(const GenerateFlags& flags) {
   std::optional<std::string> prompt = flags.prompt;
   const model::StoredModel* stored = nullptr;
+  model::GenerationDefaults defaults;
   const auto read_inputs = [&] {
     check_generate_flags(flags);
     if (flags.prompt_file) prompt = read_prompt_file(*flags.prompt_file);
   };
   const auto prepare = [&](const model::StoredModel& model) {
     stored = &model;
+    defaults = model::read_generation_defaults(model);
     if (!prompt) return;
     check_prompt_fits(model::encode_prompt(*prompt, model, flags.special_tokens), model.config);
   };
   const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
-    GenerateRank rank(flags, *stored, model, world);
+    GenerateRank rank(flags, *stored, defaults, model, world);
     // The file may be /dev/stdin, which a launcher gives to the first process alone.
     std::optional<std::string> shared;
     if (prompt) shared = runtime::on_first_rank(world, [&] { return *prompt; });
@@ -308,8 +356,6 @@ int run_generate(const GenerateFlags& flags) {
 
 Command generate_command() {
   const auto flags = std::make_shared<GenerateFlags>();
-  model::GenerateOptions& options = flags->options;
-  model::Sampling& sampling = options.sampling;
   return {
       .name = "generate",
       .summary = "Continue a prompt with a model",
@@ -319,12 +365,16 @@ Command generate_command() {
           {{"--prompt", &flags->prompt, "The text to continue; it may be empty"},
            {"--prompt-file", &flags->prompt_file, "A file with that text"},
            {"--interactive", &flags->interactive, "Read prompts from standard input"},
-           {"--max-tokens", &options.max_tokens, "The most to add (default: 100)"},
-           {"--temperature", &sampling.temperature, "0 takes the likeliest (default: 1)"},
-           {"--top-k", &sampling.top_k, "Sample among the K likeliest tokens"},
-           {"--top-p", &sampling.top_p, "Sample among the likeliest that add up to P"},
-           {"--stop", &options.stop_strings, "End a sample before this text; may be repeated"},
-           {"--samples", &options.samples, "How many to make (default: 1)"},
+           {"--max-tokens", &flags->max_tokens, "The most to add (default: the model's, or 100)"},
+           {"--temperature", &flags->temperature,
+            "0 takes the likeliest (default: the model's, or 1)"},
+           {"--top-k", &flags->top_k, "Sample among the K likeliest tokens; 0 for all"},
+           {"--top-p", &flags->top_p, "Sample among the likeliest that add up to P"},
+           {"--min-p", &flags->min_p, "Sample among those at least P times as likely as the best"},
+           {"--repetition-penalty", &flags->repetition_penalty,
+            "Above 1, makes repeats less likely"},
+           {"--stop", &flags->stop_strings, "End a sample before this text; may be repeated"},
+           {"--samples", &flags->samples, "How many to make (default: 1)"},
            {"--special-tokens", &flags->special_tokens,
             "Read the likes of <|im_start|> in the prompt as tokens, not as text"},
            {"--json", &flags->json, "Print a line of JSON for each prompt"}}),

@@ -18,8 +18,7 @@
 #include "base/progress.h"
 #include "corpus/records/documents.h"
 #include "corpus/tokens/token_file.h"
-#include "model/load/find_model.h"
-#include "model/load/model_files.h"
+#include "model/load/open_model.h"
 #include "model/tokenizer/bpe_trainer.h"
 #include "model/tokenizer/tokenizer.h"
 #include "model/tokenizer/vocabulary.h"
@@ -141,46 +140,100 @@ struct TokenizeFlags {
   std::string tokenizer;
   std::string output;
   std::optional<std::string> eod_token;
+  bool special_tokens = false;
+  bool no_special_tokens = false;
+};
+
+// The documents whose text spells special tokens.
+struct SpecialTextCount {
+  void add(std::optional<int32_t> token, bool ends_document) {
+    if (!first_token) first_token = token;
+    in_open_document |= token.has_value();
+    if (ends_document && std::exchange(in_open_document, false)) ++documents;
+  }
+
+  int64_t documents = 0;
+  std::optional<int32_t> first_token;
+  bool in_open_document = false;
 };
 
 class EncodingWorker : public corpus::DocumentWorker {
  public:
-  EncodingWorker(const model::Tokenizer& tokenizer, corpus::TokenFileWriter& writer)
-      : encoder_(tokenizer), writer_(writer) {}
+  EncodingWorker(const TokenizeFlags& flags, const model::Tokenizer& tokenizer,
+                 corpus::TokenFileWriter& writer, SpecialTextCount& special)
+      : tokenizer_(tokenizer),
+        encoder_(tokenizer, flags.special_tokens ? model::SpecialText::becomes_token
+                                                 : model::SpecialText::stays_text),
+        counts_special_(!flags.special_tokens && !flags.no_special_tokens),
+        writer_(writer),
+        special_(special) {}
 
   void add(std::string_view text, bool ends_document) override {
     encoder_.encode(text, ids_);
-    if (ends_document) document_ends_.push_back(ids_.size());
+    parts_.push_back({ids_.size(), ends_document,
+                      counts_special_ ? tokenizer_.find_special(text) : std::nullopt});
+  }
+
+  void check_line(std::string_view line) override {
+    std::vector<int32_t> ids;
+    encoder_.encode(line, ids);
   }
 
   void deliver() override {
     stop_if_interrupted();
-    const std::span<const int32_t> ids = ids_;
     size_t begin = 0;
-    for (const size_t end : document_ends_) {
-      writer_.append(ids.subspan(begin, end - begin));
-      writer_.end_document();
-      begin = end;
+    for (const Part& part : parts_) {
+      writer_.append(std::span(ids_).subspan(begin, part.end - begin));
+      if (part.ends_document) writer_.end_document();
+      special_.add(part.special_token, part.ends_document);
+      begin = part.end;
     }
-    writer_.append(ids.subspan(begin));
     ids_.clear();
-    document_ends_.clear();
+    parts_.clear();
   }
 
  private:
+  struct Part {
+    size_t end;  // in ids_
+    bool ends_document;
+    std::optional<int32_t> special_token;
+  };
+
+  const model::Tokenizer& tokenizer_;
   model::Encoder encoder_;
+  bool counts_special_;
   corpus::TokenFileWriter& writer_;
+  SpecialTextCount& special_;
   std::vector<int32_t> ids_;
-  std::vector<size_t> document_ends_;  // in ids_
+  std::vector<Part> parts_;
 };
 
-int32_t choose_end_of_document(const TokenizeFlags& flags, const model::Tokenizer& tokenizer) {
+// A few documents may merely mention a special token. If most have one, it is probably markup.
+void check_special_text(const TokenizeFlags& flags, const model::Tokenizer& tokenizer,
+                        const SpecialTextCount& special, int64_t documents) {
+  if (!special.first_token) return;
+  const std::string finding = fmt::format(
+      "special tokens such as {} are in {} of {}", tokenizer.token_bytes(*special.first_token),
+      format_count(special.documents), describe_documents(documents));
+  if (2 * special.documents <= documents) {
+    note(finding + ", and stay text; --special-tokens reads them as tokens");
+    return;
+  }
+  throw InputError(
+      "{}{}: {}; pass --special-tokens to read them as tokens, as chat data needs, or "
+      "--no-special-tokens to keep them as text. If they separate documents, name the line with "
+      "--separator",
+      flags.corpus.inputs[0], flags.corpus.inputs.size() > 1 ? " and the other inputs" : "",
+      finding);
+}
+
+int32_t choose_end_of_document(const TokenizeFlags& flags, const model::StoredTokenizer& stored) {
   if (flags.eod_token) {
-    if (const auto id = tokenizer.find_token(*flags.eod_token)) return *id;
+    if (const auto id = stored.tokenizer.find_token(*flags.eod_token)) return *id;
     throw InputError("--eod-token: \"{}\" is not one token of {}; name one that it has",
                      *flags.eod_token, flags.tokenizer);
   }
-  if (const auto id = tokenizer.end_of_document()) return *id;
+  if (const auto id = stored.special.end_of_document) return *id;
   throw InputError("{}: has no <|endoftext|>; name the token that ends documents with --eod-token",
                    flags.tokenizer);
 }
@@ -204,6 +257,9 @@ bool lacks_only_last_rename(const Path& prefix) {
 }
 
 int run_tokenize(TokenizeFlags flags) {
+  if (flags.special_tokens && flags.no_special_tokens) {
+    throw InputError("--special-tokens and --no-special-tokens are both set; keep one");
+  }
   const Path prefix = expand_home(flags.output);
   flags.corpus.overwrite |= lacks_only_last_rename(prefix);
   refuse_replacing_tokenizer(flags, corpus::token_path(prefix, ".json"));
@@ -211,18 +267,24 @@ int run_tokenize(TokenizeFlags flags) {
                                      corpus::token_path(prefix, ".idx"),
                                      corpus::token_path(prefix, ".json")};
   const corpus::InputFiles inputs = plan_corpus(flags.corpus, outputs);
-  const model::Tokenizer tokenizer =
-      model::find_tokenizer(model::find_model(flags.tokenizer, {}, model::ModelFiles::tokenizer));
-  const int32_t end_of_document = choose_end_of_document(flags, tokenizer);
+  const model::StoredTokenizer stored =
+      model::open_tokenizer(model::find_model(flags.tokenizer, {}, model::ModelFiles::tokenizer));
+  const model::Tokenizer& tokenizer = stored.tokenizer;
+  const int32_t end_of_document = choose_end_of_document(flags, stored);
 
   catch_interruptions();
   corpus::TokenFileWriter writer(prefix, tokenizer.vocab_size(), tokenizer.hash(), end_of_document,
+                                 stored.special.start,
                                  output_check(outputs, flags.corpus.overwrite, inputs.files));
+  SpecialTextCount special;
   std::vector<EncodingWorker> workers;
   workers.reserve(flags.corpus.threads);
-  for (int64_t i = 0; i < flags.corpus.threads; ++i) workers.emplace_back(tokenizer, writer);
+  for (int64_t i = 0; i < flags.corpus.threads; ++i) {
+    workers.emplace_back(flags, tokenizer, writer, special);
+  }
   const corpus::ReadCounts counts =
       read_corpus(flags.corpus, inputs, tokenizer, workers, "tokenizing");
+  check_special_text(flags, tokenizer, special, counts.documents);
   writer.commit();
 
   fmt::print("{}: {} tokens in {}, from {} of text\n", corpus::token_path(prefix, ".bin").string(),
@@ -258,7 +320,11 @@ Command tokenize_command() {
             true},
            {"--output", &flags->output, "PREFIX of PREFIX.bin, PREFIX.idx and PREFIX.json", true},
            {"--eod-token", &flags->eod_token,
-            "The token after each document (default: <|endoftext|> or its like)"}}),
+            "The token after each document (default: the model's own, or <|endoftext|>)"},
+           {"--special-tokens", &flags->special_tokens,
+            "Read the likes of <|im_start|> in the text as tokens"},
+           {"--no-special-tokens", &flags->no_special_tokens,
+            "Keep them as text, even if most documents have them"}}),
       .run = [flags] { return run_tokenize(*flags); }};
 }
 

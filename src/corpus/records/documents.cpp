@@ -113,14 +113,26 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     std::string kept;
     for (; !text.empty(); ++where.line) {
       const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size()) + 1);
-      if (const auto invalid = find_invalid_byte(line)) {
-        report(where, invalid->message, "the line", batch);
-      } else {
+      try {
+        if (const auto invalid = find_invalid_byte(line)) throw InputError(invalid->message);
+        workers_[batch.thread]->check_line(line);
         kept += line;
+      } catch (const InputError& error) {
+        report(where, error.what(), "the line", batch);
       }
       text.remove_prefix(line.size());
     }
     return kept;
+  }
+
+  static bool accepts(DocumentWorker& worker, std::string_view text, TextBatch::Entry& entry) {
+    try {
+      worker.add(text, entry.ends_document);
+    } catch (const InputError&) {
+      return false;
+    }
+    entry.text_bytes = std::ssize(text);
+    return true;
   }
 
   void parse(const RawRecord& record, TextBatch::Entry& entry, TextBatch& batch) const {
@@ -128,11 +140,13 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     std::string_view text = record.text;
     if (record.kind == Kind::damage) return report(where(), text, "the rest of the file", batch);
     if (record.kind == Kind::skipped) return report(where(), text, "it", batch);
-    std::string kept;
-    if (!record.has_fields() && find_invalid_byte(text))
-      text = kept = valid_lines(text, where(), batch);
     DocumentWorker& worker = *workers_[batch.thread];
     entry.ends_document = record.kind != Kind::text_part;
+    std::string kept;
+    if (!record.has_fields()) {
+      if (!find_invalid_byte(text) && accepts(worker, text, entry)) return;
+      text = kept = valid_lines(text, where(), batch);
+    }
     try {
       if (record.has_fields()) text = fields_[batch.thread].text_of(record, /*is_padded=*/true);
       worker.add(text, entry.ends_document);

@@ -28,6 +28,9 @@ class DocumentWorker {
   // other workers. An InputError counts as damage at that place, and must leave no trace.
   virtual void add(std::string_view text, bool ends_document) = 0;
 
+  // Throws InputError if `add` would refuse this line of plain text, so that damage gets its line.
+  virtual void check_line(std::string_view /*line*/) {}
+
   // Ends a batch. It is called for one worker at a time, in the input's order.
   virtual void deliver() = 0;
 };

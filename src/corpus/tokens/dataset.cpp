@@ -68,6 +68,7 @@ Dataset::Dataset(const DataSpec& spec)
       vocab_size_(spec.vocab_size),
       order_key_(derive_key(spec.seed, "sample order")) {
   opened_ = open_sources(spec, notes_);
+  start_token_ = align_document_starts(spec, opened_, notes_);
   reads_between_releases_ = reads_between_releases(opened_);
   const SplitRule rule = spec.validation_sources.empty() ? spec.split : SplitRule();
   for (size_t i = 0; i < spec.sources.size(); ++i) {

@@ -37,6 +37,10 @@ struct DataSpec {
   uint64_t seed = 0;
   int64_t vocab_size = 0;
   std::string tokenizer_hash;
+  std::optional<int32_t> start_token;  // goes before every document, whatever the files have
+  // For a new model: documents get a start token only if some file has one. `start_token` is then
+  // the one to look for in files that do not say.
+  bool start_follows_files = false;
 };
 
 struct Sample {
@@ -76,6 +80,9 @@ class Dataset {
   std::optional<std::string> source_with_leak(const std::vector<std::string>& earlier,
                                               SplitRule rule, int64_t sequence_length) const;
 
+  // The token before each document, as samples have it.
+  std::optional<int32_t> start_token() const { return start_token_; }
+
   // The token after each document, by the first file that says.
   std::optional<int32_t> end_of_document() const;
 
@@ -98,6 +105,7 @@ class Dataset {
   int64_t sequence_length_;
   int64_t vocab_size_;
   uint64_t order_key_;
+  std::optional<int32_t> start_token_;
   std::vector<std::string> notes_;
   std::vector<SourceInfo> sources_;
   std::vector<SourceInfo> validation_sets_;

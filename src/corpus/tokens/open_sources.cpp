@@ -127,6 +127,20 @@ void check_contents(std::vector<const TokenFile*> files, int64_t vocab_size) {
   }
 }
 
+std::optional<int32_t> choose_start_token(const DataSpec& spec,
+                                          const std::vector<TokenSource>& sources) {
+  if (!spec.start_follows_files) return spec.start_token;
+  for (const TokenSource& source : sources) {
+    for (const TokenFile& file : source.files()) {
+      if (file.info() && file.info()->start_of_document) return file.info()->start_of_document;
+      if (spec.start_token && file.documents_start_with(*spec.start_token, spec.vocab_size)) {
+        return spec.start_token;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::string>& notes) {
@@ -143,6 +157,22 @@ std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::str
   note_mixed_document_ends(files, notes);
   check_contents(files, spec.vocab_size);
   return sources;
+}
+
+std::optional<int32_t> align_document_starts(const DataSpec& spec,
+                                             std::vector<TokenSource>& sources,
+                                             std::vector<std::string>& notes) {
+  const std::optional<int32_t> token = choose_start_token(spec, sources);
+  bool noted = false;
+  for (TokenSource& source : sources) {
+    const TokenFile* changed = source.start_documents_with(token, spec.vocab_size);
+    if (changed == nullptr || std::exchange(noted, true)) continue;
+    notes.push_back(fmt::format(
+        "{} {}", changed->prefix().string(),
+        token ? "lacks the model's start token, so each document gets it as it is read"
+              : "has start tokens, which are left out since this model trains without them"));
+  }
+  return token;
 }
 
 }  // namespace triax::corpus

@@ -13,4 +13,9 @@ namespace triax::corpus {
 // knowing but not wrong.
 std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::string>& notes);
 
+// Makes the documents of all sources start alike, and gives the token that they start with.
+std::optional<int32_t> align_document_starts(const DataSpec& spec,
+                                             std::vector<TokenSource>& sources,
+                                             std::vector<std::string>& notes);
+
 }  // namespace triax::corpus

@@ -13,7 +13,6 @@
 namespace triax::corpus {
 namespace {
 
-constexpr int64_t largest_description = 1 << 20;      // bytes
 constexpr int64_t resident_while_checking = 8 << 20;  // bytes
 
 // Gives the largest id, with negative ones counting as huge.
@@ -66,6 +65,21 @@ uint64_t hash_spread(std::string_view bytes) {
   return hash;
 }
 
+// PREFIX.json may also be the corpus that Megatron made the pair from, and so of any size.
+bool is_corpus_file(const Path& path) {
+  constexpr size_t searched = 1 << 20;  // bytes at each end
+  const MappedFile file(path);
+  const std::string_view head = file.bytes().substr(0, searched);
+  const std::string_view tail = file.bytes().substr(file.bytes().size() - head.size());
+  const auto has = [&](std::string_view word) {
+    const std::string quoted = fmt::format("\"{}\"", word);
+    return head.find(quoted) != std::string_view::npos ||
+           tail.find(quoted) != std::string_view::npos;
+  };
+  if (has(token_info_format) || has("tokenizer_hash")) return false;
+  return file.bytes().size() > searched || has("text");
+}
+
 // Throws an InputError that starts with `name`.
 TokenFileInfo parse_token_info(const std::string& text, const std::string& name) {
   const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -88,12 +102,15 @@ TokenFileInfo parse_token_info(const std::string& text, const std::string& name)
     throw InputError("{}: has format version {}, and this triax reads {}; use a newer triax", name,
                      number("version"), token_info_version);
   }
+  std::optional<int32_t> start;
+  if (json.contains("start_of_document")) start = static_cast<int32_t>(number("start_of_document"));
   return {.tokenizer_hash = field("tokenizer_hash", false).get<std::string>(),
           .vocab_size = number("vocab_size"),
           .end_of_document = static_cast<int32_t>(number("end_of_document")),
           .documents = number("documents"),
           .tokens = number("tokens"),
-          .checksum = field("checksum", false).get<std::string>()};
+          .checksum = field("checksum", false).get<std::string>(),
+          .start_of_document = start};
 }
 
 }  // namespace
@@ -114,8 +131,7 @@ TokenFile::TokenFile(Path prefix)
   }
   const Path description = token_path(prefix_, ".json");
   std::error_code error;
-  // A larger file is the corpus that Megatron made the pair from.
-  if (!exists(description, error) || file_size(description, error) > largest_description) return;
+  if (!exists(description, error) || is_corpus_file(description)) return;
   info_ = parse_token_info(read_text_file(description), description);
   if (info_->tokens != tokens() || info_->documents != documents()) {
     throw InputError(
@@ -147,6 +163,28 @@ void TokenFile::read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) 
       "{}.bin: token {} has the id {}, outside the vocabulary of {}; the file is damaged or comes "
       "from another tokenizer, so tokenize its text again",
       prefix_.string(), format_count(place), id, format_count(vocab_size));
+}
+
+bool TokenFile::documents_start_with(int32_t token, int64_t vocab_size) const {
+  if (info_ && info_->start_of_document) return info_->start_of_document == token;
+  const int64_t places = std::min<int64_t>(documents(), 32);
+  int64_t with = 0;
+  int64_t without = 0;
+  for (int64_t place = 0; place < places; ++place) {
+    const Range document = index_.document(even_part(documents(), places, place).begin);
+    if (document.empty()) continue;
+    int32_t first = 0;
+    read(document.begin, {&first, 1}, vocab_size);
+    ++(first == token ? with : without);
+  }
+  release_pages();
+  if (std::min(with, without) > (with + without) / 8) {
+    throw InputError(
+        "{}.bin: some documents have the start token (id {}) and others lack it; tokenize their "
+        "text again, or keep the two kinds in separate files",
+        prefix_.string(), token);
+  }
+  return with > without;
 }
 
 void TokenFile::check_ids(Range places, int64_t vocab_size) const {

@@ -25,6 +25,7 @@ struct TokenFileInfo {
   int64_t documents = 0;
   int64_t tokens = 0;    // with the end-of-document tokens
   std::string checksum;  // hash_text of the .bin
+  std::optional<int32_t> start_of_document;
 };
 
 // Buffered, in a few MiB whatever the number of documents. Until commit() no file has its name, and
@@ -35,9 +36,9 @@ class TokenFileWriter {
   // prefix that another job is writing.
   TokenFileWriter(
       const Path& prefix, int64_t vocab_size, std::string tokenizer_hash, int32_t end_of_document,
-      const Publication::Check& check = [] {});
+      std::optional<int32_t> start_of_document = {}, const Publication::Check& check = [] {});
 
-  // Adds to the current document.
+  // Adds to the current document. A new one first gets any start token, unless it brings its own.
   void append(std::span<const int32_t> tokens);
 
   // Adds the end-of-document token. A document without tokens is left out, as in Megatron.
@@ -100,6 +101,10 @@ class TokenFile {
 
   // Copies the ids from place `first` on, and refuses any that is not below `vocab_size`.
   void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
+
+  // Whether documents start with this token, by the description or else by a sample of them. Throws
+  // InputError if many do and many do not.
+  bool documents_start_with(int32_t token, int64_t vocab_size) const;
 
   // Checks every index entry, every id and the checksum.
   void check_all(int64_t vocab_size) const;

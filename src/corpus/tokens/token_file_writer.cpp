@@ -50,6 +50,7 @@ std::string token_info_text(const TokenFileInfo& info) {
   json["version"] = token_info_version;
   json["tokenizer_hash"] = info.tokenizer_hash;
   json["vocab_size"] = info.vocab_size;
+  if (info.start_of_document) json["start_of_document"] = *info.start_of_document;
   json["end_of_document"] = info.end_of_document;
   json["documents"] = info.documents;
   json["tokens"] = info.tokens;
@@ -60,13 +61,13 @@ std::string token_info_text(const TokenFileInfo& info) {
 }  // namespace
 
 TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
-                                 int32_t end_of_document, const Publication::Check& check)
+                                 int32_t end_of_document, std::optional<int32_t> start_of_document, const Publication::Check& check)
     : publication_(files_of_prefix(prefix),
                    [=] {
                      check();
                      refuse_foreign_json(token_path(prefix, ".json"));
                    }),
-      info_{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, ""},
+      info_{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, "", start_of_document},
       type_(vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
       ids_{publication_.open(token_path(prefix, ".bin")), {}},
       description_(publication_.open(token_path(prefix, ".json"))),
@@ -103,6 +104,10 @@ void TokenFileWriter::finish_index() {
 }
 
 void TokenFileWriter::append(std::span<const int32_t> tokens) {
+  if (const auto start = info_.start_of_document;
+      start && open_tokens_ == 0 && !tokens.empty() && tokens[0] != *start) {
+    append({&*start, 1});
+  }
   while (!tokens.empty()) {
     const auto part = tokens.first(std::min<size_t>(tokens.size(), write_block));
     uint32_t largest = 0;

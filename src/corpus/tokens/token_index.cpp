@@ -66,7 +66,9 @@ TokenIndex::TokenIndex(std::string_view bytes, std::string name)
     if (sequence_start(0) != 0) damaged("the first sequence does not start at byte 0");
     tokens_ = sequence_end(sequences_ - 1);
   }
-  if (first_sequence(0) != 0 || first_sequence(documents_) != sequences_) {
+  // GPT-NeoX's merge leaves out the marks.
+  documents_ = marked_documents_ + sequences_ - first_sequence(marked_documents_);
+  if (first_sequence(0) != 0) {
     damaged(fmt::format("its documents do not cover its {} sequences", format_count(sequences_)));
   }
 }
@@ -95,7 +97,7 @@ void TokenIndex::read_header() {
                         format_count(size), sequences, static_cast<int64_t>(marks - 1)));
   }
   sequences_ = static_cast<int64_t>(sequences);
-  documents_ = static_cast<int64_t>(marks) - 1;
+  marked_documents_ = static_cast<int64_t>(marks) - 1;
 }
 
 int64_t TokenIndex::sequence_start(int64_t sequence) const {
@@ -122,6 +124,7 @@ void TokenIndex::check_sequence(int64_t sequence) const {
 }
 
 int64_t TokenIndex::first_sequence(int64_t document) const {
+  if (document > marked_documents_) return sequences_ - (documents_ - document);
   const auto sequence = load_entry<int64_t>(bytes_, header_size + 12 * sequences_ + 8 * document);
   if (sequence < 0 || sequence > sequences_) {
     damaged(fmt::format("document {} starts at sequence {} of {}", document, sequence, sequences_));

@@ -52,6 +52,7 @@ class TokenIndex {
   TokenType type_ = TokenType::uint16;
   int64_t sequences_ = 0;
   int64_t documents_ = 0;
+  int64_t marked_documents_ = 0;  // each sequence after these is a document
   int64_t tokens_ = 0;
 };
 

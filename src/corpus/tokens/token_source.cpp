@@ -15,7 +15,7 @@ size_t file_with(const std::vector<int64_t>& items_before, int64_t item) {
 
 }  // namespace
 
-TokenSource::TokenSource(const std::vector<Path>& prefixes) {
+TokenSource::TokenSource(const std::vector<Path>& prefixes) : edits_(prefixes.size()) {
   files_.reserve(prefixes.size());
   uint64_t hash = 0;
   std::map<uint64_t, int> copies;
@@ -30,10 +30,27 @@ TokenSource::TokenSource(const std::vector<Path>& prefixes) {
   fingerprint_ = fmt::format("{:016x}", hash);
 }
 
+const TokenFile* TokenSource::start_documents_with(std::optional<int32_t> token,
+                                                   int64_t vocab_size) {
+  const TokenFile* changed = nullptr;
+  for (size_t i = 0; i < files_.size(); ++i) {
+    const TokenFile& file = files_[i];
+    StartEdit edit{file.info() && file.info()->start_of_document ? 1 : 0, token};
+    if (token && file.documents_start_with(*token, vocab_size)) edit = {};
+    if (changed == nullptr && (edit.dropped > 0 || edit.added)) changed = &file;
+    edits_[i] = edit;
+    tokens_before_[i + 1] = tokens_before_[i] + file.tokens() + file.documents() * edit.growth();
+  }
+  return changed;
+}
+
 Range TokenSource::document(int64_t index) const {
   const size_t file = file_with(documents_before_, index);
-  const Range places = files_.at(file).index().document(index - documents_before_[file]);
-  return {tokens_before_[file] + places.begin, tokens_before_[file] + places.end};
+  const int64_t own_index = index - documents_before_[file];
+  const Range places = files_.at(file).index().document(own_index);
+  const int64_t growth = edits_[file].growth();
+  const int64_t shift = tokens_before_[file] + own_index * growth;
+  return {places.begin + shift, places.end + shift + growth};
 }
 
 void TokenSource::add_by_file(const RangeSet& ranges, RangesByFile& by_file) const {
@@ -62,7 +79,18 @@ RangeSet TokenSource::own_ranges(const RangesByFile& by_file) const {
 
 void TokenSource::read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const {
   const size_t file = file_with(tokens_before_, first);
-  files_.at(file).read(first - tokens_before_[file], ids, vocab_size);
+  const StartEdit& edit = edits_.at(file);
+  int64_t stored = first - tokens_before_[file];
+  if ((edit.added || edit.dropped > 0) && !ids.empty()) {
+    const int64_t index = find(first);
+    stored -= (index - documents_before_[file] + 1) * edit.growth();
+    if (edit.added && first == document(index).begin) {
+      ids[0] = *edit.added;
+      ids = ids.subspan(1);
+      ++stored;
+    }
+  }
+  files_[file].read(stored, ids, vocab_size);
 }
 
 }  // namespace triax::corpus

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,11 @@ class TokenSource final : public Documents {
  public:
   explicit TokenSource(const std::vector<Path>& prefixes);
 
+  // From now on documents are read with this start token, whether or not their files have it.
+  // Given none, they are read without the one that `triax tokenize` wrote. Gives a file that this
+  // changes, if there is one.
+  const TokenFile* start_documents_with(std::optional<int32_t> token, int64_t vocab_size);
+
   int64_t count() const override { return documents_before_.back(); }
   int64_t tokens() const override { return tokens_before_.back(); }
   Range document(int64_t index) const override;
@@ -35,7 +41,16 @@ class TokenSource final : public Documents {
   void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
 
  private:
+  // How each document of a file differs from what is stored.
+  struct StartEdit {
+    int64_t dropped = 0;  // 1 if its first token is left out
+    std::optional<int32_t> added;
+
+    int64_t growth() const { return (added ? 1 : 0) - dropped; }
+  };
+
   std::vector<TokenFile> files_;
+  std::vector<StartEdit> edits_;              // by file
   std::vector<int64_t> documents_before_{0};  // each file, and then the end
   std::vector<int64_t> tokens_before_{0};
   std::vector<uint64_t> file_keys_;

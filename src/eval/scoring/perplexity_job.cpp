@@ -28,7 +28,7 @@ namespace {
 
 struct DocumentPart {
   std::string place;
-  std::vector<int32_t> tokens;  // without the token that ends a document in a token file
+  std::vector<int32_t> tokens;  // without those that start and end a document in a token file
   int64_t bytes = 0;
   bool ends_document = true;
 };
@@ -74,15 +74,21 @@ int64_t count_token_bytes(const model::Tokenizer& tokenizer, const std::vector<i
 bool read_tokens(const corpus::TokenFile& file, const EvalSetting& setting, const TakePart& take) {
   const std::optional<int32_t> end_of_document =
       file.info() ? file.info()->end_of_document : setting.special.end_of_document;
+  std::optional<int32_t> start = setting.special.start;
+  if (!start) start = setting.tokenizer.start_token();
+  if (file.info() && file.info()->start_of_document) start = file.info()->start_of_document;
   int64_t released = 0;
   for (int64_t document = 0; document < file.documents(); ++document) {
     const Range places = file.index().document(document);
     const std::string place = fmt::format("{}:{}", file.prefix().string(), document + 1);
     for (int64_t first = places.begin; first < places.end; first += part_tokens) {
       DocumentPart part{place, std::vector<int32_t>(std::min(part_tokens, places.end - first))};
-      file.read(first, part.tokens, setting.tokenizer.vocab_size());
+      file.read(first, part.tokens, setting.tokenizer.usable_ids());
       part.ends_document = first + part_tokens >= places.end;
       if (part.ends_document && part.tokens.back() == end_of_document) part.tokens.pop_back();
+      if (first == places.begin && !part.tokens.empty() && part.tokens[0] == start) {
+        part.tokens.erase(part.tokens.begin());
+      }
       part.bytes = count_token_bytes(setting.tokenizer, part.tokens);
       if (!take(std::move(part))) return false;
       if (first - released < slice_tokens) continue;

@@ -19,7 +19,7 @@
 namespace triax::model {
 
 struct SpecialTokens {
-  std::optional<int32_t> start;  // what the tokenizer's own settings put before every text
+  std::optional<int32_t> start;  // goes before every text
   std::optional<int32_t> end_of_document;
   std::vector<int32_t> stops;  // those that end a sample, end_of_document among them
 };

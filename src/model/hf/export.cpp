@@ -184,6 +184,7 @@ int64_t export_model(const StoredModel& model, const Path& folder, const ExportS
   }
   const Path partial = publication.open_folder();
   for (const auto& [name, bytes] : format_hf_settings(model, settings.dtype)) {
+    create_directories((partial / name).parent_path());
     write_file(partial / name, bytes);
   }
   weights.write(partial);

@@ -98,6 +98,8 @@ std::vector<HfTensor> hf_tensors(const ModelConfig& model);
 // The JSON files of a Hugging Face folder, both ways: config.json, and what the files beside it say
 // of special tokens.
 inline const std::string hf_config_file = "config.json";
+inline const std::string hf_generation_file = "generation_config.json";
+inline const std::string hf_chat_templates_folder = "additional_chat_templates";
 
 // Those of the folder's files that StoredModel::companions holds.
 Companions read_companions(const Path& folder);
@@ -106,6 +108,10 @@ Companions read_companions(const Path& folder);
 ModelConfig parse_hf_config(const Companions& files, const Path& folder);
 SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folder,
                                       const Tokenizer& tokenizer);
+
+// As the last, but it takes any post-processor, of which it keeps only a single start token.
+SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder,
+                                     const Tokenizer& tokenizer);
 
 // Every file of an export but the weights and their index, by name.
 Companions format_hf_settings(const StoredModel& model, DType dtype);

@@ -34,6 +34,7 @@ nlohmann::json write_gpt2_config(const ModelConfig& model) {
           {"n_head", model.block.attention.heads},
           {"n_inner", model.block.mlp.width},
           {"n_positions", model.max_positions},
+          {"n_ctx", model.max_positions},  // for llama.cpp's converter
           {"layer_norm_epsilon", model.block.norm.epsilon},
           {"attn_pdrop", 0.0},
           {"embd_pdrop", 0.0},

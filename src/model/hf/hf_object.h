@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "model/checkpoint/checked_json.h"
 #include "model/checkpoint/stored_model.h"
+#include "model/tokenizer/python_json.h"
 
 namespace triax::model {
 
@@ -25,7 +26,7 @@ class HfObject {
     const auto file = files.find(name);
     if (file == files.end()) return;
     try {
-      json_ = checked_json::parse(file->second);
+      json_ = checked_json::parse(from_python_json(file->second));
     } catch (const InputError& error) {
       throw InputError("{}{}; mend it or fetch it again", place_, error.what());
     }
@@ -74,7 +75,7 @@ class HfObject {
 
   [[noreturn]] void refuse(const std::string& key, const std::string& cause) const {
     constexpr size_t most = 100;
-    std::string value = (*this)[key].dump(-1, ' ', true);
+    std::string value = to_python_json((*this)[key].dump(-1, ' ', true));
     if (value.size() > most) value = value.substr(0, most) + "...";
     throw InputError("{}{} = {} {}", place_, key, value, cause);
   }

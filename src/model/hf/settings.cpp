@@ -9,7 +9,6 @@ namespace {
 
 using checked_json::Json;
 
-const std::string hf_generation_file = "generation_config.json";
 const std::string hf_tokenizer_config_file = "tokenizer_config.json";
 const std::string hf_special_tokens_file = "special_tokens_map.json";
 const std::string hf_chat_template_file = "chat_template.jinja";
@@ -117,6 +116,14 @@ Companions read_companions(const Path& folder) {
     if (!exists(symlink_status(folder / name))) continue;
     files[name] = read_text_file(folder / name, hf_settings_byte_limit);
   }
+  std::error_code absent;
+  for (const std::filesystem::directory_entry& entry :
+       std::filesystem::directory_iterator(folder / hf_chat_templates_folder, absent)) {
+    const Path& file = entry.path();
+    if (file.extension() != ".jinja") continue;
+    files[hf_chat_templates_folder / file.filename()] =
+        read_text_file(file, hf_settings_byte_limit);
+  }
   return files;
 }
 
@@ -135,6 +142,7 @@ ModelConfig parse_hf_config(const Companions& files, const Path& folder) {
   ModelConfig model{.family = family.name, .block = family.block};
   family.read_config(config, model);
   for (const char* key : {"sliding_window", "attention_chunk_size"}) {
+    if (to_python_json(config[key].dump()) == "Infinity") continue;
     if (config.size(key, model.max_positions) < model.max_positions) {
       config.refuse(key, "is not supported; triax attends to every position");
     }
@@ -146,21 +154,26 @@ SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folde
                                       const Tokenizer& tokenizer) {
   check_tokenizer_config(HfObject(files, folder, hf_tokenizer_config_file), tokenizer);
   const TextFrame& frame = tokenizer.frame();
-  if (!frame.understood || frame.before.size() > 1 || !frame.after.empty() ||
-      (!frame.before.empty() && frame.before.front() >= tokenizer.vocab_size())) {
+  if (!frame.understood || !frame.after.empty() ||
+      (!frame.before.empty() && !tokenizer.start_token())) {
     throw InputError(
         "{}: its post_processor is not supported; triax puts at most one of the tokens before a "
         "text, and none after it",
         (folder / "tokenizer.json").string());
   }
+  return find_hf_special_tokens(files, folder, tokenizer);
+}
+
+SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder,
+                                     const Tokenizer& tokenizer) {
   const HfObject generation(files, folder, hf_generation_file);
   SpecialTokens special{
+      .start = tokenizer.start_token(),
       .end_of_document =
           find_named_token(tokenizer_settings(files, folder)["eos_token"], tokenizer),
       .stops = token_ids_of(
           generation.has("eos_token_id") ? generation : HfObject(files, folder, hf_config_file),
-          "eos_token_id", tokenizer.vocab_size())};
-  if (!frame.before.empty()) special.start = frame.before.front();
+          "eos_token_id", tokenizer.usable_ids())};
   if (!special.end_of_document && !special.stops.empty()) {
     special.end_of_document = special.stops.front();
   }
@@ -191,13 +204,15 @@ Companions format_hf_settings(const StoredModel& model, DType dtype) {
   }
   generation.erase("_from_model_config");
 
-  Companions files = {{hf_config_file, config.dump(2) + "\n"},
-                      {hf_generation_file, generation.dump(2) + "\n"},
-                      {hf_tokenizer_config_file, format_tokenizer_config(model).dump(2) + "\n"},
-                      {"tokenizer.json", model.tokenizer.to_json(model.special.start.has_value())}};
-  if (const auto chat = model.companions.find(hf_chat_template_file);
-      chat != model.companions.end()) {
-    files.insert(*chat);
+  TextFrame frame;
+  if (model.special.start) frame.before = {*model.special.start};
+  const auto text_of = [](const Json& json) { return to_python_json(json.dump(2)) + "\n"; };
+  Companions files = {{hf_config_file, text_of(config)},
+                      {hf_generation_file, text_of(generation)},
+                      {hf_tokenizer_config_file, text_of(format_tokenizer_config(model))},
+                      {"tokenizer.json", model.tokenizer.to_json(frame)}};
+  for (const auto& [name, bytes] : model.companions) {
+    if (name.ends_with(".jinja")) files[name] = bytes;
   }
   return files;
 }

@@ -1,1 +1,1 @@
-triax_module(infer USES engine checkpoint)
+triax_module(infer USES engine checkpoint LINKS nlohmann_json::nlohmann_json)

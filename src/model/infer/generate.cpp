@@ -1,7 +1,6 @@
 #include "model/infer/generate.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <string>
 
@@ -13,30 +12,6 @@
 
 namespace triax::model {
 namespace {
-
-// Of special tokens that start at one place, the longest wins.
-std::vector<int32_t> encode_with_special_tokens(std::string_view text, const Tokenizer& tokenizer) {
-  const auto text_of = [&](int32_t id) { return tokenizer.token_bytes(id); };
-  std::vector<int32_t> special;
-  for (int32_t id = 0; id < tokenizer.vocab_size(); ++id) {
-    if (tokenizer.is_special(id) && !text_of(id).empty()) special.push_back(id);
-  }
-  std::ranges::sort(special, std::greater(), text_of);
-
-  Encoder encoder(tokenizer);
-  std::vector<int32_t> ids;
-  size_t encoded = 0;
-  for (size_t place = 0; place < text.size(); place = std::max(place + 1, encoded)) {
-    const auto found = std::ranges::find_if(
-        special, [&](int32_t id) { return text.substr(place).starts_with(text_of(id)); });
-    if (found == special.end()) continue;
-    encoder.encode(text.substr(encoded, place - encoded), ids);
-    ids.push_back(*found);
-    encoded = place + text_of(*found).size();
-  }
-  encoder.encode(text.substr(encoded), ids);
-  return ids;
-}
 
 // Past this many sequences, products are no faster. Long ones come fewer at a time.
 constexpr int64_t most_sequences = 96;
@@ -126,7 +101,7 @@ class SampleGenerator {
       std::vector<double> tokens(batching_.sequences);
       if (!std::ranges::all_of(own, &Sequence::ended)) {
         step == 0 ? decoder_.start(job_.prompt) : feed_latest(histories);
-        tokens = draw(samples.begin + first_own_, step, own);
+        tokens = draw(samples.begin + first_own_, step, own, histories);
       }
       for (size_t i = 0; i < tokens.size(); ++i) {
         histories[i].push_back(static_cast<int32_t>(tokens[i]));
@@ -143,8 +118,8 @@ class SampleGenerator {
 
  private:
   // The last stage draws each sequence's next token, and tells the others.
-  std::vector<double> draw(int64_t first_sample, int64_t step,
-                           std::span<const Sequence> sequences) {
+  std::vector<double> draw(int64_t first_sample, int64_t step, std::span<const Sequence> sequences,
+                           const std::vector<std::vector<int32_t>>& histories) {
     std::vector<float> logits = decoder_.logits();
     const int64_t vocab = pass_.context.model.vocab;
     std::vector<double> tokens(std::ssize(logits) / vocab);
@@ -152,6 +127,7 @@ class SampleGenerator {
       if (sequences[i].ended()) continue;
       const std::span<float> row(&logits[i * vocab], vocab);
       for (const int32_t id : unused_ids_) row[id] = -std::numeric_limits<float>::infinity();
+      penalize_repetition(row, histories[i], job_.options.sampling.repetition_penalty);
       const double uniform = random_uniform(key_of(first_sample + i), step);
       tokens[i] = sample_token(row, job_.options.sampling, uniform);
     }
@@ -188,9 +164,8 @@ class SampleGenerator {
 
 std::vector<int32_t> encode_prompt(std::string_view text, const StoredModel& model,
                                    bool reads_special_tokens) {
-  std::vector<int32_t> ids = reads_special_tokens
-                                 ? encode_with_special_tokens(text, model.tokenizer)
-                                 : model.tokenizer.encode(text);
+  std::vector<int32_t> ids = model.tokenizer.encode(
+      text, reads_special_tokens ? SpecialText::becomes_token : SpecialText::stays_text);
   const SpecialTokens& special = model.special;
   if (special.start && (ids.empty() || ids.front() != special.start)) {
     ids.insert(ids.begin(), *special.start);

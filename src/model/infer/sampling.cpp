@@ -92,6 +92,17 @@ size_t unfinished_match(std::string_view text, std::string_view stop) {
 
 }  // namespace
 
+void penalize_repetition(std::span<float> logits, std::span<const int32_t> history,
+                         double penalty) {
+  if (penalty == 1) return;
+  std::vector<bool> seen(logits.size());
+  for (const int32_t id : history) {
+    if (seen[id]) continue;
+    seen[id] = true;
+    logits[id] = static_cast<float>(logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty);
+  }
+}
+
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling, double uniform) {
   float largest = logits[0];
   bool has_nan = false;
@@ -111,10 +122,18 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling, do
     return exponent < -80 ? 0 : std::exp(exponent);
   });
   const bool cuts_to_k = sampling.top_k > 0 && sampling.top_k < std::ssize(logits);
-  if (!cuts_to_k && sampling.top_p == 1) return draw_in_order_of_ids(weights, uniform);
+  if (!cuts_to_k && sampling.top_p == 1 && sampling.min_p == 0) {
+    return draw_in_order_of_ids(weights, uniform);
+  }
   if (cuts_to_k) keep_likeliest(weights, sampling.top_k);
   const Ranking ranking(weights);
-  return ranking.reach(uniform * ranking.reach(sampling.top_p * ranking.total()).sum).id;
+  double kept = ranking.reach(sampling.top_p * ranking.total()).sum;
+  if (sampling.min_p > 0) {
+    double likely = 0;
+    for (const float weight : weights) likely += weight >= sampling.min_p ? weight : 0;
+    kept = std::min(kept, likely);
+  }
+  return ranking.reach(uniform * kept).id;
 }
 
 std::string StopFilter::push(std::string_view token_bytes) {

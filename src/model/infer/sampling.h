@@ -17,7 +17,13 @@ struct Sampling {
   double temperature = 1;  // 0 takes the likeliest token
   int64_t top_k = 0;       // keeps this many of the likeliest; 0 keeps all
   double top_p = 1;        // then keeps the fewest whose probabilities add up to this
+  double min_p = 0;  // then keeps those that are at least this share as likely as the likeliest
+  double repetition_penalty = 1;  // see penalize_repetition
 };
+
+// As in transformers: the logit of each token in `history` is divided by `penalty`, or multiplied
+// by it if negative.
+void penalize_repetition(std::span<float> logits, std::span<const int32_t> history, double penalty);
 
 // `uniform` is a random number in [0, 1). A logit of -infinity is never chosen. Throws Error if the
 // logits hold NaN or +infinity.

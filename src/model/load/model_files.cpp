@@ -1,5 +1,7 @@
 #include "model/load/model_files.h"
 
+#include <algorithm>
+
 #include "model/checkpoint/folder.h"
 #include "model/hf/family.h"
 
@@ -13,32 +15,38 @@ constexpr std::string_view companion_prefix = "imported-";
 
 struct ModelFile {
   ModelConfig shape;
-  std::optional<int32_t> end_of_document;
+  SpecialTokens special;
 };
 
 void fields(FieldVisitor& visit, ModelFile& c) {
   fields(visit, c.shape);
-  visit("end_of_document", c.end_of_document);
+  visit("start_of_document", c.special.start);
+  visit("end_of_document", c.special.end_of_document);
 }
 
 ModelFile read_model_file(const Checkpoint& checkpoint) {
   const Config text = Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
   ModelFile file;
   read_table(text, file, Reading::stored);
-  if (file.end_of_document) text["end_of_document"].integer(0, file.shape.vocab - 1);
+  if (file.special.start) text["start_of_document"].integer(0, file.shape.vocab - 1);
+  if (file.special.end_of_document) text["end_of_document"].integer(0, file.shape.vocab - 1);
   return file;
 }
 
 }  // namespace
 
 std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
-                                               std::optional<int32_t> end_of_document,
+                                               const SpecialTokens& special,
                                                const Companions& companions) {
-  ModelFile file{model, end_of_document};
+  ModelFile file{model, special};
   std::map<std::string, std::string> files = {
       {model_file, settings_toml(list_settings(fields_of(file)))},
       {tokenizer_file, tokenizer.to_json()}};
-  for (const auto& [name, bytes] : companions) files[std::string(companion_prefix) + name] = bytes;
+  for (const auto& [name, bytes] : companions) {
+    std::string flat = std::string(companion_prefix) + name;
+    std::ranges::replace(flat, '/', '-');  // a checkpoint has no subfolders
+    files[flat] = bytes;
+  }
   return files;
 }
 
@@ -51,15 +59,18 @@ Tokenizer read_tokenizer(const Checkpoint& checkpoint) {
   return Tokenizer::load(checkpoint.folder() / tokenizer_file);
 }
 
-std::optional<int32_t> read_end_of_document(const Checkpoint& checkpoint) {
-  return read_model_file(checkpoint).end_of_document;
+SpecialTokens read_document_tokens(const Checkpoint& checkpoint) {
+  return read_model_file(checkpoint).special;
 }
 
 Companions read_companions(const Checkpoint& checkpoint) {
   Companions companions;
   for (const SavedFile& saved : checkpoint.manifest().files) {
     if (!saved.name.starts_with(companion_prefix)) continue;
-    companions[saved.name.substr(companion_prefix.size())] = checkpoint.file(saved.name);
+    std::string name = saved.name.substr(companion_prefix.size());
+    if (name.starts_with(hf_chat_templates_folder + "-"))
+      name[hf_chat_templates_folder.size()] = '/';
+    companions[name] = checkpoint.file(saved.name);
   }
   return companions;
 }

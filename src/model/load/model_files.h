@@ -14,13 +14,13 @@ namespace triax::model {
 
 // The files to save with the weights, by name.
 std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
-                                               std::optional<int32_t> end_of_document,
+                                               const SpecialTokens& special,
                                                const Companions& companions = {});
 
 ModelConfig read_model_config(const Checkpoint& checkpoint);
 Tokenizer read_tokenizer(const Checkpoint& checkpoint);
-// The token that ended the training documents, if their files said.
-std::optional<int32_t> read_end_of_document(const Checkpoint& checkpoint);
+// The tokens that started and ended the training documents, where those are known. It has no stops.
+SpecialTokens read_document_tokens(const Checkpoint& checkpoint);
 Companions read_companions(const Checkpoint& checkpoint);
 
 // Whether it is a run folder or a checkpoint.

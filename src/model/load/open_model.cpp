@@ -18,13 +18,15 @@ namespace {
 StoredModel read_hugging_face_settings(const Path& folder) {
   Companions companions = read_companions(folder);
   const ModelConfig config = parse_hf_config(companions, folder);
-  const Tokenizer tokenizer = Tokenizer::load(folder);
-  if (tokenizer.vocab_size() > config.vocab) {
+  const Tokenizer tokenizer = Tokenizer::load(folder).limited_to(config.vocab);
+  SpecialTokens special = parse_hf_special_tokens(companions, folder, tokenizer);
+  // Added tokens, such as one for padding, may lie beyond the embedding unless every text has them.
+  const auto end = special.end_of_document ? special.end_of_document : tokenizer.end_of_document();
+  if (tokenizer.ordinary_ids() > config.vocab || std::max(special.start, end) >= config.vocab) {
     throw InputError(
         "{}: vocab_size = {} is less than the tokenizer's {} ids; are both one model's?",
         (folder / hf_config_file).string(), config.vocab, tokenizer.vocab_size());
   }
-  SpecialTokens special = parse_hf_special_tokens(companions, folder, tokenizer);
   return {.folder = folder,
           .config = config,
           .tokenizer = tokenizer,
@@ -64,11 +66,14 @@ StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
                         std::span<const TensorSlice> slices, runtime::Stream& stream,
                         const Heartbeat& heartbeat) { checkpoint.load(slices, stream, heartbeat); },
       .companions = read_companions(checkpoint)};
-  // A model that triax trained from the start has never seen its tokenizer's start token.
+  model.tokenizer = model.tokenizer.limited_to(model.config.vocab);
+  // A model that triax trained from scratch has a start token only if its documents had one.
   if (!model.companions.empty()) {
     model.special = parse_hf_special_tokens(model.companions, model.folder, model.tokenizer);
   }
-  if (const auto id = read_end_of_document(checkpoint)) model.special.end_of_document = id;
+  const SpecialTokens trained = read_document_tokens(checkpoint);
+  if (trained.start) model.special.start = trained.start;
+  if (trained.end_of_document) model.special.end_of_document = trained.end_of_document;
   return model;
 }
 
@@ -119,6 +124,26 @@ StoredModel open_model(const Path& path) {
     }).wait();
   };
   return model;
+}
+
+StoredTokenizer open_tokenizer(const Path& path) {
+  std::error_code ignored;
+  Path folder = path;
+  if (path.filename() == "tokenizer.json")
+    folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (is_triax_model(folder) && (folder == path || exists(folder / manifest_file_name, ignored))) {
+    StoredModel model = open_model(folder);
+    return {std::move(model.tokenizer), std::move(model.special)};
+  }
+  const Tokenizer tokenizer = Tokenizer::load(path);
+  Companions companions = is_directory(folder, ignored) ? read_companions(folder) : Companions();
+  // A tokenizer may share its folder with another program's config.json.
+  if (companions[hf_config_file].find("model_type") == std::string::npos) {
+    companions.erase(hf_config_file);
+  }
+  SpecialTokens special = find_hf_special_tokens(companions, folder, tokenizer);
+  if (!special.end_of_document) special.end_of_document = tokenizer.end_of_document();
+  return {tokenizer, std::move(special)};
 }
 
 }  // namespace triax::model

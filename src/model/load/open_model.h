@@ -20,4 +20,13 @@ inline Path find_whole_model(const std::string& name, const Path& base = {}) {
 // InputError for damage, a missing tensor or a setting that triax cannot honour.
 StoredModel open_model(const Path& path);
 
+struct StoredTokenizer {
+  Tokenizer tokenizer;
+  SpecialTokens special;
+};
+
+// Takes what `find_tokenizer` does, and needs no weights. If the tokenizer is a model's, the start
+// and end tokens are those of `open_model`.
+StoredTokenizer open_tokenizer(const Path& path);
+
 }  // namespace triax::model

@@ -6,7 +6,9 @@
 #include <queue>
 #include <utility>
 
+#include "base/error.h"
 #include "base/random.h"
+#include "base/unicode.h"
 
 namespace triax::model {
 namespace {
@@ -124,11 +126,22 @@ void MergeTable::encode(std::span<const std::string_view> pieces, PieceIds& enco
   }
 }
 
+void MergeTable::refuse_lacking_byte(std::string_view piece) const {
+  const auto lacks_token = [&](uint8_t byte) { return byte_ids_[byte] < 0; };
+  const size_t byte = std::ranges::find_if(piece, lacks_token) - piece.begin();
+  size_t first = byte;
+  while (first > 0 && is_continuation_byte(piece[first])) --first;
+  throw InputError(
+      "the tokenizer has no token for the byte {:#04x} of the character U+{:04X}; remove the "
+      "character",
+      static_cast<uint8_t>(piece[byte]), first_character(piece.substr(first)).code);
+}
+
 inline void MergeTable::start(std::string_view bytes, ShortPiece& piece) const {
   uint32_t count = 0;
   size_t previous = 0;
   for (const uint8_t byte : bytes) {
-    if (byte_ids_[byte] < 0) continue;
+    if (byte_ids_[byte] < 0) refuse_lacking_byte(bytes);
     if (count > 0) {
       const uint32_t rank = byte_pair_ranks_[previous << 8 | byte];
       piece.keys[count - 1] = rank << short_position_bits | (count - 1);
@@ -182,7 +195,8 @@ void MergeTable::encode_long(std::string_view piece, std::vector<int32_t>& ids) 
   std::vector<int32_t> tokens;
   tokens.reserve(piece.size());
   for (const uint8_t byte : piece) {
-    if (byte_ids_[byte] >= 0) tokens.push_back(byte_ids_[byte]);
+    if (byte_ids_[byte] < 0) refuse_lacking_byte(piece);
+    tokens.push_back(byte_ids_[byte]);
   }
   const size_t count = tokens.size();
   struct Link {

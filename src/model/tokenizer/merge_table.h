@@ -28,7 +28,7 @@ class MergeTable {
  public:
   explicit MergeTable(const TokenizerSpec& spec);
 
-  // Appends the pieces' ids. A byte that has no token is left out, as Hugging Face leaves it out.
+  // Appends the pieces' ids. Throws InputError if a byte has no token.
   // Merging mostly waits for memory, so it is quicker with many pieces, whose waits overlap.
   void encode(std::span<const std::string_view> pieces, PieceIds& encoded) const;
 
@@ -38,6 +38,7 @@ class MergeTable {
   bool fill_slots(const std::vector<Merge>& merges);
   std::array<size_t, 2> slots_of(uint64_t pair) const;
   uint32_t rank_of(int32_t left, int32_t right) const;
+  [[noreturn]] void refuse_lacking_byte(std::string_view piece) const;
   void start(std::string_view bytes, ShortPiece& piece) const;
   void merge_best(ShortPiece& piece) const;
   void merge_together(std::span<ShortPiece> pieces) const;

@@ -102,11 +102,13 @@ Pattern::Pattern(Pattern&&) noexcept = default;
 Pattern& Pattern::operator=(Pattern&&) noexcept = default;
 Pattern::~Pattern() = default;
 
-void Pattern::split(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends) {
+// `take` gets the two ends of each piece that is not empty, and whether it is a match.
+template <typename Take>
+void Pattern::for_each_piece(std::string_view text, const Take& take) {
   const PCRE2_SIZE* found = pcre2_get_ovector_pointer(compiled_->match.get());
   size_t last_cut = 0;
-  const auto cut = [&](size_t position) {
-    if (position > last_cut) ends.push_back(offset + position);
+  const auto cut = [&](size_t position, bool is_match) {
+    if (position > last_cut) take(last_cut, position, is_match);
     last_cut = position;
   };
   for (size_t start = 0; start < text.size();) {
@@ -117,13 +119,26 @@ void Pattern::split(std::string_view text, uint32_t offset, std::vector<uint32_t
     if (status < 0) {
       throw InputError("the tokenizer's pattern fails on this text: {}", pcre2_message(status));
     }
-    cut(found[0]);
-    cut(found[1]);
+    cut(found[0], false);
+    cut(found[1], true);
     start = found[1];
     const bool empty = found[0] == found[1];
     if (empty && start < text.size()) start += first_character(text.substr(start)).bytes;
   }
-  cut(text.size());
+  cut(text.size(), false);
+}
+
+void Pattern::split(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends) {
+  for_each_piece(text, [&](size_t, size_t end, bool) { ends.push_back(offset + end); });
+}
+
+void Pattern::filter(std::string_view text, bool keeps_matches, std::string& kept,
+                     std::vector<uint32_t>& ends) {
+  for_each_piece(text, [&](size_t begin, size_t end, bool is_match) {
+    if (is_match != keeps_matches) return;
+    kept += text.substr(begin, end - begin);
+    ends.push_back(kept.size());
+  });
 }
 
 }  // namespace triax::model

@@ -15,9 +15,9 @@ void check_piece_length(std::string_view piece) {
 }
 
 Splitter::Splitter(const SplitRules& rules)
-    : patterns_(rules.patterns.begin(), rules.patterns.end()),
-      add_prefix_space_(rules.add_prefix_space),
-      gpt2_pattern_(rules.gpt2_pattern) {}
+    : add_prefix_space_(rules.add_prefix_space), gpt2_pattern_(rules.gpt2_pattern) {
+  for (const SplitStep& step : rules.steps) steps_.emplace_back(Pattern(step.pattern), step.keep);
+}
 
 template <typename Split>
 void Splitter::refine(std::string_view text, const Split& split) {
@@ -33,14 +33,27 @@ void Splitter::refine(std::string_view text, const Split& split) {
 Pieces Splitter::split(std::string_view text) {
   if (text.empty()) return {};
   ends_.assign(1, text.size());
-  for (Pattern& pattern : patterns_) {
+  for (auto& step : steps_) {
+    if (step.second != SplitStep::Keep::all) {
+      text = filter(text, step.first, step.second == SplitStep::Keep::matches);
+      continue;
+    }
     refine(text, [&](std::string_view piece, uint32_t offset, std::vector<uint32_t>& ends) {
-      pattern.split(piece, offset, ends);
+      step.first.split(piece, offset, ends);
     });
   }
   if (add_prefix_space_) text = add_prefix_spaces(text);
   if (gpt2_pattern_) refine(text, split_as_gpt2);
   return {text, ends_};
+}
+
+std::string_view Splitter::filter(std::string_view text, Pattern& pattern, bool keeps_matches) {
+  std::string kept;  // `text` may lie in kept_
+  refine(text, [&](std::string_view piece, uint32_t, std::vector<uint32_t>& ends) {
+    pattern.filter(piece, keeps_matches, kept, ends);
+  });
+  kept_ = std::move(kept);
+  return kept_;
 }
 
 std::string_view Splitter::add_prefix_spaces(std::string_view text) {
@@ -55,18 +68,22 @@ std::string_view Splitter::add_prefix_spaces(std::string_view text) {
   return spaced_;
 }
 
-bool splits_after_words(const SplitRules& rules) {
-  // GPT-2's, Llama 3's and Qwen 2's.
+bool is_word_pattern(std::string_view pattern) {
   constexpr std::array<std::string_view, 3> word_patterns = {
       gpt2_pattern_source,
       R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
       R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
       R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
       R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
+  return std::ranges::count(word_patterns, pattern) > 0;
+}
+
+bool splits_after_words(const SplitRules& rules) {
   bool splits = rules.gpt2_pattern;
-  for (const std::string& pattern : rules.patterns) {
+  for (const auto& [pattern, keep] : rules.steps) {
+    if (keep != SplitStep::Keep::all) return false;
     if (pattern == R"(\p{N})" || pattern == R"(\p{N}+)") continue;
-    if (std::ranges::find(word_patterns, pattern) == word_patterns.end()) return false;
+    if (!is_word_pattern(pattern)) return false;
     splits = true;
   }
   return splits;

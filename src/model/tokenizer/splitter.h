@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "model/tokenizer/tokenizer_spec.h"
@@ -32,7 +33,14 @@ class Pattern {
   // Cuts valid UTF-8 before and after every match, and appends `offset` + the end of each piece.
   void split(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends);
 
+  // Appends only the matches, or only the text between them, to `kept`, and their ends in it.
+  void filter(std::string_view text, bool keeps_matches, std::string& kept,
+              std::vector<uint32_t>& ends);
+
  private:
+  template <typename Take>
+  void for_each_piece(std::string_view text, const Take& take);
+
   struct Compiled;
   std::unique_ptr<Compiled> compiled_;
 };
@@ -60,15 +68,20 @@ class Splitter {
  private:
   template <typename Split>
   void refine(std::string_view text, const Split& split);
+  std::string_view filter(std::string_view text, Pattern& pattern, bool keeps_matches);
   std::string_view add_prefix_spaces(std::string_view text);
 
-  std::vector<Pattern> patterns_;
+  std::vector<std::pair<Pattern, SplitStep::Keep>> steps_;
   bool add_prefix_space_;
   bool gpt2_pattern_;
+  std::string kept_;  // by the last step that drops text
   std::string spaced_;
   std::vector<uint32_t> ends_;
   std::vector<uint32_t> coarse_ends_;
 };
+
+// Whether it is GPT-2's, Llama 3's or Qwen 2's pattern, whose matches make up any text.
+bool is_word_pattern(std::string_view pattern);
 
 // Whether the rules are known to end a piece after each letter or number that something else
 // follows, and to split the two sides without regard to each other.

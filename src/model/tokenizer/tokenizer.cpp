@@ -1,7 +1,6 @@
 #include "model/tokenizer/tokenizer.h"
 
 #include <algorithm>
-#include <bitset>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -14,6 +13,7 @@
 #include "base/format.h"
 #include "base/hash.h"
 #include "base/unicode.h"
+#include "model/tokenizer/added_tokens.h"
 #include "model/tokenizer/merge_table.h"
 #include "model/tokenizer/piece_cache.h"
 #include "model/tokenizer/splitter.h"
@@ -21,91 +21,6 @@
 
 namespace triax::model {
 namespace {
-
-size_t byte_pair(char left, char right) {
-  return static_cast<uint8_t>(left) << 8 | static_cast<uint8_t>(right);
-}
-
-// Finds a tokenizer's added tokens in text: the leftmost, and of those the longest.
-class AddedTokenFinder {
- public:
-  struct Match {
-    size_t begin = 0;
-    size_t end = 0;
-    int32_t id = 0;
-  };
-
-  // Keeps either the tokens that are matched after normalisation, or those matched before it.
-  AddedTokenFinder(const TokenizerSpec& spec, bool normalized);
-
-  // A special token is skipped whole, so it stays text.
-  std::optional<Match> find(std::string_view text) const;
-
-  // Whether some token has these two bytes side by side.
-  bool spans(char left, char right) const;
-
-  // Sorted by text. Empty if all are special, since nothing is then looked for.
-  const std::vector<AddedToken>& tokens() const { return tokens_; }
-
- private:
-  const AddedToken* longest_prefix(std::string_view text) const;
-
-  std::vector<AddedToken> tokens_;
-  std::bitset<1 << 16> openings_;  // the pairs of bytes with which a match can start
-  std::bitset<1 << 16> neighbours_;
-};
-
-AddedTokenFinder::AddedTokenFinder(const TokenizerSpec& spec, bool normalized) {
-  std::string storage;
-  for (const AddedToken& token : spec.added_tokens) {
-    if (token.normalized != normalized) continue;
-    tokens_.push_back(token);
-    if (normalized && spec.nfc) tokens_.back().text = to_nfc(token.text, storage);
-  }
-  if (std::ranges::all_of(tokens_, &AddedToken::special)) tokens_.clear();
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::text);
-
-  for (const AddedToken& token : tokens_) {
-    const std::string& text = token.text;
-    for (size_t i = 1; i < text.size(); ++i) neighbours_.set(byte_pair(text[i - 1], text[i]));
-    if (text.size() > 1) {
-      openings_.set(byte_pair(text[0], text[1]));
-    } else {
-      for (size_t next = 0; next < 256; ++next) openings_.set(byte_pair(text[0], 0) + next);
-    }
-  }
-}
-
-std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(std::string_view text) const {
-  if (tokens_.empty()) return std::nullopt;
-  for (size_t begin = 0; begin < text.size(); ++begin) {
-    if (begin + 1 < text.size() && !openings_[byte_pair(text[begin], text[begin + 1])]) continue;
-    const AddedToken* token = longest_prefix(text.substr(begin));
-    if (token == nullptr) continue;
-    if (!token->special) return Match{begin, begin + token->text.size(), token->id};
-    begin += token->text.size() - 1;
-  }
-  return std::nullopt;
-}
-
-bool AddedTokenFinder::spans(char left, char right) const {
-  return neighbours_[byte_pair(left, right)];
-}
-
-const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const {
-  const AddedToken* longest = nullptr;
-  std::span<const AddedToken> candidates = tokens_;  // those that start with text[0, depth)
-  for (size_t depth = 0; depth < text.size() && !candidates.empty(); ++depth) {
-    const auto byte_at_depth = [&](const AddedToken& token) {
-      return depth < token.text.size() ? static_cast<uint8_t>(token.text[depth]) : -1;
-    };
-    const int byte = static_cast<uint8_t>(text[depth]);
-    const auto range = std::ranges::equal_range(candidates, byte, {}, byte_at_depth);
-    candidates = {range.begin(), range.end()};
-    if (!candidates.empty() && candidates[0].text.size() == depth + 1) longest = candidates.data();
-  }
-  return longest;
-}
 
 // Offsets have 32 bits, and NFC and prefix spaces can lengthen a text.
 constexpr int64_t max_encoded_bytes = int64_t{512} << 20;
@@ -141,14 +56,21 @@ bool is_word_character(int32_t code) {
   return kind == CharacterClass::letter || kind == CharacterClass::number;
 }
 
+std::vector<AddedToken> special_tokens_of(const TokenizerSpec& spec) {
+  std::vector<AddedToken> tokens = spec.added_tokens;
+  std::erase_if(tokens, [](const AddedToken& token) { return !token.special; });
+  return tokens;
+}
+
 }  // namespace
 
 struct Tokenizer::Tables {
   explicit Tables(TokenizerSpec source)
       : spec(std::move(source)),
         merges(spec),
-        raw_added(spec, false),
-        normalized_added(spec, true) {
+        ordinary_added(spec, SpecialText::stays_text),
+        all_added(spec, SpecialText::becomes_token),
+        special(special_tokens_of(spec), SpecialText::becomes_token) {
     std::map<int32_t, std::string_view> added;
     for (const AddedToken& token : spec.added_tokens) added[token.id] = token.text;
     const int32_t size =
@@ -181,23 +103,39 @@ struct Tokenizer::Tables {
     return left >= 0 && right >= 0 && left != right && is_word_character(left) &&
            !is_word_character(right) && (!spec.split.add_prefix_space || right == ' ') &&
            (!spec.nfc || (is_stable_under_nfc(left) && is_stable_under_nfc(right) &&
-                          (normalized_added.tokens().empty() || right <= ' '))) &&
-           !raw_added.spans(place[-1], place[0]) && !normalized_added.spans(place[-1], place[0]);
+                          (ordinary_added.normalized.tokens().empty() || right <= ' '))) &&
+           !all_added.raw.spans(place[-1], place[0]) &&
+           !all_added.normalized.spans(place[-1], place[0]);
   }
 
   TokenizerSpec spec;
   MergeTable merges;
-  AddedTokenFinder raw_added;
-  AddedTokenFinder normalized_added;
+  AddedTokenFinders ordinary_added;
+  AddedTokenFinders all_added;
+  AddedTokenFinder special;
   std::string bytes;                      // of all tokens, by id
   std::vector<uint32_t> byte_offsets{0};  // one more than there are ids
 };
 
 Tokenizer Tokenizer::load(const Path& path) { return Tokenizer(read_tokenizer(path)); }
 
-Tokenizer::Tokenizer(TokenizerSpec spec) : tables_(std::make_shared<Tables>(std::move(spec))) {}
+Tokenizer::Tokenizer(TokenizerSpec spec)
+    : tables_(std::make_shared<Tables>(std::move(spec))), usable_ids_(vocab_size()) {}
 
 int64_t Tokenizer::vocab_size() const { return std::ssize(tables_->byte_offsets) - 1; }
+
+Tokenizer Tokenizer::limited_to(int64_t rows) const {
+  Tokenizer limited = *this;
+  limited.usable_ids_ = std::min(rows, vocab_size());
+  return limited;
+}
+
+int64_t Tokenizer::ordinary_ids() const {
+  const TokenizerSpec& spec = tables_->spec;
+  int32_t end = spec.vocabulary.end_id();
+  while (std::ranges::count(spec.added_tokens, end - 1, &AddedToken::id) > 0) --end;
+  return end;
+}
 
 std::string Tokenizer::hash() const {
   const TokenizerSpec& spec = tables_->spec;
@@ -209,12 +147,16 @@ std::string Tokenizer::hash() const {
     hashed.number(merge.left);
     hashed.number(merge.right);
   }
-  for (const AddedTokenFinder* finder : {&tables_->raw_added, &tables_->normalized_added}) {
+  for (const AddedTokenFinder* finder :
+       {&tables_->ordinary_added.raw, &tables_->ordinary_added.normalized}) {
     hashed.number(finder->tokens().size());
     for (const AddedToken& token : finder->tokens()) hashed.number(2 * token.id + token.special);
   }
-  hashed.number(spec.split.patterns.size());
-  for (const std::string& pattern : spec.split.patterns) hashed.text(pattern);
+  hashed.number(spec.split.steps.size());
+  for (const SplitStep& step : spec.split.steps) {
+    hashed.text(step.pattern);
+    if (step.keep != SplitStep::Keep::all) hashed.number(static_cast<size_t>(step.keep));
+  }
   for (const bool setting :
        {spec.nfc, spec.split.add_prefix_space, spec.split.gpt2_pattern, spec.ignore_merges}) {
     hashed.number(setting);
@@ -233,6 +175,17 @@ std::optional<int32_t> Tokenizer::end_of_document() const {
 
 const TextFrame& Tokenizer::frame() const { return tables_->spec.frame; }
 
+std::optional<int32_t> Tokenizer::start_token() const {
+  const std::vector<int32_t>& before = frame().before;
+  if (!frame().understood || before.size() != 1 || before[0] >= vocab_size()) return std::nullopt;
+  return before[0];
+}
+
+std::optional<int32_t> Tokenizer::find_special(std::string_view text) const {
+  const auto match = tables_->special.find(text);
+  return match ? std::optional(match->id) : std::nullopt;
+}
+
 bool Tokenizer::is_special(int32_t id) const {
   return std::ranges::any_of(tables_->spec.added_tokens, [&](const AddedToken& token) {
     return token.id == id && token.special;
@@ -246,9 +199,9 @@ std::optional<int32_t> Tokenizer::find_token(std::string_view text) const {
   return tables_->spec.vocabulary.find(spell_bytes(text));
 }
 
-std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
+std::vector<int32_t> Tokenizer::encode(std::string_view text, SpecialText special) const {
   std::vector<int32_t> ids;
-  Encoder(*this).encode(text, ids);
+  Encoder(*this, special).encode(text, ids);
   return ids;
 }
 
@@ -272,33 +225,50 @@ std::optional<size_t> Tokenizer::last_safe_cut(std::string_view text) const {
   return std::nullopt;
 }
 
-std::string Tokenizer::to_json(bool with_frame) const {
-  return write_tokenizer(tables_->spec, with_frame);
+std::string Tokenizer::to_json(const std::optional<TextFrame>& frame) const {
+  return write_tokenizer(tables_->spec, frame);
 }
 
 struct Encoder::State {
-  explicit State(std::shared_ptr<const Tokenizer::Tables> shared)
-      : tables(std::move(shared)),
+  State(const Tokenizer& source, SpecialText special)
+      : tokenizer(source),
+        tables(source.tables_.get()),
+        added(special == SpecialText::stays_text ? tables->ordinary_added : tables->all_added),
         splitter(tables->spec.split),
         cache([this](std::span<const std::string_view> pieces, PieceIds& encoded) {
           tables->encode_pieces(pieces, encoded);
         }) {}
 
   void encode(std::string_view text, std::vector<int32_t>& ids) {
-    encode_around(tables->raw_added, text, ids, [&](std::string_view raw) {
+    encode_around(added.raw, text, ids, [&](std::string_view raw) {
       const std::string_view normal = tables->spec.nfc ? to_nfc(raw, normalized) : raw;
-      encode_around(tables->normalized_added, normal, ids,
+      encode_around(added.normalized, normal, ids,
                     [&](std::string_view plain) { cache.encode(splitter.split(plain), ids); });
     });
   }
 
-  std::shared_ptr<const Tokenizer::Tables> tables;
+  void check_usable(std::span<const int32_t> ids) const {
+    if (tokenizer.usable_ids() == tokenizer.vocab_size()) return;
+    for (const int32_t id : ids) {
+      if (id < tokenizer.usable_ids()) continue;
+      throw InputError(
+          "the text has the added token \"{}\" (id {}), but the model's embedding has only {} "
+          "rows; "
+          "remove it from the text",
+          tokenizer.token_bytes(id), id, format_count(tokenizer.usable_ids()));
+    }
+  }
+
+  Tokenizer tokenizer;
+  const Tokenizer::Tables* tables;
+  const AddedTokenFinders& added;
   Splitter splitter;
   PieceCache cache;
   std::string normalized;
 };
 
-Encoder::Encoder(const Tokenizer& tokenizer) : state_(std::make_unique<State>(tokenizer.tables_)) {}
+Encoder::Encoder(const Tokenizer& tokenizer, SpecialText special)
+    : state_(std::make_unique<State>(tokenizer, special)) {}
 Encoder::Encoder(Encoder&&) noexcept = default;
 Encoder& Encoder::operator=(Encoder&&) noexcept = default;
 Encoder::~Encoder() = default;
@@ -314,6 +284,7 @@ void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) {
   const size_t size_before = ids.size();
   try {
     state_->encode(text, ids);
+    state_->check_usable(std::span(ids).subspan(size_before));
   } catch (const InputError&) {
     ids.resize(size_before);
     throw;

@@ -1,5 +1,5 @@
 // Byte-level BPE that gives the ids of Hugging Face's tokenizers. Encoding adds no special token,
-// and text that spells one stays text.
+// and text that spells one stays text unless the caller asks otherwise.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,12 @@ struct TextFrame {
   std::vector<int32_t> before;
   std::vector<int32_t> after;
   bool understood = true;
+
+  bool operator==(const TextFrame&) const = default;
 };
+
+// What becomes of text that spells a special token.
+enum class SpecialText : uint8_t { stays_text, becomes_token };
 
 // Immutable, so safe from any thread. Copies share their tables.
 class Tokenizer {
@@ -34,6 +39,11 @@ class Tokenizer {
 
   int64_t vocab_size() const;  // the largest id + 1, added tokens included
 
+  // A copy for a model whose embedding has `rows` rows. It refuses text that needs a later id.
+  Tokenizer limited_to(int64_t rows) const;
+  int64_t usable_ids() const { return usable_ids_; }  // vocab_size(), unless it is limited
+  int64_t ordinary_ids() const;                       // the largest id + 1, without added tokens
+
   // Depends on the tokens, merges and settings, not on the files' form. Users' files store it, so
   // it must never change.
   std::string hash() const;
@@ -41,13 +51,19 @@ class Tokenizer {
   std::optional<int32_t> end_of_document() const;  // <|endoftext|> or its like
 
   const TextFrame& frame() const;
+  std::optional<int32_t> start_token() const;  // if the frame has just one before the text
   bool is_special(int32_t id) const;
+
+  // The first special token that the text spells.
+  std::optional<int32_t> find_special(std::string_view text) const;
 
   // The id of the one token, special or not, whose text this is.
   std::optional<int32_t> find_token(std::string_view text) const;
 
-  // Throws InputError unless the text is UTF-8. For many texts, an Encoder is far quicker.
-  std::vector<int32_t> encode(std::string_view text) const;
+  // Throws InputError unless the text is UTF-8 whose every byte has a token. For many texts, an
+  // Encoder is far quicker.
+  std::vector<int32_t> encode(std::string_view text,
+                              SpecialText special = SpecialText::stays_text) const;
 
   // Empty for an id without a token. A token may hold part of a character: see Utf8Stream.
   std::string_view token_bytes(int32_t id) const;
@@ -56,18 +72,20 @@ class Tokenizer {
   // whatever text follows.
   std::optional<size_t> last_safe_cut(std::string_view text) const;
 
-  std::string to_json(bool with_frame = true) const;  // a tokenizer.json
+  // A tokenizer.json. `frame` takes the place of its own, and has at most a start token.
+  std::string to_json(const std::optional<TextFrame>& frame = {}) const;
 
  private:
   friend class Encoder;
   struct Tables;
   std::shared_ptr<const Tables> tables_;
+  int64_t usable_ids_;
 };
 
 // Encodes for one thread, and remembers the words that it has met.
 class Encoder {
  public:
-  explicit Encoder(const Tokenizer& tokenizer);
+  explicit Encoder(const Tokenizer& tokenizer, SpecialText special = SpecialText::stays_text);
   Encoder(Encoder&&) noexcept;
   Encoder& operator=(Encoder&&) noexcept;
   ~Encoder();

@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <unordered_set>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/unicode.h"
+#include "model/tokenizer/python_json.h"
 #include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
@@ -41,6 +43,16 @@ void with_json_of(const Path& path, const Read& read) {
   with_text_of(path, [&](const std::string& text) {
     simdjson::dom::parser parser;
     read(JsonValue(parser.parse(text)));
+  });
+}
+
+// For the small files that Python writes beside a vocabulary. An absent one is left out.
+template <typename Read>
+void with_settings_of(const Path& path, const Read& read) {
+  if (!exists(path)) return;
+  with_text_of(path, [&](const std::string& text) {
+    simdjson::dom::parser parser;
+    read(JsonValue(parser.parse(from_python_json(text))));
   });
 }
 
@@ -88,23 +100,30 @@ bool read_nfc(JsonValue root) {
   return !steps.empty();
 }
 
-std::string read_split_pattern(JsonValue step) {
+SplitStep read_split_step(JsonValue step) {
   if (type_of(step) == "Digits") {
-    return member_or(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)";
+    return {member_or(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)"};
   }
   if (type_of(step) != "Split") {
     refuse_setting(fmt::format("the pre_tokenizer {} in this place", type_of(step)),
                    "any Split and Digits steps and then one ByteLevel");
   }
   const auto regex = member(required_member(step, "pattern"), "Regex");
-  if (!regex || member_or(step, "invert", false) ||
-      member_or<std::string_view>(step, "behavior", "Isolated") != "Isolated") {
+  const auto behavior = member_or<std::string_view>(step, "behavior", "Isolated");
+  if (!regex || (behavior != "Isolated" && behavior != "Removed")) {
     refuse_setting("the pre_tokenizer " + simdjson::minify(step),
-                   "a Split that has a Regex pattern, behavior Isolated and invert false");
+                   "a Split that has a Regex pattern, and behavior Isolated or Removed");
   }
   const std::string_view source = regex->is_object() ? required_member(*regex, "pattern") : *regex;
   if (source != gpt2_pattern_source) const Pattern compiles(source);
-  return std::string(source);
+  SplitStep split{std::string(source)};
+  if (behavior == "Isolated") return split;
+  if (!member_or(step, "invert", false)) {
+    split.keep = SplitStep::Keep::gaps;
+  } else if (!is_word_pattern(source)) {
+    split.keep = SplitStep::Keep::matches;
+  }
+  return split;
 }
 
 // Version 1.0 of the format ends the steps with ByteLevel. Version 2.0 marks the model instead.
@@ -121,14 +140,15 @@ SplitRules read_split_rules(JsonValue root, JsonValue model) {
                                  : fmt::format("the pre_tokenizer {}", type_of(steps.back())),
                    "ByteLevel as the last pre_tokenizer");
   }
-  for (const JsonValue step : steps) rules.patterns.push_back(read_split_pattern(step));
-  if (!rules.gpt2_pattern && !rules.add_prefix_space && !rules.patterns.empty() &&
-      rules.patterns.back() == gpt2_pattern_source) {
-    rules.patterns.pop_back();
+  for (const JsonValue step : steps) rules.steps.push_back(read_split_step(step));
+  if (!rules.gpt2_pattern && !rules.add_prefix_space && !rules.steps.empty() &&
+      rules.steps.back().pattern == gpt2_pattern_source &&
+      rules.steps.back().keep == SplitStep::Keep::all) {
+    rules.steps.pop_back();
     rules.gpt2_pattern = true;
   }
   if (const auto step = member(root, "piece_normalizer")) {
-    if (type_of(*step) != "PrefixSpace" || !rules.patterns.empty()) {
+    if (type_of(*step) != "PrefixSpace" || !rules.steps.empty()) {
       refuse_setting(fmt::format("the piece_normalizer {} in this place", type_of(*step)),
                      "PrefixSpace before GPT-2's pattern, or no piece_normalizer");
     }
@@ -281,16 +301,14 @@ void check_added_ids(const TokenizerSpec& spec) {
   }
 }
 
-// A pair of files cannot mark <|endoftext|> as special, but no merge makes it.
-void mark_end_of_document(TokenizerSpec& spec) {
-  for (const std::string_view name : end_of_document_names) {
-    const auto id = spec.vocabulary.find(name);
-    if (!id || std::ranges::count(spec.merges, *id, &Merge::merged) > 0 ||
-        std::ranges::count(spec.added_tokens, *id, &AddedToken::id) > 0) {
-      continue;
-    }
-    spec.added_tokens.push_back({.id = *id, .text = std::string(name), .special = true});
+// A pair of files cannot mark a token such as <|endoftext|> as special, but no merge makes it.
+void mark_special(std::string_view name, TokenizerSpec& spec) {
+  const auto id = spec.vocabulary.find(name);
+  if (!id || name.size() == 1 || std::ranges::count(spec.merges, *id, &Merge::merged) > 0 ||
+      std::ranges::count(spec.added_tokens, *id, &AddedToken::id) > 0) {
+    return;
   }
+  spec.added_tokens.push_back({.id = *id, .text = std::string(name), .special = true});
 }
 
 void read_template(JsonValue step, TextFrame& frame) {
@@ -319,6 +337,9 @@ TextFrame read_frame(std::optional<JsonValue> post_processor) {
     for (const JsonValue step : steps) {
       if (type_of(step) == "TemplateProcessing") {
         read_template(step, frame);
+      } else if (type_of(step) == "RobertaProcessing" || type_of(step) == "BertProcessing") {
+        frame.before.insert(frame.before.begin(), read_id(step["cls"].at(1), "cls"));
+        frame.after.push_back(read_id(step["sep"].at(1), "sep"));
       } else if (type_of(step) != "ByteLevel") {
         frame.understood = false;
       }
@@ -354,9 +375,6 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
     if (version != "1.0" && version != "2.0") {
       refuse_setting(fmt::format("version {}", version), "version 1.0 or 2.0 of the format");
     }
-    for (const std::string_view key : {"truncation", "padding"}) {
-      if (member(root, key)) refuse_setting(key, fmt::format("\"{}\": null", key));
-    }
     spec.nfc = read_nfc(root);
     spec.split = read_split_rules(root, *model);
     read_model(*model, spec);
@@ -377,40 +395,88 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
   return spec;
 }
 
+// The texts of the special tokens that transformers' settings name, by key, such as "bos_token".
+using NamedTokens = std::multimap<std::string, std::string>;
+
+// A token is given as its text, or as an object with that content.
+void collect_named_tokens(const std::string& key, JsonValue value, NamedTokens& named) {
+  if (value.is_array()) {
+    for (const JsonValue item : simdjson::dom::array(value)) collect_named_tokens(key, item, named);
+    return;
+  }
+  const JsonValue text = member(value, "content").value_or(value);
+  if (text.is_string()) named.emplace(key, std::string_view(text));
+}
+
+void read_named_tokens(simdjson::dom::object settings, NamedTokens& named) {
+  for (const auto [key, value] : settings) {
+    if (!key.ends_with("_token") && !key.ends_with("_special_tokens")) continue;
+    named.erase(std::string(key));
+    collect_named_tokens(std::string(key), value, named);
+  }
+}
+
+void read_added_tokens_decoder(simdjson::dom::object tokens, TokenizerSpec& spec) {
+  for (const auto [id, entry] : tokens) {
+    AddedToken& token = spec.added_tokens.emplace_back(read_added_token(entry));
+    simdjson::dom::parser parser;
+    token.id = read_id(parser.parse(std::string(id)), token.text);
+  }
+  std::ranges::sort(spec.added_tokens, {}, &AddedToken::id);
+  check_added_ids(spec);
+}
+
+// added_tokens.json. transformers takes only the order from its ids.
+void read_added_tokens_list(simdjson::dom::object tokens, const NamedTokens& named,
+                            TokenizerSpec& spec) {
+  for (const auto entry : tokens) {
+    const bool special = std::ranges::count(named, entry.key, &NamedTokens::value_type::second) > 0;
+    spec.added_tokens.push_back(
+        {read_id(entry.value, entry.key), std::string(entry.key), special, !special});
+  }
+  std::ranges::stable_sort(spec.added_tokens, {}, &AddedToken::id);
+  int32_t next_id = spec.vocabulary.count();
+  for (AddedToken& token : spec.added_tokens) {
+    token.id = spec.vocabulary.find(token.text).value_or(next_id);
+    next_id = std::max(next_id, token.id + 1);
+  }
+  check_added_ids(spec);
+}
+
+TextFrame frame_with_start(const NamedTokens& named, const TokenizerSpec& spec) {
+  const auto name = named.find("bos_token");
+  const std::string_view text = name == named.end() ? end_of_document_names[0] : name->second;
+  const auto added = std::ranges::find(spec.added_tokens, text, &AddedToken::text);
+  if (added != spec.added_tokens.end()) return {.before = {added->id}};
+  if (const auto id = spec.vocabulary.find(text)) return {.before = {*id}};
+  return {.understood = false};
+}
+
 // A pair means GPT-2's rules, unless the files that transformers saves beside it say otherwise.
 void read_pair_settings(const Path& folder, TokenizerSpec& spec) {
-  constexpr std::string_view cure = "a tokenizer.json, which save_pretrained writes";
-  if (const Path config = folder / "tokenizer_config.json"; exists(config)) {
-    with_json_of(config, [&](JsonValue root) {
-      const auto name = member_or<std::string_view>(root, "tokenizer_class", "GPT2Tokenizer");
-      if (!name.starts_with("GPT2Tokenizer")) {
-        refuse_setting(fmt::format("tokenizer_class {} on a pair of files", name), cure);
-      }
-      spec.split.add_prefix_space = member_or(root, "add_prefix_space", false);
-      if (member_or(root, "add_bos_token", false)) {
-        const auto token = member(root, "bos_token");
-        std::string_view text = end_of_document_names[0];
-        if (token) text = token->is_object() ? required_member(*token, "content") : *token;
-        const auto id = spec.vocabulary.find(text);
-        if (id) spec.frame.before = {*id};
-        spec.frame.understood = id.has_value();
-      }
-      const auto added = member(root, "added_tokens_decoder");
-      if (!added) return;
-      for (const auto [id, entry] : simdjson::dom::object(*added)) {
-        AddedToken& token = spec.added_tokens.emplace_back(read_added_token(entry));
-        simdjson::dom::parser parser;
-        token.id = read_id(parser.parse(std::string(id)), token.text);
-      }
-      std::ranges::sort(spec.added_tokens, {}, &AddedToken::id);
-      check_added_ids(spec);
-    });
+  NamedTokens named;
+  bool adds_start = false;
+  with_settings_of(folder / "tokenizer_config.json", [&](JsonValue root) {
+    const auto name = member_or<std::string_view>(root, "tokenizer_class", "GPT2Tokenizer");
+    if (!name.starts_with("GPT2Tokenizer")) {
+      refuse_setting(fmt::format("tokenizer_class {} on a pair of files", name),
+                     "a tokenizer.json, which save_pretrained writes");
+    }
+    spec.split.add_prefix_space = member_or(root, "add_prefix_space", false);
+    adds_start = member_or(root, "add_bos_token", false);
+    read_named_tokens(root, named);
+    if (const auto added = member(root, "added_tokens_decoder")) {
+      read_added_tokens_decoder(*added, spec);
+    }
+  });
+  if (spec.added_tokens.empty()) {
+    with_settings_of(folder / "special_tokens_map.json",
+                     [&](JsonValue root) { read_named_tokens(root, named); });
+    with_settings_of(folder / "added_tokens.json",
+                     [&](JsonValue root) { read_added_tokens_list(root, named, spec); });
+    for (const auto& [key, text] : named) mark_special(text, spec);
   }
-  if (const Path added = folder / "added_tokens.json"; spec.added_tokens.empty() && exists(added)) {
-    with_json_of(added, [&](simdjson::dom::object tokens) {
-      if (tokens.size() > 0) refuse_setting("a list that does not say what is special", cure);
-    });
-  }
+  if (adds_start) spec.frame = frame_with_start(named, spec);
 }
 
 // The vocabulary and merges files of a folder.
@@ -464,7 +530,7 @@ TokenizerSpec read_tokenizer(const Path& path) {
   const Path json = is_directory(path, ignored) ? path / "tokenizer.json" : path;
   TokenizerSpec spec =
       json == path || exists(json, ignored) ? read_tokenizer_json(json) : read_pair(path);
-  mark_end_of_document(spec);
+  for (const std::string_view name : end_of_document_names) mark_special(name, spec);
   return spec;
 }
 

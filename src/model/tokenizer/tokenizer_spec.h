@@ -23,22 +23,30 @@ struct Merge {
   int32_t merged = 0;
 };
 
-// A token that is looked for in the text before splitting, unless it is special.
+// A token that is looked for in the text before splitting; a special one only on request.
 struct AddedToken {
   int32_t id = 0;
   std::string text;
   bool special = false;
   bool normalized = false;  // looked for after NFC, not before
-  // Only special tokens may have these, where they have no effect. They are kept for export.
+  // Only special tokens may have these.
   bool single_word = false;
   bool lstrip = false;
   bool rstrip = false;
 };
 
+// Cuts the pieces so far before and after each match of a regular expression.
+struct SplitStep {
+  enum class Keep : uint8_t { all, matches, gaps };
+
+  std::string pattern;
+  Keep keep = Keep::all;
+};
+
 // How text is split into the pieces within which merges apply, in this order.
 struct SplitRules {
-  std::vector<std::string> patterns;  // each isolates its matches in the pieces so far
-  bool add_prefix_space = false;      // to each piece so far that does not start with one
+  std::vector<SplitStep> steps;
+  bool add_prefix_space = false;  // to each piece so far that does not start with one
   bool gpt2_pattern = true;
 };
 
@@ -57,7 +65,8 @@ struct TokenizerSpec {
 // See Tokenizer::load.
 TokenizerSpec read_tokenizer(const Path& path);
 
-// The text of a tokenizer.json.
-std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame = true);
+// The text of a tokenizer.json. `frame` takes the place of the spec's, and has at most a start
+// token.
+std::string write_tokenizer(const TokenizerSpec& spec, const std::optional<TextFrame>& frame = {});
 
 }  // namespace triax::model

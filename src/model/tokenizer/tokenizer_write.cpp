@@ -20,11 +20,11 @@ ordered_json byte_level_json(bool add_prefix_space, bool use_regex) {
 
 ordered_json pre_tokenizer_json(const SplitRules& rules) {
   ordered_json steps;
-  for (const std::string& pattern : rules.patterns) {
+  for (const SplitStep& step : rules.steps) {
     steps.push_back({{"type", "Split"},
-                     {"pattern", {{"Regex", pattern}}},
-                     {"behavior", "Isolated"},
-                     {"invert", false}});
+                     {"pattern", {{"Regex", step.pattern}}},
+                     {"behavior", step.keep == SplitStep::Keep::all ? "Isolated" : "Removed"},
+                     {"invert", step.keep == SplitStep::Keep::matches}});
   }
   steps.push_back(byte_level_json(rules.add_prefix_space, rules.gpt2_pattern));
   if (steps.size() == 1) return steps[0];
@@ -71,13 +71,15 @@ ordered_json model_json(const TokenizerSpec& spec) {
 }
 
 // The post-processor that was read, or else a template that puts any start token before a text.
-ordered_json post_processor_json(const TokenizerSpec& spec) {
-  if (spec.post_processor != "null" || spec.frame.before.size() != 1) {
+ordered_json post_processor_json(const TokenizerSpec& spec, const TextFrame& frame) {
+  if (spec.post_processor != "null" && frame == spec.frame) {
     return ordered_json::parse(spec.post_processor);
   }
-  const auto start = std::ranges::find(spec.added_tokens, spec.frame.before[0], &AddedToken::id);
-  if (start == spec.added_tokens.end()) return nullptr;
-  const std::string& name = start->text;
+  if (frame.before.size() != 1) return nullptr;
+  const int32_t start = frame.before[0];
+  const auto added = std::ranges::find(spec.added_tokens, start, &AddedToken::id);
+  const std::string name(added == spec.added_tokens.end() ? spec.vocabulary.spelling(start)
+                                                          : std::string_view(added->text));
   const auto item = [](const char* kind, const std::string& id, int type) {
     return ordered_json{{kind, {{"id", id}, {"type_id", type}}}};
   };
@@ -85,12 +87,12 @@ ordered_json post_processor_json(const TokenizerSpec& spec) {
   return {{"type", "TemplateProcessing"},
           {"single", single},
           {"pair", {single[0], single[1], item("SpecialToken", name, 1), item("Sequence", "B", 1)}},
-          {"special_tokens", {{name, {{"id", name}, {"ids", {start->id}}, {"tokens", {name}}}}}}};
+          {"special_tokens", {{name, {{"id", name}, {"ids", {start}}, {"tokens", {name}}}}}}};
 }
 
 }  // namespace
 
-std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame) {
+std::string write_tokenizer(const TokenizerSpec& spec, const std::optional<TextFrame>& frame) {
   const ordered_json file = {
       {"version", "1.0"},
       {"truncation", nullptr},
@@ -98,7 +100,7 @@ std::string write_tokenizer(const TokenizerSpec& spec, bool with_frame) {
       {"added_tokens", added_tokens_json(spec.added_tokens)},
       {"normalizer", spec.nfc ? ordered_json{{"type", "NFC"}} : ordered_json()},
       {"pre_tokenizer", pre_tokenizer_json(spec.split)},
-      {"post_processor", with_frame ? post_processor_json(spec) : ordered_json()},
+      {"post_processor", post_processor_json(spec, frame.value_or(spec.frame))},
       {"decoder", byte_level_json(true, true)},
       {"model", model_json(spec)}};
   return file.dump(2) + "\n";

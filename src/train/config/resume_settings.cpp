@@ -54,6 +54,8 @@ ResumeSettings::ResumeSettings(RunConfig config, const corpus::Dataset& dataset)
 
   settings_.push_back({"data.tokenizer", config.data.tokenizer_hash, OnResume::fixed});
   if (config.from) settings_.push_back({source_key, name_seen_from(config.output, *config.from)});
+  if (const auto id = dataset.start_token())
+    settings_.push_back({start_token_key, std::to_string(*id)});
   add_sources("data.sources", dataset.sources());
   if (!config.data.validation_sources.empty()) {
     add_sources("validation.sources", dataset.validation_sets());

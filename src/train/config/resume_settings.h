@@ -15,6 +15,9 @@ using StoredSettings = std::map<std::string, std::string>;
 // The key of the model that the run began from, whose name is as seen from the run folder.
 inline constexpr const char* source_key = "model.from";
 
+// The key of the token before each training document. It is absent if there is none.
+inline constexpr const char* start_token_key = "model.start_token";
+
 // The run that stored them, without its sources, its model and the settings that may change.
 RunConfig stored_config(const StoredSettings& settings, const Path& source);
 

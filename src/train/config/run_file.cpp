@@ -90,6 +90,21 @@ void refuse_mixed_weights(const Config& list, const std::vector<corpus::SourceSp
       bare->name));
 }
 
+// A run goes on as it began, and one that starts from a model takes that model's start token.
+void choose_document_start(const std::optional<StoredSettings>& stored,
+                           const std::optional<model::StoredModel>& source,
+                           const model::Tokenizer& tokenizer, corpus::DataSpec& data) {
+  if (stored) {
+    if (stored->contains(start_token_key))
+      data.start_token = std::stoi(stored->at(start_token_key));
+  } else if (source) {
+    data.start_token = source->special.start;
+  } else {
+    data.start_token = tokenizer.start_token();
+    data.start_follows_files = true;
+  }
+}
+
 }  // namespace
 
 RunConfig read_outline(const Config& file, const FindModel& find_model) {
@@ -103,6 +118,7 @@ model::SpecialTokens Job::special_tokens() const {
   model::SpecialTokens special =
       source ? source->special
              : model::SpecialTokens{.end_of_document = tokenizer.end_of_document()};
+  if (const auto id = dataset->start_token()) special.start = id;
   if (const auto id = dataset->end_of_document()) special.end_of_document = id;
   return special;
 }
@@ -130,7 +146,8 @@ Job open_job(const Config& file, const JobOptions& options) {
         fmt::format("the layout has {} ranks, and one process runs at most {}; use mpirun", ranks,
                     most_thread_ranks));
   }
-  config.data.vocab_size = tokenizer.vocab_size();
+  choose_document_start(stored, source, tokenizer, config.data);
+  config.data.vocab_size = tokenizer.usable_ids();
   config.data.tokenizer_hash = tokenizer.hash();
   auto dataset = std::make_shared<const corpus::Dataset>(config.data);
   return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source)};

@@ -231,9 +231,8 @@ void Trainer::save(bool in_background) {
     reporter.about_to_save();
     snapshot.state = format_state(state_);
     const Job& job = setup_.job;
-    snapshot.files =
-        model::model_files(config_.model, job.tokenizer, job.special_tokens().end_of_document,
-                           job.source ? job.source->companions : model::Companions());
+    snapshot.files = model::model_files(config_.model, job.tokenizer, job.special_tokens(),
+                                        job.source ? job.source->companions : model::Companions());
   });
   writer_.save(std::move(snapshot), *stream_, in_background);
   report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });

@@ -81,6 +81,45 @@ TEST_F(TextCommands, ADownloadedFolderGivesEachDocumentOnce) {
               HasSubstr(R"(table.csv:2: the record has no field "text" (it has "id" and "body"))"));
 }
 
+TEST_F(TextCommands, SpecialTokensInMostDocumentsNeedAFlag) {
+  train_small_tokenizer();
+  const std::string marked = "{\"text\": \"a<|endoftext|>b\"}\n";
+  folder_.write("stray.jsonl", marked + "{\"text\": \"c\"}\n");
+  folder_.write("chat.jsonl", marked + marked + "{\"text\": \"c\"}\n");
+  const auto end_tokens = [&](const std::string& prefix) {
+    return std::ranges::count(ids_of(prefix), 259);
+  };
+  EXPECT_THAT(succeed({"tokenize", "stray.jsonl", "--tokenizer", "bpe", "--output", "a"}).err,
+              HasSubstr("1 of 2 documents"));
+  EXPECT_EQ(end_tokens("a"), 2);
+  Words words = {"tokenize", "chat.jsonl", "--tokenizer", "bpe", "--output", "b", "--overwrite"};
+  EXPECT_THAT(refuse(words),
+              HasSubstr("<|endoftext|> are in 2 of 3 documents; pass --special-tokens"));
+  words.emplace_back("--no-special-tokens");
+  succeed(words);
+  EXPECT_EQ(end_tokens("b"), 3);
+  words.back() = "--special-tokens";
+  succeed(words);
+  EXPECT_EQ(end_tokens("b"), 5);
+}
+
+TEST_F(TextCommands, AByteWithoutATokenIsDamageAtItsLine) {
+  train_small_tokenizer();
+  std::string json = read_file(folder_ / "bpe/tokenizer.json");
+  folder_.write("bpe/tokenizer.json", json.replace(json.find("©"), 2, "unused"));  // the byte 0xa9
+  folder_.write("a.txt", "one\ntwo\ncafé\nfour\n");
+  folder_.write("a.jsonl", "{\"text\": \"one\"}\n{\"text\": \"two\\ncafé\"}\n");
+  EXPECT_THAT(refuse({"tokenize", "a.jsonl", "--tokenizer", "bpe", "--output", "a"}),
+              HasSubstr("a.jsonl:2: the tokenizer has no token for"));
+  EXPECT_THAT(
+      refuse({"tokenize", "a.txt", "--tokenizer", "bpe", "--output", "a"}),
+      HasSubstr("a.txt:3: the tokenizer has no token for the byte 0xa9 of the character U+00E9"));
+  succeed({"tokenize", "a.txt", "--tokenizer", "bpe", "--output", "a", "--skip-damaged"});
+  std::vector<int32_t> ids = ids_of("a");
+  ids.pop_back();
+  EXPECT_EQ(ids, Tokenizer::load(folder_ / "bpe").encode("one\ntwo\nfour\n"));
+}
+
 TEST_F(TextCommands, JsonAsPythonAndPeopleWriteIt) {
   train_small_tokenizer();
   folder_.write("clean.jsonl", R"({"text": "one \ud83d\ude00"})"

@@ -219,7 +219,8 @@ TEST(TokenFile, NamesEachKindOfDamage) {
       {"a.idx", 54, "\7", "impossible offset 7"},
       {"a.idx", 78, "\3", "document 1 ends before it starts"},
       {"a.idx", 78, "\7", "document 1 starts at sequence 7 of 3"},
-      {"a.idx", 94, "\2", "do not cover its 3 sequences"},
+      {"a.idx", 70, "\1", "do not cover its 3 sequences"},
+      {"a.idx", 94, "\2", "in 3 documents, but the .idx beside it has 9 in 4"},
       {"a.bin", 17, "", "a.bin: is damaged: it has 17 bytes"},
       {"a.bin", 18, "xx", "it has 20 bytes"},
       {"a.bin", 2, "\7", "a.bin: is damaged: its checksum"},
@@ -248,6 +249,38 @@ TEST(TokenFile, ChecksItsDescription) {
   EXPECT_THAT(refusal_with("\"abc\"", "5"), HasSubstr("\"tokenizer_hash\" is missing"));
   folder.write("a.json", "\xef\xbb\xbf" + text + "\r\n");
   EXPECT_EQ(TokenFile(folder / "a").info()->tokenizer_hash, "abc");
+}
+
+TEST(TokenFile, TellsItsDescriptionFromACorpusOfAnySize) {
+  const TemporaryFolder folder;
+  write_documents(folder / "a", {{1, 2}});
+  const std::string filler(3 << 20, ' ');
+  folder.write("a.json", read_file(folder / "a.json") + filler);
+  EXPECT_EQ(TokenFile(folder / "a").info()->tokenizer_hash, "abc");
+  for (const std::string& corpus : {std::string(R"({"text": "one"})"), R"({"body": "")" + filler}) {
+    folder.write("a.json", corpus);
+    EXPECT_FALSE(TokenFile(folder / "a").info());
+  }
+}
+
+TEST(TokenIndex, EachUnmarkedSequenceIsADocument) {
+  const std::string merged = RawIndex{{2, 1, 3}, 8, 2, {0}}.bytes();
+  EXPECT_EQ(TokenIndex(merged, "a.idx").documents(), 3);
+  EXPECT_EQ(TokenIndex(merged, "a.idx").document(1), (Range{2, 3}));
+  const std::string appended = RawIndex{{2, 1, 3, 4}, 8, 2, {0, 2}}.bytes();
+  const TokenIndex index(appended, "a.idx");
+  EXPECT_EQ(index.documents(), 3);
+  EXPECT_EQ(index.document(0), (Range{0, 3}));
+  EXPECT_EQ(index.document(2), (Range{6, 10}));
+}
+
+TEST(TokenFile, OneThatIsEmptiedWhileOpenEndsTheProcessWithItsName) {
+  const TemporaryFolder folder;
+  write_documents(folder / "a", {{1, 2}});
+  const TokenFile file(folder / "a");
+  resize_file(folder / "a.bin", 0);
+  std::vector<int32_t> ids(2);
+  EXPECT_EXIT(file.read(0, ids, 100), ::testing::ExitedWithCode(2), "a.bin: was cut short");
 }
 
 TEST(TokenIndex, NeverAcceptsDocumentsThatDoNotTileTheTokens) {

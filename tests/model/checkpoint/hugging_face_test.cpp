@@ -279,7 +279,8 @@ StoredModel saved_and_opened(const StoredModel& model, const Companions& compani
     CheckpointWriter(world, {checkpoints_folder(run)})
         .save({.step = step,
                .slices = held.slices,
-               .files = model_files(model.config, model.tokenizer, 259, companions)},
+               .files = model_files(model.config, model.tokenizer, {.end_of_document = 259},
+                                    companions)},
               stream);
   });
   return open_model(run);
@@ -294,6 +295,7 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
   source.set(R"("eos_token_id": [7, 259, 50256], "temperature": 0.6)", "generation_config.json");
   source.set(R"-("eos_token": "(")-", "tokenizer_config.json");  // id 7
   source.write("chat_template.jinja", "{{ messages }}");
+  source.write("additional_chat_templates/tool-use.jinja", "{{ tools }}");
   const StoredModel imported = open_model(source.path());
 
   const TemporaryFolder folder;
@@ -307,6 +309,7 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
     EXPECT_TRUE(has_made_up_values(model, DType::fp32));
   }
   EXPECT_EQ(read_file(folder / "out/chat_template.jinja"), "{{ messages }}");
+  EXPECT_EQ(read_file(folder / "out/additional_chat_templates/tool-use.jinja"), "{{ tools }}");
   EXPECT_THAT(read_file(folder / "out/generation_config.json"), HasSubstr("0.6"));
   EXPECT_EQ(saved.special.end_of_document, 259);
   EXPECT_EQ(open_model(folder / "out").special.end_of_document, 7);
@@ -314,6 +317,36 @@ TEST(HuggingFace, SpecialTokensOutlastACheckpoint) {
   // Trained from the start with that tokenizer, a model has never seen a start token.
   export_model(saved_and_opened(imported, {}, folder / "fresh"), folder / "plain", {});
   EXPECT_EQ(open_model(folder / "plain").special.start, std::nullopt);
+}
+
+TEST(HuggingFace, TakesTheNumbersThatPythonWrites) {
+  const ExportedModel source("gpt2");
+  EXPECT_THAT(read_file(source / "config.json"), HasSubstr(R"("n_ctx": 19)"));
+  source.set(R"("limits": [0.0, Infinity, -Infinity, NaN], "sliding_window": Infinity)");
+  source.set(R"("max_time": Infinity)", "generation_config.json");
+  const TemporaryFolder out;
+  export_model(open_model(source.path()), out.path(), {});
+  EXPECT_THAT(read_file(out / "generation_config.json"), HasSubstr(R"("max_time": Infinity)"));
+  source.set(R"("layer_norm_epsilon": NaN)");
+  EXPECT_THAT(source.refused(), HasSubstr("layer_norm_epsilon = NaN is not a positive number"));
+}
+
+TEST(HuggingFace, OnlyTheUseOfATokenBeyondTheEmbeddingIsRefused) {
+  const ExportedModel source("gpt2");
+  source.edit("tokenizer.json", "\n  ],", R"(, {"id": 260, "content": "<new>"},
+      {"id": 261, "content": "[PAD]", "special": true}, {"id": 262, "content": "<newer>"}],)");
+  source.set(R"("pad_token": "[PAD]")", "tokenizer_config.json");
+  const StoredModel imported = open_model(source.path());
+  const TemporaryFolder folder;
+  const StoredModel saved = saved_and_opened(imported, imported.companions, folder / "run");
+  export_model(saved, folder / "out", {});
+  for (const StoredModel& model : {imported, saved, open_model(folder / "out")}) {
+    const Tokenizer& tokenizer = model.tokenizer;
+    EXPECT_EQ(tokenizer.encode("[PAD]<new>").back(), 260);
+    EXPECT_THAT(refusal([&] { tokenizer.encode("<newer>"); }), HasSubstr("only 261 rows"));
+    EXPECT_THAT(refusal([&] { tokenizer.encode("[PAD]", SpecialText::becomes_token); }),
+                HasSubstr(R"("[PAD]" (id 261))"));
+  }
 }
 
 TEST(HuggingFace, AnOldMapOfSpecialTokensCountsAsInTransformers) {

@@ -1,11 +1,14 @@
-"""peer.py TRIAX [--random] [NAME=MODEL...]: what transformers makes of models and their exports.
+"""peer.py TRIAX [--random] [--loss] [NAME=MODEL...]: what transformers makes of models and their exports.
 
 It works in a folder with prompt.txt and text.txt. --random adds tiny models that transformers
 writes there. Each model is exported to NAME.export, and each folder that transformers can load gets
 NAME.import.* or NAME.export.*: the prompt's ids, their logits, the greedy text and the text's ids.
+With --loss, each model instead gets NAME.ids, the packed documents of documents.jsonl, and
+NAME.loss, its loss on them.
 """
 
 import importlib
+import json
 import logging
 import subprocess
 import sys
@@ -21,6 +24,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaC
 tokenizers = importlib.import_module("tokenizers")
 
 NEW_TOKENS = 16
+SEQUENCE_LENGTH = 16
 LLAMA_3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
     r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -147,6 +151,17 @@ def compare(triax: str, name: str, folder: str) -> None:
         assert special_tokens(exported) == special_tokens(original), name
 
 
+def record_loss(name: str, folder: str) -> None:
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    ids = []
+    for line in Path("documents.jsonl").read_text().splitlines():
+        ids += [*tokenizer(json.loads(line)["text"]).input_ids, tokenizer.eos_token_id]
+    torch.tensor(ids, dtype=torch.int32).numpy().tofile(f"{name}.ids")
+    samples = torch.tensor(ids).unfold(0, SEQUENCE_LENGTH + 1, SEQUENCE_LENGTH).contiguous()
+    Path(f"{name}.loss").write_text(str(model(samples, labels=samples).loss.item()))
+
+
 def main() -> None:
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)
@@ -154,7 +169,10 @@ def main() -> None:
     folders = write_random_models() if "--random" in sys.argv else {}
     folders |= dict(word.split("=", 1) for word in sys.argv[2:] if "=" in word)
     for name, folder in folders.items():
-        compare(sys.argv[1], name, folder)
+        if "--loss" in sys.argv:
+            record_loss(name, folder)
+        else:
+            compare(sys.argv[1], name, folder)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/line_log.h"
+#include "corpus/tokens/token_file.h"
 #include "model/infer/with_model.h"
 #include "model/load/open_model.h"
 #include "support/support.h"
@@ -32,6 +35,11 @@ class Transformers : public ::testing::Test {
   Transformers() {
     folder.write("prompt.txt", peer_prompt);
     folder.write("text.txt", read_file(source_path("LICENSE")) + awkward_text);
+    folder.write("documents.jsonl", R"({"text": "The tide turns at noon, and the boats come home."}
+{"text": "Bread needs flour, water, salt and time."}
+{"text": "She read the letter twice, folded it, and put it back in the drawer."}
+{"text": "A licence says what you may do with the work."}
+)");
   }
 
   std::string run(const std::vector<std::string>& words) const {
@@ -103,6 +111,48 @@ parallel = {{ tensor = 2, threads = 1 }}
     run({triax_program(), "train", "run.toml"});
   }
 
+  double validation_loss(const std::string& output) const {
+    const std::string events = read_file(folder / output / "events.jsonl");
+    for (const std::string_view line : finished_lines(events)) {
+      const auto event = nlohmann::json::parse(line);
+      if (event["event"] == "validation") return event["loss"];
+    }
+    return NAN;
+  }
+
+  std::string scores(const std::string& model, const std::string& data) const {
+    return run({triax_program(), "eval", model, "--task", "perplexity", "--data", data});
+  }
+
+  // Tokenizes and takes a step at a rate of 0, all with the defaults but for fp32.
+  void expect_unchanged_by_training(const std::string& name, const std::string& model) const {
+    run({triax_program(), "tokenize", "documents.jsonl", "--tokenizer", model, "--output",
+         "tokens"});
+    const corpus::TokenFile file(folder / "tokens");
+    std::vector<int32_t> ids(file.tokens());
+    file.read(0, ids, file.info()->vocab_size);
+    EXPECT_EQ(ids, read_numbers<int32_t>(name + ".ids"));
+
+    run({triax_program(), "tokenize", "prompt.txt", "--tokenizer", model, "--output", "trained"});
+    folder.write("run.toml", fmt::format(R"(output = "run"
+precision = "fp32"
+model = {{ from = "{}" }}
+data = {{ sources = [{{ name = "text", paths = ["trained"] }}] }}
+validation = {{ sources = [{{ name = "held", paths = ["tokens"] }}] }}
+train = {{ steps = 1, sequence_length = 16, global_batch = 1 }}
+optimizer = {{ lr = 0 }}
+)",
+                                         model));
+    run({triax_program(), "train", "run.toml"});
+    const double theirs = std::stod(read_file(folder / (name + ".loss")));
+    EXPECT_NEAR(validation_loss("run"), theirs, 1e-4);
+    const std::string before = scores(model, "documents.jsonl");
+    EXPECT_EQ(scores("run", "documents.jsonl"), before);
+    EXPECT_EQ(scores("run", "tokens"), before);
+    fmt::print("{}: validation loss {:.6f}, and {:.6f} in transformers\n{}", name,
+               validation_loss("run"), theirs, before);
+  }
+
   TemporaryFolder folder;
 };
 
@@ -146,6 +196,20 @@ TEST_F(Transformers, AgreesOnPublishedModels) {
   run_peer({"gpt2=" + gpt2.string(), "second=" + second.string()});
   expect_agreement(gpt2, {"gpt2.import", "gpt2.export"});
   expect_agreement(second, {"second.import", "second.export"});
+}
+
+TEST_F(Transformers, AModelWithAStartTokenIsUnchangedByTrainingAtRateZero) {
+  SKIP_WITHOUT(torch_python());
+  run_peer({"--random", "--loss"});
+  expect_unchanged_by_training("llama-scaled", "llama-scaled");
+}
+
+TEST_F(Transformers, SmolLm2IsUnchangedByTrainingAtRateZero) {
+  SKIP_WITHOUT(torch_python());
+  const Path model = second_published_model();
+  SKIP_WITHOUT(model);
+  run_peer({"--loss", "published=" + model.string()});
+  expect_unchanged_by_training("published", model);
 }
 
 }  // namespace

@@ -75,6 +75,34 @@ TEST(GenerateCommand, StopsAndPrintsSeveralSamples) {
   }
 }
 
+TEST(GenerateCommand, TheModelsSamplingIsTheDefault) {
+  const Rhyme rhyme;
+  ASSERT_EQ(run_program({triax_program(), "export", "run", "--output", "hf"}, rhyme.path()).status,
+            0);
+  const auto sample = [&](std::string_view settings, Flags flags = {}) {
+    rhyme.write("hf/generation_config.json", fmt::format("{{{}}}", settings));
+    flags.insert(flags.begin(),
+                 {triax_program(), "generate", "hf", "--prompt", "one", "--samples", "3"});
+    const Outcome outcome = run_program(flags, rhyme.path());
+    return outcome.err + outcome.out;
+  };
+  const std::string greedy = sample("", {"--temperature", "0"});
+  const std::string hot = sample("", {"--temperature", "9"});
+  EXPECT_NE(hot, greedy);
+  EXPECT_EQ(sample(R"("temperature": 9)"), hot);
+  EXPECT_EQ(sample(R"("temperature": 9, "do_sample": true)"),
+            sample("", {"--temperature", "9", "--top-k", "50"}));
+  for (const std::string limit :
+       {R"("top_k": 1)", R"("top_p": 0)", R"("min_p": 1)", R"("do_sample": false)"}) {
+    EXPECT_EQ(sample(R"("temperature": 9, )" + limit), greedy) << limit;
+  }
+  EXPECT_EQ(sample(R"("temperature": 9, "top_k": 1, "do_sample": false)", {"--top-k", "0"}), hot);
+  EXPECT_NE(sample(R"("do_sample": false, "repetition_penalty": 1000)"), greedy);
+  EXPECT_EQ(sample(R"("max_new_tokens": 2)"), sample("", {"--max-tokens", "2"}));
+  EXPECT_THAT(sample(R"("num_beams": 4)"), HasSubstr("does not apply the model's num_beams"));
+  EXPECT_THAT(sample(R"("top_p": 7)"), HasSubstr("generation_config.json: top_p = 7 is not"));
+}
+
 TEST(GenerateCommand, ConversesAloneAndAsMpiProcesses) {
   const Rhyme rhyme;
   const Flags flags = {"--interactive", "--max-tokens", "3"};

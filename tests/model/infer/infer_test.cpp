@@ -286,6 +286,13 @@ TEST(Sampling, FollowsTemperatureTopKAndTopP) {
   EXPECT_THAT(frequencies_under({.top_p = 0.75}), near_frequencies({0, 4 / 9., 0, 3 / 9., 2 / 9.}));
   EXPECT_THAT(frequencies_under({.top_k = 2, .top_p = 0.5}), near_frequencies({0, 1, 0, 0, 0}));
   EXPECT_EQ(frequencies_under({.temperature = 1e300})[2], 0);
+  EXPECT_THAT(frequencies_under({.min_p = 0.6}), near_frequencies({0, 4 / 7., 0, 3 / 7., 0}));
+}
+
+TEST(Sampling, PenalizesEachEarlierTokenOnce) {
+  std::vector<float> logits = {4, -1, 3};
+  penalize_repetition(logits, std::vector{0, 1, 0}, 2);
+  EXPECT_THAT(logits, ElementsAre(2, -2, 3));
 }
 
 TEST(Sampling, TopPOverALargeVocabularyEqualsSortingIt) {

@@ -135,7 +135,7 @@ TEST(Encoder, TakesAMegabyteOfOneCharacter) {
     const std::vector<int32_t> ids = tokenizer.encode(run);
     EXPECT_EQ(ids.size(), run.size() / max_trained_word_bytes);
     EXPECT_TRUE(decode(tokenizer, ids) == run);
-    Splitter by_pattern({.patterns = {llama_3_pattern}, .gpt2_pattern = false});
+    Splitter by_pattern({.steps = {{llama_3_pattern}}, .gpt2_pattern = false});
     EXPECT_EQ(by_pattern.split(run).ends.size(), 1);
   }
 }
@@ -155,8 +155,8 @@ TEST(Tokenizer, SafeCutsLeaveTheIdsAlone) {
   const TokenizerSpec base = read_tokenizer(folder.write("t.json", train_on(soup, 5000).to_json()));
   std::vector<TokenizerSpec> specs(5, base);
   specs[1].split.add_prefix_space = true;
-  specs[2].split.patterns = {R"(\p{N})"};
-  specs[3].split = {.patterns = {llama_3_pattern}, .gpt2_pattern = false};
+  specs[2].split.steps = {{R"(\p{N})"}};
+  specs[3].split = {.steps = {{llama_3_pattern}}, .gpt2_pattern = false};
   specs[3].nfc = specs[4].nfc = true;
   specs[4].added_tokens.push_back({.id = 5000, .text = "a'"});
   specs[4].added_tokens.push_back({.id = 5001, .text = "  ", .normalized = true});
@@ -174,7 +174,7 @@ TEST(Tokenizer, SafeCutsLeaveTheIdsAlone) {
     EXPECT_GT(parts.size(), 100);
     EXPECT_EQ(ids, tokenizer.encode(soup));
   }
-  specs[0].split.patterns = {"a b"};
+  specs[0].split.steps = {{"a b"}};
   EXPECT_EQ(Tokenizer(specs[0]).last_safe_cut("a b c"), std::nullopt);
 }
 

@@ -100,12 +100,10 @@ TEST(TokenizerFiles, UnsupportedSettingsAndDamageAreRefusedByName) {
       {changed(dropout, R"("unk_token": "a")"), "unk_token"},
       {changed(dropout, R"("end_of_word_suffix": "</w>")"), "end_of_word_suffix"},
       {changed(dropout, R"("continuing_subword_prefix": "##")"), "continuing_subword_prefix"},
-      {changed(R"("truncation": null)", R"("truncation": {"max_length": 5})"), "truncation"},
-      {changed(R"("padding": null)", R"("padding": {})"), "padding"},
       {changed(R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})"), "normalizer NFKC"},
       {changed("ByteLevel", "Metaspace"), "pre_tokenizer Metaspace"},
       {with_split(R"({"type": "Punctuation"})"), "pre_tokenizer Punctuation"},
-      {replaced(with_pattern("a"), "Isolated", "Removed"), "Removed"},
+      {replaced(with_pattern("a"), "Isolated", "Contiguous"), "Contiguous"},
       {with_pattern("a{,3}"), "{, in the pre_tokenizer's pattern"},
       {with_pattern("a{1,3}+"), "}+ in the pre_tokenizer's pattern"},
       {with_pattern(R"(\\p{Han})"), R"(\p{Han} in)"},
@@ -143,6 +141,63 @@ TEST(TokenizerFiles, APairFollowsTheSettingsBesideItOrIsRefused) {
   folder.write("old-vocab.json", tiny_vocabulary);
   folder.write("old-merges.txt", tiny_merges);
   EXPECT_THAT(refusal(load), HasSubstr("several vocabularies"));
+}
+
+TEST(TokenizerFiles, SavedTruncationAndPaddingAreIgnored) {
+  const Tokenizer tokenizer = load_json(
+      replaced(tiny_json(), R"("truncation": null, "padding": null)",
+               R"("truncation": {"max_length": 2}, "padding": {"strategy": {"Fixed": 9}})"));
+  EXPECT_EQ(tokenizer.encode("ab ab b"), (std::vector{3, 4, 2, 1}));
+  EXPECT_EQ(tokenizer.hash(), load_json(tiny_json()).hash());
+}
+
+TEST(TokenizerFiles, ASplitThatRemovesKeepsItsMatchesOnlyIfInverted) {
+  const auto with = [](std::string_view settings) {
+    return load_json(replaced(with_pattern("ab?"), R"("Isolated")", settings));
+  };
+  const Tokenizer inverted = with(R"("Removed", "invert": true)");
+  EXPECT_EQ(inverted.encode("b ab?a b"), (std::vector{3, 0}));
+  EXPECT_EQ(inverted.encode("bb"), std::vector<int32_t>());
+  EXPECT_EQ(with(R"("Removed")").encode("b abb"), (std::vector{1, 2, 1}));
+  EXPECT_EQ(load_json(inverted.to_json()).hash(), inverted.hash());
+  EXPECT_NE(inverted.hash(), with(R"("Isolated")").hash());
+  EXPECT_NE(inverted.hash(), with(R"("Removed")").hash());
+}
+
+TEST(TokenizerFiles, APairTakesItsAddedTokensAndWhatPythonWrites) {
+  const TemporaryFolder folder;
+  folder.write("vocab.json", tiny_vocabulary);
+  folder.write("merges.txt", tiny_merges);
+  folder.write("tokenizer_config.json", R"({"model_max_length": 1000000000000000019884624838656,
+      "spare": [NaN, -Infinity, "\" NaN"], "add_bos_token": true, "bos_token": "a"})");
+  folder.write("special_tokens_map.json",
+               R"({"bos_token": {"content": "bab"}, "additional_special_tokens": ["bb"]})");
+  folder.write("added_tokens.json", R"({"bab": 9, "aa": 6, "bb": 7})");
+  const Tokenizer tokenizer = Tokenizer::load(folder.path());
+  EXPECT_EQ(tokenizer.start_token(), 8);
+  EXPECT_EQ(tokenizer.encode("aabb"), (std::vector{6, 1, 1}));
+  EXPECT_EQ(tokenizer.encode("aabb", SpecialText::becomes_token), (std::vector{6, 7}));
+  EXPECT_EQ(load_json(tokenizer.to_json()).start_token(), 8);
+}
+
+TEST(Tokenizer, ReadsSpecialTokensOnRequestWithTheirSettings) {
+  const auto ids = [](std::string_view setting, std::string_view text) {
+    const std::string token =
+        fmt::format(R"({{"id": 6, "content": "bb", "special": true, "{}": true}})", setting);
+    return load_json(with_added(token)).encode(text, SpecialText::becomes_token);
+  };
+  EXPECT_EQ(ids("lstrip", "a  bb a"), (std::vector{0, 6, 2, 0}));
+  EXPECT_EQ(ids("rstrip", "a bb  a<|endoftext|>"), (std::vector{0, 2, 6, 0, 5}));
+  EXPECT_EQ(ids("single_word", "bba bb"), (std::vector{1, 1, 0, 2, 6}));
+}
+
+TEST(Tokenizer, NamesACharacterWithAByteThatHasNoToken) {
+  const Tokenizer tokenizer =
+      load_json(replaced(train_on("", 257).to_json(), spell_byte(0xa9), "unused"));
+  for (const std::string& text : {std::string("café"), repeated("a", 99) + "é"}) {
+    EXPECT_THAT(refusal([&] { tokenizer.encode(text); }),
+                HasSubstr("byte 0xa9 of the character U+00E9"));
+  }
 }
 
 TEST(Gpt2, GivesTheKnownIdsAndKeepsSpecialTokensAsText) {
@@ -223,16 +278,23 @@ TEST_F(HuggingFace, AgreesOnTheSettingsOfGptNeoX) {
 
 TEST_F(HuggingFace, AgreesOnTheSettingsOfSmolLm2) {
   TokenizerSpec spec = trained_spec();
-  spec.split.patterns = {"digits"};
+  spec.split.steps = {{"digits"}};
   auto file = nlohmann::json::parse(write_tokenizer(spec));
   file["pre_tokenizer"]["pretokenizers"][0] = {{"type", "Digits"}, {"individual_digits", true}};
   const std::string json = file.dump();
-  expect_agreement(replaced(json, spell_byte(4), "unused"));  // a byte without a token
+  expect_agreement(json);
+}
+
+TEST_F(HuggingFace, AgreesOnSplitsThatRemoveText) {
+  TokenizerSpec spec = trained_spec();
+  spec.split.steps = {{R"( ?\p{L}+|\p{N}{1,3}|\n)", SplitStep::Keep::matches},
+                      {"th", SplitStep::Keep::gaps}};
+  expect_agreement(write_tokenizer(spec));
 }
 
 TEST_F(HuggingFace, AgreesOnTheSettingsOfLlama3) {
   TokenizerSpec spec = trained_spec();
-  spec.split = {.patterns = {llama_3_pattern}, .gpt2_pattern = false};
+  spec.split = {.steps = {{llama_3_pattern}}, .gpt2_pattern = false};
   spec.ignore_merges = true;
   spec.merges.resize(2000);  // the later tokens can now be reached only whole
   expect_agreement(write_tokenizer(spec));
@@ -240,7 +302,7 @@ TEST_F(HuggingFace, AgreesOnTheSettingsOfLlama3) {
 
 TEST_F(HuggingFace, AgreesOnTheSettingsOfQwen2) {
   TokenizerSpec spec = trained_spec();
-  spec.split = {.patterns = {replaced(llama_3_pattern, "{1,3}", "")}, .gpt2_pattern = false};
+  spec.split = {.steps = {{replaced(llama_3_pattern, "{1,3}", "")}}, .gpt2_pattern = false};
   spec.nfc = true;
   add_token(spec, "<tool_call>", false);
   add_token(spec, "oftex", false);  // also inside a special token
