@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <memory>
 
 #include "app/cli/command.h"
@@ -155,10 +154,6 @@ int run_plan(const PlanFlags& flags) {
                     {report.json(true), text});
     }
     fmt::print("{}", flags.json ? report.json(false) : report.text());
-    if (result.best.fits || flags.json) return;  // whose reader has the field `fits`
-    std::fflush(stdout);
-    throw InputError("{}: the run does not fit in the memory of {}", flags.run_file.string(),
-                     cluster.name);
   });
   return 0;
 }

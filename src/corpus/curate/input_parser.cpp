@@ -1,5 +1,6 @@
 // Turns records into documents: parses JSON, decodes responses and extracts pages' main text.
 #include "base/json_string.h"
+#include "base/python_json.h"
 #include "base/text_tools.h"
 #include "corpus/curate/input_reader.h"
 #include "corpus/records/text_stream.h"

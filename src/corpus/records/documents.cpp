@@ -92,10 +92,8 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     std::string_view texts = batch.texts;
     auto row = batch.rows.begin();
     for (TextBatch::Entry& entry : batch.entries) {
-      RawRecord record{entry.kind, entry.line, texts.substr(0, entry.size)};
+      add_record(entry, texts.substr(0, entry.size), entry.kind == Kind::row ? &*row++ : nullptr, batch);
       texts.remove_prefix(entry.size);
-      if (entry.kind == Kind::row) record.row = std::move(*row++);
-      parse(record, entry, batch);
     }
     if (batch.read_failure) std::rethrow_exception(batch.read_failure);
   }
@@ -135,25 +133,27 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     return true;
   }
 
-  void parse(const RawRecord& record, TextBatch::Entry& entry, TextBatch& batch) const {
+  void add_record(TextBatch::Entry& entry, std::string_view text, const Value* row,
+                  TextBatch& batch) const {
     const auto where = [&] { return Location{*entry.file, entry.line}; };
-    std::string_view text = record.text;
-    if (record.kind == Kind::damage) return report(where(), text, "the rest of the file", batch);
-    if (record.kind == Kind::skipped) return report(where(), text, "it", batch);
+    if (entry.kind == Kind::damage) return report(where(), text, "the rest of the file", batch);
+    if (entry.kind == Kind::skipped) return report(where(), text, "it", batch);
     DocumentWorker& worker = *workers_[batch.thread];
-    entry.ends_document = record.kind != Kind::text_part;
+    entry.ends_document = entry.kind != Kind::text_part;
     std::string kept;
-    if (!record.has_fields()) {
+    if (entry.kind != Kind::json && row == nullptr) {
       if (!find_invalid_byte(text) && accepts(worker, text, entry)) return;
       text = kept = valid_lines(text, where(), batch);
     }
     try {
-      if (record.has_fields()) text = fields_[batch.thread].text_of(record, /*is_padded=*/true);
+      TextField& field = fields_[batch.thread];
+      if (entry.kind == Kind::json) text = field.text_of_json(text, /*is_padded=*/true);
+      if (row != nullptr) text = field.text_of_row(*row);
       worker.add(text, entry.ends_document);
       entry.text_bytes = std::ssize(text);
     } catch (const InputError& error) {
       report(where(), error.what(), "it", batch);
-      entry.ends_document = record.kind == Kind::text_end;  // its earlier parts still count
+      entry.ends_document = entry.kind == Kind::text_end;  // its earlier parts still count
       if (entry.ends_document) worker.add({}, true);
     }
   }

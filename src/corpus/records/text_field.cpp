@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/python_json.h"
 #include "base/text_tools.h"
 #include "base/unicode.h"
 #include "corpus/records/text_stream.h"

@@ -23,6 +23,8 @@ class TextField {
   // Valid UTF-8, which lasts until the next call or the record's end. JSON is copied first, unless
   // json_padding readable bytes follow it. Throws DamageError.
   std::string_view text_of(const RawRecord& record, bool is_padded);
+  std::string_view text_of_json(std::string_view json, bool is_padded);
+  std::string_view text_of_row(const Value& row);
 
   // As that record spelled it. If none is spelled as asked, the case of its letters may differ.
   std::string_view name_used() const { return name_used_; }
@@ -30,8 +32,6 @@ class TextField {
  private:
   struct Parser;
 
-  std::string_view text_of_json(std::string_view json, bool is_padded);
-  std::string_view text_of_row(const Value& row);
   size_t find_among(const std::vector<std::string>& keys);
   [[noreturn]] void refuse_value(std::string_view json) const;
 

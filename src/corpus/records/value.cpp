@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/text_tools.h"
+#include "base/python_json.h"
 #include "base/unicode.h"
 
 namespace triax::corpus {
@@ -18,7 +18,7 @@ constexpr int deepest_json = 64;
 // The next token that is a value or a bracket.
 std::string_view take_json_item(std::string_view& json) {
   json.remove_prefix(std::min(json.find_first_not_of(" \t\r\n,:"), json.size()));
-  return json.empty() ? json : strip_end(take_json_token(json));
+  return json.empty() ? json : take_json_token(json);
 }
 
 Value primitive_value(std::string_view token) {
@@ -78,44 +78,6 @@ std::string describe_twin_keys(const std::vector<std::string>& keys, size_t firs
   return fmt::format(
       R"(the record has both "{}" (field {}) and "{}" (field {}), and either could be meant; rename one)",
       printable(keys[first]), first + 1, printable(keys[second]), second + 1);
-}
-
-std::string_view take_json_token(std::string_view& json) {
-  size_t size = std::max<size_t>(json.find_first_of("\"{}[]:, \t\n"), 1);
-  for (size_t end = 0; json[0] == '"';) {
-    end = json.find('"', end + 1);
-    size = std::min(end, json.size()) + 1;
-    // A quote after an odd number of backslashes is part of the string.
-    if (size > json.size() || (end - json.find_last_not_of('\\', end - 1)) % 2 == 1) break;
-  }
-  const std::string_view token = json.substr(0, size);
-  json.remove_prefix(token.size());
-  return token;
-}
-
-std::string without_python_extensions(std::string_view record, const std::string& kept_field) {
-  const std::string quoted_field = '"' + kept_field + '"';
-  std::string_view last_string;
-  constexpr size_t longest_integer = 18;
-  std::string plain;
-  while (!record.empty()) {
-    const std::string_view word = take_json_token(record);
-    const std::string_view digits = word.substr(word.starts_with('-') ? 1 : 0);
-    const bool huge = digits.size() > longest_integer &&
-                      digits.find_first_not_of("0123456789") == std::string_view::npos;
-    const auto has = [](std::string_view text, std::string_view part) {
-      return text.find(part) != std::string_view::npos;
-    };
-    const bool may_be_text =
-        !kept_field.empty() && (last_string == quoted_field || has(last_string, "\\"));
-    if (word.starts_with('"') && !may_be_text && (has(word, "\\ud") || has(word, "\\uD"))) {
-      plain += R"("")";
-    } else {
-      plain += huge || word == "NaN" || digits == "Infinity" ? "0" : word;
-    }
-    if (word.starts_with('"')) last_string = word;
-  }
-  return plain;
 }
 
 Value Value::of(std::string text) { return {.kind = Kind::text, .text = std::move(text)}; }

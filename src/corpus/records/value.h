@@ -36,14 +36,6 @@ bool is_same_key(std::string_view a, std::string_view b);
 // The cause to give when two keys could both be the one that was asked for.
 std::string describe_twin_keys(const std::vector<std::string>& keys, size_t first, size_t second);
 
-// Takes a string, a word or number, or one mark or blank off the front of `json`. It validates
-// nothing, so it also serves for what parsers refuse or respell, such as NaN and long numbers.
-std::string_view take_json_token(std::string_view& json);
-
-// Python writes NaN, Infinity, integers of any length and lone surrogates, all of which parsers
-// refuse. They become 0 or an empty string, except in `kept_field`.
-std::string without_python_extensions(std::string_view record, const std::string& kept_field = {});
-
 // Takes all that Python writes: NaN is null, as in pandas, and a string with a lone surrogate is
 // left unparsed. Throws an InputError without a place.
 Value parse_json_value(std::string_view text);

@@ -61,7 +61,8 @@ std::string token_info_text(const TokenFileInfo& info) {
 }  // namespace
 
 TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
-                                 int32_t end_of_document, std::optional<int32_t> start_of_document, const Publication::Check& check)
+                                 int32_t end_of_document, std::optional<int32_t> start_of_document,
+                                 const Publication::Check& check)
     : publication_(files_of_prefix(prefix),
                    [=] {
                      check();

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/python_json.h"
 #include "model/checkpoint/checked_json.h"
 #include "model/checkpoint/stored_model.h"
-#include "model/tokenizer/python_json.h"
 
 namespace triax::model {
 

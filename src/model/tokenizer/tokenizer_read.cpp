@@ -10,8 +10,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/python_json.h"
 #include "base/unicode.h"
-#include "model/tokenizer/python_json.h"
 #include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_spec.h"
 

@@ -227,7 +227,6 @@ TEST(Plan, SaysWhatIsWrong) {
   EXPECT_THAT(refused({"parallel.tensor=2", "--devices", "3"}), HasSubstr("not a multiple"));
   EXPECT_THAT(refused({"--search", "--devices", "1009"}), HasSubstr("no layout uses exactly"));
   EXPECT_THAT(refused({"--search", "cluster.devices.memory=1GiB"}), HasSubstr("no layout fits"));
-  EXPECT_THAT(refused({"cluster.devices.memory=1GiB"}), HasSubstr("does not fit"));
   EXPECT_EQ(plan_of(run, {"--cluster", "h100", "cluster.devices.memory=1GiB"})["fits"], false);
   EXPECT_THAT(try_plan(run, {"--cluster", "h100", "cluster.devices.memory=1GiB"}).out,
               AllOf(HasSubstr("DOES NOT FIT"), HasSubstr("--search")));
