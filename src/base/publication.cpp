@@ -34,6 +34,12 @@ void rename_output(const Path& from, const Path& to) {
               std::strerror(errno));
 }
 
+[[noreturn]] void refuse_folder(const Path& folder, std::error_code cause) {
+  fail_to_create(fmt::format("{}: cannot write into it as a folder ({}); choose another --output",
+                             folder.empty() ? "." : folder.string(), cause.message()),
+                 cause);
+}
+
 struct Journal {
   std::vector<Path> outputs;
   std::vector<Path> order;  // of the renames, once they have begun
@@ -88,19 +94,23 @@ void restore_or_remove_backups(std::vector<Path> outputs) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(const Path& folder) {
-  const Path place = folder.empty() ? "." : folder;
+void check_output_folder(const Path& folder) {
   std::error_code error;
-  for (Path above = place; above.has_relative_path() && !exists(above, error);) {
+  Path above = absolute(folder / ".", error);
+  while (above.has_relative_path() && !exists(above, error)) above = above.parent_path();
+  if (access((above / ".").c_str(), W_OK) != 0)
+    refuse_folder(folder, {errno, std::generic_category()});
+}
+
+OutputFolder::OutputFolder(const Path& folder) {
+  check_output_folder(folder);
+  std::error_code error;
+  for (Path above = folder; above.has_relative_path() && !exists(above, error);) {
     made_.push_back(above);
     above = above.parent_path();
   }
-  create_directories(place, error);
-  if (!error && access(place.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-  if (!error) return;
-  fail_to_create(fmt::format("{}: cannot write into it as a folder ({}); choose another --output",
-                             place.string(), error.message()),
-                 error);
+  if (!made_.empty()) create_directories(folder, error);
+  if (error) refuse_folder(folder, error);
 }
 
 OutputFolder::~OutputFolder() {

@@ -9,6 +9,9 @@
 
 namespace triax {
 
+// Throws if the folder cannot be written into, or made. It changes nothing.
+void check_output_folder(const Path& folder);
+
 // Makes a folder and those above it. At the end of the scope it removes those that are still empty.
 class OutputFolder {
  public:

@@ -39,6 +39,7 @@ Publication::Check output_check(const std::vector<Path>& outputs, bool overwrite
 void check_outputs(const std::vector<Path>& outputs, bool overwrite,
                    const std::vector<Path>& inputs) {
   if (outputs.empty()) return;
+  check_output_folder(outputs[0].parent_path());
   output_check(outputs, overwrite || Publication::is_unfinished(outputs), inputs)();
 }
 

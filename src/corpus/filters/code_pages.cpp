@@ -28,6 +28,10 @@ constexpr std::array code_page_names = {
     "windows-1257", "windows-1258", "windows-874",  "ISO-8859-2",    "ISO-8859-15",  "KOI8-R",
     "ibm-775",      "ibm-857",      "ibm-737",      "x-mac-cyrillic"};
 
+size_t page_named(std::string_view name) {
+  return std::ranges::find(code_page_names, name) - code_page_names.begin();
+}
+
 // What a character is in each code page.
 struct PageBytes {
   std::array<uint8_t, code_page_names.size()> bytes{};  // 0 where it is not in the upper half
@@ -39,6 +43,10 @@ class CodePages {
  public:
   CodePages() {
     for (size_t page = 0; page < code_page_names.size(); ++page) add(page);
+    for (uint8_t control = 0x80; control < 0xa0; ++control) add(0, control, control);  // Latin-1
+    // Where Microsoft's DOS pages differ from IBM's, which ICU has.
+    add(page_named("ibm-437"), 0xe6, u'\u00b5');
+    add(page_named("ibm-852"), 0xaa, u'\u00ac');
   }
 
   const PageBytes& operator[](int32_t code) const {

@@ -92,7 +92,8 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     std::string_view texts = batch.texts;
     auto row = batch.rows.begin();
     for (TextBatch::Entry& entry : batch.entries) {
-      add_record(entry, texts.substr(0, entry.size), entry.kind == Kind::row ? &*row++ : nullptr, batch);
+      add_record(entry, texts.substr(0, entry.size), entry.kind == Kind::row ? &*row++ : nullptr,
+                 batch);
       texts.remove_prefix(entry.size);
     }
     if (batch.read_failure) std::rethrow_exception(batch.read_failure);

@@ -18,6 +18,9 @@ class Documents {
   // The places of a document's tokens. It may be empty, and it ends where the next one starts.
   virtual Range document(int64_t index) const = 0;
 
+  // Gives back the memory that looking up documents near `place` has made resident.
+  virtual void release_pages_near(int64_t /*place*/) const {}
+
   // The document that has the token at `place`.
   int64_t find(int64_t place) const;
 

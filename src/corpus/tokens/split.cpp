@@ -48,6 +48,7 @@ RangeSet hold_out_spread(const Documents& documents, int64_t wanted, int64_t lea
   const auto unit_at = [&](int64_t position) -> Range {
     if (position >= total) return {total, total};
     const Range document = documents.document(documents.find(position));
+    documents.release_pages_near(position);
     return document.size() > longest_whole ? Range{position, position + 1} : document;
   };
   const int64_t enough = std::max(least, wanted / 2);

@@ -53,6 +53,10 @@ Range TokenSource::document(int64_t index) const {
   return {places.begin + shift, places.end + shift + growth};
 }
 
+void TokenSource::release_pages_near(int64_t place) const {
+  files_.at(file_with(tokens_before_, place)).release_pages();
+}
+
 void TokenSource::add_by_file(const RangeSet& ranges, RangesByFile& by_file) const {
   for (Range range : ranges) {
     while (!range.empty()) {

@@ -29,6 +29,7 @@ class TokenSource final : public Documents {
   int64_t count() const override { return documents_before_.back(); }
   int64_t tokens() const override { return tokens_before_.back(); }
   Range document(int64_t index) const override;
+  void release_pages_near(int64_t place) const override;
 
   const std::vector<TokenFile>& files() const { return files_; }
   const std::string& fingerprint() const { return fingerprint_; }

@@ -20,6 +20,17 @@ std::string json_text(const ResultJson& json, int indent = -1) {
   return json.dump(indent, ' ', false, ResultJson::error_handler_t::replace);
 }
 
+ResultJson inputs_json(const EvalInputs& inputs) {
+  ResultJson json = {{"max_length", inputs.max_length}};
+  for (const Path& path : inputs.data)
+    json["data"].push_back(absolute(path).lexically_normal().native());
+  json["data_hash"] = inputs.data_hash;
+  if (inputs.shots_from)
+    json["shots_from"] = absolute(*inputs.shots_from).lexically_normal().native();
+  if (inputs.shots_hash) json["shots_hash"] = *inputs.shots_hash;
+  return json;
+}
+
 ResultJson results_array(std::span<const EvalResult> results) {
   ResultJson all = ResultJson::array();
   for (const EvalResult& result : results) {
@@ -34,20 +45,10 @@ ResultJson results_array(std::span<const EvalResult> results) {
       json[metric.name] = metric.value;
       if (metric.standard_error) json[metric.name + "_stderr"] = *metric.standard_error;
     }
+    json.update(inputs_json(result.inputs));
     all.push_back(std::move(json));
   }
   return all;
-}
-
-ResultJson inputs_json(const EvalInputs& inputs) {
-  ResultJson json = {{"max_length", inputs.max_length}};
-  for (const Path& path : inputs.data)
-    json["data"].push_back(absolute(path).lexically_normal().native());
-  json["data_hash"] = inputs.data_hash;
-  if (inputs.shots_from)
-    json["shots_from"] = absolute(*inputs.shots_from).lexically_normal().native();
-  if (inputs.shots_hash) json["shots_hash"] = *inputs.shots_hash;
-  return json;
 }
 
 std::string format_metric(double value) {
@@ -92,8 +93,6 @@ std::string report_json(const ScoredModel& model, int64_t seed,
                         std::span<const EvalResult> results) {
   ResultJson json = model_json(model, seed);
   json["results"] = results_array(results);
-  for (size_t i = 0; i < results.size(); ++i)
-    json["results"][i].update(inputs_json(results[i].inputs));
   return json_text(json, 2) + "\n";
 }
 

@@ -77,10 +77,14 @@ std::string without_titles(std::string text) {
   return text.replace(0, header, std::ranges::count(text.substr(0, header), '\n'), '\n');
 }
 
-// A tab in the first row decides, since VADER's rows have more commas than tabs.
+// A tab in the first row decides, since VADER's rows have more commas than tabs. So does a
+// semicolon in every row, since commas are then decimal marks.
 char word_delimiter(std::string_view text) {
   const bool tabs = text.find('\t') < text.find('\n', text.find_first_not_of(" \n"));
-  return tabs ? '\t' : corpus::guess_delimiter(text);
+  const bool semicolons = std::ranges::all_of(split_at(text, '\n'), [](std::string_view line) {
+    return line.empty() || line.find(';') != std::string_view::npos;
+  });
+  return tabs ? '\t' : semicolons ? ';' : corpus::guess_delimiter(text);
 }
 
 // `items` are words, lists or objects. `words` are their keys, if they are the values of an object.

@@ -62,10 +62,11 @@ TEST_F(Launched, OneRankAsksTheHub) {
 }
 
 TEST_F(Launched, ANodeWithACacheOfItsOwnAsksOnceMore) {
-  // From the other folder, the first rank's relative path leads nowhere.
+  // This path leads each rank to its own working folder.
   create_directory(project_ / "other");
   EXPECT_EQ(listings_for(generate(MockHub::name),
-                         "export HF_HOME=own && { [ $OMPI_COMM_WORLD_RANK = 0 ] || cd other; }"),
+                         "export HF_HOME=/proc/self/cwd/own && "
+                         "{ [ $OMPI_COMM_WORLD_RANK = 0 ] || cd other; }"),
             2);
 }
 

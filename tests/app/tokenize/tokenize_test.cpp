@@ -136,8 +136,11 @@ TEST_F(TextCommands, JsonAsPythonAndPeopleWriteIt) {
   EXPECT_EQ(ids_of("odd"), ids_of("clean"));
 
   folder_.write("stories.txt", "One.\n<|endoftext|>\nTwo.\n");
-  EXPECT_THAT(succeed({"tokenize", "stories.txt", "--tokenizer", "bpe", "--output", "s"}).err,
-              HasSubstr("give the separator"));
+  const Outcome stories = run_program(
+      {triax_program(), "tokenize", "stories.txt", "--tokenizer", "bpe", "--output", "s"},
+      folder_.path());
+  EXPECT_EQ(stories.status, 2);
+  EXPECT_THAT(stories.err, HasSubstr("give the separator"));
 }
 
 TEST_F(TextCommands, OutputThatAppearsMeanwhileIsKept) {

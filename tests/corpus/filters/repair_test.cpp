@@ -71,9 +71,11 @@ TEST(Repair, UndoesOtherCodePages) {
     for (const char* text :
          {"Поезд уходит в семь утра.\nДа", "Le café ouvre très tôt, même en été.",
           "She said that she didn’t know", "Größere Städte wachsen.", "日本語の文章です"}) {
-      EXPECT_EQ(repaired(misread_as(page, text)), text) << page;
+      // ICU's 852 lacks the byte that Microsoft's reads as this sign.
+      EXPECT_EQ(repaired(replace_all(misread_as(page, text), "\ufffd", "¬")), text) << page;
     }
   }
+  EXPECT_EQ(repaired("µùÑµ£¼Φ¬₧πü«µûçτ½á"), "日本語の文章");  // Microsoft's 437
   const std::string greeting = misread_as("windows-1251", "Привет");
   EXPECT_EQ(repaired("Он сказал " + greeting + " и ушёл"), "Он сказал Привет и ушёл");
   EXPECT_EQ(repaired(misread_as("windows-1251", greeting)), "Привет");
@@ -92,7 +94,7 @@ TEST(Repair, DecodesEntitiesInProseButNotInCode) {
       {"The caf&eacute; code:\nint *p = &sum;\nFish &amp; chips",
        "The café code:\nint *p = &sum;\nFish & chips"},
       {"if (a &lt; b &amp;&amp; c) {\n  p = &amp;sum;\n}", "if (a < b && c) {\n  p = &sum;\n}"},
-      {"E = mc&sup2;\nx = &pi;/2 (Ng &amp; Li);", "E = mc²\nx = π/2 (Ng & Li);"},
+      {"E = mc&sup2;\nx = &pi;/2 (Ng &amp; Li).", "E = mc²\nx = π/2 (Ng & Li)."},
       {"CAF&EACUTE;&NBSP;&SZLIG; &Eacute; R&MAP; AT&T;", "CAFÉ\u00a0SS É R&MAP; AT&T;"}};
   for (const auto& [text, expected] : cases) EXPECT_EQ(repaired(text), expected);
 }

@@ -83,7 +83,7 @@ struct ExportedModel : TemporaryFolder {
 
   // Of two members with one name, the later counts.
   void set(const std::string& members, const std::string& file = "config.json") const {
-    edit(file, "\n}", ", " + members + "}");
+    edit(file, "\n}", ", " + members + "\n}");
   }
 
   // `change` gets each tensor's description and bytes.

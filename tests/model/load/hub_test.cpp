@@ -353,7 +353,7 @@ TEST_F(Hub, CommandsTakeANameAndTheUsualVariables) {
 
   put("config.json", R"({"model_type": "bert"})");
   const Outcome outcome =
-      run_with({"HF_HOME=home"}, {triax_program(), "export", name, "--output", "x"});
+      run_with({"HF_HOME=unused"}, {triax_program(), "export", name, "--output", "x"});
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("model_type = \"bert\" is not supported"));
   EXPECT_THAT(storage.take_requests(), IsEmpty());
