@@ -9,6 +9,7 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -57,7 +58,23 @@ CharacterClass class_of(int32_t code) {
   return may_be_space && u_isUWhiteSpace(code) ? CharacterClass::whitespace : CharacterClass::other;
 }
 
+std::string_view without_leading_ascii(std::string_view text) {
+  constexpr size_t word = sizeof(uint64_t);
+  const auto is_ascii = [](const char* start) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, start, word);
+    return (bytes & 0x8080808080808080) == 0;
+  };
+  const bool ends_in_ascii = text.size() >= word && is_ascii(&text[text.size() - word]);
+  while (text.size() >= word && is_ascii(text.data())) text.remove_prefix(word);
+  if (ends_in_ascii && text.size() < word) return text.substr(text.size());
+  while (!text.empty() && (text[0] & 0x80) == 0) text.remove_prefix(1);
+  return text;
+}
+
 std::optional<size_t> find_invalid_utf8(std::string_view text) {
+  constexpr size_t short_text = 128;  // whose check is over before simdjson's has begun
+  if (text.size() < short_text && without_leading_ascii(text).empty()) return std::nullopt;
   if (simdjson::validate_utf8(text)) return std::nullopt;
   for (size_t offset = 0; offset < text.size();) {
     const Character character = first_character(text.substr(offset));
@@ -75,6 +92,7 @@ std::string to_valid_utf8(std::string_view bytes) {
 }
 
 std::string_view to_nfc(std::string_view text, std::string& storage) {
+  if (without_leading_ascii(text).empty()) return text;
   const icu::StringPiece source(text.data(), static_cast<int32_t>(text.size()));
   UErrorCode status = U_ZERO_ERROR;
   if (current_nfc().isNormalizedUTF8(source, status)) return text;

@@ -23,6 +23,8 @@ Character first_character(std::string_view text);
 // By general category (L, N) and the White_Space property.
 CharacterClass class_of(int32_t code);
 
+std::string_view without_leading_ascii(std::string_view text);
+
 // The offset of the first byte that is not part of a valid character.
 std::optional<size_t> find_invalid_utf8(std::string_view text);
 

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -86,15 +85,6 @@ class CodePages {
 const CodePages& code_pages() {
   static const CodePages pages;
   return pages;
-}
-
-std::string_view without_leading_ascii(std::string_view text) {
-  for (uint64_t bytes = 0; text.size() >= sizeof bytes; text.remove_prefix(sizeof bytes)) {
-    std::memcpy(&bytes, text.data(), sizeof bytes);
-    if ((bytes & 0x8080808080808080) != 0) break;
-  }
-  while (!text.empty() && (text[0] & 0x80) == 0) text.remove_prefix(1);
-  return text;
 }
 
 int32_t take_character(std::string_view& text) {

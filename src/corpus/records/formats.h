@@ -32,6 +32,8 @@ class TextRecordReader : public RecordReader {
   std::string cause_;  // of the last record that was skipped
 
  private:
+  std::optional<RawRecord> next_after_damage();
+
   bool is_finished_ = false;
 };
 

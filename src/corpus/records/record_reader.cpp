@@ -47,17 +47,19 @@ int64_t RawRecord::size() const {
 }
 
 std::optional<RawRecord> TextRecordReader::next() {
-  std::optional<RawRecord> record;
-  do {
-    if (std::optional<std::string> damage = text_.take_skipped_member()) {
-      return RawRecord{RawRecord::Kind::skipped, text_.line() - 1, cause_ = std::move(*damage)};
-    }
-    if (!is_finished_) record = split();
-  } while (!record && text_.skip_damaged_member());
-  if (!record && !std::exchange(is_finished_, true) && !text_.damage().empty()) {
-    record = {RawRecord::Kind::damage, text_.line(), text_.damage()};
-  }
+  std::optional<RawRecord> record =
+      is_finished_ || text_.has_skipped_member() ? std::nullopt : split();
+  if (!record) record = next_after_damage();
   return record;
+}
+
+std::optional<RawRecord> TextRecordReader::next_after_damage() {
+  if (text_.has_skipped_member() || text_.skip_damaged_member()) {
+    cause_ = text_.take_skipped_member();
+    return RawRecord{RawRecord::Kind::skipped, text_.line() - 1, cause_};
+  }
+  if (std::exchange(is_finished_, true) || text_.damage().empty()) return std::nullopt;
+  return RawRecord{RawRecord::Kind::damage, text_.line(), text_.damage()};
 }
 
 const RecordFormat* format_by_name(const Path& file) {

@@ -74,11 +74,11 @@ std::string_view TextField::text_of_json(std::string_view json, bool is_padded) 
   }
   simdjson::dom::element value;
   int found = 0;
-  for (const auto field : object) {
-    if (field.key == name_ && found++ == 0) value = field.value;
+  for (auto field = object.begin(), end = object.end(); field != end; ++field) {
+    if (field.key_equals(name_) && found++ == 0) value = field.value();
   }
   if (found == 1) {
-    name_used_ = name_;
+    other_spelling_.clear();
   } else {
     std::vector<std::string> keys;
     for (const auto field : object) keys.emplace_back(field.key);
@@ -113,7 +113,7 @@ size_t TextField::find_among(const std::vector<std::string>& keys) {
   if (twin != keys.end()) {
     throw DamageError("{}", describe_twin_keys(keys, found - keys.begin(), twin - keys.begin()));
   }
-  name_used_ = *found;
+  other_spelling_ = *found;
   return found - keys.begin();
 }
 

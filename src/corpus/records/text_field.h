@@ -27,7 +27,7 @@ class TextField {
   std::string_view text_of_row(const Value& row);
 
   // As that record spelled it. If none is spelled as asked, the case of its letters may differ.
-  std::string_view name_used() const { return name_used_; }
+  std::string_view name_used() const { return other_spelling_.empty() ? name_ : other_spelling_; }
 
  private:
   struct Parser;
@@ -36,7 +36,7 @@ class TextField {
   [[noreturn]] void refuse_value(std::string_view json) const;
 
   std::string name_;
-  std::string name_used_;
+  std::string other_spelling_;
   std::string setting_;
   std::unique_ptr<Parser> parser_;
 };

@@ -11,9 +11,14 @@ namespace {
 constexpr std::string_view not_text = "is not text in UTF-8, or in UTF-16 with a byte-order mark";
 
 int64_t count_line_ends(std::string_view text) {
+  constexpr size_t block = 128;  // a fixed length and a narrow sum let the compiler use vectors
   int64_t count = 0;
-  for (size_t at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 1)) ++count;
-  return count;
+  for (; text.size() >= block; text.remove_prefix(block)) {
+    uint8_t in_block = 0;
+    for (size_t i = 0; i < block; ++i) in_block += text[i] == '\n' ? 1 : 0;
+    count += in_block;
+  }
+  return count + std::ranges::count(text, '\n');
 }
 
 // Without holding the text. It stops at damage, and soon after the limit.
@@ -130,8 +135,7 @@ bool TextBuffer::skip_damaged_member() {
   return true;
 }
 
-std::optional<std::string> TextBuffer::take_skipped_member() {
-  if (skipped_members_.empty()) return std::nullopt;
+std::string TextBuffer::take_skipped_member() {
   std::string damage = std::move(skipped_members_.front());
   skipped_members_.pop_front();
   return damage;

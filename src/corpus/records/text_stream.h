@@ -74,8 +74,9 @@ class TextBuffer {
   // dropped.
   bool skip_damaged_member();
 
-  // Gives the damage of each member that was skipped, once.
-  std::optional<std::string> take_skipped_member();
+  // The damage of each member that was skipped is given once.
+  bool has_skipped_member() const { return !skipped_members_.empty(); }
+  std::string take_skipped_member();
 
   // These invalidate earlier views. `read_more` is false at the end and at damage, and
   // `skip_any_of` if nothing else is left.

@@ -45,7 +45,7 @@ class TokenFileWriter {
   void end_document();
 
   int64_t documents() const { return info_.documents; }
-  int64_t tokens() const { return info_.tokens; }  // with the end-of-document tokens
+  int64_t tokens() const { return info_.tokens; }  // of ended documents, with their end tokens
 
   // Ends any open document and publishes the three files, replacing those of the same prefix. The
   // old .idx goes first and the new one comes last, so no mixed set ever has an index.
@@ -77,7 +77,8 @@ class TokenFileWriter {
   Publication publication_;
   TokenFileInfo info_;
   TokenType type_;
-  BufferedFile ids_;
+  AtomicFile& ids_;
+  std::vector<int32_t> pending_ids_;
   AtomicFile& description_;
   BufferedFile index_;
   RunningHash checksum_;

@@ -11,19 +11,8 @@ namespace triax::corpus {
 namespace {
 
 constexpr int64_t smallest_wide_vocabulary = 65500;  // Megatron's rule for int32 ids
+constexpr size_t ids_at_once = 1 << 16;
 constexpr int64_t longest_sequence = std::numeric_limits<int32_t>::max();
-
-template <typename T>
-void append_ids_as(std::string& bytes, std::span<const int32_t> ids) {
-  const size_t start = bytes.size();
-  bytes.resize(start + ids.size() * sizeof(T));
-  char* place = bytes.data() + start;
-  for (const int32_t id : ids) {
-    const auto narrow = static_cast<T>(id);
-    std::memcpy(place, &narrow, sizeof narrow);
-    place += sizeof narrow;
-  }
-}
 
 std::vector<Path> files_of_prefix(const Path& prefix) {
   if (!prefix.has_filename() || prefix.filename() == "." || prefix.filename() == "..") {
@@ -70,7 +59,7 @@ TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::st
                    }),
       info_{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, "", start_of_document},
       type_(vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
-      ids_{publication_.open(token_path(prefix, ".bin")), {}},
+      ids_(publication_.open(token_path(prefix, ".bin"))),
       description_(publication_.open(token_path(prefix, ".json"))),
       index_{publication_.open(token_path(prefix, ".idx")), {}} {
   ensure(end_of_document >= 0 && end_of_document < vocab_size,
@@ -79,8 +68,21 @@ TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::st
 }
 
 void TokenFileWriter::flush_ids() {
-  checksum_.add(ids_.pending);
-  ids_.flush();
+  uint32_t largest = 0;  // with negative ids counting as huge
+  for (const uint32_t id : pending_ids_) largest = std::max(largest, id);
+  ensure(largest < info_.vocab_size, "every id is in the vocabulary");
+  const auto write = [&](const auto& ids) {
+    const std::string_view bytes(reinterpret_cast<const char*>(ids.data()),
+                                 ids.size() * sizeof ids[0]);
+    checksum_.add(bytes);
+    ids_.write(bytes);
+  };
+  if (type_ == TokenType::uint16) {
+    write(std::vector<uint16_t>(pending_ids_.begin(), pending_ids_.end()));
+  } else {
+    write(pending_ids_);
+  }
+  pending_ids_.clear();
 }
 
 // The index gets its lengths as documents end. Its other two tables follow from them.
@@ -109,26 +111,16 @@ void TokenFileWriter::append(std::span<const int32_t> tokens) {
       start && open_tokens_ == 0 && !tokens.empty() && tokens[0] != *start) {
     append({&*start, 1});
   }
-  while (!tokens.empty()) {
-    const auto part = tokens.first(std::min<size_t>(tokens.size(), write_block));
-    uint32_t largest = 0;
-    for (const int32_t id : part) largest = std::max(largest, static_cast<uint32_t>(id));
-    ensure(largest < info_.vocab_size, "every id is in the vocabulary");
-    if (type_ == TokenType::uint16) {
-      append_ids_as<uint16_t>(ids_.pending, part);
-    } else {
-      append_ids_as<int32_t>(ids_.pending, part);
-    }
-    if (std::ssize(ids_.pending) >= write_block) flush_ids();
-    open_tokens_ += std::ssize(part);
-    info_.tokens += std::ssize(part);
-    tokens = tokens.subspan(part.size());
-  }
+  pending_ids_.insert(pending_ids_.end(), tokens.begin(), tokens.end());
+  if (pending_ids_.size() >= ids_at_once) flush_ids();
+  open_tokens_ += std::ssize(tokens);
 }
 
 void TokenFileWriter::end_document() {
   if (open_tokens_ == 0) return;
-  append({&info_.end_of_document, 1});
+  pending_ids_.push_back(info_.end_of_document);
+  ++open_tokens_;
+  info_.tokens += open_tokens_;
   while (open_tokens_ > 0) {
     const int64_t length = std::min(open_tokens_, longest_sequence);
     index_.put(static_cast<int32_t>(length));

@@ -17,7 +17,8 @@ constexpr size_t most_cache_entries = size_t{1} << 20;
 constexpr size_t most_spilled_ids = size_t{1} << 22;
 constexpr size_t long_piece = 16;  // bytes
 constexpr size_t longest_cached_piece = 1024;
-constexpr size_t lookup_batch = 256;  // pieces whose entries are fetched from memory together
+constexpr size_t copied_together = 16;  // ids
+constexpr size_t lookup_batch = 256;    // pieces whose entries are fetched from memory together
 
 // By length: the bits of a key that a piece's own bytes fill. None for a long piece.
 constexpr auto key_masks = [] {
@@ -28,11 +29,22 @@ constexpr auto key_masks = [] {
   return masks;
 }();
 
+// Short runs are copied sooner in fixed groups than by memmove. It reads and writes up to a group
+// beyond the run.
+int32_t* copy_in_groups(const int32_t* from, size_t count, int32_t* out) {
+  size_t done = 0;
+  do {
+    std::memcpy(out + done, from + done, copied_together * sizeof(int32_t));
+  } while ((done += copied_together) < count);
+  return out + count;
+}
+
 }  // namespace
 
 struct PieceCache::Batch {
   std::string_view text;
-  std::array<uint32_t, lookup_batch + 1> bounds;  // of the pieces, in the text
+  uint32_t begin;  // of the first piece, in the text
+  const uint32_t* ends;
   size_t size;
   std::array<Key, lookup_batch> keys;
   std::array<int32_t, 4 * lookup_batch> settled_ids;
@@ -41,7 +53,8 @@ struct PieceCache::Batch {
   size_t straggler_count;
 
   std::string_view piece(size_t i) const {
-    return {text.data() + bounds[i], bounds[i + 1] - bounds[i]};
+    const uint32_t start = i == 0 ? begin : ends[i - 1];
+    return {text.data() + start, ends[i] - start};
   }
 };
 
@@ -86,11 +99,15 @@ void PieceCache::encode(const Pieces& pieces, std::vector<int32_t>& ids) {
   batch.text = pieces.text;
   for (size_t first = 0; first < pieces.ends.size(); first += lookup_batch) {
     batch.size = std::min(lookup_batch, pieces.ends.size() - first);
-    batch.bounds[0] = first == 0 ? 0 : pieces.ends[first - 1];
-    std::copy_n(&pieces.ends[first], batch.size, &batch.bounds[1]);
+    batch.begin = first == 0 ? 0 : pieces.ends[first - 1];
+    batch.ends = &pieces.ends[first];
     make_room(batch.size);
     settle_most(batch);
-    settle_rest(batch, ids);
+    if (batch.straggler_count > 0) {
+      settle_rest(batch, ids);
+    } else {
+      ids.insert(ids.end(), batch.settled_ids.data(), &batch.settled_ids[batch.settled_count]);
+    }
   }
 }
 
@@ -99,8 +116,8 @@ void PieceCache::settle_most(Batch& batch) const {
   const char* const text_end = batch.text.data() + batch.text.size();
   const size_t size = batch.size;
   std::array<const Entry*, lookup_batch> homes;
-  for (size_t i = 0; i < size; ++i) {
-    const Key key = key_of(batch.piece(i), text_end);
+  for (size_t i = 0, start = batch.begin; i < size; start = batch.ends[i++]) {
+    const Key key = key_of({batch.text.data() + start, batch.ends[i] - start}, text_end);
     homes[i] = &entries_[home_of(key)];
     __builtin_prefetch(homes[i]);
     batch.keys[i] = key;
@@ -143,20 +160,21 @@ void PieceCache::settle_rest(Batch& batch, std::vector<int32_t>& ids) {
   }
   fresh_.ids.clear();
   fresh_.ends.clear();
-  encode_misses_(misses_, fresh_);
+  if (!misses_.empty()) encode_misses_(misses_, fresh_);
 
   const size_t start = ids.size();
-  ids.resize(start + total + fresh_.ids.size());
+  ids.resize(start + total + fresh_.ids.size() + copied_together);
   int32_t* out = ids.data() + start;
   const int32_t* const settled = batch.settled_ids.data();
   size_t place = 0;
   for (size_t i = 0, miss = 0; i < stragglers.size(); place = stragglers[i++].place) {
-    out = std::copy(settled + place, settled + stragglers[i].place, out);
+    out = copy_in_groups(settled + place, stragglers[i].place - place, out);
     const std::span<const int32_t> own =
         known[i].data != nullptr ? std::span(known[i].data, known[i].size) : fresh_.of(miss++);
     out = std::copy(own.begin(), own.end(), out);
   }
-  std::copy(settled + place, settled + batch.settled_count, out);
+  copy_in_groups(settled + place, batch.settled_count - place, out);
+  ids.resize(ids.size() - copied_together);
   for (size_t i = 0; i < misses_.size(); ++i) store(misses_[i], *missed_keys[i], fresh_.of(i));
 }
 

@@ -32,7 +32,12 @@ void Splitter::refine(std::string_view text, const Split& split) {
 
 Pieces Splitter::split(std::string_view text) {
   if (text.empty()) return {};
-  ends_.assign(1, text.size());
+  ends_.clear();
+  if (steps_.empty() && !add_prefix_space_ && gpt2_pattern_) {
+    split_as_gpt2(text, 0, ends_);
+    return {text, ends_};
+  }
+  ends_.push_back(text.size());
   for (auto& step : steps_) {
     if (step.second != SplitStep::Keep::all) {
       text = filter(text, step.first, step.second == SplitStep::Keep::matches);
