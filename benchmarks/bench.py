@@ -8,7 +8,8 @@ plan       predicted step time and memory beside measured, on one rank and on tw
 precision  the loss after 300 steps in bf16 and in fp32
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
-generate   GPT-2's tokens/s beside transformers, and llama.cpp if llama-bench is on the PATH
+generate   GPT-2's tokens/s beside transformers
+llama.cpp  tokens/s in int8 and bf16 beside llama-bench, which must be on the PATH
 extract    MB/s of HTML on one core beside trafilatura and resiliparse; needs --pages
 dedup      MB/s of text on one core beside datatrove's MinHash
 growth     a curation's time and memory from 200 MB to 2 GB, which takes 8 GB of disk
@@ -60,16 +61,22 @@ def processor_peak() -> dict[str, float]:
 
 def bench_train(workspace: Workspace, options: argparse.Namespace) -> None:
     peak = processor_peak()
+    # Without instructions for it, PyTorch's bf16 is many times slower than its fp32.
     precision = options.precision or ("bf16" if "bf16" in peak else "fp32")
+    own_precision = options.precision or "auto"
     gflops = peak.get(precision, peak["fp32"])
-    print(f"\n{precision} on {len(os.sched_getaffinity(0))} cores; peak {gflops:.0f} GFLOP/s")
+    print(
+        f"\ntriax in {own_precision} and PyTorch in {precision}, on {len(os.sched_getaffinity(0))} "
+        f"cores; the peak in {precision} is {gflops:.0f} GFLOP/s"
+    )
     print_header(
         *("Shape", "triax tokens/s", "PyTorch tokens/s", "Ratio"),
         *("triax of peak", "PyTorch of peak", "triax MiB", "PyTorch MiB", "Memory ratio"),
     )
     for shape in options.shapes:
         settings = runs.shape_settings(shape)
-        settings |= {"precision": precision, "train.micro_batch": settings["train.global_batch"]}
+        settings |= {"precision": own_precision}
+        settings |= {"train.micro_batch": settings["train.global_batch"]}
         both = runs.alternate(
             options.rounds,
             {
@@ -189,16 +196,25 @@ def bench_eval(workspace: Workspace, options: argparse.Namespace) -> None:
 def bench_generate(workspace: Workspace, options: argparse.Namespace) -> None:
     import generate_speed  # transformers takes seconds to import
 
-    llama_bench = shutil.which("llama-bench")
-    results = generate_speed.measure(workspace.folder, options.rounds, llama_bench)
-    print_header("Samples at once", "triax tokens/s", "transformers", "Ratio", "llama.cpp")
+    results = generate_speed.measure(options.rounds)
+    print_header("Samples at once", "triax tokens/s", "transformers", "Ratio")
     for samples, rates in results.items():
         print_row(
             samples,
             *(f"{rates[name]:.1f}" for name in ("triax", "transformers")),
             f"{rates['triax'] / rates['transformers']:.2f}",
-            f"{rates['llama.cpp']:.1f}" if "llama.cpp" in rates else "",
         )
+
+
+def bench_llama_cpp(workspace: Workspace, options: argparse.Namespace) -> None:
+    import llama_cpp_speed
+
+    if not shutil.which("llama-bench"):
+        sys.exit("llama.cpp needs llama-bench on the PATH; conda-forge's llama.cpp has it")
+    rows = list(llama_cpp_speed.measure(workspace.folder, options.rounds))
+    print_header("Model", "Weights", "Work", "triax tokens/s", "llama.cpp tokens/s", "Ratio")
+    for *names, ours, theirs in rows:
+        print_row(*names, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}")
 
 
 def print_speeds(seconds: dict[str, float], megabytes: float) -> None:
@@ -235,6 +251,7 @@ BENCHMARKS = {
     "tokenize": bench_tokenize,
     "eval": bench_eval,
     "generate": bench_generate,
+    "llama.cpp": bench_llama_cpp,
     "extract": bench_extract,
     "dedup": bench_dedup,
     "growth": bench_growth,

@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,7 +118,9 @@ class Workspace:
     def plan(self, settings: Settings) -> dict[str, Any]:
         overrides = [f"--set={key}={value}" for key, value in settings.items()]
         words = [str(TRIAX), "plan", "run.toml", "--json", *overrides]
-        return json.loads(subprocess.check_output(words, cwd=self.folder))
+        with tempfile.TemporaryDirectory() as cache:  # so that each plan times the machine anew
+            environment = os.environ | {"TRIAX_CACHE": cache}
+            return json.loads(subprocess.check_output(words, cwd=self.folder, env=environment))
 
     def metric(self, field: str) -> list[float]:
         return [line[field] for line in read_lines(self.folder / "run/metrics.jsonl")]

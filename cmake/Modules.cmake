@@ -28,7 +28,8 @@ function(triax_tests name)
   endif()
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
                        DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT ${seconds_until_hung} ENVIRONMENT RC_PARAMS=seed=1)
+                       PROPERTIES TIMEOUT ${seconds_until_hung} ENVIRONMENT RC_PARAMS=seed=1
+                       ENVIRONMENT_MODIFICATION TRIAX_CACHE=set:${PROJECT_BINARY_DIR}/tests/cache)
 endfunction()
 
 # triax_plugin(TARGET FILE FOLDER library...) links libtriax_FILE.so, which exports one function.

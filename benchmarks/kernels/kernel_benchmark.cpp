@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "runtime/backends/cpu/cpu.h"
@@ -141,7 +142,14 @@ void add_products(const AddCase& add, const Shape& shape) {
                              d_qkv.slice_cols(h, h), d_qkv.slice_cols(2 * h, h)};
   });
   add("decode/attention", [=](Inputs& in) { return make_attention(in, shape, 1, 1); });
-  for (const int64_t rows : {1, 8}) {
+  for (const int64_t rows : {1, 8, 16, 512}) {
+    add(fmt::format("decode/int8_output_{}", rows), [=](Inputs& in) {
+      return Matmul{.a = in.zeros(DType::bf16, rows, h),
+                    .b = in.zeros(DType::int8, shape.vocabulary, h),
+                    .out = in.floats(rows, shape.vocabulary),
+                    .transpose_b = true,
+                    .b_scales = in.floats(shape.vocabulary, ceil_div(h, scaled_depth))};
+    });
     add(fmt::format("decode/output_{}", rows), [=](Inputs& in) {
       return Matmul{.a = in.values(rows, h),
                     .b = in.values(shape.vocabulary, h),

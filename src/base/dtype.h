@@ -7,13 +7,15 @@
 
 namespace triax {
 
-enum class DType : uint8_t { fp32, bf16, int32 };
+enum class DType : uint8_t { fp32, bf16, int32, int8 };  // int8 only for weights beside scales
 
-constexpr int64_t size_of(DType dtype) { return dtype == DType::bf16 ? 2 : 4; }
+constexpr int64_t size_of(DType dtype) {
+  return dtype == DType::int8 ? 1 : dtype == DType::bf16 ? 2 : 4;
+}
 
 constexpr std::string_view name_of(DType dtype) {
-  if (dtype == DType::int32) return "int32";
-  return dtype == DType::fp32 ? "fp32" : "bf16";
+  constexpr std::string_view names[] = {"fp32", "bf16", "int32", "int8"};
+  return names[static_cast<int>(dtype)];
 }
 
 // The upper half of an fp32 value.

@@ -24,14 +24,15 @@ runtime::DeviceChoice device_of_flags(const ModelFlags& flags) {
 }
 
 void check_precision(const std::string& name) {
-  if (name == "fp32" || name == "bf16" || name == "auto") return;
-  throw InputError("--precision must be fp32, bf16 or auto");
+  if (name == "fp32" || name == "bf16" || name == "int8" || name == "auto") return;
+  throw InputError("--precision must be fp32, bf16, int8 or auto");
 }
 
 // Collective.
 DType precision_of_flags(const ModelFlags& flags, const runtime::RankResources& rank) {
   if (!flags.precision) return rank.device.own_memory() ? DType::bf16 : DType::fp32;
   if (flags.precision == "auto") return model::agree_on_precision(rank.world, rank.device);
+  if (flags.precision == "int8") return DType::int8;
   return flags.precision == "bf16" ? DType::bf16 : DType::fp32;
 }
 
@@ -73,7 +74,7 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
                    {{"--seed", &flags.seed, "Of all random draws (default: 1234)"},
                     {"--device", &flags.device, "auto (the default), cpu or cuda"},
                     {"--precision", &flags.precision,
-                     "fp32, bf16 or auto (default: fp32 on the CPU, bf16 on a GPU)"},
+                     "fp32, bf16, int8 or auto (default: fp32 on the CPU, bf16 on a GPU)"},
                     {"--threads", &flags.threads, "Threads of each process (default: all cores)"},
                     {"--tensor", &flags.tensor, "Tensor-parallel ranks (default: 1)"},
                     {"--pipeline", &flags.pipeline, "Pipeline stages (default: 1)"},

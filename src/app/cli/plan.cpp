@@ -54,7 +54,6 @@ void use_devices(int64_t devices, runtime::Layout& layout) {
 
 // Also settles the precision.
 std::string measure_this_machine(train::RunConfig& config, int ranks) {
-  note("measuring this machine; --cluster plans for another");
   std::string text;
   const train::RunConfig timed = config;
   const auto prepare = [&](const runtime::Processes&) {

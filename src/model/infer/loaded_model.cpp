@@ -8,6 +8,7 @@
 #include "model/checkpoint/disk_job.h"
 #include "model/infer/generate.h"
 #include "model/schedule/schedule.h"
+#include "runtime/comm/host.h"
 #include "runtime/comm/memory_budget.h"
 
 namespace triax::model {
@@ -34,7 +35,7 @@ class LoadedModel::Runner final : private ParameterStore {
       : mesh_(mesh),
         arena_(device, working_bytes),
         context_{.model = setup.stored.config,
-                 .dtype = setup.dtype,
+                 .dtype = values_of(setup.precision),
                  .sequence_parallel = false,
                  .recompute = Recompute::none,
                  .stream = stream,
@@ -53,8 +54,8 @@ class LoadedModel::Runner final : private ParameterStore {
     return all;
   }
 
-  ForwardPass pass_over(const std::map<std::string, Tensor>& weights) {
-    for (Parameter* parameter : parameters()) parameter->weight = weights.at(parameter->spec.name);
+  ForwardPass pass_over(const InferenceWeights& weights) {
+    for (Parameter* parameter : parameters()) weights.lend_to(*parameter);
     return {context_, mesh_, engine_, *this};
   }
 
@@ -87,36 +88,25 @@ LoadedModel::LoadedModel(const Setup& setup) : setup_(setup) { load_weights(); }
 LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::load_weights() {
+  runtime::together(setup_.mesh.world, [&] {
+    if (setup_.precision != DType::int8 || setup_.device.takes_int8()) return;
+    throw InputError("--precision int8 runs only on a CPU with vector instructions; use bf16");
+  });
   DryRunModel dry_model(setup_);
   Runner& dry = dry_model.runner;
-  std::vector<const Parameter*> distinct;
-  std::vector<runtime::FlatBuffer::Shape> shapes;
-  for (const Parameter* parameter : dry.parameters()) {
-    if (!weight_of_.try_emplace(parameter->spec.name).second) continue;
-    distinct.push_back(parameter);
-    shapes.push_back({parameter->rows, parameter->cols});
-  }
-  const runtime::FlatBuffer measured(dry.arena(), setup_.dtype, shapes);
+  const InferenceWeights measured(dry.parameters(), setup_.precision, dry.arena());
   require_memory(setup_, dry.arena().high_water(), "the model's weights need",
-                 "--precision bf16, or more nodes with --pipeline");
+                 "--precision bf16 or int8, or more nodes with --pipeline");
   weight_memory_.emplace(setup_.device, dry.arena().high_water());
-  weights_ = runtime::FlatBuffer(*weight_memory_, setup_.dtype, shapes);
-
-  std::vector<TensorSlice> slices;
-  for (size_t index = 0; index < distinct.size(); ++index) {
-    const Parameter& parameter = *distinct[index];
-    weight_of_[parameter.spec.name] = weights_[index];
-    std::ranges::move(parameter.slices({0, parameter.rows}, weights_[index]),
-                      std::back_inserter(slices));
-  }
-  setup_.stored.load(setup_.mesh.world, slices, setup_.stream, default_stall_seconds);
+  weights_.emplace(dry.parameters(), setup_.precision, *weight_memory_);
+  weights_->load(setup_.stored, setup_.mesh.world, setup_.stream);
 }
 
 ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& work) {
   // Moved out, so that the high-water mark of a refused call is discarded with it.
   auto dry_model = dry_model_ ? std::move(dry_model_) : std::make_unique<DryRunModel>(setup_);
   Runner& dry = dry_model->runner;
-  work(dry.pass_over(weight_of_));
+  work(dry.pass_over(*weights_));
   const int64_t bytes = dry.arena().high_water();
   require_memory(setup_, std::max<int64_t>(0, bytes - working_bytes_),
                  "the activations and the cache need another",
@@ -127,7 +117,7 @@ ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& 
     working_bytes_ = bytes;
   }
   dry_model_ = std::move(dry_model);
-  return runner_->pass_over(weight_of_);
+  return runner_->pass_over(*weights_);
 }
 
 std::vector<Score> LoadedModel::score(std::span<const ScoreRequest> requests,

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 #include "model/checkpoint/stored_model.h"
 #include "model/engine/engine.h"
 #include "model/infer/scorer.h"
+#include "model/infer/weights.h"
 #include "runtime/comm/rank_resources.h"
 #include "runtime/device/arena.h"
 
@@ -22,7 +22,7 @@ class LoadedModel final : public LanguageModel {
  public:
   struct Setup {
     const StoredModel& stored;
-    DType dtype;
+    DType precision;
     runtime::Mesh& mesh;
     runtime::Device& device;
     runtime::Stream& stream;
@@ -33,7 +33,7 @@ class LoadedModel final : public LanguageModel {
   explicit LoadedModel(const Setup& setup);
   ~LoadedModel() override;
 
-  DType precision() const override { return setup_.dtype; }
+  DType precision() const override { return setup_.precision; }
   std::vector<Score> score(std::span<const ScoreRequest> requests,
                            const ShowProgress& show) override;
   std::vector<Continuation> generate(std::span<const int32_t> prompt,
@@ -50,9 +50,8 @@ class LoadedModel final : public LanguageModel {
 
   Setup setup_;
   std::optional<runtime::Arena> weight_memory_;
-  runtime::FlatBuffer weights_;
-  std::map<std::string, Tensor> weight_of_;  // the two uses of a tied matrix have one name
-  std::unique_ptr<DryRunModel> dry_model_;   // kept, since a dry run's addresses are never reused
+  std::optional<InferenceWeights> weights_;
+  std::unique_ptr<DryRunModel> dry_model_;  // kept, since a dry run's addresses are never reused
   std::unique_ptr<Runner> runner_;
   int64_t working_bytes_ = 0;  // the runner's
 };

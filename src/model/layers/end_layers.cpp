@@ -46,8 +46,12 @@ InputLayer::InputLayer(const Context& context)
 
 runtime::Buffer InputLayer::forward(runtime::Buffer /*input*/, const MicroBatch& batch) {
   runtime::Buffer partial = context_.take(batch.tokens(), context_.model.hidden);
-  context_.stream.run(runtime::Embedding{
-      .ids = batch.ids, .table = tokens_.weight, .out = *partial, .first_id = tokens_.first_row()});
+  context_.stream.run(runtime::Embedding{.ids = batch.ids,
+                                         .table = tokens_.weight,
+                                         .out = *partial,
+                                         .first_id = tokens_.first_row(),
+                                         .table_scales = tokens_.scales,
+                                         .table_columns = tokens_.columns});
   if (positions_) {
     context_.stream.run(runtime::Embedding{.ids = batch.positions,
                                            .table = positions_->weight,
@@ -118,8 +122,11 @@ runtime::Buffer OutputLayer::backward_input(runtime::Buffer /*d_output*/, const 
 std::vector<Parameter*> OutputLayer::parameters() { return join({norm_.parameters(), {&table_}}); }
 
 void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
-  context_.stream.run(
-      runtime::Matmul{.a = normed, .b = table_.weight, .out = logits, .transpose_b = true});
+  context_.stream.run(runtime::Matmul{.a = normed,
+                                      .b = table_.weight,
+                                      .out = logits,
+                                      .transpose_b = true,
+                                      .b_scales = table_.scales});
 }
 
 runtime::Buffer OutputLayer::take_logits(DType dtype, int64_t rows) const {

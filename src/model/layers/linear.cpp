@@ -21,8 +21,12 @@ Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec 
 
 runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
   runtime::Buffer output = context_.take(input.rows, weight.rows);
-  context_.stream.run(runtime::Matmul{
-      .a = input, .b = weight.weight, .out = *output, .bias = added_bias, .transpose_b = true});
+  context_.stream.run(runtime::Matmul{.a = input,
+                                      .b = weight.weight,
+                                      .out = *output,
+                                      .bias = added_bias,
+                                      .transpose_b = true,
+                                      .b_scales = weight.scales});
   return output;
 }
 

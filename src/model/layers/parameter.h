@@ -63,6 +63,8 @@ struct Parameter {
   // [rows, cols] views, valid between a ParameterStore's open and close calls.
   Tensor weight;
   Tensor gradient;  // fp32
+  Tensor scales;    // if the weight is int8
+  Tensor columns;   // if it is also a table of tokens, as Embedding has them
 };
 
 // The weight of a vector that the model may lack, as an optional operand.

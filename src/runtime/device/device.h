@@ -76,6 +76,9 @@ class Device {
   // Whether bf16 is faster here than fp32. Every device computes both.
   virtual bool prefers_bf16() const = 0;
 
+  // Whether Matmul and Embedding take int8 weights.
+  virtual bool takes_int8() const { return false; }
+
   virtual DeviceTuning tuning() const { return {}; }
 
   // Absent if the device computes in the host's memory.

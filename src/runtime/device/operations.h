@@ -36,6 +36,9 @@ struct Sum {
   Tensor out;
 };
 
+// A matrix of int8 weights has an fp32 scale for each run of this many columns of a row.
+constexpr int64_t scaled_depth = 256;
+
 // out = a · b + bias, with a: [m, k] and b: [k, n] after any transposition.
 struct Matmul {
   Tensor a;
@@ -45,6 +48,9 @@ struct Matmul {
   bool transpose_a = false;
   bool transpose_b = false;
   bool accumulate = false;  // out +=; needs an fp32 `out` and no bias
+  Tensor b_scales;          // if b is int8, and then transposed beside a bf16 `a`
+
+  constexpr int64_t depth() const { return transpose_a ? a.rows : a.cols; }
 };
 
 // out += the sum of the rows of `in`: a bias's gradient.
@@ -177,6 +183,8 @@ struct Embedding {
   Tensor out;
   int64_t first_id = 0;
   bool accumulate = false;  // out +=
+  Tensor table_scales;      // if the table is int8; then `out` is bf16, and is overwritten
+  Tensor table_columns;     // with those, fp32 [2, cols]: each column's factor, then its offset
 };
 
 struct EmbeddingBackward {

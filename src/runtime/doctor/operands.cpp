@@ -16,7 +16,7 @@ using Views = std::vector<Tensor*>;
 Views views_of(Zero& op) { return {&op.out}; }
 Views views_of(Copy& op) { return {&op.in, &op.out}; }
 Views views_of(Sum& op) { return {&op.out}; }  // its terms are not its own
-Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias}; }
+Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias, &op.b_scales}; }
 Views views_of(SumRows& op) { return {&op.in, &op.out}; }
 Views views_of(Norm& op) { return {&op.in, &op.gain, &op.bias, &op.out, &op.statistics}; }
 Views views_of(NormBackward& op) {
@@ -37,7 +37,9 @@ Views views_of(AttentionBackward& op) {
   views.insert(views.end(), {&op.d_out, &op.d_q, &op.d_k, &op.d_v});
   return views;
 }
-Views views_of(Embedding& op) { return {&op.ids, &op.table, &op.out}; }
+Views views_of(Embedding& op) {
+  return {&op.ids, &op.table, &op.out, &op.table_scales, &op.table_columns};
+}
 Views views_of(EmbeddingBackward& op) { return {&op.ids, &op.d_out, &op.d_table}; }
 Views views_of(LossStatistics& op) { return {&op.logits, &op.targets, &op.statistics}; }
 Views views_of(Loss& op) {

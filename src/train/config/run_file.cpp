@@ -131,8 +131,11 @@ Job open_job(const Config& file, const JobOptions& options) {
   file["data"]["sources"].list();
   const auto stored =
       options.stored ? options.stored : settings_to_resume(config.output, options.resume_from);
+  std::optional<DType> stored_precision;
   if (stored) {
-    keep_stored_validation(file["validation"], stored_config(*stored, config.output), config);
+    const RunConfig before = stored_config(*stored, config.output);
+    keep_stored_validation(file["validation"], before, config);
+    stored_precision = before.precision;
   } else {
     refuse_mixed_weights(file["data"]["sources"], config.data.sources);
   }
@@ -150,7 +153,8 @@ Job open_job(const Config& file, const JobOptions& options) {
   config.data.vocab_size = tokenizer.usable_ids();
   config.data.tokenizer_hash = tokenizer.hash();
   auto dataset = std::make_shared<const corpus::Dataset>(config.data);
-  return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source)};
+  return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source),
+          nullptr,           stored_precision};
 }
 
 }  // namespace triax::train

@@ -22,6 +22,8 @@ struct Job {
   std::optional<model::StoredModel> source;          // see open_source
   std::shared_ptr<const EvaluationHook> evaluation;  // the caller adds it, if `config` has one
 
+  std::optional<DType> stored_precision;  // if it resumes
+
   // The start and end tokens that the run's checkpoints will have.
   model::SpecialTokens special_tokens() const;
 };

@@ -29,6 +29,12 @@ std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progr
                      config.output.string(), progress.step);
 }
 
+// Collective. On CPUs, a run that began in fp32 goes on in it.
+DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device) {
+  const DType fastest = model::agree_on_precision(world, device);
+  return job.stored_precision == DType::fp32 && !device.own_memory() ? DType::fp32 : fastest;
+}
+
 void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
                 const TrainingSchedule& schedule, const runtime::Mesh& mesh) {
   for (const std::string& line : dataset.notes()) note("note: " + line);
@@ -59,7 +65,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
   RunConfig& config = resolved.config;
   config.device =
       runtime.device.own_memory() ? runtime::DeviceChoice::cuda : runtime::DeviceChoice::cpu;
-  if (!config.precision) config.precision = model::agree_on_precision(world, runtime.device);
+  if (!config.precision) config.precision = automatic_precision(job, world, runtime.device);
 
   // A new folder is made only when nothing is left to refuse.
   std::optional<FolderLock> lock;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <functional>
 #include <map>
 
@@ -13,27 +12,29 @@
 #include "runtime/device/cost.h"
 #include "train/plan/cluster.h"
 #include "train/plan/plan.h"
+#include "train/plan/stored_timings.h"
 
 namespace triax::train {
 namespace {
 
-constexpr int timing_rounds = 15;
 constexpr double least_timing_seconds = 0.03;
 constexpr int64_t beyond_caches = 32 << 20;  // bytes
 
-struct Timing {
-  std::function<void()> work;
-  runtime::Cost cost;
-  double seconds = 0;  // of one call on the slowest rank
+double flops_per_second(const Timing& timing) { return timing.flops / timing.seconds; }
 
-  double flops_per_second() const { return cost.flops / seconds; }
-};
-
-// Times operations on operands of its own.
+// Times operations on operands of its own, unless an earlier plan has timed them.
 class OperationBenchmark {
  public:
   explicit OperationBenchmark(const MeasureSetup& setup)
-      : setup_(setup), stream_(setup.device.open_stream(setup.threads)) {}
+      : setup_(setup), stream_(setup.device.open_stream(setup.threads)) {
+    const std::optional<runtime::MemoryPool> gpu = setup.device.own_memory();
+    if (setup.world.rank() == 0) {
+      file_ = timings_file(fmt::format("{} {} {} {}", gpu ? gpu->id : "cpu", setup.world.size(),
+                                       setup.threads, name_of(*setup.config.precision)));
+      timings_ = read_timings(file_);
+    }
+    rounds_ = runtime::sum_over(setup.world, {timings_.empty() ? 0.0 : 1.0})[0] > 0 ? 3 : 15;
+  }
 
   // Not zeros, on which hardware runs cooler and so faster.
   Tensor values(DType dtype, int64_t rows, int64_t cols) {
@@ -55,57 +56,83 @@ class OperationBenchmark {
   }
 
   // `make` is called until the operands of its operations outgrow the caches.
-  const Timing& add_operations(const std::function<std::vector<runtime::Operation>()>& make) {
+  const Timing& add_operations(const std::string& name,
+                               const std::function<std::vector<runtime::Operation>()>& make) {
+    Timing& timing = timings_[name];
+    if (is_known(timing)) return timing;
     std::vector<runtime::Operation> all;
-    runtime::Cost total;
     held_bytes_ = 0;
     for (int copies = 0; copies < 8 && held_bytes_ < beyond_caches; ++copies) {
       for (const runtime::Operation& operation : make()) {
         all.push_back(operation);
-        total.flops += runtime::cost_of(operation).flops;
-        total.bytes += runtime::cost_of(operation).bytes;
+        timing.flops += runtime::cost_of(operation).flops;
+        timing.bytes += runtime::cost_of(operation).bytes;
       }
     }
-    const auto run_all = [this, all] {
-      for (const runtime::Operation& operation : all) stream_->run(operation);
-    };
-    return timings_.emplace_back(Timing{run_all, total});
+    jobs_.push_back({timing, [this, all] {
+                       for (const runtime::Operation& operation : all) stream_->run(operation);
+                     }});
+    return timing;
   }
 
   const Timing& add_all_reduce(int64_t bytes) {
+    Timing& timing = timings_[fmt::format("all_reduce_{}", bytes)];
+    if (is_known(timing)) return timing;
     const runtime::Collective sum{runtime::Collective::Kind::all_reduce,
                                   {zeros(DType::fp32, 1, bytes / 4)}};
-    return timings_.emplace_back(Timing{[this, sum] { setup_.world.run(sum, *stream_); }});
+    jobs_.push_back({timing, [this, sum] { setup_.world.run(sum, *stream_); }});
+    return timing;
   }
 
   const Timing& add_tiny_operation() {
+    Timing& timing = timings_["launch"];
+    if (is_known(timing)) return timing;
     const Tensor tiny = zeros(DType::fp32, 1, 16);
-    return timings_.emplace_back(Timing{[this, tiny] { runtime::add_to(tiny, tiny, *stream_); }});
+    jobs_.push_back({timing, [this, tiny] { runtime::add_to(tiny, tiny, *stream_); }});
+    return timing;
   }
 
   // The timings are interleaved and each keeps its median, so a brief slowdown spoils none.
   void time_all() {
+    if (setup_.world.rank() == 0) {
+      note(
+          jobs_.size() == timings_.size()
+              ? "measuring this machine; --cluster plans for another"
+              : fmt::format("using this machine's timings in {}; delete that file to measure again",
+                            file_.string()));
+    }
     std::vector<int64_t> calls;
-    for (const Timing& timing : timings_) {
-      time(timing, 1);
+    for (const Job& job : jobs_) {
+      time(job, 1);
       calls.push_back(
-          static_cast<int64_t>(std::clamp(least_timing_seconds / time(timing, 1), 1.0, 200.0)));
+          static_cast<int64_t>(std::clamp(least_timing_seconds / time(job, 1), 1.0, 200.0)));
     }
-    std::vector<std::vector<double>> times(timings_.size());
-    for (int round = 0; round < timing_rounds; ++round) {
-      for (size_t i = 0; i < timings_.size(); ++i) times[i].push_back(time(timings_[i], calls[i]));
+    std::vector<std::vector<double>> times(jobs_.size());
+    for (int round = 0; round < rounds_; ++round) {
+      for (size_t i = 0; i < jobs_.size(); ++i) times[i].push_back(time(jobs_[i], calls[i]));
     }
-    for (size_t i = 0; i < timings_.size(); ++i) {
+    for (size_t i = 0; i < jobs_.size(); ++i) {
       std::ranges::sort(times[i]);
-      timings_[i].seconds = times[i][timing_rounds / 2];
+      jobs_[i].timing.seconds = times[i][rounds_ / 2];
     }
+    if (setup_.world.rank() == 0 && !jobs_.empty()) store_timings(file_, timings_);
   }
 
  private:
-  double time(const Timing& timing, int64_t calls) {
+  struct Job {
+    Timing& timing;
+    std::function<void()> work;
+  };
+
+  // Collective. Only the first rank has the stored timings.
+  bool is_known(const Timing& timing) const {
+    return runtime::sum_over(setup_.world, {timing.seconds})[0] > 0;
+  }
+
+  double time(const Job& job, int64_t calls) {
     setup_.world.gather_bytes({});
     const Stopwatch clock;
-    for (int64_t call = 0; call < calls; ++call) timing.work();
+    for (int64_t call = 0; call < calls; ++call) job.work();
     stream_->synchronize();
     return std::ranges::max(runtime::concatenate_over(setup_.world, {clock.seconds()})) / calls;
   }
@@ -113,7 +140,10 @@ class OperationBenchmark {
   const MeasureSetup& setup_;
   std::vector<runtime::Memory> memory_;
   int64_t held_bytes_ = 0;
-  std::deque<Timing> timings_;
+  Path file_;
+  Timings timings_;
+  int rounds_ = 0;  // few if only this model's attention is left to time
+  std::vector<Job> jobs_;
   std::unique_ptr<runtime::Stream> stream_;
 };
 
@@ -132,13 +162,24 @@ std::vector<runtime::Operation> layer_products(OperationBenchmark& make, int64_t
                           .accumulate = true}};
 }
 
+struct AttentionShape {
+  explicit AttentionShape(const RunConfig& config)
+      : length(std::min<int64_t>(config.train.sequence_length, 2048)),
+        heads(std::min<int64_t>(config.model.block.attention.heads, 8)),
+        size(std::min<int64_t>(config.model.head_size(), 256)) {}
+
+  int64_t length;
+  int64_t heads;
+  int64_t size;
+};
+
 std::vector<runtime::Operation> both_attention_passes(OperationBenchmark& make,
-                                                      const RunConfig& config, int64_t tokens,
+                                                      const AttentionShape& shape, int64_t tokens,
                                                       bool masks_documents) {
-  const int64_t length = std::min<int64_t>(config.train.sequence_length, 2048);
+  const int64_t length = shape.length;
   const int64_t sequences = ceil_div(tokens, length);
-  const int64_t heads = std::min<int64_t>(config.model.block.attention.heads, 8);
-  const int64_t size = std::min<int64_t>(config.model.head_size(), 256);
+  const int64_t heads = shape.heads;
+  const int64_t size = shape.size;
   const auto matrix = [&] { return make.values(sequences * length, heads * size); };
   const runtime::Attention forward{
       .q = matrix(),
@@ -162,7 +203,7 @@ std::vector<runtime::Operation> streaming_operations(OperationBenchmark& make, i
           runtime::AdamW{make.values(DType::fp32, 1, in.size() / 4), state(), state(), state()}};
 }
 
-// What one rank achieves.
+// What one rank achieves. Only the first learns it.
 struct Rates {
   std::map<double, double> products;  // FLOP/s by size
   double attention = 0;               // FLOP/s
@@ -179,26 +220,30 @@ Rates measure_rates(const MeasureSetup& setup, bool on_gpu) {
   std::map<double, const Timing*> products;
   for (int64_t width = 16; width <= (on_gpu ? 4096 : 1024); width *= 4) {
     const int64_t rows = std::min(tokens, 8 * width);
-    products[product_size(rows, width, 2 * width)] =
-        &bench.add_operations([&] { return layer_products(bench, rows, width); });
+    products[product_size(rows, width, 2 * width)] = &bench.add_operations(
+        fmt::format("products_{}", width), [&] { return layer_products(bench, rows, width); });
   }
-  const Timing& attention = bench.add_operations(
-      [&] { return both_attention_passes(bench, setup.config, tokens, false); });
-  const Timing& tiled = !on_gpu ? attention : bench.add_operations([&] {
-    return both_attention_passes(bench, setup.config, tokens, true);
-  });
+  const AttentionShape shape(setup.config);
+  const auto add_attention = [&](bool masks) -> const Timing& {
+    return bench.add_operations(fmt::format("attention_{}_{}_{}{}", shape.length, shape.heads,
+                                            shape.size, masks ? "_masked" : ""),
+                                [&] { return both_attention_passes(bench, shape, tokens, masks); });
+  };
+  const Timing& attention = add_attention(false);
+  const Timing& tiled = on_gpu ? add_attention(true) : attention;
   const Timing& streaming =
-      bench.add_operations([&] { return streaming_operations(bench, tokens); });
+      bench.add_operations("streaming", [&] { return streaming_operations(bench, tokens); });
   const Timing& tiny = bench.add_tiny_operation();
   const Timing& small_sum = bench.add_all_reduce(1024);
   const Timing& large_sum = bench.add_all_reduce(large_message);
   bench.time_all();
+  if (setup.world.rank() != 0) return {};
 
-  Rates rates{.attention = attention.flops_per_second(),
-              .tiled_attention = tiled.flops_per_second(),
-              .streaming = streaming.cost.bytes / streaming.seconds,
+  Rates rates{.attention = flops_per_second(attention),
+              .tiled_attention = flops_per_second(tiled),
+              .streaming = streaming.bytes / streaming.seconds,
               .launch = tiny.seconds};
-  for (const auto& [size, timing] : products) rates.products[size] = timing->flops_per_second();
+  for (const auto& [size, timing] : products) rates.products[size] = flops_per_second(*timing);
   if (setup.world.size() == 1) return rates;
   // The link is what makes collective_seconds give these times.
   const auto predicted = [&](Link link, double bytes) {
@@ -224,6 +269,7 @@ std::string measure_cluster(const MeasureSetup& setup) {
   // Ranks beyond those that were timed take turns with them.
   const double oversubscription = static_cast<double>(setup.ranks) / setup.world.size();
   const auto [products, attention, tiled, streaming, launch, link] = measure_rates(setup, on_gpu);
+  if (setup.world.rank() != 0) return {};
 
   double peak = attention;
   for (const auto& [size, flops] : products) peak = std::max(peak, flops);

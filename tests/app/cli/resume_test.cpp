@@ -253,6 +253,14 @@ TEST(Resume, ALengthenedRunOfTheFirstReleaseKeepsItsRate) {
   EXPECT_NEAR(lr.at(4), lr[3], 0.01 * lr[3]);
 }
 
+TEST(Resume, AnAutomaticPrecisionKeepsARunThatBeganInFp32) {
+  const Project project;
+  project.train("whole");
+  project.train("run", {"train.stop_after=5"});
+  project.train("run", {"precision=auto"});
+  EXPECT_EQ(project.metric("run", "loss"), project.metric("whole", "loss"));
+}
+
 TEST(Resume, ABranchCarriesTheOptimizerAndTheDataPosition) {
   const Project project;
   project.train("run", {"checkpoint.every=4"});

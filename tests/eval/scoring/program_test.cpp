@@ -165,6 +165,25 @@ TEST(Program, RefusesBadInputBeforeItLooksForTheModel) {
   }
 }
 
+TEST(Program, Gpt2KeepsItsPerplexityInInt8) {
+  const Path text = shared_path("text/tinyshakespeare/input.txt");
+  SKIP_WITHOUT(text);
+  const Path model = hub_model("openai-community/gpt2");
+  SKIP_WITHOUT(model);
+  const TemporaryFolder folder;
+  folder.write("text.txt", read_file(text).substr(0, 4000));
+  const auto perplexity = [&](const std::string& precision) {
+    const Outcome outcome =
+        run_triax(folder.path(), {"eval", model, "--task", "perplexity", "--data", "text.txt",
+                                  "--precision", precision, "--output", precision});
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return Json::parse(
+               read_file(folder / precision / "results.json"))["results"][0]["token_perplexity"]
+        .get<double>();
+  };
+  EXPECT_NEAR(perplexity("int8") / perplexity("fp32"), 1, 0.005);
+}
+
 // The short maximum length keeps this quick, and has both programs truncate and roll windows.
 // PyTorch's fp32 softmax is off by some 2e-5 a token, always the same way.
 TEST(Program, ScoresGpt2AsTheHarnessDoes) {

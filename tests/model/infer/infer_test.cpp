@@ -1,5 +1,6 @@
 // Scoring and decoding against the training model, and sampling against its definition.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -31,8 +32,8 @@ const Layout inference_layouts[] = {{1, 1, 1}, {2, 1, 1}, {1, 3, 1}, {1, 1, 3}, 
 
 // A token for each byte, <|endoftext|>, and six rows without a token.
 StoredModel random_model(const std::string& family, float deviation = 0.3F) {
-  const auto load = [deviation](Group&, std::span<const TensorSlice> slices, Stream& stream,
-                                double) {
+  const auto load = [deviation](std::span<const TensorSlice> slices, Stream& stream,
+                                const Heartbeat&) {
     for (const TensorSlice& slice : slices) {
       const uint64_t key = derive_key(7, slice.name);
       const float mean = slice.name.ends_with("norm.weight") ? 1 : 0;
@@ -56,7 +57,8 @@ StoredModel random_model(const std::string& family, float deviation = 0.3F) {
                                       .tie_embeddings = family == "gpt2"}),
           .tokenizer = train_bpe({}, min_trained_vocab_size),
           .special = {.end_of_document = 256, .stops = {256}},
-          .load = load};
+          .load = [load](Group&, auto slices, Stream& stream, double) { load(slices, stream, {}); },
+          .load_alone = load};
 }
 
 // The summed log-probability of all tokens but the first, from the trainer's own forward pass.
@@ -121,6 +123,49 @@ TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
   }
 }
 
+TEST(Scoring, Int8WeightsStayCloseToFp32OnAnyLayout) {
+  const std::vector<ScoreRequest> requests = related_requests(3, 30);
+  for (const std::string& family : family_names()) {
+    const StoredModel stored = random_model(family);
+    std::vector<Score> exact;
+    with_model(stored, {},
+               [&](LoadedModel& model, Group&) { exact = model.score(requests, nullptr); });
+    for (const Layout layout : inference_layouts) {
+      with_model(stored, {layout, DType::int8}, [&](LoadedModel& model, Group&) {
+        const std::vector<Score> scores = model.score(requests, nullptr);
+        for (size_t i = 0; i < requests.size(); ++i) {
+          EXPECT_NEAR(scores[i].log_probability, exact[i].log_probability,
+                      0.1 * std::sqrt(requests[i].scored))
+              << i;
+        }
+      });
+    }
+  }
+}
+
+TEST(Int8Weights, KeepEachValueToHalfAStepOfItsRunAndKeepWhatIsNotFinite) {
+  constexpr int64_t cols = 2 * scaled_depth + 9;
+  std::vector<float> values(3 * cols);
+  for (int64_t i = 0; i < 2 * cols; ++i)
+    values[i] = random_normal(1, i) * (i < scaled_depth ? 100 : 1);
+  values[cols + scaled_depth] = INFINITY;
+  values[2 * cols - 1] = NAN;
+  std::vector<int8_t> rounded(values.size());
+  std::array<float, 9> scales{};
+  quantize_weights(Tensor::dense(values.data(), DType::fp32, 3, cols),
+                   Tensor::dense(rounded.data(), DType::int8, 3, cols),
+                   Tensor::dense(scales.data(), DType::fp32, 3, 3));
+  EXPECT_LT(scales[1], 5.0 / 127);
+  for (int64_t i = 0; i < 3 * cols; ++i) {
+    const int64_t run = i / cols * 3 + i % cols / scaled_depth;
+    if (run == 4 || run == 5) {
+      ASSERT_TRUE(std::isnan(scales[run]));
+    } else {
+      ASSERT_NEAR(rounded[i] * scales[run], values[i], 0.501 * scales[run]) << i;
+    }
+  }
+}
+
 TEST(Scoring, ComputesEachDistinctStartOnce) {
   const std::vector<ScoreRequest> requests = related_requests(5, 200);
   std::set<Ids> starts;
@@ -146,10 +191,12 @@ TEST(Scoring, OfEqualLogitsOnlyTheFirstIsGreedy) {
 }
 
 TEST(Scoring, ADivergedModelIsAnError) {
-  with_model(random_model("llama", NAN), {{1, 2, 1}}, [](LoadedModel& model, Group&) {
-    const ScoreRequest request{{5, 6}, 1};
-    EXPECT_THROW(model.score({&request, 1}, nullptr), Error);
-  });
+  for (const DType precision : {DType::fp32, DType::bf16, DType::int8}) {
+    with_model(random_model("llama", NAN), {{1, 2, 1}, precision}, [](LoadedModel& model, Group&) {
+      const ScoreRequest request{{5, 6}, 1};
+      EXPECT_THROW(model.score({&request, 1}, nullptr), Error);
+    });
+  }
 }
 
 TEST(Decoding, GreedyTokensAreThoseThatScoringFindsLikeliest) {

@@ -390,7 +390,8 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
     return AddBranch{.branch = make.random(3, 37), .out = make.blank(3, 37), .dropout = {0.99F}};
   });
   check_poison(0, [](Operands& make) {
-    return make_statistics(make, make.random_fp32(3, 37), {0, 37}, make.blank_fp32(3, 3));
+    const Tensor logits = make.random_fp32(3, 37);
+    return make_statistics(make, logits, {0, 37}, make.blank_fp32(3, 3));
   });
   check_poison(0, [](Operands& make) {
     return SumOfSquares{make.random_fp32(1, 37), make.blank_fp32(1, 1)};

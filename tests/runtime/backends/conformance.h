@@ -22,6 +22,10 @@ constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 constexpr double fp32_tolerance = 4e-6;
 // Attention in bf16 rounds its weights, and its gradient starts from a rounded output.
 constexpr double bf16_attention_tolerance = 0x1p-7;
+// int16 keeps a value to half of its scale, which is at most 2^-10 of its block's root mean square
+// where there is no outlier. Both operands err, and a result's errors average out at least
+// fourfold. CpuProducts.Int16StaysWithinItsRoundingOfEveryElement has the strict bound.
+constexpr double int16_tolerance = 0x1p-12;
 
 // What may change the bits of a result. Each includes those before it.
 enum class BitsDependOn { shapes, threads_and_strides, addresses };
@@ -30,6 +34,7 @@ struct Target {
   std::string name;
   std::shared_ptr<runtime::Device> device;
   BitsDependOn bits;
+  bool multiplies_in_int16 = false;  // if the operands are bf16
 
   void run(const runtime::Operation& operation, runtime::Operands& operands,
            int threads = 1) const {
@@ -59,13 +64,14 @@ class Conformance : public ::testing::TestWithParam<DType> {
 
   void check(const MakeOperation& make, double bf16_tolerance = fp32_tolerance) {
     runtime::Operands wanted(GetParam());
-    runtime::run_on_reference(make(wanted));
-    const auto expect_close = [&](const runtime::Operands& got) {
-      EXPECT_EQ(runtime::find_difference(got, wanted, {fp32_tolerance, bf16_tolerance}),
-                std::nullopt);
-    };
+    const runtime::Operation operation = make(wanted);
+    runtime::run_on_reference(operation);
     for (const Target& target : all_targets()) {
       SCOPED_TRACE(target.name);
+      const runtime::Tolerance tolerance = tolerance_of(target, operation, bf16_tolerance);
+      const auto expect_close = [&](const runtime::Operands& got) {
+        EXPECT_EQ(runtime::find_difference(got, wanted, tolerance), std::nullopt);
+      };
       const runtime::Operands first = run(target, 1, {}, make);
       expect_close(first);
       if (target.bits == BitsDependOn::shapes) {
@@ -106,6 +112,16 @@ class Conformance : public ::testing::TestWithParam<DType> {
   }
 
  private:
+  static runtime::Tolerance tolerance_of(const Target& target, const runtime::Operation& operation,
+                                         double bf16_tolerance) {
+    const bool has_products = std::holds_alternative<runtime::Matmul>(operation) ||
+                              std::holds_alternative<runtime::Attention>(operation);
+    if (has_products && target.multiplies_in_int16 && GetParam() == DType::bf16) {
+      return {int16_tolerance, std::max(int16_tolerance, bf16_tolerance)};
+    }
+    return {fp32_tolerance, bf16_tolerance};
+  }
+
   static runtime::Operands run(const Target& target, int threads, runtime::Placement placement,
                                const MakeOperation& make) {
     runtime::Operands operands(GetParam(), placement);

@@ -5,6 +5,10 @@
 
 namespace triax::testing {
 
+inline bool uses_int16(const runtime::CpuPath& path) {
+  return path.instruction_set == "avx2" || path.instruction_set == "sse4";
+}
+
 inline std::vector<runtime::CpuPath> all_paths() {
   std::vector<runtime::CpuPath> paths;
   for (const std::string& name : runtime::cpu_instruction_sets()) {

@@ -18,9 +18,10 @@ using namespace runtime;
 std::vector<Target> all_targets() {
   std::vector<Target> targets;
   for (const CpuPath& path : all_paths()) {
-    targets.push_back(
-        {path.instruction_set + (path.uses_onednn ? " with oneDNN" : ""), make_cpu_device(path),
-         path.uses_onednn ? BitsDependOn::threads_and_strides : BitsDependOn::shapes});
+    targets.push_back({path.instruction_set + (path.uses_onednn ? " with oneDNN" : ""),
+                       make_cpu_device(path),
+                       path.uses_onednn ? BitsDependOn::threads_and_strides : BitsDependOn::shapes,
+                       uses_int16(path)});
   }
   return targets;
 }
@@ -40,9 +41,10 @@ TEST(CpuDevice, GivesZeroedAlignedMemoryOfAnySize) {
   }
 }
 
-TEST(CpuDevice, PrefersBf16OnlyWithItsInstructions) {
+TEST(CpuDevice, PrefersBf16OnlyWithItsInstructionsOrInt16) {
   const std::string& best = cpu_instruction_sets().front();
-  EXPECT_EQ(make_cpu_device()->prefers_bf16(), best == "amx" || best == "avx512_bf16");
+  EXPECT_EQ(make_cpu_device()->prefers_bf16(),
+            best == "amx" || best == "avx512_bf16" || uses_int16({best}));
   EXPECT_FALSE(make_cpu_device({"portable"})->prefers_bf16());
 }
 

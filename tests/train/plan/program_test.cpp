@@ -199,6 +199,28 @@ TEST(Plan, MeasuresThisMachineAndCanKeepTheResult) {
               HasSubstr("--overwrite"));
 }
 
+TEST(Plan, TimesThisMachineOnlyOnce) {
+  const Project project;
+  const auto plan = [&](const std::string& setting) {
+    return run_program({"env", "TRIAX_CACHE=cache", triax_program(), "plan", "run.toml", "--json",
+                        "--set", setting},
+                       project / ".");
+  };
+  const auto seconds = [](const Outcome& outcome) {
+    return Json::parse(outcome.out)["step_seconds"].get<double>();
+  };
+  const Outcome first = plan("precision=fp32");
+  EXPECT_THAT(first.err, HasSubstr("measuring this machine"));
+  const Outcome second = plan("precision=fp32");
+  EXPECT_THAT(second.err, HasSubstr("timings in cache/timings-"));
+  EXPECT_EQ(seconds(second), seconds(first));
+
+  const Path file = *std::filesystem::directory_iterator(project / "cache");
+  write_file(file, "damaged");
+  EXPECT_THAT(plan("precision=fp32").err, HasSubstr("measuring this machine"));
+  EXPECT_THAT(plan("precision=bf16").err, HasSubstr("measuring this machine"));
+}
+
 TEST(Plan, NeedsNoDataButUsesItForEpochs) {
   const Project project;
   std::string text = read_file(project / "run.toml");

@@ -80,6 +80,20 @@ void dot_rows(const Tensor& a, const Tensor& b, float* out) {
   });
 }
 
+// out[row] = the fp32 `query` · that row of k
+template <typename T>
+void score_keys(const float* query, const Tensor k, float* out) {
+  for (int64_t row = 0; row < k.rows; ++row) {
+    const T* key = k.row<T>(row);
+    Vector total = splat(0);
+    for_vectors({0, k.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+      __builtin_prefetch(key + 8 * k.stride + at.index);
+      total = hn::MulAdd(at.load(query), at.load(key), total);
+    });
+    out[row] = sum_of_lanes(total);
+  }
+}
+
 float attend_one(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                  float* scratch) {
   const Range keys{0, k.rows};
@@ -87,7 +101,8 @@ float attend_one(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor
   float* const weights = scratch;
   float* const mixed = scratch + keys.size();
   const float scale = 1 / std::sqrt(static_cast<float>(q.cols));
-  multiply_few_rows({.a = q, .b = k, .out = Tensor::dense(weights, DType::fp32, 1, keys.size())});
+  copy(q, Tensor::dense(mixed, DType::fp32, 1, cols.size()));
+  with_type_of(k, [&]<typename T>(T) { score_keys<T>(mixed, k, weights); });
   const float largest = largest_of(weights, keys);
   const float total = sum_over(keys, [&](auto at) TRIAX_VECTOR_LAMBDA {
     const Vector below = hn::Sub(at.load(weights), splat(largest));

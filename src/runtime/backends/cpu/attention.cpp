@@ -2,7 +2,10 @@
 // the thread count.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/backends/cpu/attention_tiles.h"
@@ -21,13 +24,14 @@ class ForwardPass {
       : op_(op),
         tiles_(method, op, worker, memory),
         q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
-        q_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
+        k_(tiles_, op.k, Depth::cols, memory),
+        v_(tiles_, op.v, Depth::rows, memory),
         running_{.largest = memory.take_floats(q_.rows),
                  .sum = memory.take_floats(q_.rows),
                  .factor = memory.take_floats(q_.rows),
                  .out = memory.take(DType::fp32, q_.cols, q_.rows)} {}
 
-  void operator()(const HeadGroup& group, Range blocks) {
+  void run(const HeadGroup& group, Range blocks) {
     for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         run_block(tiles_.select(group, head, block));
@@ -37,20 +41,19 @@ class ForwardPass {
 
  private:
   void run_block(Range keys) {
-    const Tensor q_transposed = tiles_.transposed(tiles_.pack_block(op_.q, q_), q_transposed_);
+    const Factor q = tiles_.query_factor(op_.q, Depth::cols, q_);
     RunningSoftmax running = running_;
-    running.out = running.out.reshape(q_transposed.rows, q_transposed.cols);
+    running.out = running.out.reshape(q_.cols, tiles_.block().padded_queries());
     std::fill_n(running.largest, running.out.cols, std::numeric_limits<float>::lowest());
     std::fill_n(running.sum, running.out.cols, 0.0F);
     fill_with_zeros(running.out);
     float scale = 0;
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
       if (tiles_.block().is_hidden({key, key + tiles_.shape().keys})) continue;
-      const auto [k, v] = tiles_.key_tile(key);
-      const ScoreTile tile = tiles_.scores(key, k, q_transposed);
+      const ScoreTile tile = tiles_.scores(key, k_.tile(key), q);
       tiles_.kernels().softmax_tile(tile, running);
-      tiles_.multiply(
-          {.a = v, .b = tile.scores, .out = running.out, .transpose_a = true, .accumulate = true});
+      tiles_.multiply(v_.tile(key), tiles_.score_factor(key, tile.scores, Depth::rows), running.out,
+                      true);
       scale = tile.scale;
     }
     float* const log_sum = tiles_.block().log_sum();
@@ -65,7 +68,8 @@ class ForwardPass {
   const Attention& op_;
   AttentionTiles tiles_;
   Tensor q_;
-  Tensor q_transposed_;
+  KeyFactors k_;
+  KeyFactors v_;
   RunningSoftmax running_;
 };
 
@@ -75,6 +79,8 @@ class BackwardPass {
                BumpAllocator& memory)
       : op_(op),
         tiles_(method, op.forward, worker, memory),
+        k_(tiles_, op.forward.k, Depth::cols, memory),
+        v_(tiles_, op.forward.v, Depth::cols, memory),
         q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
         q_transposed_(memory.take(DType::fp32, q_.cols, q_.rows)),
         d_out_(memory.take(DType::fp32, q_.rows, q_.cols)),
@@ -84,9 +90,11 @@ class BackwardPass {
         d_k_(memory.take(DType::fp32, round_up(op.forward.keys(), widest_vector), q_.cols)),
         d_v_(memory.take(DType::fp32, d_k_.rows, q_.cols)),
         log_sum_(memory.take_floats(q_.rows)),
-        mean_(memory.take_floats(q_.rows)) {}
+        mean_(memory.take_floats(q_.rows)) {
+    if (tiles_.shape().in_int16) k_transposed_.emplace(tiles_, op.forward.k, Depth::rows, memory);
+  }
 
-  void operator()(const HeadGroup& group, const Gradients& wanted) {
+  void run(const HeadGroup& group, const Gradients& wanted) {
     const Range keys = wanted.keys;
     if (wanted.of_k_v) {
       fill_with_zeros(d_k_.slice_rows(keys.begin, round_up(keys.size(), widest_vector)));
@@ -108,39 +116,37 @@ class BackwardPass {
 
  private:
   void run_block(Range keys, const Gradients& wanted) {
-    const Tensor q = tiles_.pack_block(op_.forward.q, q_);
-    const Tensor d_out = tiles_.pack_block(op_.d_out, d_out_);
-    const Tensor q_transposed = tiles_.transposed(q, q_transposed_);
-    const Tensor d_out_transposed = tiles_.transposed(d_out, d_out_transposed_);
-    const Tensor d_q_transposed = d_q_transposed_.reshape(q.cols, q.rows);
+    const int64_t queries = tiles_.block().padded_queries();
+    const Factor q = tiles_.query_factor(op_.forward.q, Depth::rows, q_);
+    const Factor d_out = tiles_.query_factor(op_.d_out, Depth::rows, d_out_);
+    const Factor q_transposed = tiles_.query_factor(op_.forward.q, Depth::cols, q_transposed_);
+    const Factor d_out_transposed = tiles_.query_factor(op_.d_out, Depth::cols, d_out_transposed_);
+    const Tensor d_q_transposed = d_q_transposed_.reshape(q_.cols, queries);
     // A padding query has zeros for q and d_out, and so adds nothing to d_k and d_v.
-    std::fill_n(log_sum_, q.rows, 0.0F);
-    std::fill_n(mean_, q.rows, 0.0F);
+    std::fill_n(log_sum_, queries, 0.0F);
+    std::fill_n(mean_, queries, 0.0F);
     std::copy_n(tiles_.block().log_sum(), tiles_.block().queries(), log_sum_);
     tiles_.kernels().dot_rows(tiles_.block().part_of(op_.d_out),
                               tiles_.block().part_of(op_.forward.out), mean_);
 
     for (int64_t key = keys.begin; key < keys.end; key += tiles_.shape().keys) {
-      const auto [k, v] = tiles_.key_tile(key);
+      const Factor k = k_.tile(key);
       const ScoreTile tile = tiles_.scores(key, k, q_transposed);
-      const Tensor d_weights = d_weights_.reshape(k.rows, q.rows);
-      tiles_.multiply({.a = v, .b = d_out_transposed, .out = d_weights});
+      const int64_t rows = tile.scores.rows;
+      const Tensor d_weights = d_weights_.reshape(rows, queries);
+      tiles_.multiply(v_.tile(key), d_out_transposed, d_weights, false);
       tiles_.kernels().softmax_tile_backward(tile, {log_sum_, mean_, d_weights});
       const Tensor& d_scores = d_weights;
       if (wanted.of_k_v) {
-        tiles_.multiply({.a = tile.scores,
-                         .b = d_out,
-                         .out = d_v_.slice_rows(key, k.rows),
-                         .accumulate = true});
-        tiles_.multiply(
-            {.a = d_scores, .b = q, .out = d_k_.slice_rows(key, k.rows), .accumulate = true});
+        tiles_.multiply(tiles_.score_factor(key, tile.scores, Depth::cols), d_out,
+                        d_v_.slice_rows(key, rows), true);
+        tiles_.multiply(tiles_.score_factor(key, d_scores, Depth::cols), q,
+                        d_k_.slice_rows(key, rows), true);
       }
       if (wanted.of_q) {
-        tiles_.multiply({.a = k,
-                         .b = d_scores,
-                         .out = d_q_transposed,
-                         .transpose_a = true,
-                         .accumulate = key > keys.begin});
+        tiles_.multiply(k_transposed_ ? k_transposed_->tile(key) : Factor{k.values, Depth::rows},
+                        tiles_.score_factor(key, d_scores, Depth::rows), d_q_transposed,
+                        key > keys.begin);
       }
     }
     if (wanted.of_q) tiles_.unpack_block(d_q_transposed, op_.d_q);
@@ -148,6 +154,9 @@ class BackwardPass {
 
   const AttentionBackward& op_;
   AttentionTiles tiles_;
+  KeyFactors k_;
+  KeyFactors v_;
+  std::optional<KeyFactors> k_transposed_;  // in fp32, k_ serves
   Tensor q_;
   Tensor q_transposed_;
   Tensor d_out_;
@@ -167,7 +176,8 @@ bool uses_packed(const Method& method, const Attention& op) {
 ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker,
                       BumpAllocator& memory) {
   if (uses_packed(method, op)) return method.packed->forward_pass(method.unit, op, memory);
-  return ForwardPass(method, op, worker, memory);
+  return std::bind_front(&ForwardPass::run,
+                         std::make_shared<ForwardPass>(method, op, worker, memory));
 }
 
 BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
@@ -175,7 +185,8 @@ BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker
   if (uses_packed(method, op.forward)) {
     return method.packed->backward_pass(method.unit, op, *method.kernels, memory);
   }
-  return BackwardPass(method, op, worker, memory);
+  return std::bind_front(&BackwardPass::run,
+                         std::make_shared<BackwardPass>(method, op, worker, memory));
 }
 
 // Calls task(index, pass) with each thread's own pass, which keeps its packed k and v between

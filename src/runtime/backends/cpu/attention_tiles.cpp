@@ -2,19 +2,35 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
+namespace {
 
-// oneDNN needs large tiles to repay each call. With our own kernels, small tiles stay in the cache
-// and waste less along the causal diagonal.
+// The floats that hold a matrix as a Factor. Its sides are multiples of widest_vector.
+int64_t factor_size(const TileShape& shape, int64_t rows, int64_t cols) {
+  return shape.in_int16 ? rows * cols / 2 + 2 * std::max(rows, cols) : rows * cols;
+}
+
+}  // namespace
+
+// oneDNN needs large tiles to repay each call, and int16 to repay each scaling. In our own fp32
+// kernels, small tiles stay in the cache and waste less along the causal diagonal.
 TileShape::TileShape(const Method& method, const Attention& op)
-    : queries(
-          std::min<int64_t>(method.onednn_fp32 ? 128 : 32, round_up(op.queries(), widest_vector))),
-      keys(std::min<int64_t>(method.onednn_fp32 ? 256 : 96, round_up(op.keys(), widest_vector))),
-      width(round_up(op.head_size, widest_vector)) {}
+    : in_int16(method.uses_int16 && op.q.dtype == DType::bf16 && op.head_size <= scaled_depth),
+      queries(in_int16             ? 64
+              : method.onednn_fp32 ? 128
+                                   : 32),
+      keys(in_int16             ? 128
+           : method.onednn_fp32 ? 256
+                                : 96),
+      width(round_up(op.head_size, widest_vector)) {
+  queries = std::min(queries, round_up(op.queries(), widest_vector));
+  keys = std::min(keys, round_up(op.keys(), widest_vector));
+}
 
 AttentionTiles::AttentionTiles(const Method& method, const Attention& op, Worker& worker,
                                BumpAllocator& memory)
@@ -23,33 +39,65 @@ AttentionTiles::AttentionTiles(const Method& method, const Attention& op, Worker
       worker_(worker),
       shape_(method, op),
       block_(op, shape_.queries, widest_vector, memory),
-      k_(memory.take(DType::fp32, round_up(op.keys(), widest_vector), shape_.width)),
-      v_(memory.take(DType::fp32, k_.rows, shape_.width)),
-      is_packed_(memory.take(DType::int32, 1, ceil_div(op.keys(), shape_.keys))),
       scores_(memory.take(DType::fp32, shape_.keys, shape_.queries)),
+      score_panels_(memory.take(DType::int32, shape_.in_int16 ? 1 : 0,
+                                factor_size(shape_, shape_.keys, shape_.queries))),
       untransposed_(memory.take(DType::fp32, shape_.queries, shape_.width)) {}
 
-void AttentionTiles::multiply(const Matmul& op) const { multiply_tiles(method_, worker_, op); }
-
 Range AttentionTiles::select(const HeadGroup& group, int64_t head, int64_t block) {
-  if (group != group_) {
-    group_ = group;
-    readable_keys_ = group.readable_keys(op_);
-    std::fill_n(is_packed_.row<int32_t>(0), is_packed_.cols, 0);
-  }
+  if (std::exchange(group_, group) != group) readable_ = group.readable_keys(op_);
   block_.select(group.sequence, head, block);
   const Range seen = block_.seen_keys();
   return {seen.begin / shape_.keys * shape_.keys, seen.end};
 }
 
-void AttentionTiles::pack_rows(const Tensor& in, const Tensor& out) const {
-  if (in.size() != out.size()) fill_with_zeros(out);
-  kernels().copy(in, out.slice_rows(0, in.rows).slice_cols(0, in.cols));
+void AttentionTiles::convert(const Tensor& in, Depth depth, const Tensor& buffer) const {
+  if (shape_.in_int16) {
+    return kernels().integer->quantize(in, depth == Depth::rows, buffer.row<int32_t>(0));
+  }
+  if (in.size() != buffer.size()) fill_with_zeros(buffer);
+  kernels().copy(in, buffer.slice_rows(0, in.rows).slice_cols(0, in.cols));
 }
 
-Tensor AttentionTiles::pack_block(const Tensor& like_q, const Tensor& buffer) const {
-  const Tensor tile = buffer.reshape(block_.padded_queries(), shape_.width);
-  pack_rows(block_.part_of(like_q), tile);
+Factor AttentionTiles::query_factor(const Tensor& like_q, Depth depth, const Tensor& buffer) const {
+  const Tensor in = block_.part_of(like_q);
+  const bool transposes = !shape_.in_int16 && depth == Depth::cols;
+  const Tensor copy =
+      (transposes ? untransposed_ : buffer).reshape(block_.padded_queries(), shape_.width);
+  convert(in, depth, copy);
+  if (shape_.in_int16) return {in, depth, copy.row<int32_t>(0)};
+  return {transposes ? transposed(copy, buffer) : copy, Depth::rows};
+}
+
+Factor AttentionTiles::score_factor(int64_t key, const Tensor& like_scores, Depth depth) const {
+  if (!shape_.in_int16) return {like_scores, depth};
+  const Tensor in =
+      like_scores.slice_rows(0, seen_keys(key).size()).slice_cols(0, block_.queries());
+  convert(in, depth, score_panels_);
+  return {in, depth, score_panels_.row<int32_t>(0)};
+}
+
+void AttentionTiles::multiply(const Factor& left, const Factor& right, const Tensor& out,
+                              bool accumulate) const {
+  const Matmul op{.a = left.values,
+                  .b = right.values,
+                  .out = out,
+                  .transpose_a = left.depth == Depth::rows,
+                  .accumulate = accumulate};
+  if (!shape_.in_int16) return multiply_tiles(method_, worker_, op);
+  kernels().integer->multiply_panels({left.panels, right.panels, op.depth(), out, accumulate});
+}
+
+ScoreTile AttentionTiles::scores(int64_t key, const Factor& k, const Factor& q) const {
+  const int64_t rows = round_up(seen_keys(key).size(), widest_vector);
+  const ScoreTile tile{.scores = scores_.reshape(rows, block_.padded_queries()),
+                       .scale = 1 / std::sqrt(static_cast<float>(op_.head_size)),
+                       .key = static_cast<int32_t>(key),
+                       .masked = !block_.sees_all({key, key + rows}),
+                       .first_key = block_.first_keys(),
+                       .last_key = block_.last_keys()};
+  multiply(k, q, tile.scores, false);
+  block_.hide_from_later_queries(key, tile.scores);
   return tile;
 }
 
@@ -65,30 +113,31 @@ void AttentionTiles::unpack_block(const Tensor& tile, const Tensor& like_q) cons
                  block_.part_of(like_q));
 }
 
-AttentionTiles::KeyTile AttentionTiles::key_tile(int64_t key) {
-  int32_t& is_packed = is_packed_.row<int32_t>(0)[key / shape_.keys];
-  if (is_packed == 0) {
-    const Range keys = intersect(readable_keys_, {key, key + shape_.keys});
-    for (const auto& [in, out] : {std::pair(op_.k, k_), std::pair(op_.v, v_)}) {
-      pack_rows(group_->part_of(op_, in, keys),
-                out.slice_rows(key, round_up(keys.size(), widest_vector)));
-    }
-    is_packed = 1;
-  }
-  const int64_t rows = round_up(std::min(shape_.keys, block_.seen_keys().end - key), widest_vector);
-  return {k_.slice_rows(key, rows), v_.slice_rows(key, rows)};
-}
+KeyFactors::KeyFactors(const AttentionTiles& tiles, const Tensor& like_k, Depth depth,
+                       BumpAllocator& memory)
+    : tiles_(tiles),
+      whole_(like_k),
+      depth_(depth),
+      buffers_(memory.take(DType::fp32, ceil_div(tiles.op().keys(), tiles.shape().keys),
+                           factor_size(tiles.shape(), tiles.shape().keys, tiles.shape().width))),
+      converted_(memory.take(DType::int32, 1, buffers_.rows)) {}
 
-ScoreTile AttentionTiles::scores(int64_t key, const Tensor& k, const Tensor& q_transposed) const {
-  const ScoreTile tile{.scores = scores_.reshape(k.rows, block_.padded_queries()),
-                       .scale = 1 / std::sqrt(static_cast<float>(op_.head_size)),
-                       .key = static_cast<int32_t>(key),
-                       .masked = !block_.sees_all({key, key + k.rows}),
-                       .first_key = block_.first_keys(),
-                       .last_key = block_.last_keys()};
-  multiply({.a = k, .b = q_transposed, .out = tile.scores});
-  block_.hide_from_later_queries(key, tile.scores);
-  return tile;
+Factor KeyFactors::tile(int64_t key) {
+  const TileShape& shape = tiles_.shape();
+  auto* const counts = converted_.row<int32_t>(0);
+  if (std::exchange(group_, tiles_.group()) != tiles_.group())
+    std::fill_n(counts, buffers_.rows, 0);
+  // A panel cannot be used for less than its whole depth.
+  const Range seen = tiles_.seen_keys(key);
+  const Range keys = shape.in_int16 && depth_ == Depth::rows ? seen : tiles_.readable_keys(key);
+  const Tensor in = group_->part_of(tiles_.op(), whole_, keys);
+  const Tensor buffer = buffers_.slice_rows(key / shape.keys, 1)
+                            .reshape(round_up(keys.size(), widest_vector), shape.width);
+  if (std::exchange(counts[key / shape.keys], keys.size()) != keys.size()) {
+    tiles_.convert(in, depth_, buffer);
+  }
+  if (shape.in_int16) return {in, depth_, buffer.row<int32_t>(0)};
+  return {buffer.slice_rows(0, round_up(seen.size(), widest_vector)), depth_};
 }
 
 }  // namespace triax::runtime::cpu

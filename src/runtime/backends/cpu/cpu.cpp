@@ -52,7 +52,10 @@ std::vector<InstructionSet> find_instruction_sets() {
     if (std::find(allowed.begin(), allowed.end(), name) == allowed.end()) continue;
     const std::string_view bf16 = cpu::onednn_bf16_instructions();
     if (name != "avx512_bf16") {
-      sets.push_back({std::string(name), {kernels, name == "avx512"}});
+      sets.push_back({std::string(name),
+                      {.kernels = kernels,
+                       .onednn_fp32 = name == "avx512",
+                       .uses_int16 = name == "avx2" || name == "sse4"}});
     } else if (!bf16.empty()) {
       using enum cpu::packed::Unit;
       if (bf16 == "amx") sets.push_back({"amx", {kernels, true, &packed_kernels, tiles}});
@@ -92,7 +95,8 @@ class CpuDevice final : public Device {
     return std::make_unique<CpuStream>(method_, threads);
   }
 
-  bool prefers_bf16() const override { return method_.packed != nullptr; }
+  bool prefers_bf16() const override { return method_.packed != nullptr || method_.uses_int16; }
+  bool takes_int8() const override { return method_.kernels->integer != nullptr; }
 
  private:
   cpu::Method method_;

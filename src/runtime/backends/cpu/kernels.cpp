@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <numbers>
 #include <type_traits>
+
+#include "runtime/backends/cpu/blocking.h"
 
 // The other targets add compile time and little speed, or have vectors that arrays cannot hold.
 #define HWY_DISABLED_TARGETS \
@@ -28,6 +31,9 @@
 #include "runtime/backends/cpu/rotary-inl.h"
 #include "runtime/backends/cpu/rows-inl.h"
 #include "runtime/backends/cpu/product-inl.h"
+#include "runtime/backends/cpu/int16_panels-inl.h"
+#include "runtime/backends/cpu/int16_product-inl.h"
+#include "runtime/backends/cpu/int16_few_rows-inl.h"
 #include "runtime/backends/cpu/attention-inl.h"
 // clang-format on
 
@@ -35,6 +41,11 @@ namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr Kernels table = {
+#if HWY_TARGET == HWY_SCALAR
+    .integer = nullptr,
+#else
+    .integer = &integer_table,
+#endif
     .copy = copy,
     .transpose = transpose,
     .add_to = add_to,

@@ -31,6 +31,17 @@ inline Tensor stored_block(const Tensor& matrix, bool transposed, Range rows, Ra
   return matrix.slice_rows(rows.begin, rows.size()).slice_cols(cols.begin, cols.size());
 }
 
+// The product that gives a block of the result.
+inline Matmul restricted(Matmul op, Block block) {
+  const Range depth{0, op.depth()};
+  op.a = stored_block(op.a, op.transpose_a, block.rows, depth);
+  op.b = stored_block(op.b, op.transpose_b, depth, block.cols);
+  op.out = stored_block(op.out, false, block.rows, block.cols);
+  if (op.bias) op.bias = op.bias.slice_cols(block.cols.begin, block.cols.size());
+  if (op.b_scales) op.b_scales = op.b_scales.slice_rows(block.cols.begin, block.cols.size());
+  return op;
+}
+
 // Attention's scores before scaling, with a key in each row and a query in each column, so that a
 // softmax runs down the lanes. Each pointer has a value for every column.
 struct ScoreTile {
@@ -56,7 +67,33 @@ struct SoftmaxGradient {
   Tensor d_weights;             // fp32, replaced by the gradient of the scores
 };
 
+// The sizes of the int16 panels that int16_panels-inl.h describes.
+constexpr int64_t panel_width = 16;
+constexpr int64_t depth_unit = 8;  // to which the depth is padded
+
+constexpr int64_t words_in_panel(int64_t depth) {
+  return (2 + round_up(depth, depth_unit) / 2) * panel_width;
+}
+
+// A product of two runs of panels.
+struct PanelProduct {
+  const int32_t* left;
+  const int32_t* right;
+  int64_t depth;  // at most scaled_depth
+  Tensor out;     // fp32, with room up to whole panels
+  bool accumulate = false;
+};
+
+struct IntegerKernels {
+  // fp32 values are first rounded to bf16. The depth is at most scaled_depth.
+  void (*quantize)(const Tensor& in, bool depth_runs_down, int32_t* panels);
+  void (*multiply_panels)(const PanelProduct&);
+  void (*multiply)(const Matmul&, Scratch&);  // for a bf16 `a`, and a depth above 0
+};
+
 struct Kernels {
+  const IntegerKernels* integer;  // null without vectors
+
   // These three convert between fp32 and bf16 where the types differ.
   void (*copy)(const Tensor& in, const Tensor& out);
   void (*transpose)(const Tensor& in, const Tensor& out);  // sizes are multiples of 4

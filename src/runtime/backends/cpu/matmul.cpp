@@ -8,23 +8,11 @@
 namespace triax::runtime::cpu {
 namespace {
 
-int64_t depth_of(const Matmul& op) { return op.transpose_a ? op.a.rows : op.a.cols; }
-
-// The product that gives a block of the result.
-Matmul restricted(Matmul op, Block block) {
-  const Range depth{0, depth_of(op)};
-  op.a = stored_block(op.a, op.transpose_a, block.rows, depth);
-  op.b = stored_block(op.b, op.transpose_b, depth, block.cols);
-  op.out = stored_block(op.out, false, block.rows, block.cols);
-  if (op.bias) op.bias = op.bias.slice_cols(block.cols.begin, block.cols.size());
-  return op;
-}
-
 constexpr int64_t vector_row_unit = 12;
 static_assert(vector_row_unit > few_rows);
 
 // Blocks of the result, whose edges fall between the kernels' register tiles. No block has few_rows
-// or fewer unless the result has, since those are summed in another order.
+// or fewer unless the result has, since oneDNN and the packed kernels do not take those.
 class Grid {
  public:
   Grid(const Tensor& out, int64_t down, int64_t across, int64_t row_unit = vector_row_unit)
@@ -113,8 +101,8 @@ void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
 // A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
 bool suits_onednn(const Method& method, const Matmul& op) {
   if (op.a.dtype != DType::fp32 || !method.onednn_fp32) return false;
-  return op.out.rows > few_rows && std::min(op.out.cols, depth_of(op)) >= widest_vector &&
-         op.out.size() * depth_of(op) >= (1 << 17);
+  return op.out.rows > few_rows && std::min(op.out.cols, op.depth()) >= widest_vector &&
+         op.out.size() * op.depth() >= (1 << 17);
 }
 
 void run_onednn(ThreadPool& pool, const Matmul& op, int threads) {
@@ -122,10 +110,20 @@ void run_onednn(ThreadPool& pool, const Matmul& op, int threads) {
                 [](const Matmul& part, Worker& worker) { worker.onednn.multiply(part); });
 }
 
+bool suits_int16(const Method& method, const Matmul& op) {
+  return op.b_scales || (method.uses_int16 && op.a.dtype == DType::bf16 && op.depth() > 0);
+}
+
+void run_int16(ThreadPool& pool, const Matmul& op, int threads) {
+  for_each_part(pool, op, threads, {2 * panel_width, 32}, [&](const Matmul& part, Worker& worker) {
+    pool.kernels().integer->multiply(part, worker.panels);
+  });
+}
+
 // Few rows are bound by reading b, which would have to be packed first.
 bool suits_packed(const Method& method, const Matmul& op) {
   return method.packed != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
-         depth_of(op) > 0;
+         op.depth() > 0;
 }
 
 void run_packed(ThreadPool& pool, const Matmul& op, int threads) {
@@ -148,6 +146,7 @@ struct ProductKernel {
 // The first entry that accepts a product runs it.
 constexpr std::array product_kernels = {
     ProductKernel{suits_onednn, run_onednn},
+    ProductKernel{suits_int16, run_int16},
     ProductKernel{suits_packed, run_packed},
     ProductKernel{[](const Method&, const Matmul&) { return true; }, run_general},
 };

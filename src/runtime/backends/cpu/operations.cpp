@@ -67,6 +67,15 @@ Tensor sum_in_parts(ThreadPool& pool, const Tensor& shape, int64_t width, const 
   return sums;
 }
 
+void copy_int8_row(const Embedding& op, int64_t id, Bf16* out) {
+  for (int64_t col = 0; col < op.out.cols; ++col) {
+    const double weight =
+        double{op.table_scales.row<float>(id)[col / scaled_depth]} * op.table.row<int8_t>(id)[col];
+    out[col] = to_bf16(static_cast<float>(weight * op.table_columns.row<float>(0)[col] +
+                                          op.table_columns.row<float>(1)[col]));
+  }
+}
+
 // Divides each kind of operation among the pool's threads.
 struct Dispatcher {
   ThreadPool& pool;
@@ -124,6 +133,8 @@ struct Dispatcher {
         const Tensor out = op.out.slice_rows(row, 1);
         if (!Range{0, op.table.rows}.contains(id)) {
           if (!op.accumulate) fill_with_zeros(out);
+        } else if (op.table_scales) {
+          copy_int8_row(op, id, out.row<Bf16>(0));
         } else if (op.accumulate) {
           const std::array terms = {out, op.table.slice_rows(id, 1)};
           kernels.sum({terms, out}, {{0, 1}, {0, out.cols}});

@@ -32,8 +32,6 @@ struct Operands {
   int64_t depth;
 };
 
-#define TRIAX_UNROLLED _Pragma("GCC unroll 8")
-
 // The microtile that starts at `a`, `b`, `start` and `out`.
 template <int rows, int vectors>
 HWY_INLINE void multiply_microtile(const Operands& at, const float* a, const float* b,
@@ -148,6 +146,11 @@ void write_to(const Tensor& out, bool accumulate, Operands& at) {
   at.start_stride = out.stride;
 }
 
+void start_from_bias(const float* bias, Operands& at) {
+  at.start = bias;
+  at.start_stride = 0;
+}
+
 void multiply_tiles(const Matmul& op) {
   Operands at{
       .b = op.b.row<float>(0), .b_step = op.b.stride, .b_panel = micro_cols, .depth = op.b.rows};
@@ -247,7 +250,7 @@ int64_t floats_in_block_of_b() {
 void multiply_packed(const Matmul& op, Scratch& panels) {
   const int64_t m = op.out.rows;
   const int64_t n = op.out.cols;
-  const int64_t k = op.transpose_a ? op.a.rows : op.a.cols;
+  const int64_t k = op.depth();
   const bool packs_a = op.transpose_a || op.a.dtype == DType::bf16;
   const int64_t depth = piece_size(k, most_depth, widest_vector);
   const int64_t height = packs_a ? piece_size(m, most_packed_rows, micro_rows) : m;
@@ -271,8 +274,7 @@ void multiply_packed(const Matmul& op, Scratch& panels) {
         if (op.bias && first == 0) {
           copy(op.bias.slice_cols(col, cols.size()),
                Tensor::dense(bias, DType::fp32, 1, cols.size()));
-          at.start = bias;
-          at.start_stride = 0;
+          start_from_bias(bias, at);
         }
         multiply_block(at, rows.size(), cols.size());
       }
@@ -280,66 +282,100 @@ void multiply_packed(const Matmul& op, Scratch& panels) {
   }
 }
 
-constexpr int dot_cols = 3;
+// Reading more rows of b at once than this slows the processor's prefetcher by a quarter.
+constexpr hn::CappedTag<float, 8> streams;
+using Streams = hn::Vec<decltype(streams)>;
+constexpr int64_t streamed_cols = hn::MaxLanes(streams);
 
-// out[row, col] = a's row · b's row, for `rows` rows from `row` and dot_cols columns from `col`.
+// The columns that 16 bytes of a row hold.
+template <typename T>
+constexpr int column_run = HWY_TARGET == HWY_SCALAR ? 4 : 16 / sizeof(T);
+
+// Calls visit(k, column k of a matrix, with a row in each lane) for the first column_run columns.
+template <typename T, typename Visit>
+HWY_INLINE void for_columns(const T* from, int64_t stride, const Visit& visit) {
+  Streams columns[4];
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<T, Bf16>) {
+    const hn::RebindToSigned<decltype(streams)> bits;
+    load_pairs(streams, from, stride, columns);
+    TRIAX_UNROLLED for (int i = 0; i < 4; ++i) {
+      const auto pair = hn::BitCast(bits, columns[i]);
+      visit(2 * i, hn::BitCast(streams, hn::ShiftLeft<16>(pair)));
+      visit(2 * i + 1, hn::BitCast(streams, hn::And(pair, hn::Set(bits, -0x10000))));
+    }
+    return;
+  }
+#endif
+  load_columns(streams, from, stride, columns);
+  TRIAX_UNROLLED for (int k = 0; k < 4; ++k) visit(k, columns[k]);
+}
+
+// A microtile of a · bᵀ over a part of the depth, with b transposed in registers. `next` is
+// prefetched at the pace at which b is read.
 template <int rows, typename T>
-HWY_NOINLINE void dot_microtile(const Matmul& op, int64_t row, int64_t col) {
-  const int64_t count = std::min<int64_t>(dot_cols, op.b.rows - col);
-  const int64_t ahead = 2 * dot_cols * op.b.stride;
-  const T* a[rows];
-  const T* b[dot_cols];
-  Vector sums[rows][dot_cols];
-  TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
-    b[c] = op.b.row<T>(col + std::min<int64_t>(c, count - 1));
-    TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
-      a[r] = op.a.row<T>(row + r);
-      sums[r][c] = splat(0);
+HWY_INLINE void multiply_streamed(const Operands& at, const T* b, const T* next, int64_t col) {
+  constexpr int run = column_run<T>;
+  const float* a = at.a;
+  Streams sums[rows];
+  TRIAX_UNROLLED for (Streams& sum : sums) sum = hn::Zero(streams);
+  for (const T* const end = b + at.depth; b < end; b += run, a += run * rows) {
+    TRIAX_UNROLLED for (int64_t i = 0; i < run * streamed_cols; i += cache_line / sizeof(T)) {
+      __builtin_prefetch(next + i, 0, 2);
     }
-  }
-  for_vectors({0, op.a.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
-    Vector weights[dot_cols];
-    TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
-      __builtin_prefetch(b[c] + ahead + at.index);
-      weights[c] = at.load(b[c]);
-    }
-    TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
-      const Vector inputs = at.load(a[r]);
-      TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) {
-        sums[r][c] = hn::MulAdd(inputs, weights[c], sums[r][c]);
+    next += run * streamed_cols;
+    for_columns(b, at.b_step, [&](int k, Streams column) TRIAX_VECTOR_LAMBDA {
+      TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+        sums[row] = hn::MulAdd(hn::Set(streams, a[k * rows + row]), column, sums[row]);
       }
-    }
-  });
-  float totals[rows][dot_cols];
-  TRIAX_UNROLLED for (int r = 0; r < rows; ++r) {
-    TRIAX_UNROLLED for (int c = 0; c < dot_cols; ++c) totals[r][c] = sum_of_lanes(sums[r][c]);
+    });
   }
-  for (int r = 0; r < rows; ++r) {
-    float* out = op.out.row<float>(row + r) + col;
-    for (int c = 0; c < count; ++c) {
-      const float bias = op.bias ? widen(op.bias.row<T>(0)[col + c]) : 0;
-      out[c] = totals[r][c] + (op.accumulate ? out[c] : bias);
+  TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+    if (at.start != nullptr) {
+      sums[row] = hn::Add(sums[row], hn::LoadU(streams, at.start + row * at.start_stride + col));
     }
+    hn::StoreU(sums[row], streams, at.out + row * at.out_stride + col);
   }
 }
 
-// a · bᵀ with b read once, straight from memory.
-void multiply_few_rows(const Matmul& op) {
-  with_type_of(op.a, [&]<typename T>(T) {
-    for (int64_t col = 0; col < op.out.cols; col += dot_cols) {
-      int64_t row = 0;
-      for (; row + 4 <= op.out.rows; row += 4) dot_microtile<4, T>(op, row, col);
-      for (; row < op.out.rows; ++row) dot_microtile<1, T>(op, row, col);
+// a · bᵀ with b read once, straight from memory, for whole microtiles and a depth that 16 divides.
+// It adds the same terms in the same order as multiply_packed.
+template <int rows, typename T>
+void multiply_few_rows(const Matmul& op, Scratch& scratch) {
+  const int64_t k = op.a.cols;
+  auto* const a = scratch.reserve<float>(k * rows + op.out.cols);  // transposed
+  for (int64_t i = 0; i < k * rows; ++i) a[i] = widen(op.a.row<T>(i % rows)[i / rows]);
+  float* const bias = a + k * rows;
+  if (op.bias) copy(op.bias, Tensor::dense(bias, DType::fp32, 1, op.out.cols));
+  const int64_t depth = piece_size(k, most_depth, widest_vector);
+  for (int64_t col = 0; col < op.out.cols; col += streamed_cols) {
+    const T* const next = op.b.row<T>(col + streamed_cols);
+    for (int64_t first = 0; first < k; first += depth) {
+      Operands at{
+          .a = a + first * rows, .b_step = op.b.stride, .depth = std::min(depth, k - first)};
+      write_to(op.out, op.accumulate || first > 0, at);
+      if (op.bias && first == 0) start_from_bias(bias, at);
+      multiply_streamed<rows>(at, op.b.row<T>(col) + first, next + first * streamed_cols, col);
     }
-  });
+  }
 }
 
 void multiply(const Matmul& op, Scratch& panels) {
-  if (op.out.rows <= few_rows && op.transpose_b && !op.transpose_a) {
-    multiply_few_rows(op);
-  } else {
-    multiply_packed(op, panels);
+  const bool is_thin = op.out.rows <= few_rows && op.transpose_b && !op.transpose_a &&
+                       op.depth() > 0 && op.depth() % 16 == 0;
+  const Range rows{0, op.out.rows};
+  const int64_t streamed = is_thin ? op.out.cols / streamed_cols * streamed_cols : 0;
+  if (streamed > 0) {
+    with_type_of(op.b, [&]<typename T>(T) {
+      static constexpr void (*by_rows[few_rows])(const Matmul&, Scratch&) = {
+          multiply_few_rows<1, T>, multiply_few_rows<2, T>, multiply_few_rows<3, T>,
+          multiply_few_rows<4, T>, multiply_few_rows<5, T>, multiply_few_rows<6, T>,
+          multiply_few_rows<7, T>, multiply_few_rows<8, T>};
+      by_rows[rows.end - 1](restricted(op, {rows, {0, streamed}}), panels);
+    });
   }
+  if (streamed < op.out.cols)
+    multiply_packed(restricted(op, {rows, {streamed, op.out.cols}}), panels);
 }
 
 }  // namespace

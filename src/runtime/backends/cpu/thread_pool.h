@@ -18,6 +18,7 @@ struct Method {
   bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
   const packed::PackedKernels* packed = nullptr;  // null without bf16 instructions
   packed::Unit unit = packed::Unit::vectors;
+  bool uses_int16 = false;  // for the products of bf16 operands
 };
 
 struct Worker {

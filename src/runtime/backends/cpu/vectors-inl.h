@@ -20,6 +20,8 @@ constexpr float log2_e = std::numbers::log2e_v<float>;
 // The attributes of a lambda that computes with vectors.
 #define TRIAX_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
 
+#define TRIAX_UNROLLED _Pragma("GCC unroll 16")
+
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 HWY_INLINE float sum_of_lanes(Vector v) { return hn::GetLane(hn::SumOfLanes(floats, v)); }
 
@@ -65,6 +67,70 @@ HWY_INLINE void store_result(Vector values, T* to) {
   }
 #endif
   store_as(floats, values, to);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_halves(Tag tag, const Bf16* from) {
+  return hn::LoadU(tag, reinterpret_cast<const int16_t*>(from));
+}
+
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_halves(Tag tag, const int8_t* from) {
+  return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<int8_t, Tag>(), from));
+}
+
+// four_of(row), four_of(row + 4) and so on, side by side.
+template <typename Tag, typename Load>
+HWY_INLINE hn::Vec<Tag> every_fourth_row(Tag tag, const Load& four_of, int64_t row) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return four_of(row);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, every_fourth_row(half, four_of, row + hn::MaxLanes(half)),
+                       every_fourth_row(half, four_of, row));
+  }
+}
+
+// Lane r of columns[c] = value c of four_of(r).
+template <typename Tag, typename Load>
+HWY_INLINE void transpose_rows(Tag tag, const Load& four_of, hn::Vec<Tag> (&columns)[4]) {
+  hn::Vec<Tag> rows[4];
+  TRIAX_UNROLLED for (int i = 0; i < 4; ++i) rows[i] = every_fourth_row(tag, four_of, i);
+  const auto left02 = hn::InterleaveLower(tag, rows[0], rows[2]);
+  const auto left13 = hn::InterleaveLower(tag, rows[1], rows[3]);
+  const auto right02 = hn::InterleaveUpper(tag, rows[0], rows[2]);
+  const auto right13 = hn::InterleaveUpper(tag, rows[1], rows[3]);
+  columns[0] = hn::InterleaveLower(tag, left02, left13);
+  columns[1] = hn::InterleaveUpper(tag, left02, left13);
+  columns[2] = hn::InterleaveLower(tag, right02, right13);
+  columns[3] = hn::InterleaveUpper(tag, right02, right13);
+}
+
+// Eight columns of a matrix, with a row in each lane and two 16-bit values in each word. int8
+// values are widened.
+template <typename Tag, typename T>
+HWY_INLINE void load_pairs(Tag tag, const T* from, int64_t stride, hn::Vec<Tag> (&pairs)[4]) {
+  const auto four_of = [=](int64_t row) TRIAX_VECTOR_LAMBDA {
+    return hn::BitCast(hn::Full128<float>(),
+                       load_halves(hn::Full128<int16_t>(), from + row * stride));
+  };
+  transpose_rows(tag, four_of, pairs);
+}
+#endif
+
+// Four columns of a matrix, with a row in each lane.
+template <typename Tag, typename T>
+HWY_INLINE void load_columns(Tag tag, const T* from, [[maybe_unused]] int64_t stride,
+                             hn::Vec<Tag> (&columns)[4]) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 4; ++i) columns[i] = load_as(tag, from + i);
+#else
+  const auto four_of = [=](int64_t row) TRIAX_VECTOR_LAMBDA {
+    return load_as(hn::Full128<float>(), from + row * stride);
+  };
+  transpose_rows(tag, four_of, columns);
+#endif
 }
 
 // A position in a row at which a whole vector is left.

@@ -20,6 +20,10 @@ double get_or_zero(const Tensor& optional, int64_t row, int64_t col) {
   return optional ? get(optional, row, col) : 0;
 }
 
+double weight_at(const Tensor& weights, const Tensor& scales, int64_t row, int64_t col) {
+  return get(weights, row, col) * (scales ? get(scales, row, col / scaled_depth) : 1);
+}
+
 void set(const Tensor& tensor, int64_t row, int64_t col, double value) {
   set_value(tensor, row, col, static_cast<float>(value));
 }
@@ -67,9 +71,9 @@ void compute(const Sum& op) {
 void compute(const Matmul& op) {
   fill(op.out, [&](int64_t row, int64_t col) {
     const double start = op.accumulate ? get(op.out, row, col) : get_or_zero(op.bias, 0, col);
-    return start + sum(op.transpose_a ? op.a.rows : op.a.cols, [&](int64_t k) {
+    return start + sum(op.depth(), [&](int64_t k) {
              return (op.transpose_a ? get(op.a, k, row) : get(op.a, row, k)) *
-                    (op.transpose_b ? get(op.b, col, k) : get(op.b, k, col));
+                    (op.transpose_b ? weight_at(op.b, op.b_scales, col, k) : get(op.b, k, col));
            });
   });
 }
@@ -286,8 +290,11 @@ void compute(const AttentionBackward& op) {
 void compute(const Embedding& op) {
   fill(op.out, [&](int64_t row, int64_t col) {
     const int64_t id = id_at(op.ids, row) - op.first_id;
-    return (op.accumulate ? get(op.out, row, col) : 0) +
-           (Range{0, op.table.rows}.contains(id) ? get(op.table, id, col) : 0);
+    const double before = op.accumulate ? get(op.out, row, col) : 0;
+    if (!Range{0, op.table.rows}.contains(id)) return before;
+    const double weight = weight_at(op.table, op.table_scales, id, col);
+    if (!op.table_columns) return before + weight;
+    return weight * get(op.table_columns, 0, col) + get(op.table_columns, 1, col);
   });
 }
 
@@ -381,6 +388,7 @@ class ReferenceDevice final : public Device {
 
   std::unique_ptr<Stream> open_stream(int) override { return std::make_unique<ReferenceStream>(); }
 
+  bool takes_int8() const override { return true; }
   bool prefers_bf16() const override { return false; }
 };
 
@@ -388,6 +396,7 @@ class ReferenceDevice final : public Device {
 
 float value_at(const Tensor& tensor, int64_t row, int64_t col) {
   if (tensor.dtype == DType::int32) return static_cast<float>(tensor.row<int32_t>(row)[col]);
+  if (tensor.dtype == DType::int8) return tensor.row<int8_t>(row)[col];
   if (tensor.dtype == DType::bf16) return to_float(tensor.row<Bf16>(row)[col]);
   return tensor.row<float>(row)[col];
 }
@@ -395,6 +404,8 @@ float value_at(const Tensor& tensor, int64_t row, int64_t col) {
 void set_value(const Tensor& tensor, int64_t row, int64_t col, float value) {
   if (tensor.dtype == DType::bf16) {
     tensor.row<Bf16>(row)[col] = to_bf16(value);
+  } else if (tensor.dtype == DType::int8) {
+    tensor.row<int8_t>(row)[col] = static_cast<int8_t>(std::lrint(value));
   } else {
     tensor.row<float>(row)[col] = value;
   }

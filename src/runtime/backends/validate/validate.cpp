@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "runtime/device/cost.h"
 
@@ -26,9 +27,11 @@ class Validator {
 
   void operator()(const Matmul& op) const {
     const int64_t m = op.transpose_a ? op.a.cols : op.a.rows;
-    const int64_t k = op.transpose_a ? op.a.rows : op.a.cols;
+    const int64_t k = op.depth();
     const int64_t n = op.out.cols;
-    expect("b", op.b, op.a.dtype, op.transpose_b ? n : k, op.transpose_b ? k : n);
+    expect_weights("b", op.b, op.b_scales, op.a.dtype, op.transpose_b ? n : k,
+                   op.transpose_b ? k : n);
+    require(!op.b_scales || (op.transpose_b && k > 0), "int8 weights that are transposed");
     expect("out", op.out, op.out.dtype == fp32 || op.accumulate ? fp32 : op.a.dtype, m, n);
     if (op.bias) expect("bias", op.bias, op.a.dtype, 1, n);
     require(!(op.bias && op.accumulate), "no bias when it accumulates");
@@ -108,7 +111,10 @@ class Validator {
 
   void operator()(const Embedding& op) const {
     expect("ids", op.ids, int32, 1, op.out.rows);
-    expect("table", op.table, op.out.dtype, op.table.rows, op.out.cols);
+    expect_weights("table", op.table, op.table_scales, op.out.dtype, op.table.rows, op.out.cols);
+    if (!op.table_scales) return;
+    require(!op.accumulate, "no int8 table when it accumulates");
+    expect("table_columns", op.table_columns, fp32, 2, op.out.cols);
   }
 
   void operator()(const EmbeddingBackward& op) const {
@@ -166,6 +172,15 @@ class Validator {
     if (got.dtype == dtype && got.rows == rows && got.cols == cols) return;
     throw Error("internal error, {}: {} is {} [{}, {}], expected {} [{}, {}]", name(), operand,
                 name_of(got.dtype), got.rows, got.cols, name_of(dtype), rows, cols);
+  }
+
+  // They have the type of the values beside them, or are int8 with scales beside bf16.
+  void expect_weights(const char* operand, const Tensor& weights, const Tensor& scales,
+                      DType beside, int64_t rows, int64_t cols) const {
+    expect(operand, weights, scales ? DType::int8 : beside, rows, cols);
+    if (!scales) return;
+    require(beside == DType::bf16, "bf16 values beside int8 weights");
+    expect("the scales", scales, fp32, rows, ceil_div(cols, scaled_depth));
   }
 
   void expect_like(const char* operand, const Tensor& got, const Tensor& model) const {

@@ -8,108 +8,16 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor.h"
+#include "runtime/backends/cpu/blocking.h"
 #include "runtime/backends/cpu/packed/block.h"
 #include "runtime/backends/cpu/packed/microkernel.h"
 
 namespace triax::runtime::cpu::packed {
 namespace {
 
-// Prefetches a matrix a few cache lines at a time, so that loads overlap with the multiplications.
-class Prefetcher {
- public:
-  Prefetcher() = default;
-
-  // The whole of `matrix` reaches the L2 cache within `calls` calls of advance().
-  Prefetcher(const Tensor& matrix, int64_t calls)
-      : row_(matrix.data),
-        row_bytes_(matrix.cols * size_of(matrix.dtype)),
-        stride_(matrix.stride * size_of(matrix.dtype)),
-        left_(matrix.rows * ceil_div(row_bytes_, line)),
-        per_call_(ceil_div(left_, std::max<int64_t>(calls, 1))) {}
-
-  __attribute__((always_inline)) void advance() {
-    int64_t count = std::min(per_call_, left_);
-    for (left_ -= count; count > 0; --count) {
-      __builtin_prefetch(row_ + offset_, 0, 2);
-      offset_ += line;
-      if (offset_ < row_bytes_) continue;
-      offset_ = 0;
-      row_ += stride_;
-    }
-  }
-
- private:
-  static constexpr int64_t line = 64;
-
-  const std::byte* row_ = nullptr;
-  int64_t row_bytes_ = 0;
-  int64_t stride_ = 0;
-  int64_t left_ = 0;  // lines
-  int64_t per_call_ = 0;
-  int64_t offset_ = 0;
-};
-
-struct Limits {
-  int64_t whole_depth;            // up to which the depth is not cut
-  int64_t values_in_whole_piece;  // of b
-  int64_t part_depth;
-  int64_t part_side;
-};
-
 // Every processor with AMX has an L2 cache of 2 MiB, and the others have 1 MiB.
-constexpr Limits tile_limits = {1024, 600 << 10, 256, 512};
-constexpr Limits vector_limits = {1024, 300 << 10, 256, 384};
-
-// The size of the fewest equal pieces of at most `most` that cover `total`, in whole blocks.
-int64_t piece_length(int64_t total, int64_t most) {
-  return round_up(ceil_div(total, ceil_div(total, most / side * side)), side);
-}
-
-struct Piece {
-  Range rows;
-  Range cols;
-  Range depth;
-};
-
-// Cuts a product into pieces, and numbers them with the depth running fastest.
-class Blocking {
- public:
-  Blocking(const Matmul& op, const Limits& most)
-      : m_(op.out.rows), n_(op.out.cols), k_(op.transpose_a ? op.a.rows : op.a.cols) {
-    const bool is_whole = k_ <= most.whole_depth;
-    depth_ = piece_length(k_, is_whole ? most.whole_depth : most.part_depth);
-    height_ = is_whole ? m_ : piece_length(m_, most.part_side);
-    width_ = piece_length(n_, is_whole ? most.values_in_whole_piece / depth_ : most.part_side);
-  }
-
-  int64_t pieces() const {
-    return ceil_div(m_, height_) * ceil_div(n_, width_) * ceil_div(k_, depth_);
-  }
-
-  Piece piece(int64_t index) const {
-    const auto next = [&](int64_t total, int64_t length) {
-      const int64_t count = ceil_div(total, length);
-      const int64_t first = std::exchange(index, index / count) % count * length;
-      return Range{first, std::min(total, first + length)};
-    };
-    const Range depth = next(k_, depth_);
-    const Range rows = next(m_, height_);
-    return {rows, next(n_, width_), depth};
-  }
-
-  int64_t whole_depth() const { return k_; }
-  int64_t a_strip_blocks() const { return depth_ / side; }
-  int64_t b_piece_blocks() const { return depth_ / side * (width_ / side); }
-  int64_t partial_tiles() const { return depth_ >= k_ ? 0 : height_ / side * (width_ / side); }
-
- private:
-  int64_t m_;
-  int64_t n_;
-  int64_t k_;
-  int64_t depth_;
-  int64_t height_;
-  int64_t width_;
-};
+constexpr BlockLimits tile_limits = {1024, 600 << 10, 256, 512, side, side};
+constexpr BlockLimits vector_limits = {1024, 300 << 10, 256, 384, side, side};
 
 // Moves a finished tile to the result a few rows at a time, while the next one is multiplied.
 class TileWriter {
@@ -193,11 +101,13 @@ class BlockedProduct {
  public:
   BlockedProduct(Unit unit, const Matmul& op, Scratch& scratch)
       : unit_(unit), op_(op), blocking_(op, unit == Unit::tiles ? tile_limits : vector_limits) {
-    const int64_t blocks = blocking_.a_strip_blocks() + blocking_.b_piece_blocks();
-    const int64_t tiles = 2 + blocking_.partial_tiles();
+    const int64_t steps = blocking_.depth() / side;
+    const int64_t panels = blocking_.width() / side;
+    const int64_t blocks = steps + steps * panels;
+    const int64_t tiles = 2 + (blocking_.cuts_depth() ? blocking_.height() / side * panels : 0);
     static_assert(sizeof(AccumulatorTile) == 2 * sizeof(PackedBlock));
     a_strip_ = scratch.reserve<PackedBlock>(blocks + 2 * tiles);
-    b_piece_ = a_strip_ + blocking_.a_strip_blocks();
+    b_piece_ = a_strip_ + steps;
     finished_ = reinterpret_cast<AccumulatorTile*>(a_strip_ + blocks);
     partial_sums_ = finished_ + 2;
   }
@@ -235,7 +145,7 @@ class BlockedProduct {
     pack_right(of_b(piece), op_.transpose_b, b_piece_);
     between_steps.rows_per_step = ceil_div(side, calls);
     // A piece of b that has the whole depth fills the cache, so the next is not prefetched.
-    if (blocking_.partial_tiles() > 0) {
+    if (blocking_.cuts_depth()) {
       between_steps.next_b = {of_b(next), strip_calls * ceil_div(piece.rows.size(), side)};
     }
     AccumulatorTile* sums = partial_sums_;
@@ -256,7 +166,7 @@ class BlockedProduct {
         multiply_blocks(unit_, a_strip_, panel, steps, piece.depth.begin > 0 ? sums : nullptr,
                         finishes ? between_steps.writer.spare() : *sums, between_steps);
         if (finishes) between_steps.writer.start(row, col);
-        if (blocking_.partial_tiles() > 0) ++sums;
+        if (blocking_.cuts_depth()) ++sums;
       }
     }
   }
