@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <tuple>
 
@@ -55,8 +56,8 @@ void watch_mapping(std::string_view bytes, const std::string& file) {
 
   WatchedMappings& mappings = watched_mappings();
   const std::scoped_lock lock(mappings.mutex);
-  mappings.by_end[bytes.data() + bytes.size()] = {
-      bytes.data(),
+  mappings.by_end[std::to_address(bytes.end())] = {
+      std::to_address(bytes.begin()),
       fmt::format("{}triax: {}: was cut short while in use, or its disk cannot be read; restore "
                   "the file, and run the command again\n",
                   isatty(STDERR_FILENO) != 0 ? "\n" : "", file)};

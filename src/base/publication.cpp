@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <ranges>
 #include <sstream>
 
 #include "base/error.h"
@@ -73,8 +74,8 @@ Journal read_journal(const Path& path) {
 // Takes the new files away, unless all have come. One that is younger than the journal is not ours.
 void withdraw_incomplete_set(const Path& path, const Journal& journal) {
   if (journal.order.empty() || is_taken(journal.order.back())) return;
-  for (auto file = journal.order.rbegin(); file != journal.order.rend(); ++file) {
-    if (is_regular_file(*file) && last_write_time(*file) <= last_write_time(path)) remove(*file);
+  for (const Path& file : std::views::reverse(journal.order)) {
+    if (is_regular_file(file) && last_write_time(file) <= last_write_time(path)) remove(file);
   }
   // Old files will have these names again, so this must not be repeated.
   off_t bytes = 0;
@@ -170,8 +171,8 @@ void Publication::commit() {
 }
 
 void Publication::commit_several_files() {
-  for (auto output = opened_.rbegin(); output != opened_.rend(); ++output) {
-    if (is_taken(*output) && !is_directory(*output)) rename_output(*output, backup_of(*output));
+  for (const Path& output : std::views::reverse(opened_)) {
+    if (is_taken(output) && !is_directory(output)) rename_output(output, backup_of(output));
   }
   append_to_journal(journal_of(outputs_), opened_, true);
   for (AtomicFile& file : files_) file.commit();

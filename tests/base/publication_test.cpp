@@ -21,7 +21,8 @@ int calls_until_fault = -1;  // of fsync and rename
 bool fault_kills = false;
 
 bool fault_strikes() {
-  if (calls_until_fault < 0 || calls_until_fault-- > 0) return false;
+  if (calls_until_fault < 0) return false;
+  if (calls_until_fault-- > 0) return false;
   if (fault_kills) raise(SIGKILL);
   errno = ENOSPC;
   return true;

@@ -103,7 +103,7 @@ UBreakIterator* word_breaks_of(std::string_view text) {
   thread_local const icu::LocalUBreakIteratorPointer breaks(
       ubrk_open(UBRK_WORD, "", nullptr, 0, &status));
   UText view = UTEXT_INITIALIZER;
-  utext_openUTF8(&view, text.data(), std::ssize(text), &status);
+  utext_openUTF8(&view, text.data(), static_cast<int64_t>(text.size()), &status);
   check_word_breaking(status);
   ubrk_setUText(breaks.getAlias(), &view, &status);
   utext_close(&view);

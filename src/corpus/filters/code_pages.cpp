@@ -174,7 +174,7 @@ std::optional<Rereading> reread(std::string_view text, size_t page) {
     do {
       const int32_t code = take_character(text);
       bytes += static_cast<char>(code_pages()[code].bytes[page]);
-      has_mark = has_mark || !(code == ' ' || is_letter_or_mark(code) || is_box_drawing(code));
+      has_mark = has_mark || (code != ' ' && !is_letter_or_mark(code) && !is_box_drawing(code));
     } while (std::ssize(bytes) < std::countl_one(static_cast<uint8_t>(bytes[0])));
     const int32_t code = first_character(bytes).code;
     if (code < 0x80 || (U_GET_GC_MASK(code) & (U_GC_CN_MASK | U_GC_CO_MASK)) != 0) {

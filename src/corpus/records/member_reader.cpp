@@ -44,9 +44,9 @@ std::optional<MemberPiece> MemberReader::next() {
     if (!held_.is_false_start) break;
   }
   if (held_.bytes.size() <= piece_bytes) return std::exchange(held_, {});
-  const MemberPiece piece{.bytes = held_.bytes.substr(0, piece_bytes),
-                          .member = member_,
-                          .first = std::exchange(held_.first, false)};
+  MemberPiece piece{.bytes = held_.bytes.substr(0, piece_bytes),
+                    .member = member_,
+                    .first = std::exchange(held_.first, false)};
   held_.bytes.remove_prefix(piece_bytes);
   return piece;
 }

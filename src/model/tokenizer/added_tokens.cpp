@@ -19,8 +19,8 @@ Character leading_character(std::string_view text) {
 }
 
 Character trailing_character(std::string_view text) {
-  size_t start = text.size();
-  while (start > 0 && is_continuation_byte(text[--start])) continue;
+  size_t start = text.empty() ? 0 : text.size() - 1;
+  while (start > 0 && is_continuation_byte(text[start])) --start;
   return leading_character(text.substr(start));
 }
 

@@ -4,6 +4,7 @@
 // - Outputs are overwritten, except where a comment says "+=".
 // - An operand marked fp32 or int32 has that type. The others share one type, fp32 or bf16, unless
 //   a comment frees them. Arithmetic is fp32, and a bf16 result is rounded once, to nearest even.
+//   A back end may multiply bf16 matrices in block-scaled int16, which errs far less than bf16.
 // - Matrices may be strided, and may have no rows. Outputs do not overlap inputs unless a comment
 //   allows it.
 // - The bits of a result depend on the values, the shapes and the thread count, never on addresses

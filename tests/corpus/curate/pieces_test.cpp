@@ -178,7 +178,7 @@ TEST(Cutting, StopsAtAWordOrAtTheMarginWhereNoSentenceEndIsNear) {
   for (const std::string word : {"word ", "字"}) {
     std::string side;
     for (int i = 0; i < 1000; ++i) side += word;
-    const std::string text = side + "LEAK" + side;
+    const std::string text = fmt::format("{0}LEAK{0}", side);
     const Range leak(side.size(), side.size() + 4);
     const Range cut = plan_cuts(text, {{0, leak}}, 12).at(0).bytes;
     EXPECT_EQ(leak.begin - cut.begin, word == "字" ? 36 : 16);

@@ -118,12 +118,12 @@ TEST(TokenFileWriter, WritesAFileWithoutDocuments) {
 
 TEST(TokenFileWriter, LeavesNothingWithoutCommit) {
   const TemporaryFolder folder;
-  {
+  for (const int32_t outside_vocabulary : {100, -1}) {
     TokenFileWriter writer(folder / "a", 100, "abc", 99);
     writer.append(Ids(2'000'000, 5));
     writer.end_document();
-    EXPECT_THROW(writer.append(Ids{100}), Error);
-    EXPECT_THROW(writer.append(Ids{-1}), Error);
+    writer.append(Ids{outside_vocabulary});
+    EXPECT_THROW(writer.commit(), Error);
   }
   EXPECT_THAT(names_in(folder.path()), ::testing::IsEmpty());
   EXPECT_THAT(refusal([&] { write_documents(folder / "b/", {}); }), HasSubstr("names a folder"));

@@ -149,10 +149,11 @@ TEST(Metrics, NormaliseByCharactersOrTokensAndCountTruncations) {
   const EvalResult result = evaluation.results(scores).at(0);
   EXPECT_EQ(result.examples, 4);
   EXPECT_EQ(result.truncated, 1);
-  EXPECT_THAT(results_json({&result, 1}),
-              AllOf(HasSubstr(R"("acc":0.5,"acc_stderr":0.288675)"),
-                    HasSubstr(R"("acc_norm":0.75,"acc_norm_stderr":0.25,)"),
-                    HasSubstr(R"("acc_per_token":0.25,"acc_per_token_stderr":0.25})")));
+  EXPECT_THAT(
+      results_json({&result, 1}),
+      AllOf(HasSubstr(R"("acc":0.5,"acc_stderr":0.288675)"),
+            HasSubstr(R"("acc_norm":0.75,"acc_norm_stderr":0.25,)"),
+            HasSubstr(R"("acc_per_token":0.25,"acc_per_token_stderr":0.25,"max_length":40,)")));
 }
 
 TEST(Metrics, OfOneAnswerAreItsGreedyShareAndItsPerplexity) {

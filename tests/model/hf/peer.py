@@ -1,4 +1,4 @@
-"""peer.py TRIAX [--random] [--loss] [NAME=MODEL...]: what transformers makes of models and their exports.
+"""peer.py TRIAX [--random] [--loss] [NAME=MODEL...]: runs models and exports in transformers.
 
 It works in a folder with prompt.txt and text.txt. --random adds tiny models that transformers
 writes there. Each model is exported to NAME.export, and each folder that transformers can load gets

@@ -123,21 +123,24 @@ TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
   }
 }
 
+// The error is measured against how far the scores are from those of a model that knows nothing.
 TEST(Scoring, Int8WeightsStayCloseToFp32OnAnyLayout) {
-  const std::vector<ScoreRequest> requests = related_requests(3, 30);
+  const std::vector<ScoreRequest> requests = related_requests(3, 60);
   for (const std::string& family : family_names()) {
-    const StoredModel stored = random_model(family);
+    const StoredModel stored = random_model(family, 0.1F);
     std::vector<Score> exact;
     with_model(stored, {},
                [&](LoadedModel& model, Group&) { exact = model.score(requests, nullptr); });
     for (const Layout layout : inference_layouts) {
       with_model(stored, {layout, DType::int8}, [&](LoadedModel& model, Group&) {
         const std::vector<Score> scores = model.score(requests, nullptr);
+        double error = 0;
+        double signal = 0;
         for (size_t i = 0; i < requests.size(); ++i) {
-          EXPECT_NEAR(scores[i].log_probability, exact[i].log_probability,
-                      0.1 * std::sqrt(requests[i].scored))
-              << i;
+          error += std::abs(scores[i].log_probability - exact[i].log_probability);
+          signal += std::abs(exact[i].log_probability + std::log(263) * requests[i].scored);
         }
+        EXPECT_LT(error, 0.02 * signal) << family;
       });
     }
   }
