@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
-"""Time training in bf16 on one GPU, beside compiled PyTorch if this Python has it."""
+"""Time training in bf16 on one GPU: GPT-2 beside compiled PyTorch, and then two other cases."""
 
 import argparse
 import importlib.util
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,40 +11,66 @@ from functools import partial
 from pathlib import Path
 
 import runs
-from runs import Measurement, Workspace
+from runs import Measurement, Settings, Workspace
 from shapes import SHAPES
 
+# The sizes of Llama 3.2 1B.
+LLAMA: Settings = {
+    "model.family": "llama",
+    "model.layers": 16,
+    "model.hidden": 2048,
+    "model.heads": 32,
+    "model.kv_heads": 8,
+    "model.mlp_hidden": 8192,
+    "model.vocab": 128256,
+    "model.tie_embeddings": "true",
+    "train.sequence_length": 2048,
+    "train.global_batch": 8,
+    "train.micro_batch": 8,
+}
 
-def time_pytorch(shape: str, batch: int, steps: int) -> Measurement:
+
+def time_pytorch(shape: str, steps: int) -> Measurement:
     words = [sys.executable, str(runs.ROOT / "benchmarks/torch_gpt.py"), f"--shape={shape}"]
-    words += ["--device=cuda", "--compile", f"--batch={batch}", f"--steps={steps}"]
+    words += ["--device=cuda", "--compile", f"--steps={steps}"]
     result = json.loads(subprocess.check_output(words))
     return Measurement(result["tokens_per_s"], result["peak_rss_mib"])
 
 
+def has_cuda_pytorch() -> bool:
+    if not importlib.util.find_spec("torch"):
+        return False
+    probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=SHAPES, default="gpt2")
-    parser.add_argument("--batch", type=int, default=32, help="sequences in a step")
+    parser.add_argument("--shape", choices=SHAPES, default="gpt2-50257")
     parser.add_argument("--steps", type=int, default=20, help="timed steps in a turn")
     parser.add_argument("--rounds", type=int, default=2, help="turns that each program takes")
     options = parser.parse_args()
 
     settings = runs.shape_settings(options.shape) | {"device": "cuda", "precision": "bf16"}
-    settings |= {"train.global_batch": options.batch, "train.micro_batch": options.batch}
+    settings |= {"train.micro_batch": settings["train.global_batch"]}
+    others: dict[str, Settings] = {"with document masks": {"data.document_mask": "true"}}
+    if options.shape != "tiny":
+        others["Llama 1B"] = LLAMA
     with tempfile.TemporaryDirectory() as folder:
-        # Any text will do, and this is wherever Python is.
-        workspace = Workspace(Path(folder), sorted(Path(os.__file__).parent.glob("*.py")))
+        workspace = Workspace(Path(folder), runs.python_files(), vocab=1000)
         timers = {"triax": partial(workspace.time_triax, settings, options.steps)}
-        if importlib.util.find_spec("torch"):
-            timers["PyTorch"] = partial(time_pytorch, options.shape, options.batch, options.steps)
+        if has_cuda_pytorch():
+            timers["PyTorch"] = partial(time_pytorch, options.shape, options.steps)
         results = runs.alternate(options.rounds, dict(timers))
-    for name, result in results.items():
-        print(f"{name}: {result.tokens_per_s:,.0f} tokens/s")
-    if "PyTorch" in results:
-        print(f"ratio: {results['triax'].tokens_per_s / results['PyTorch'].tokens_per_s:.2f}")
-    else:
-        print("PyTorch: NOT RUN, since it is not installed")
+        for name, result in results.items():
+            print(f"{name}: {result.tokens_per_s:,.0f} tokens/s")
+        if "PyTorch" in results:
+            print(f"ratio: {results['triax'].tokens_per_s / results['PyTorch'].tokens_per_s:.2f}")
+        else:
+            print("PyTorch: NOT RUN, since it is not installed with CUDA")
+        for name, changes in others.items():
+            rate = workspace.time_triax(settings | changes, options.steps).tokens_per_s
+            print(f"triax, {name}: {rate:,.0f} tokens/s", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,11 @@ def fortune_files() -> list[Path]:
     return sorted(path for path in FORTUNES.iterdir() if path.is_file() and not path.suffix)
 
 
+def python_files() -> list[Path]:
+    """Real text that every machine with Python has."""
+    return sorted(Path(os.__file__).parent.glob("*.py"))
+
+
 def dictionary_text() -> str:
     return gzip.decompress(DICTIONARY.read_bytes()).decode(errors="ignore")  # a few bad bytes
 
@@ -90,11 +95,14 @@ def alternate(rounds: int, runs: dict[str, Callable[[], Measurement]]) -> dict[s
 class Workspace:
     """A folder with real text as tokens, in which one run after another is trained."""
 
-    def __init__(self, folder: Path, files: list[Path] | None = None) -> None:
+    def __init__(self, folder: Path, files: list[Path] | None = None, vocab: int = 8192) -> None:
         self.folder = folder
+        self.notes: set[str] = set()
         (folder / "run.toml").write_text(RUN_FILE)
         text = [*map(str, files or fortune_files()), "--separator", "%"]
-        self.call([TRIAX, "tokenizer", "train", *text, "--vocab-size=8192", "--output=tokenizer"])
+        self.call(
+            [TRIAX, "tokenizer", "train", *text, f"--vocab-size={vocab}", "--output=tokenizer"]
+        )
         self.call([TRIAX, "tokenize", *text, "--tokenizer=tokenizer", "--output=tokens"])
 
     def call(self, words: list[Any]) -> float:
@@ -107,10 +115,17 @@ class Workspace:
             _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
             sys.exit(log.read_text())
+        for line in log.read_text().splitlines():
+            if line.startswith(("note:", "warning:")) and line not in self.notes:
+                self.notes.add(line)
+                print(f"  triax: {line}", file=sys.stderr)
         return usage.ru_maxrss / 1024
 
     def train(self, settings: Settings, processes: int = 0) -> float:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
+        return self.resume(settings, processes)
+
+    def resume(self, settings: Settings, processes: int = 0) -> float:
         launcher = ["mpirun", "--allow-run-as-root", "-n", str(processes)] if processes else []
         overrides = [f"--set={key}={value}" for key, value in settings.items()]
         return self.call([*launcher, TRIAX, "train", "run.toml", *overrides])

@@ -8,21 +8,24 @@ most_bytes=50000000
 programs=(build/bin/triax build/tests/bin/gpu_test)
 
 ./run build
-if [[ ! -e build/lib/triax/libtriax_cuda.so ]]; then
-  echo "CUDA was not found, so there is nothing to pack" >&2
+for plugin in build/lib/triax/libtriax_{cuda,cudnn}.so; do
+  [[ -e $plugin ]] || { echo "$plugin was not built, since its library was not found" >&2 && exit 1; }
+  programs+=("$plugin")
+done
+[[ ! -e build/lib/triax/libtriax_nccl.so ]] || programs+=(build/lib/triax/libtriax_nccl.so)
+ninja -C build -j "$(nproc)" gpu_test
+if readelf -d "${programs[@]}" | grep -E 'path: .*(\[:|::|:])'; then
+  echo "An empty entry there would load libraries from the current folder" >&2
   exit 1
 fi
-ninja -C build -j "$(nproc)" gpu_test
-for plugin in build/lib/triax/libtriax_{cuda,cudnn,nccl}.so; do
-  [[ ! -e $plugin ]] || programs+=("$plugin")
-done
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 bundle=$staging/triax-gpu
 mkdir -p "$bundle/lib"
-cp --parents "${programs[@]}" benchmarks/{gpu_speed,runs,shapes,torch_gpt}.py "$bundle"
-cp scripts/gpu_check.sh "$bundle/check"
+cp --parents "${programs[@]}" scripts/gpu_check.sh \
+  benchmarks/{gpu_speed,gpu_training,runs,shapes,torch_follow,torch_gpt}.py "$bundle"
+ln -s scripts/gpu_check.sh "$bundle/check"
 (cd "$bundle" && strip "${programs[@]}")
 
 # glibc and NVIDIA's libraries are the other machine's.

@@ -110,6 +110,7 @@ int run_model_command(const ModelFlags& flags, const ModelCommand& command) {
     const DType dtype = precision_of_flags(flags, rank);
     model::LoadedModel loaded({*stored, dtype, mesh, rank.device, *stream, rank.dry_run});
     command.run_rank(loaded, rank.world);
+    runtime::print_notes(*stream, rank.world);
   };
   return runtime::launch_ranks({model_timeout_seconds, prepare, run_rank});
 }

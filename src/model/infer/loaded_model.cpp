@@ -19,7 +19,8 @@ void require_memory(const LoadedModel::Setup& setup, int64_t bytes, std::string_
                     std::string_view advice) {
   runtime::Group& world = setup.mesh.world;
   const runtime::MemoryBudget budget =
-      runtime::tightest_budget(world, runtime::pools_of(setup.device, world).device, bytes);
+      runtime::tightest_budget(world, runtime::pools_of(setup.device, world).device,
+                               bytes + setup.device.tuning().least_scratch);
   if (budget.suffices()) return;
   throw InputError("{} {} of memory on {}, which has {} free; try {}", purpose,
                    format_bytes(budget.need), budget.name, format_bytes(budget.free), advice);
@@ -89,6 +90,7 @@ LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::load_weights() {
   runtime::together(setup_.mesh.world, [&] {
+    check_head_size(setup_.stored.config, setup_.device.tuning());
     if (setup_.precision != DType::int8 || setup_.device.takes_int8()) return;
     throw InputError("--precision int8 runs only on a CPU with vector instructions; use bf16");
   });

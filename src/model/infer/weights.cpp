@@ -121,9 +121,12 @@ InferenceWeights::InferenceWeights(std::span<Parameter* const> parameters, DType
     const auto [entry, is_new] = by_name_.try_emplace(parameter->spec.name, *parameter);
     if (!is_new) continue;
     Parameter& own = entry->second;
-    own.weight = take(suits_int8(own.spec) ? precision : values_of(precision), own.rows, own.cols);
+    own.weight =
+        take(suits_int8(own.spec) ? precision : values_of(precision), own.padded_rows, own.cols)
+            .slice_rows(0, own.rows);
     if (own.weight.dtype != DType::int8) continue;
-    own.scales = take(DType::fp32, own.rows, ceil_div(own.cols, runtime::scaled_depth));
+    own.scales = take(DType::fp32, own.padded_rows, ceil_div(own.cols, runtime::scaled_depth))
+                     .slice_rows(0, own.rows);
     if (own.spec.role == Role::embedding) own.columns = take(DType::fp32, 2, own.cols);
   }
 }

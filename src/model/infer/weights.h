@@ -27,7 +27,7 @@ void quantize_weights(const Tensor& values, const Tensor& out, const Tensor& sca
 
 class InferenceWeights {
  public:
-  // Takes room for the parameters, of which those with one name share theirs.
+  // Takes room in a new arena, which holds zeros. Parameters with one name share theirs.
   InferenceWeights(std::span<Parameter* const> parameters, DType precision, runtime::Arena& arena);
 
   // Collective.

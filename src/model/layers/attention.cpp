@@ -57,7 +57,8 @@ runtime::Attention Attention::operation(const Saved& saved, const Tensor& keys_a
           .last_key = batch.last_key,
           .last_query = batch.last_query,
           .sequences = batch.sequences,
-          .head_size = context_.model.head_size()};
+          .head_size = context_.model.head_size(),
+          .documents = batch.documents};
 }
 
 void Attention::rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const {

@@ -23,7 +23,9 @@ class Attention {
 
   // The forward pass has two steps, so that the block can drop unwanted rows between them.
   void attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const;
-  RowLinear::Output project(const Saved& saved) const { return out_.forward(*saved.attended); }
+  runtime::Buffer project(const Saved& saved, const Bypass& bypass) const {
+    return out_.forward(*saved.attended, bypass);
+  }
 
   // `d_output` covers all tokens, and the result the rank's own rows.
   runtime::Buffer backward_input(const Tensor& d_output, Saved& saved,

@@ -20,8 +20,9 @@ runtime::Buffer Block::forward(runtime::Buffer input, const MicroBatch& batch) {
   Saved saved{.around_attention = {.input = std::move(input)}};
   Residual& around_mlp = saved.around_mlp;
   around_mlp.input = attention_forward(saved, batch);
-  runtime::Buffer output = add_residual(mlp_.forward(around_mlp.normalise(mlp_norm_), saved.mlp),
-                                        *around_mlp.input, dropout_at(mlp_name_, batch, context_));
+  runtime::Buffer output =
+      mlp_.forward(around_mlp.normalise(mlp_norm_),
+                   {*around_mlp.input, dropout_at(mlp_name_, batch, context_)}, saved.mlp);
   if (!batch.training) return output;
 
   if (context_.recompute == Recompute::selective) {
@@ -42,18 +43,8 @@ runtime::Buffer Block::attention_forward(Saved& saved, const MicroBatch& batch) 
     saved.attention.attended = context_.pick_rows(*saved.attention.attended, batch.kept_rows);
     around.input = context_.pick_rows(*around.input, batch.kept_rows);
   }
-  return add_residual(attention_.project(saved.attention), *around.input,
-                      dropout_at(attention_name_, batch, context_));
-}
-
-runtime::Buffer Block::add_residual(RowLinear::Output sublayer, const Tensor& input,
-                                    const runtime::Dropout& dropout) const {
-  context_.stream.run(runtime::AddBranch{.branch = *sublayer.product,
-                                         .bias = sublayer.bias,
-                                         .residual = input,
-                                         .out = *sublayer.product,
-                                         .dropout = dropout});
-  return std::move(sublayer.product);
+  return attention_.project(saved.attention,
+                            {*around.input, dropout_at(attention_name_, batch, context_)});
 }
 
 runtime::Buffer Block::backward_input(runtime::Buffer d_output, const MicroBatch& batch) {

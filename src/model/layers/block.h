@@ -43,8 +43,6 @@ class Block final : public Layer {
   };
 
   runtime::Buffer attention_forward(Saved& saved, const MicroBatch& batch) const;
-  runtime::Buffer add_residual(RowLinear::Output sublayer, const Tensor& input,
-                               const runtime::Dropout& dropout) const;
   // The gradient of the sublayer's output, for all tokens.
   Tensor dropout_backward(const Tensor& d_output, Residual& around, std::string_view site,
                           const MicroBatch& batch) const;

@@ -1,5 +1,7 @@
 #include "model/layers/context.h"
 
+#include "base/error.h"
+
 namespace triax::model {
 
 runtime::Buffer Context::pick_rows(const Tensor& in, const Tensor& rows) const {
@@ -31,6 +33,14 @@ runtime::Buffer Context::gather(const Tensor& own) const {
   stream.run(runtime::Copy{.in = own, .out = all->slice_rows(own_rows(all->rows).begin, own.rows)});
   tensor_ranks.run({runtime::Collective::Kind::all_gather, {*all}}, stream);
   return all;
+}
+
+void check_head_size(const ModelConfig& model, const runtime::DeviceTuning& tuning) {
+  if (model.head_size() <= tuning.widest_head) return;
+  throw InputError(
+      "the model's attention heads have {} columns, and this GPU takes at most {}; use more heads, "
+      "or the CPU",
+      model.head_size(), tuning.widest_head);
 }
 
 }  // namespace triax::model

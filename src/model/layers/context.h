@@ -45,6 +45,9 @@ struct Context {
   runtime::Buffer gather(const Tensor& own) const;
 };
 
+// Throws InputError if the device has no attention for heads so wide.
+void check_head_size(const ModelConfig& model, const runtime::DeviceTuning& tuning);
+
 // The buffer's tensor, or `fallback` if it is empty.
 inline Tensor value_or(const runtime::Buffer& buffer, const Tensor& fallback) {
   return buffer ? *buffer : fallback;

@@ -38,7 +38,9 @@ ParameterSpec output_table_spec(const ModelConfig& model) {
 }  // namespace
 
 InputLayer::InputLayer(const Context& context)
-    : context_(context), tokens_(token_table_spec(context.model), context.tensor_ranks) {
+    : context_(context),
+      tokens_(token_table_spec(context.model), context.tensor_ranks,
+              context.tuning.vocabulary_unit) {
   if (context.model.rotates()) return;
   positions_.emplace(table_spec("embedding.positions", context.model.max_positions, context.model),
                      context.tensor_ranks);
@@ -89,7 +91,8 @@ void InputLayer::backward_weights(const MicroBatch& batch) {
 OutputLayer::OutputLayer(const Context& context)
     : context_(context),
       norm_(context, "output.norm"),
-      table_(output_table_spec(context.model), context.tensor_ranks) {}
+      table_(output_table_spec(context.model), context.tensor_ranks,
+             context.tuning.vocabulary_unit) {}
 
 runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& batch) {
   LayerNorm::Saved saved;
@@ -121,39 +124,41 @@ runtime::Buffer OutputLayer::backward_input(runtime::Buffer /*d_output*/, const 
 
 std::vector<Parameter*> OutputLayer::parameters() { return join({norm_.parameters(), {&table_}}); }
 
+// `logits` may have the padding's columns, which become zeros.
 void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
-  context_.stream.run(runtime::Matmul{.a = normed,
-                                      .b = table_.weight,
-                                      .out = logits,
-                                      .transpose_b = true,
-                                      .b_scales = table_.scales});
-}
-
-runtime::Buffer OutputLayer::take_logits(DType dtype, int64_t rows) const {
-  return context_.arena.take(dtype, rows, round_up(table_.rows, context_.tuning.logit_stride_unit));
-}
-
-Tensor OutputLayer::unpadded(const runtime::Buffer& logits) const {
-  return logits->slice_cols(0, table_.rows);
-}
-
-runtime::Buffer OutputLayer::logits_and_statistics(const Tensor& normed, Range rows,
-                                                   const Tensor& statistics,
-                                                   const MicroBatch& batch) const {
-  runtime::Buffer logits = take_logits(DType::fp32, rows.size());
-  project(normed.slice_rows(rows.begin, rows.size()), unpadded(logits));
+  const bool is_padded = logits.cols > table_.rows;
   context_.stream.run(
-      runtime::LossStatistics{.logits = unpadded(logits),
-                              .targets = batch.targets.slice_cols(rows.begin, rows.size()),
-                              .statistics = statistics,
-                              .first_id = table_.first_row()});
+      runtime::Matmul{.a = normed,
+                      .b = is_padded ? table_.padded(table_.weight) : table_.weight,
+                      .out = logits,
+                      .transpose_b = true,
+                      .b_scales = is_padded ? table_.padded(table_.scales) : table_.scales});
+}
+
+runtime::Buffer OutputLayer::padded_logits(const Tensor& normed, DType dtype) const {
+  runtime::Buffer logits = context_.arena.take(dtype, normed.rows, table_.padded_rows);
+  project(normed, *logits);
   return logits;
 }
 
+Tensor OutputLayer::unpadded(const Tensor& logits) const {
+  return logits.slice_cols(0, table_.rows);
+}
+
+void OutputLayer::find_statistics(const Tensor& logits, const Tensor& targets,
+                                  const Tensor& statistics) const {
+  context_.stream.run(runtime::LossStatistics{.logits = unpadded(logits),
+                                              .targets = targets,
+                                              .statistics = statistics,
+                                              .first_id = table_.first_row()});
+}
+
 void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const {
-  const runtime::Buffer logits = logits_and_statistics(
-      normed, rows, batch.statistics.slice_rows(rows.begin, rows.size()), batch);
-  context_.stream.run(runtime::ArgMax{.in = unpadded(logits),
+  const runtime::Buffer logits =
+      padded_logits(normed.slice_rows(rows.begin, rows.size()), DType::fp32);
+  find_statistics(*logits, batch.targets.slice_cols(rows.begin, rows.size()),
+                  batch.statistics.slice_rows(rows.begin, rows.size()));
+  context_.stream.run(runtime::ArgMax{.in = unpadded(*logits),
                                       .out = batch.likeliest.slice_cols(rows.begin, rows.size())});
 }
 
@@ -164,29 +169,40 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
   const int64_t count = rows.size();
   const Tensor hidden = normed.slice_rows(rows.begin, count);
   const Tensor targets = batch.targets.slice_cols(rows.begin, count);
+  const bool fuses = context_.tuning.fuses;
 
-  const runtime::Buffer statistics = context_.arena.take(DType::fp32, ranks.size() * count, 3);
-  const runtime::Buffer logits = logits_and_statistics(
-      normed, rows, statistics->slice_rows(ranks.rank() * count, count), batch);
-  ranks.run({runtime::Collective::Kind::all_gather, {*statistics}}, stream);
+  const runtime::Buffer statistics =
+      fuses && ranks.size() == 1 ? runtime::Buffer()
+                                 : context_.arena.take(DType::fp32, ranks.size() * count, 3);
+  const runtime::Buffer logits =
+      padded_logits(hidden, fuses && d_normed ? context_.dtype : DType::fp32);
+  if (statistics) {
+    find_statistics(*logits, targets, statistics->slice_rows(ranks.rank() * count, count));
+    ranks.run({runtime::Collective::Kind::all_gather, {*statistics}}, stream);
+  }
 
-  // In fp32 the gradient overwrites the logits.
-  const bool rounds = d_normed && context_.dtype != DType::fp32;
-  const runtime::Buffer rounded = rounds ? take_logits(context_.dtype, count) : runtime::Buffer();
-  const Tensor d_logits = d_normed ? unpadded(rounds ? rounded : logits) : Tensor();
-  stream.run(runtime::Loss{.logits = unpadded(logits),
+  // The gradient overwrites logits of its own type, and so keeps the zeros of their padding.
+  const bool rounds = d_normed && context_.dtype != logits->dtype;
+  const runtime::Buffer rounded = rounds ? context_.take(count, logits->cols) : runtime::Buffer();
+  if (rounds && logits->cols > table_.rows) stream.run(runtime::Zero{*rounded});
+  const Tensor d_logits = value_or(rounded, *logits);
+  stream.run(runtime::Loss{.logits = unpadded(*logits),
                            .targets = targets,
                            .statistics = *statistics,
                            .losses = batch.losses.slice_cols(rows.begin, count),
-                           .d_logits = d_logits,
+                           .d_logits = d_normed ? unpadded(d_logits) : Tensor(),
                            .first_id = table_.first_row(),
                            .scale = batch.loss_scale});
   if (!d_normed) return;
 
-  stream.run(runtime::Matmul{
-      .a = d_logits, .b = table_.weight, .out = d_normed.slice_rows(rows.begin, count)});
-  stream.run(runtime::Matmul{
-      .a = d_logits, .b = hidden, .out = table_.gradient, .transpose_a = true, .accumulate = true});
+  stream.run(runtime::Matmul{.a = d_logits,
+                             .b = table_.padded(table_.weight),
+                             .out = d_normed.slice_rows(rows.begin, count)});
+  stream.run(runtime::Matmul{.a = d_logits,
+                             .b = hidden,
+                             .out = table_.padded(table_.gradient),
+                             .transpose_a = true,
+                             .accumulate = true});
 }
 
 }  // namespace triax::model

@@ -10,7 +10,7 @@
 namespace triax::model {
 
 // Token embeddings, and any learned positions. The tables are split by rows among the tensor ranks,
-// unevenly if need be, so the vocabulary is never padded.
+// unevenly if need be. Any padding exists only in memory.
 class InputLayer final : public Layer {
  public:
   explicit InputLayer(const Context& context);
@@ -47,11 +47,10 @@ class OutputLayer final : public Layer {
   }
 
  private:
-  runtime::Buffer take_logits(DType dtype, int64_t rows) const;
-  Tensor unpadded(const runtime::Buffer& logits) const;
   void project(const Tensor& normed, const Tensor& logits) const;
-  runtime::Buffer logits_and_statistics(const Tensor& normed, Range rows, const Tensor& statistics,
-                                        const MicroBatch& batch) const;
+  runtime::Buffer padded_logits(const Tensor& normed, DType dtype) const;
+  Tensor unpadded(const Tensor& logits) const;
+  void find_statistics(const Tensor& logits, const Tensor& targets, const Tensor& statistics) const;
   void rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const;
   // `d_normed` is absent unless training.
   void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,

@@ -34,6 +34,8 @@ struct MicroBatch {
   Tensor last_key;    // optional, but needed with a cache
   Tensor last_query;  // optional
 
+  std::vector<int64_t> documents;  // optional, as in Attention
+
   // Optional int32 [1, any], and not for training or sequence parallelism: the rows to keep after
   // the last attention. They may repeat. Targets and results are then indexed like them.
   Tensor kept_rows;

@@ -19,14 +19,16 @@ Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec 
   if (has_bias) bias.emplace(std::move(bias_spec), context.tensor_ranks);
 }
 
-runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias) const {
+runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias,
+                                 const Tensor& residual) const {
   runtime::Buffer output = context_.take(input.rows, weight.rows);
   context_.stream.run(runtime::Matmul{.a = input,
                                       .b = weight.weight,
                                       .out = *output,
                                       .bias = added_bias,
                                       .transpose_b = true,
-                                      .b_scales = weight.scales});
+                                      .b_scales = weight.scales,
+                                      .residual = residual});
   return output;
 }
 
@@ -36,10 +38,13 @@ runtime::Buffer Linear::multiply_back(const Tensor& d_output) const {
   return d_input;
 }
 
-void Linear::add_gradients(const Tensor& input, const Tensor& d_output) const {
+void Linear::add_gradients(const Tensor& input, const Tensor& d_output,
+                           const Tensor& d_bias) const {
   context_.stream.run(runtime::Matmul{
       .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
-  if (bias) context_.stream.run(runtime::SumRows{.in = d_output, .out = bias->gradient.flat()});
+  if (!bias) return;
+  context_.stream.run(
+      runtime::SumRows{.in = d_bias ? d_bias : d_output, .out = bias->gradient.flat()});
 }
 
 ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
@@ -68,9 +73,10 @@ runtime::Buffer ColumnLinear::backward_input(const Tensor& d_output) const {
   return context_.reduce(multiply_back(d_output));
 }
 
-void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output) const {
+void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output,
+                                    const Tensor& d_bias) const {
   const runtime::Buffer gathered = context_.gather(input);
-  add_gradients(value_or(gathered, input), d_output);
+  add_gradients(value_or(gathered, input), d_output, d_bias);
 }
 
 // The smaller deviation keeps the residual stream's variance from growing with the depth.
@@ -86,8 +92,18 @@ RowLinear::RowLinear(const Context& context, const std::string& name, int64_t in
              {.name = name + ".bias", .role = Role::bias, .rows = context.model.hidden}, has_bias) {
 }
 
-RowLinear::Output RowLinear::forward(const Tensor& input) const {
-  return {context_.reduce(multiply(input, {})), weight_or_absent(bias)};
+runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass) const {
+  if (context_.tuning.fuses && context_.tensor_ranks.size() == 1 &&
+      bypass.dropout.probability == 0) {
+    return multiply(input, weight_or_absent(bias), bypass.residual);
+  }
+  runtime::Buffer output = context_.reduce(multiply(input, {}));
+  context_.stream.run(runtime::AddBranch{.branch = *output,
+                                         .bias = weight_or_absent(bias),
+                                         .residual = bypass.residual,
+                                         .out = *output,
+                                         .dropout = bypass.dropout});
+  return output;
 }
 
 runtime::Buffer gradient_before_dropout(const Tensor& d_output, const runtime::Dropout& dropout,

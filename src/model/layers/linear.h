@@ -22,9 +22,11 @@ class Linear {
   Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec, bool has_bias);
 
   // The plain layer on this rank's shard, for all tokens.
-  runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias) const;
+  runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias,
+                           const Tensor& residual = {}) const;
   runtime::Buffer multiply_back(const Tensor& d_output) const;
-  void add_gradients(const Tensor& input, const Tensor& d_output) const;
+  // `d_bias`, if present, is the sum of the rows of `d_output`.
+  void add_gradients(const Tensor& input, const Tensor& d_output, const Tensor& d_bias = {}) const;
 
   const Context& context_;
 };
@@ -38,21 +40,23 @@ class ColumnLinear : public Linear {
   runtime::Buffer forward(const Tensor& input) const;
   runtime::Buffer backward_input(const Tensor& d_output) const;
   // Gathers the input again, so that only the rank's own rows are saved.
-  void backward_weights(const Tensor& input, const Tensor& d_output) const;
+  void backward_weights(const Tensor& input, const Tensor& d_output,
+                        const Tensor& d_bias = {}) const;
+};
+
+// The residual connection around a sublayer.
+struct Bypass {
+  Tensor residual;
+  runtime::Dropout dropout;  // of the sublayer's output
 };
 
 // From the rank's columns of all rows back into its own rows of the residual stream.
 class RowLinear : public Linear {
  public:
-  // The caller adds the bias, in the same operation as dropout and the residual.
-  struct Output {
-    runtime::Buffer product;
-    Tensor bias;  // optional
-  };
-
   RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias);
 
-  Output forward(const Tensor& input) const;
+  // residual + dropout(the layer's output)
+  runtime::Buffer forward(const Tensor& input, const Bypass& bypass) const;
   // `d_output` covers all tokens.
   runtime::Buffer backward_input(const Tensor& d_output) const { return multiply_back(d_output); }
   void backward_weights(const Tensor& input, const Tensor& d_output) const {

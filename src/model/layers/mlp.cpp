@@ -18,9 +18,9 @@ Mlp::Mlp(const Context& context, const std::string& name)
       up_(context, name + ".up", context.model.up_segments(), context.model.block.mlp.bias),
       down_(context, name + ".down", context.model.block.mlp.width, context.model.block.mlp.bias) {}
 
-RowLinear::Output Mlp::forward(const Tensor& input, Saved& saved) const {
+runtime::Buffer Mlp::forward(const Tensor& input, const Bypass& bypass, Saved& saved) const {
   recompute(input, saved);
-  return down_.forward(*saved.activated);
+  return down_.forward(*saved.activated, bypass);
 }
 
 void Mlp::recompute(const Tensor& input, Saved& saved) const {
@@ -39,15 +39,18 @@ void Mlp::activate(Saved& saved) const {
 }
 
 runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const {
-  saved.d_up = activation_backward(std::move(saved.up), down_.backward_input(d_output));
+  saved.d_up = activation_backward(down_.backward_input(d_output), saved);
   return up_.backward_input(*saved.d_up);
 }
 
 // Works in place in one of the two buffers, and frees the other.
-runtime::Buffer Mlp::activation_backward(runtime::Buffer up, runtime::Buffer d_activated) const {
+runtime::Buffer Mlp::activation_backward(runtime::Buffer d_activated, Saved& saved) const {
+  runtime::Buffer up = std::move(saved.up);
   if (!context_.model.block.mlp.gated()) {
-    context_.stream.run(
-        runtime::ActivationBackward{.in = *up, .d_out = *d_activated, .d_in = *d_activated});
+    if (up_.bias && context_.tuning.fuses)
+      saved.d_up_bias = context_.arena.take(DType::fp32, 1, up->cols);
+    context_.stream.run(runtime::ActivationBackward{
+        .in = *up, .d_out = *d_activated, .d_in = *d_activated, .d_bias = *saved.d_up_bias});
     return d_activated;
   }
   const auto [gate, input] = halves_of(*up);
@@ -58,7 +61,7 @@ runtime::Buffer Mlp::activation_backward(runtime::Buffer up, runtime::Buffer d_a
 
 void Mlp::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const {
   down_.backward_weights(*saved.activated, d_output);
-  up_.backward_weights(input, *saved.d_up);
+  up_.backward_weights(input, *saved.d_up, *saved.d_up_bias);
 }
 
 }  // namespace triax::model

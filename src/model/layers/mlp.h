@@ -14,12 +14,13 @@ class Mlp {
   struct Saved {
     runtime::Buffer up;  // [tokens, the rank's columns], after those of any gate
     runtime::Buffer activated;
-    runtime::Buffer d_up;  // from backward_input to backward_weights
+    runtime::Buffer d_up;       // from backward_input to backward_weights
+    runtime::Buffer d_up_bias;  // likewise, where the activation's gradient sums it
   };
 
   Mlp(const Context& context, const std::string& name);
 
-  RowLinear::Output forward(const Tensor& input, Saved& saved) const;
+  runtime::Buffer forward(const Tensor& input, const Bypass& bypass, Saved& saved) const;
   // Fills `saved` as `forward` does, but skips `down`, whose output the backward pass never reads.
   void recompute(const Tensor& input, Saved& saved) const;
   void activate(Saved& saved) const;  // from saved.up to saved.activated
@@ -31,7 +32,7 @@ class Mlp {
   std::vector<Parameter*> parameters() { return join({up_.parameters(), down_.parameters()}); }
 
  private:
-  runtime::Buffer activation_backward(runtime::Buffer up, runtime::Buffer d_activated) const;
+  runtime::Buffer activation_backward(runtime::Buffer d_activated, Saved& saved) const;
 
   const Context& context_;
   ColumnLinear up_;

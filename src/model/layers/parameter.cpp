@@ -1,13 +1,15 @@
 #include "model/layers/parameter.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/random.h"
 
 namespace triax::model {
 
-Parameter::Parameter(ParameterSpec description, const runtime::Group& tensor_ranks)
+Parameter::Parameter(ParameterSpec description, const runtime::Group& tensor_ranks,
+                     int64_t row_unit)
     : spec(std::move(description)) {
   const auto own = [&](int64_t total, ParameterSpec::Split axis) {
     return spec.split == axis ? even_part(total, tensor_ranks.size(), tensor_ranks.rank())
@@ -23,6 +25,7 @@ Parameter::Parameter(ParameterSpec description, const runtime::Group& tensor_ran
     first += segment_rows;
   }
   cols = own_cols.size();
+  padded_rows = round_up(rows, row_unit);
 }
 
 std::vector<TensorSlice> Parameter::slices(Range local_rows, const Tensor& values) const {
@@ -41,19 +44,29 @@ std::vector<TensorSlice> Parameter::slices(Range local_rows, const Tensor& value
 }
 
 void Parameter::initialise(uint64_t seed, Range local_rows, const Tensor& values,
-                           runtime::Stream& stream) const {
+                           runtime::Stream& stream, int threads) const {
   const uint64_t key = derive_key(derive_key(seed, "weights"), spec.name);
-  const int64_t batch_rows = std::max<int64_t>(1, (int64_t{1} << 16) / cols);
+  const int64_t thread_rows = std::max<int64_t>(1, (int64_t{1} << 16) / cols);
+  const int64_t batch_rows = threads * thread_rows;
   std::vector<float> batch(std::min(batch_rows, rows) * cols, spec.mean);
   for (const TensorSlice& slice : slices(local_rows, values)) {
     for (int64_t done = 0; done < slice.values.rows; done += batch_rows) {
       const int64_t count = std::min(batch_rows, slice.values.rows - done);
-      for (int64_t row = 0; row < count && spec.deviation != 0; ++row) {
-        const int64_t position =
-            (slice.region.rows.begin + done + row) * spec.cols + slice.region.cols.begin;
-        for (int64_t col = 0; col < cols; ++col) {
-          batch[row * cols + col] = spec.mean + spec.deviation * random_normal(key, position + col);
+      const auto draw_from = [&](int64_t first) {
+        for (int64_t row = first; row < std::min(count, first + thread_rows); ++row) {
+          const int64_t position =
+              (slice.region.rows.begin + done + row) * spec.cols + slice.region.cols.begin;
+          for (int64_t col = 0; col < cols; ++col) {
+            batch[row * cols + col] =
+                spec.mean + spec.deviation * random_normal(key, position + col);
+          }
         }
+      };
+      if (spec.deviation != 0) {
+        std::vector<std::jthread> helpers;
+        for (int64_t first = thread_rows; first < count; first += thread_rows)
+          helpers.emplace_back(draw_from, first);
+        draw_from(0);
       }
       stream.upload(batch.data(), slice.values.slice_rows(done, count));
     }

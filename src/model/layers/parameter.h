@@ -44,14 +44,16 @@ struct ParameterSpec {
 
 // One tensor rank's part of a parameter: regions of the whole, stacked row after row.
 struct Parameter {
-  Parameter(ParameterSpec description, const runtime::Group& tensor_ranks);
+  Parameter(ParameterSpec description, const runtime::Group& tensor_ranks, int64_t row_unit = 1);
 
   // The slices of the whole that `local_rows` of this part hold, given those rows' `values`.
   std::vector<TensorSlice> slices(Range local_rows, const Tensor& values) const;
 
   // Fills `values`, in fp32, with the initial values of `local_rows`.
-  void initialise(uint64_t seed, Range local_rows, const Tensor& values,
-                  runtime::Stream& stream) const;
+  void initialise(uint64_t seed, Range local_rows, const Tensor& values, runtime::Stream& stream,
+                  int threads) const;
+
+  Tensor padded(const Tensor& view) const { return view ? view.slice_rows(0, padded_rows) : view; }
 
   int64_t first_row() const { return regions.front().rows.begin; }
 
@@ -59,6 +61,7 @@ struct Parameter {
   std::vector<Region> regions;
   int64_t rows = 0;
   int64_t cols = 0;
+  int64_t padded_rows = 0;  // in memory, where rows of zeros follow the weight and the gradient
 
   // [rows, cols] views, valid between a ParameterStore's open and close calls.
   Tensor weight;

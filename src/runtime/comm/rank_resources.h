@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/progress.h"
 #include "runtime/comm/mesh.h"
 #include "runtime/device/device.h"
 
@@ -32,5 +33,12 @@ struct RankResources {
   DryRun dry_run;  // with the tuning of `device`
   int cores;       // this rank's share
 };
+
+// The first rank speaks for all, whose blocks have the same shapes.
+inline void print_notes(Stream& stream, const Group& world) {
+  for (const std::string& line : stream.take_notes()) {
+    if (world.rank() == 0) note("note: " + line);
+  }
+}
 
 }  // namespace triax::runtime

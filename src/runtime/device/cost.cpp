@@ -21,7 +21,7 @@ std::string_view matmul_name(const Matmul& op) {
 Cost cost(const Matmul& op) {
   const double reread = op.accumulate ? bytes_of(op.out) : 0;
   return {matmul_name(op), 2.0 * op.a.size() * op.out.cols,
-          bytes_of(op.a, op.b, op.bias, op.out) + reread};
+          bytes_of(op.a, op.b, op.bias, op.residual, op.out) + reread};
 }
 
 Cost cost(const SumRows& op) { return {"sum_rows", 0, bytes_of(op.in, op.out, op.out)}; }
@@ -81,8 +81,8 @@ Cost cost(const LossStatistics& op) {
 }
 
 Cost cost(const Loss& op) {
-  const double gradient = op.d_logits ? bytes_of(op.logits, op.d_logits) : 0;
-  return {"loss", 0, bytes_of(op.targets, op.statistics, op.losses) + gradient};
+  const double read = op.d_logits || !op.statistics ? bytes_of(op.logits) : 0;
+  return {"loss", 0, bytes_of(op.targets, op.statistics, op.losses, op.d_logits) + read};
 }
 
 Cost cost(const ArgMax& op) { return {"arg_max", 0, bytes_of(op.in, op.out)}; }

@@ -6,9 +6,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/tensor.h"
 #include "runtime/device/operations.h"
+#include "runtime/device/tuning.h"
 
 namespace triax::runtime {
 
@@ -33,6 +35,12 @@ class Stream {
 
   // On a GPU, the cudaStream_t.
   virtual void* native_handle() { return nullptr; }
+
+  // A transport passes 1 when a transfer begins beside this stream's work, and -1 when it ends.
+  virtual void count_transfers(int /*change*/) {}
+
+  // What has taken a slow path since the last call, and why. Each is told once.
+  virtual std::vector<std::string> take_notes() { return {}; }
 };
 
 // total += term
@@ -43,17 +51,6 @@ inline void add_to(const Tensor& total, const Tensor& term, Stream& stream) {
 
 // Zero-filled device memory, aligned to at least 256 bytes and freed with its last owner.
 using Memory = std::shared_ptr<std::byte>;
-
-// The sizes of work at which a device reaches its speed.
-struct DeviceTuning {
-  int64_t ample_tokens = 4096;    // a larger micro-batch is no faster
-  int64_t logit_rows = 512;       // logits are computed for at least this many tokens at a time
-  int64_t logit_stride_unit = 1;  // and their rows are padded to a multiple of this
-};
-
-// Tensor cores need rows that start at multiples of 16 bytes, which GPT-2's 50,257 logits do not.
-constexpr DeviceTuning gpu_tuning{
-    .ample_tokens = 32768, .logit_rows = 8192, .logit_stride_unit = 64};
 
 // Memory that several ranks may draw on: a node's, or a GPU's.
 struct MemoryPool {

@@ -10,6 +10,7 @@
 // - The bits of a result depend on the values, the shapes and the thread count, never on addresses
 //   or timing.
 // - NaN in an input reaches the output, so that divergence cannot hide.
+// - What a comment marks as fused is only for a device whose tuning says that it fuses.
 #pragma once
 
 #include <cstdint>
@@ -50,6 +51,7 @@ struct Matmul {
   bool transpose_b = false;
   bool accumulate = false;  // out +=; needs an fp32 `out` and no bias
   Tensor b_scales;          // if b is int8, and then transposed beside a bf16 `a`
+  Tensor residual;          // fused, and optional: as `out`, and added to it unless it accumulates
 
   constexpr int64_t depth() const { return transpose_a ? a.rows : a.cols; }
 };
@@ -90,7 +92,8 @@ struct Activation {
 struct ActivationBackward {
   Tensor in;
   Tensor d_out;
-  Tensor d_in;  // may be d_out
+  Tensor d_in;    // may be d_out
+  Tensor d_bias;  // fused, and optional: fp32 [1, cols], the sum of d_in's rows before rounding
 };
 
 // out = gate × sigmoid(gate) × up
@@ -162,6 +165,8 @@ struct Attention {
   Tensor last_query;  // optional int32, [1, sequences × keys]
   int64_t sequences = 1;
   int64_t head_size = 0;
+  // Optional, on the host. If first_key is each query's document's start: the rows of those starts.
+  std::span<const int64_t> documents;
 
   int64_t queries() const { return q.rows / sequences; }
   int64_t keys() const { return k.rows / sequences; }
@@ -197,7 +202,7 @@ struct EmbeddingBackward {
 
 // The first half of cross-entropy, on one shard of the vocabulary.
 struct LossStatistics {
-  Tensor logits;   // fp32, [rows, the shard's ids]
+  Tensor logits;   // [rows, the shard's ids]; fp32, or if fused bf16
   Tensor targets;  // int32, [1, rows]; a negative one marks padding
   // fp32, [rows, 3]: the largest logit, the sum of exp(logit - largest), and the target's logit if
   // this shard has it, else 0.
@@ -205,13 +210,15 @@ struct LossStatistics {
   int64_t first_id = 0;
 };
 
-// The second half, given the statistics of all shards. Padding has loss 0 and gradient 0.
+// The second half, given the statistics of all shards. Padding has loss 0 and gradient 0. In the
+// fused form the statistics are absent, and it finds them itself from the whole vocabulary's
+// logits.
 struct Loss {
   Tensor logits;
   Tensor targets;
   Tensor statistics;  // fp32, [shards × rows, 3], shard after shard
   Tensor losses;      // fp32, [1, rows]
-  Tensor d_logits;    // optional, fp32 (it may be `logits`) or bf16: scale × (softmax - one-hot)
+  Tensor d_logits;    // optional, of either type, or `logits` itself: scale × (softmax - one-hot)
   int64_t first_id = 0;
   float scale = 1;
 };
@@ -248,5 +255,15 @@ using Operation = std::variant<Zero, Copy, Sum, Matmul, SumRows, Norm, NormBackw
                                ActivationBackward, SwiGlu, SwiGluBackward, Rotary, AddBranch,
                                Attention, AttentionBackward, Embedding, EmbeddingBackward,
                                LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
+
+inline bool is_fused(const Operation& operation) {
+  if (const auto* op = std::get_if<Matmul>(&operation)) return op->residual.data != nullptr;
+  if (const auto* op = std::get_if<ActivationBackward>(&operation))
+    return op->d_bias.data != nullptr;
+  if (const auto* op = std::get_if<LossStatistics>(&operation))
+    return op->logits.dtype != DType::fp32;
+  const auto* op = std::get_if<Loss>(&operation);
+  return op != nullptr && (op->logits.dtype != DType::fp32 || !op->statistics);
+}
 
 }  // namespace triax::runtime

@@ -16,7 +16,7 @@ using Views = std::vector<Tensor*>;
 Views views_of(Zero& op) { return {&op.out}; }
 Views views_of(Copy& op) { return {&op.in, &op.out}; }
 Views views_of(Sum& op) { return {&op.out}; }  // its terms are not its own
-Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias, &op.b_scales}; }
+Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias, &op.b_scales, &op.residual}; }
 Views views_of(SumRows& op) { return {&op.in, &op.out}; }
 Views views_of(Norm& op) { return {&op.in, &op.gain, &op.bias, &op.out, &op.statistics}; }
 Views views_of(NormBackward& op) {
@@ -24,7 +24,7 @@ Views views_of(NormBackward& op) {
           &op.d_residual, &op.d_in, &op.d_gain,     &op.d_bias};
 }
 Views views_of(Activation& op) { return {&op.in, &op.out}; }
-Views views_of(ActivationBackward& op) { return {&op.in, &op.d_out, &op.d_in}; }
+Views views_of(ActivationBackward& op) { return {&op.in, &op.d_out, &op.d_in, &op.d_bias}; }
 Views views_of(SwiGlu& op) { return {&op.gate, &op.up, &op.out}; }
 Views views_of(SwiGluBackward& op) { return {&op.gate, &op.up, &op.d_out, &op.d_gate, &op.d_up}; }
 Views views_of(Rotary& op) { return {&op.values, &op.positions}; }

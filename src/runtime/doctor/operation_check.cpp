@@ -29,6 +29,7 @@ class OperationChecker {
     check_products({size.rows, size.cols, 2 * head_size});
     check_tables_and_loss(size);
     check_attention({2, size.rows, size.rows, 2, 1, head_size});
+    if (device_.tuning().fuses) check_fused_forms(size, 2 * head_size);
   }
 
  private:
@@ -130,13 +131,33 @@ class OperationChecker {
     });
   }
 
+  void check_fused_forms(MatrixSize size, int64_t depth) {
+    const int64_t rows = size.rows;
+    const int64_t cols = size.cols;
+    check([&](Operands& make) {
+      Matmul op = make_product(make, {rows, cols, depth}, false, true);
+      op.bias = make.random(1, cols);
+      op.residual = make.random(rows, cols);
+      op.out = make.blank(rows, cols);
+      return op;
+    });
+    check([&](Operands& make) {
+      return ActivationBackward{make.random(rows, cols, 4), make.random(rows, cols),
+                                make.blank(rows, cols), make.blank_fp32(1, cols)};
+    });
+    check([&](Operands& make) { return make_fused_loss(make, size); });
+  }
+
   // Causal, with packed documents, and one query as in decoding.
   void check_attention(AttentionSizes sizes) {
+    std::vector<int64_t> starts;
+    for (int64_t row = 0; row < sizes.sequences * sizes.queries; ++row) {
+      if (row % sizes.queries % 47 == 0 || row == 1) starts.push_back(row);
+    }
     for (const bool packed : {false, true}) {
       const auto forward = [&](Operands& make) {
         Attention op = make_attention(make, sizes);
-        const auto start = [&](int64_t row) { return row % sizes.queries / 47 * 47; };
-        if (packed) op.first_key = make.integers(op.q.rows, start);
+        if (packed) mask_documents(make, starts, op);
         return op;
       };
       check(forward, attention_tolerance);

@@ -1,5 +1,6 @@
 #include "runtime/doctor/samples.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace triax::runtime {
@@ -25,6 +26,13 @@ Attention make_attention(Operands& make, const AttentionSizes& sizes) {
           .log_sum = make.blank_fp32(sequences * heads, queries),
           .sequences = sequences,
           .head_size = head_size};
+}
+
+void mask_documents(Operands& make, const std::vector<int64_t>& starts, Attention& op) {
+  op.documents = starts;
+  op.first_key = make.integers(op.q.rows, [&](int64_t row) {
+    return *(std::ranges::upper_bound(starts, row) - 1) % op.queries();
+  });
 }
 
 AttentionBackward make_backward(Operands& make, const Attention& forward) {
@@ -108,6 +116,16 @@ Loss make_loss(Operands& make, MatrixSize size, int64_t shard) {
   }
   op.d_logits = make.blank(size.rows, op.logits.cols);
   return op;
+}
+
+Loss make_fused_loss(Operands& make, MatrixSize size) {
+  const Tensor logits =
+      make.random(size.rows, round_up(size.cols, 64), 12).slice_cols(0, size.cols);
+  return {.logits = logits,
+          .targets = make_statistics(make, logits, {0, size.cols}, {}).targets,
+          .losses = make.blank_fp32(1, size.rows),
+          .d_logits = logits,
+          .scale = 0.25F};
 }
 
 AdamW make_adamw(Operands& make, int64_t count) {

@@ -35,6 +35,8 @@ struct AttentionSizes {
 Matmul make_product(Operands& make, ProductSize size, bool transpose_a, bool transpose_b);
 
 Attention make_attention(Operands& make, const AttentionSizes& sizes);
+// Masks documents that start at these rows, which must outlive the operation.
+void mask_documents(Operands& make, const std::vector<int64_t>& starts, Attention& op);
 // `forward` must have run.
 AttentionBackward make_backward(Operands& make, const Attention& forward);
 
@@ -56,6 +58,9 @@ LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard
                                const Tensor& out);
 // On one of three shards, of which the last is empty.
 Loss make_loss(Operands& make, MatrixSize size, int64_t shard);
+
+// The fused form, in place, for a vocabulary that is not split.
+Loss make_fused_loss(Operands& make, MatrixSize size);
 
 AdamW make_adamw(Operands& make, int64_t count);
 

@@ -1,6 +1,7 @@
 #include "runtime/launch/gpus.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 #include "base/error.h"
@@ -111,10 +112,13 @@ std::optional<int> gpu_for_process(DeviceChoice choice, Group& world) {
 void require_correct_results(Device& gpu, int index) {
   const CheckOutcome outcome = check_operations(gpu, Depth::brief);
   if (outcome.faults.empty()) return;
-  throw Error(
-      "GPU {} fails {} of {} checks, so nothing was computed. The first is {}. `triax "
-      "doctor` lists them all",
-      index, outcome.faults.size(), outcome.cases, outcome.faults.front());
+  const std::string finding =
+      fmt::format("GPU {} fails {} of {} checks. The first is {}. `triax doctor` lists them all",
+                  index, outcome.faults.size(), outcome.cases, outcome.faults.front());
+  const char* setting = std::getenv("TRIAX_GPU_CHECK");
+  if (setting != nullptr && std::string_view(setting) == "warn") return note("warning: " + finding);
+  throw Error("{}. Nothing was computed; if the check is at fault, TRIAX_GPU_CHECK=warn goes on",
+              finding);
 }
 
 }  // namespace triax::runtime

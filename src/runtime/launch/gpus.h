@@ -32,7 +32,8 @@ int gpus_for_threads(DeviceChoice choice, int ranks);
 // Collective, for ranks that are processes: this one's GPU, which no other has.
 std::optional<int> gpu_for_process(DeviceChoice choice, Group& world);
 
-// Throws unless every operation gives the reference's result there.
+// Throws unless every operation gives the reference's result there, or the user has asked for a
+// warning instead.
 void require_correct_results(Device& gpu, int index);
 
 }  // namespace triax::runtime

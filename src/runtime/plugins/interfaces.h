@@ -23,18 +23,45 @@ struct GpuInfo {
   int64_t bytes = 0;
 };
 
-// Causal attention with as many keys as queries and no other bounds, on one stream. Matrices are
-// bf16 with rows aligned to 16 bytes, and log_sum is dense.
+// NCCL's kernels get at most this many multiprocessors, which products leave free meanwhile. On
+// Hopper a product that expected them all would need a second wave, and twice the time.
+constexpr int transfer_processors = 16;
+
+// Causal attention within each sequence, or its gradient. Matrices are bf16 with rows aligned to 16
+// bytes, and log_sum is dense.
+struct FusedCall {
+  enum Operand { q, k, v, out, log_sum, d_out, d_q, d_k, d_v };
+
+  std::vector<Tensor> operands;  // the forward pass has the first five
+  int64_t sequences = 0;
+  int64_t length = 0;
+  int64_t head_size = 0;
+
+  // In the ragged layout, sequences are documents of at most `length` rows, and log_sum is
+  // [rows, heads]. The last documents may be empty.
+  bool is_ragged = false;
+  Tensor lengths;  // int32, [1, sequences]
+  // A row for each operand, with int64 values: the element at which each document starts, and that
+  // at which the last ends.
+  Tensor offsets;
+
+  bool is_backward() const { return operands.size() > d_out; }
+  int64_t heads() const { return operands[q].cols / head_size; }
+};
+
+// On one stream.
 class FusedAttention {
  public:
+  struct Offer {
+    int64_t workspace_bytes = 0;
+    std::string objection;  // why the library has no kernel for the call on this GPU, if so
+  };
+
   virtual ~FusedAttention() = default;
 
-  // Absent if the library has no kernel for this shape on this GPU.
-  virtual std::optional<int64_t> workspace_bytes(const Attention& op) = 0;
-  virtual std::optional<int64_t> workspace_bytes(const AttentionBackward& op) = 0;
-
-  virtual void run(const Attention& op, void* workspace) = 0;
-  virtual void run(const AttentionBackward& op, void* workspace) = 0;
+  // It looks only at shapes and strides.
+  virtual Offer plan(const FusedCall& call) = 0;
+  virtual void run(const FusedCall& call, void* workspace) = 0;
 };
 
 class CudnnPlugin : public Plugin {
@@ -42,9 +69,9 @@ class CudnnPlugin : public Plugin {
   // `stream` is a cudaStream_t of that GPU.
   virtual std::unique_ptr<FusedAttention> open(int gpu, void* stream) const = 0;
 
-  // Why cuDNN's rules exclude either pass on this architecture, if they do. It needs no GPU.
-  virtual std::optional<std::string> objection(const AttentionBackward& op,
-                                               int architecture) const = 0;
+  // It only plans, for an absent GPU that `properties` describes in cuDNN's JSON.
+  virtual std::unique_ptr<FusedAttention> open_absent(int architecture,
+                                                      const std::string& properties) const = 0;
 };
 
 class CudaPlugin : public Plugin {

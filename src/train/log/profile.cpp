@@ -32,6 +32,8 @@ class TimedStream final : public runtime::Stream {
   }
   void synchronize() override { inner_->synchronize(); }
   void* native_handle() override { return inner_->native_handle(); }
+  void count_transfers(int change) override { inner_->count_transfers(change); }
+  std::vector<std::string> take_notes() override { return inner_->take_notes(); }
 
  private:
   std::unique_ptr<runtime::Stream> inner_;

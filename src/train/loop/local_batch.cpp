@@ -3,6 +3,18 @@
 #include <numeric>
 
 namespace triax::train {
+namespace {
+
+// The tokens of a micro-batch at which its documents start. None if they were not read.
+std::vector<int64_t> document_starts(const HostBatch& host, int64_t index, int64_t tokens) {
+  std::vector<int64_t> starts;
+  for (int64_t token = 0; token < tokens && !host.first_key.empty(); ++token) {
+    if (host.first_key[index * tokens + token] == token % host.length) starts.push_back(token);
+  }
+  return starts;
+}
+
+}  // namespace
 
 LocalBatch::LocalBatch(const RunConfig& config, const model::Context& context,
                        const HostBatch& host)
@@ -27,6 +39,7 @@ LocalBatch::LocalBatch(const RunConfig& config, const model::Context& context,
                               .positions = positions_->flat(),
                               .targets = part(targets_),
                               .first_key = part(first_key_),
+                              .documents = document_starts(host, index, size * length_),
                               .losses = part(losses_),
                               .ends_step = index == count - 1,
                               .first_token = host.sequence_of_row[index * size] * length_});

@@ -22,14 +22,14 @@ struct MemoryUsage {
 
 MemoryUsage gather_usage(const MemoryNeed& own, const runtime::MemoryPool& pool,
                          runtime::Group& world) {
-  const std::vector<int64_t> report = {own.reserved, own.weights, own.gradients, own.optimizer,
-                                       own.staging};
+  const std::vector<int64_t> report = {own.reserved,  own.weights, own.gradients,
+                                       own.optimizer, own.staging, own.scratch};
   const std::vector<double> reports =
       runtime::concatenate_over(world, {report.begin(), report.end()});
-  MemoryUsage usage{.tightest = runtime::tightest_budget(world, pool, own.reserved)};
+  MemoryUsage usage{.tightest = runtime::tightest_budget(world, pool, own.reserved + own.scratch)};
   for (size_t first = 0; first < reports.size(); first += report.size()) {
     const auto field = [&](size_t i) { return static_cast<int64_t>(reports[first + i]); };
-    const MemoryNeed need{field(0), field(1), field(2), field(3), field(4)};
+    const MemoryNeed need{field(0), field(1), field(2), field(3), field(4), field(5)};
     if (need.reserved > usage.fullest.reserved) usage.fullest = need;
   }
   return usage;
@@ -40,15 +40,23 @@ bool staging_fits(const MemoryNeed& own, const runtime::Pools& pools, runtime::G
   return runtime::tightest_budget(world, pools.host, block + own.staging).suffices();
 }
 
+// None in fp32, which cuDNN does not take.
+runtime::AttentionLoad attention_load(const RunConfig& config) {
+  if (config.precision != DType::bf16) return {};
+  const int64_t heads = config.model.block.attention.heads / config.parallel.layout.tensor;
+  return {config.train.sequence_length, config.train.micro_batch * heads, config.model.head_size()};
+}
+
 [[noreturn]] void refuse_to_start(const RunConfig& config, const MemoryUsage& usage) {
   const MemoryNeed& rank = usage.fullest;
   throw InputError(
       "the run needs at least {} of memory on {}, which has {} free. With micro_batch = {}, the "
       "fullest rank holds {} of weights, {} of gradients, {} of optimizer state and {} of "
-      "activations. Try {}",
+      "activations{}. Try {}",
       format_bytes(usage.tightest.need), usage.tightest.name, format_bytes(usage.tightest.free),
       config.train.micro_batch, format_bytes(rank.weights), format_bytes(rank.gradients),
-      format_bytes(rank.optimizer), format_bytes(rank.activations()),
+      format_bytes(rank.optimizer), format_bytes(rank.activations() + rank.scratch),
+      rank.scratch > 0 ? " and working memory" : "",
       format_list(memory_remedies(config, rank), "or"));
 }
 
@@ -131,6 +139,7 @@ MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& 
                   .weights = worker.store().weight_bytes(),
                   .gradients = worker.store().gradient_bytes(),
                   .optimizer = worker.store().master_bytes() + worker.optimizer().moment_bytes()};
+  need.scratch = dry_run.device.tuning().scratch_bytes(attention_load(config));
   for (const TensorSlice& slice : worker.optimizer().slices_to_save()) {
     need.staging += slice.values.bytes();
   }
@@ -139,6 +148,8 @@ MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& 
 
 Reservation plan_memory(const RunConfig& config, const Workload& workload, runtime::Mesh& mesh,
                         const runtime::DryRun& dry_run, const runtime::Pools& pools) {
+  runtime::together(mesh.world,
+                    [&] { model::check_head_size(config.model, dry_run.device.tuning()); });
   RunConfig trial = config;
   MemoryNeed own;
   MemoryUsage usage;

@@ -35,6 +35,7 @@ struct MemoryNeed {
   int64_t gradients = 0;
   int64_t optimizer = 0;
   int64_t staging = 0;  // besides, during a background save
+  int64_t scratch = 0;  // besides: a GPU stream's working memory
 
   int64_t activations() const { return reserved - weights - gradients - optimizer; }
 };

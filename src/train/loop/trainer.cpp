@@ -117,7 +117,7 @@ void Trainer::restore(const ResumePoint& start) {
       source->load(world_, slices, *stream_, config_.parallel.timeout);
     });
   } else {
-    optimizer.initialise(config_.seed);
+    optimizer.initialise(config_.seed, setup_.runtime.threads);
   }
 }
 
@@ -147,6 +147,7 @@ std::optional<StepResult> Trainer::step() {
   }
   result.tokens_per_second = static_cast<double>(tokens) / clock.seconds();
   if (setup_.profile) setup_.profile->end_step();
+  runtime::print_notes(*stream_, world_);
 
   if (recorder) {
     const std::string passes = recorder->gather();

@@ -33,10 +33,10 @@ Optimizer::Optimizer(const OptimizerConfig& config, ZeroStore& store, const mode
       moment1_(take_moments(store.shards(), context.arena)),
       moment2_(take_moments(store.shards(), context.arena)) {}
 
-void Optimizer::initialise(uint64_t seed) {
+void Optimizer::initialise(uint64_t seed, int threads) {
   clear();
   for (const Shard& shard : store_.shards()) {
-    shard.parameter->initialise(seed, shard.rows, shard.master, context_.stream);
+    shard.parameter->initialise(seed, shard.rows, shard.master, context_.stream, threads);
   }
   copy_masters_to_weights();
 }

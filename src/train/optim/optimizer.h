@@ -34,7 +34,7 @@ class Optimizer {
             runtime::Mesh& mesh);
 
   // Each sets the whole state. `fill` writes the slices that it is given.
-  void initialise(uint64_t seed);
+  void initialise(uint64_t seed, int threads);
   void start_from(const Fill& fill);  // weights alone, with moments of zero
   void restore(const Fill& fill);
 

@@ -81,7 +81,8 @@ void ZeroStore::take_buffers() {
 
 runtime::FlatBuffer::Shape ZeroStore::shape_of(const model::Parameter& parameter,
                                                bool whole) const {
-  return {ceil_div(parameter.rows, shard_count_) * (whole ? shard_count_ : 1), parameter.cols};
+  return {ceil_div(parameter.padded_rows, shard_count_) * (whole ? shard_count_ : 1),
+          parameter.cols};
 }
 
 runtime::FlatBuffer ZeroStore::take_whole(const LayerState& layer, DType dtype) const {

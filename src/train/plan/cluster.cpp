@@ -33,18 +33,14 @@ double unfused_attention_seconds(const Cluster& cluster, const runtime::Attentio
          streamed / cluster.memory_bytes_per_second();
 }
 
-// The rules of runtime/backends/cuda/attention_choice.cpp, as they bear on training.
-bool cudnn_takes(const runtime::Attention& op) {
-  return op.q.dtype == DType::bf16 && !op.first_key && op.queries() % 4 == 0 &&
-         op.head_size % 8 == 0;
+// The rules of runtime/backends/cuda/attention_calls.cpp, as they bear on training.
+bool cudnn_takes(const Cluster& cluster, const runtime::Attention& op) {
+  return op.q.dtype == DType::bf16 && op.head_size % 8 == 0 &&
+         (op.first_key ? cluster.fused_documents : op.queries() % 4 == 0);
 }
 
-// Its deterministic gradient keeps 2 bytes a score and the queries' gradients in fp32. A call is
-// split until that fits in 1 GiB, but no further than one key head of one sequence.
 bool cudnn_takes_gradient(const Cluster& cluster, const runtime::Attention& op) {
-  const int64_t rows = op.heads() / op.kv_heads() * op.queries();
-  return cudnn_takes(op) && op.head_size <= cluster.fused_head_size &&
-         rows * (2 * op.keys() + 4 * op.head_size) <= int64_t{1} << 30;
+  return cudnn_takes(cluster, op) && op.head_size <= cluster.fused_head_size;
 }
 
 double tiled_attention_flops(const Cluster& cluster) {
@@ -119,6 +115,7 @@ void fields(FieldVisitor& visit, Cluster& c) {
   visit("software", [&](FieldVisitor& software) {
     software("fused_attention", c.fused_attention);
     software("fused_head_size", c.fused_head_size, at_least(1));
+    software("fused_documents", c.fused_documents);
     software("overlap", c.overlaps, Rule().by_default(c.has_gpus ? 1 : 0));
     software("stacks", c.stacks);
   });
@@ -181,7 +178,8 @@ double product_share(const Cluster& cluster, double size) {
 
 bool is_tiled_attention(const Cluster& cluster, const runtime::Operation& operation) {
   if (!cluster.has_gpus || !cluster.fused_attention) return false;
-  if (const auto* op = std::get_if<runtime::Attention>(&operation)) return !cudnn_takes(*op);
+  if (const auto* op = std::get_if<runtime::Attention>(&operation))
+    return !cudnn_takes(cluster, *op);
   const auto* op = std::get_if<runtime::AttentionBackward>(&operation);
   return op != nullptr && !cudnn_takes_gradient(cluster, op->forward);
 }

@@ -54,6 +54,7 @@ struct Cluster {
   std::array<double, 2> time_range = {0.9, 1.6};
   bool fused_attention = true;
   int64_t fused_head_size = 128;  // the widest of which cuDNN has a gradient
+  bool fused_documents = false;   // whether it has one under document masks
   bool overlaps = true;           // whether communication proceeds while a device computes
   std::vector<Stack> stacks;
   double slowdown = 1;  // not a key: that of the stack which the run file names
@@ -68,7 +69,9 @@ struct Cluster {
     return {nominal.gb_per_s * 1e9 * link_share, nominal.microseconds / 1e6};
   }
   runtime::DeviceTuning tuning() const {
-    return has_gpus ? runtime::gpu_tuning : runtime::DeviceTuning();
+    runtime::DeviceTuning tuning = has_gpus ? runtime::gpu_tuning : runtime::DeviceTuning();
+    tuning.fuses = tuning.fuses && fused_attention;  // software that lacks the one lacks the others
+    return tuning;
   }
 };
 

@@ -287,6 +287,7 @@ std::string measure_cluster(const MeasureSetup& setup) {
                .link_share = 1,
                .launch_microseconds = significant(launch * oversubscription * 1e6, 3),
                .time_range = {1, 1},
+               .fused_documents = setup.device.tuning().fuses_documents,
                .overlaps = on_gpu};
   if (on_gpu) file.tiled_attention_tflops = significant(tiled / oversubscription / 1e12, 4);
   auto& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;

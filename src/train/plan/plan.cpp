@@ -30,7 +30,7 @@ bool fits_in_memory(const std::vector<MemoryNeed>& memory, const runtime::Layout
     double need = 0;
     for (int rank = first; rank < std::min(first + sharing, layout.ranks()); ++rank) {
       const MemoryNeed& own = memory[rank / per_stage];
-      need += static_cast<double>(own.reserved);
+      need += static_cast<double>(own.reserved + own.scratch);
     }
     if (need > static_cast<double>(cluster.memory) * sharing) return false;
   }

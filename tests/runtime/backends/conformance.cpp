@@ -1,6 +1,8 @@
 // Every operation of a back end against the reference, in both types.
 #include "conformance.h"
 
+#include <numeric>
+
 namespace triax::testing {
 namespace {
 
@@ -287,10 +289,11 @@ INSTANTIATE_TEST_SUITE_P(Types, AttentionConformance, ::testing::Values(DType::f
                          [](const auto& type) { return std::string(name_of(type.param)); });
 
 TEST_P(AttentionConformance, Causal) {
-  const AttentionSizes cases[] = {
-      {1, 0, 3, 1, 1, 8},      {2, 1, 9, 4, 2, 24},     {3, 5, 5, 2, 2, 4},
-      {2, 16, 16, 4, 4, 8},    {2, 3, 140, 2, 1, 80},   {1, 67, 67, 4, 2, 24},
-      {1, 40, 171, 1, 1, 128}, {1, 290, 290, 1, 1, 64}, {4, 70, 70, 1, 1, 80}};
+  const AttentionSizes cases[] = {{1, 0, 3, 1, 1, 8},      {2, 1, 9, 4, 2, 24},
+                                  {3, 5, 5, 2, 2, 4},      {2, 16, 16, 4, 4, 8},
+                                  {2, 20, 20, 10, 2, 8},   {2, 3, 140, 2, 1, 80},
+                                  {1, 67, 67, 4, 2, 24},   {1, 40, 171, 1, 1, 128},
+                                  {1, 290, 290, 1, 1, 64}, {4, 70, 70, 1, 1, 80}};
   for (const AttentionSizes& sizes : cases) {
     SCOPED_TRACE(fmt::format("{} queries, {} keys", sizes.queries, sizes.keys));
     check_both_passes([&](Operands& make) { return make_attention(make, sizes); });
@@ -298,12 +301,18 @@ TEST_P(AttentionConformance, Causal) {
 }
 
 TEST_P(AttentionConformance, PackedDocuments) {
-  check_both_passes([](Operands& make) {
+  const std::vector<int64_t> starts = {0, 47, 94, 141, 188, 235, 282, 329, 330, 600};
+  check_both_passes([&](Operands& make) {
     Attention op = make_attention(make, {2, 330, 330, 2, 1, 8});
-    op.first_key = make.integers(op.q.rows, [](int64_t row) {
-      const int64_t length = row < 330 ? 47 : 270;
-      return row % 330 / length * length;
-    });
+    mask_documents(make, starts, op);
+    return op;
+  });
+  // More documents than one of cuDNN's calls takes, and one whose query heads are split.
+  std::vector<int64_t> many(270);
+  std::iota(many.begin(), many.end(), 0);
+  check_both_passes([&](Operands& make) {
+    Attention op = make_attention(make, {1, 301, 301, 5, 1, 8});
+    mask_documents(make, many, op);
     return op;
   });
 }

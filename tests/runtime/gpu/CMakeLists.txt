@@ -1,4 +1,4 @@
-triax_tests(gpu USES conformance project plugins LINKS nlohmann_json::nlohmann_json)
+triax_tests(gpu USES conformance project plugins cpu LINKS nlohmann_json::nlohmann_json)
 target_compile_definitions(gpu_test PRIVATE TRIAX_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_sources(gpu_test PRIVATE gpus.cpp)
 if(NOT TARGET triax_nccl_code)

@@ -1,17 +1,11 @@
 // What can be learnt of the real plug-ins without a GPU.
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "app/cli/project.h"
-#include "runtime/doctor/samples.h"
 #include "runtime/gpu/gpus.h"
-#include "runtime/plugins/interfaces.h"
 
 namespace triax::testing {
 namespace {
-
-using namespace runtime;
 
 using ::testing::AllOf;
 using ::testing::AnyOf;
@@ -52,22 +46,14 @@ TEST_F(RealPlugins, LoadForTheDoctor) {
                                  HasSubstr("all-reduce"), HasSubstr("All results are right")));
 }
 
-// cuDNN's own front end judges the graphs, on the columns of a fused qkv matrix.
-TEST_F(RealPlugins, DescribeAttentionThatCudnnAccepts) {
-  SKIP_WITHOUT(real_plugin("cudnn"));
-  void* library = dlopen(real_plugin("cudnn").c_str(), RTLD_NOW);
-  ASSERT_NE(library, nullptr) << dlerror();
-  auto* entry = reinterpret_cast<const Plugin* (*)(const char*)>(dlsym(library, "triax_plugin"));
-  EXPECT_EQ(entry("another build"), nullptr);
-  const auto& cudnn = *static_cast<const CudnnPlugin*>(entry(plugin_stamp));
-  const auto objection = [&](const AttentionSizes& sizes, int architecture) {
-    Operands make(DType::bf16, {.gap = 2 * sizes.kv_heads * sizes.head_size});
-    return cudnn.objection(make_backward(make, make_attention(make, sizes)), architecture);
-  };
-  for (const int architecture : {80, 90}) {
-    EXPECT_EQ(objection({2, 1024, 1024, 12, 12, 64}, architecture), std::nullopt);
-    EXPECT_EQ(objection({1, 2048, 2048, 8, 2, 128}, architecture), std::nullopt);
-    EXPECT_NE(objection({1, 64, 64, 1, 1, 12}, architecture), std::nullopt);
+// An empty entry stands for the current folder.
+TEST_F(RealPlugins, LookForLibrariesOnlyInNamedFolders) {
+  for (const Path& file : {Path(triax_program()), real_plugin("cuda"), real_plugin("cudnn"),
+                           real_plugin("nccl"), real_plugin("arrow")}) {
+    SKIP_WITHOUT(file);
+    EXPECT_THAT(
+        run_program({"readelf", "-d", file}).out,
+        AllOf(HasSubstr("NEEDED"), Not(::testing::ContainsRegex(R"(path: .*(\[:|::|:]))"))));
   }
 }
 

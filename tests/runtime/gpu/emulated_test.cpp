@@ -133,9 +133,54 @@ TEST_F(Emulated, AWrongKernelStopsTheRunBeforeItStarts) {
   emulate("FAULT", "product");
   const Outcome outcome = project_.try_train("run");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("GPU 0 fails 8 of"), HasSubstr("triax doctor")));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("GPU 0 fails 10 of"), HasSubstr("triax doctor")));
   EXPECT_FALSE(exists(project_ / "run"));
   EXPECT_EQ(doctor({}, 1)["healthy"], false);
+
+  setenv("TRIAX_GPU_CHECK", "warn", 1);
+  EXPECT_THAT(project_.train("run", with({})).err, HasSubstr("warning: GPU 0 fails"));
+  unsetenv("TRIAX_GPU_CHECK");
+}
+
+TEST_F(Emulated, EachSlowPathIsNamedOnce) {
+  const Words masked = with({"precision=bf16", "data.document_mask=true"});
+  EXPECT_THAT(project_.train("hopper", masked).err, Not(HasSubstr("slower")));
+  emulate("GPUS", "80");
+  const std::string log = project_.train("ampere", masked).err;
+  const std::string wanted = "gradient under the document mask runs on a much slower kernel";
+  EXPECT_THAT(log, HasSubstr(wanted));
+  EXPECT_EQ(log.find(wanted), log.rfind(wanted));
+  EXPECT_NEAR(project_.metric("hopper", "loss").back(), project_.metric("ampere", "loss").back(),
+              0.01);
+
+  emulate("FAULT", "epilogue");
+  EXPECT_THAT(project_.train("run", with({})).err, HasSubstr("cuBLASLt cannot fuse it"));
+  expect_losses_of_the_cpu("run");
+}
+
+TEST_F(Emulated, APaddedVocabularyLeavesNoProductOfAnOddSize) {
+  emulate("FAULT", "odd");
+  EXPECT_THAT(project_.train("run", with({"model.vocab=1001", "parallel.tensor=2"})).err,
+              Not(HasSubstr("padded copies")));
+  EXPECT_THAT(project_.train("odd", with({"train.sequence_length=13", "train.micro_batch=1"})).err,
+              HasSubstr("padded copies"));
+}
+
+TEST_F(Emulated, ProductsLeaveRoomOnlyWhileNcclOverlaps) {
+  emulate("GPUS", "90,90");
+  emulate("COUNTS", "1");
+  EXPECT_THAT(project_.train("data", with({"parallel.overlap=true"}), 2).err,
+              HasSubstr("aims at 116 multiprocessors"));
+  EXPECT_THAT(project_.train("tensor", with({"parallel.tensor=2"}), 2).err,
+              Not(HasSubstr("aims at")));
+}
+
+TEST_F(Emulated, UnderSlurmAFailureToConnectNamesTheRemedy) {
+  emulate("GPUS", "90,90");
+  emulate("FAULT", "hidden");
+  Words words = mpirun(2);
+  words.insert(words.end(), {"env", "SLURM_JOB_ID=1", triax_program(), "train", "run.toml"});
+  EXPECT_THAT(run_program(words, project_.path()).err, HasSubstr("--gpu-bind=none"));
 }
 
 TEST_F(Emulated, AStallOrANetworkErrorEndsTheJob) {
@@ -152,12 +197,28 @@ TEST_F(Emulated, AStallOrANetworkErrorEndsTheJob) {
 
 TEST_F(Emulated, GpusThatCannotServeAreRefusedOrPassedOver) {
   project_.expect_refusal({"device=cuda"}, "ranks 0 and 1 would share a GPU", 2);
-  project_.expect_refusal({"model.hidden=16384", "model.layers=8"}, "of memory on GPU 0");
+  project_.expect_refusal({"model.hidden=16384", "model.heads=64", "model.layers=8"},
+                          "of memory on GPU 0");
+  // The reserved blocks would fit, but not with 1 GiB of working memory for each rank.
+  project_.expect_refusal({"precision=bf16", "train.sequence_length=128", "parallel.data=16",
+                           "train.global_batch=16384", "train.micro_batch=1024", "model.layers=1"},
+                          "and working memory");
+  emulate("GPUS", "89");
+  project_.expect_refusal({"model.hidden=256", "model.heads=1"}, "this GPU takes at most 128");
   emulate("GPUS", "");
   project_.expect_refusal({"device=cuda"}, "no GPU is visible");
   emulate("GPUS", "75");
   project_.expect_refusal({"device=cuda"}, "has compute capability 7.5, and triax needs 8.0");
   EXPECT_THAT(project_.train("run", with({})).err, HasSubstr("note: computing on the CPU, since"));
+}
+
+TEST_F(Emulated, TheBundlesTrainingFollowsPyTorch) {
+  SKIP_WITHOUT(torch_python());
+  const Outcome outcome = run_program({"env", "TRIAX_PYTHON=" + torch_python().string(),
+                                       source_path("scripts/gpu_check.sh"), "training"},
+                                      project_.path());
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  EXPECT_THAT(read_file(project_ / "logs/summary.txt"), HasSubstr("training: passed"));
 }
 
 TEST_F(Emulated, TheDoctorChecksEachRanksGpuAndNccl) {

@@ -22,8 +22,12 @@ bool lacks_gpu() {
   return lacks(Path(std::getenv("TRIAX_PLUGINS")) / "libtriax_cuda.so");
 }
 
+bool is_emulated() { return cuda_plugin().plugin->find_gpus()[0].name == "emulated GPU"; }
+
 std::shared_ptr<Device> first_gpu(bool with_cudnn) {
   if (cuda_plugin().plugin == nullptr) throw std::runtime_error(cuda_plugin().fault);
+  if (with_cudnn && cudnn_plugin().plugin == nullptr)
+    throw std::runtime_error(cudnn_plugin().fault);
   return cuda_plugin().plugin->open(0, with_cudnn ? cudnn_plugin().plugin : nullptr);
 }
 

@@ -35,6 +35,11 @@ class GpuTraining : public ::testing::Test {
 
 TEST_F(GpuTraining, OneRank) { expect_like_reference(); }
 
+TEST_F(GpuTraining, WithoutDropoutTheResidualIsFused) {
+  trial_.config.model.dropout = 0;
+  expect_like_reference();
+}
+
 TEST_F(GpuTraining, TwoByTwoByTwo) {
   trial_.config.parallel = {.layout = {2, 2, 2}};
   expect_like_reference();
@@ -54,18 +59,21 @@ TEST_F(GpuTraining, LlamaWithEveryWayToSaveMemory) {
   expect_like_reference();
 }
 
-// Without document masks, this is the attention that cuDNN takes.
+// With one tensor rank, the loss and the residual are fused too.
 TEST_F(GpuTraining, Bf16StaysCloseAndRepeatsBitForBit) {
   trial_.config.precision = DType::bf16;
-  trial_.config.document_mask = false;
-  trial_.config.parallel = {.layout = {2, 1, 2}, .zero = 2};
-  const TrialResult result = run_trial(trial_);
-  const TrialResult exact = on_reference();
-  EXPECT_NEAR(result.losses[0], exact.losses[0], 0.005 * exact.losses[0]);
-  for (const auto& [name, values] : exact.gradients) {
-    EXPECT_LE(distance(result.gradients.at(name), values), 0.05 * norm_of(values)) << name;
+  for (const bool is_split : {true, false}) {
+    trial_.config.document_mask = !is_split;
+    if (!is_split) trial_.config.model.dropout = 0;
+    trial_.config.parallel = {.layout = {is_split ? 2 : 1, 1, 2}, .zero = is_split ? 2 : 3};
+    const TrialResult result = run_trial(trial_);
+    const TrialResult exact = on_reference();
+    EXPECT_NEAR(result.losses[0], exact.losses[0], 0.005 * exact.losses[0]);
+    for (const auto& [name, values] : exact.gradients) {
+      EXPECT_LE(distance(result.gradients.at(name), values), 0.05 * norm_of(values)) << name;
+    }
+    expect_equal_bits(run_trial(trial_), result);
   }
-  expect_equal_bits(run_trial(trial_), result);
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ void random_sample(const RunConfig& config, int step, int64_t index, Sample& sam
 }
 
 void set_initial_weights(const Trial& trial, Worker& worker, Stream& stream) {
-  if (!trial.initial) return worker.optimizer().initialise(trial.config.seed);
+  if (!trial.initial) return worker.optimizer().initialise(trial.config.seed, 1);
   worker.optimizer().start_from([&](std::span<const TensorSlice> slices) {
     for (const TensorSlice& slice : slices) {
       std::vector<float> values;

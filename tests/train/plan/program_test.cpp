@@ -127,7 +127,10 @@ TEST(Plan, GivesRangesWhereEfficienciesAreGuessed) {
   ASSERT_EQ(run_program({triax_program(), "report", folder.path()}).status, 0);
   EXPECT_THAT(read_file(folder / "report.html"), says_so);
 
-  const Json masked = plan_of(run, {"--cluster", "h100", "data.document_mask=true"});
+  EXPECT_EQ(plan_of(run, {"--cluster", "h100", "data.document_mask=true"})["tiled_attention"],
+            false);
+  const Json masked = plan_of(run, {"--cluster", "h100", "data.document_mask=true",
+                                    "cluster.software.fused_documents=false"});
   EXPECT_EQ(plan["tiled_attention"], false);
   EXPECT_EQ(masked["tiled_attention"], true);
   EXPECT_GT(masked["step_seconds"], 1.5 * plan["step_seconds"].get<double>());

@@ -64,7 +64,8 @@ void expect_within(double actual, double expected, double share) {
 
 TEST_F(Terms, ComputeIsFlopsOverTheirRates) {
   const double tokens = 16 * length;
-  const double products = 72 * layers * hidden * hidden + 6 * hidden * 8;
+  const double products =
+      72 * layers * hidden * hidden + 6 * hidden * 64;  // the vocabulary is padded
   const double attention = 6 * layers * hidden * (length + 1);
   expect_within(step().total(), tokens * (products / 0.5 + attention / 0.25) / peak, 1e-9);
 
@@ -85,7 +86,7 @@ TEST_F(Terms, AttentionThatCudnnRefusesRunsWithoutTensorCores) {
   expect_within(step().total(), others + flops / 0.25 / peak, 1e-9);
 }
 
-TEST_F(Terms, CudnnHasLimitsOfTypeShapeAndWorkspace) {
+TEST_F(Terms, CudnnHasLimitsOfTypeAndShape) {
   const auto tiled_passes = [&](DType dtype, int64_t tokens, int64_t group, int64_t head_size) {
     const runtime::Attention op{.q = Tensor::dense(nullptr, dtype, tokens, group * head_size),
                                 .k = Tensor::dense(nullptr, dtype, tokens, head_size),
@@ -94,8 +95,8 @@ TEST_F(Terms, CudnnHasLimitsOfTypeShapeAndWorkspace) {
                      is_tiled_attention(cluster_, AttentionBackward{op}));
   };
   EXPECT_EQ(tiled_passes(DType::bf16, 8192, 4, 128), std::pair(false, false));
-  EXPECT_EQ(tiled_passes(DType::bf16, 8192, 8, 128), std::pair(false, true));
-  EXPECT_EQ(tiled_passes(DType::bf16, 32768, 1, 64), std::pair(false, true));
+  EXPECT_EQ(tiled_passes(DType::bf16, 8192, 8, 128), std::pair(false, false));
+  EXPECT_EQ(tiled_passes(DType::bf16, 32768, 1, 64), std::pair(false, false));
   EXPECT_EQ(tiled_passes(DType::bf16, 512, 1, 256), std::pair(false, true));
   EXPECT_EQ(tiled_passes(DType::bf16, 510, 1, 64), std::pair(true, true));
   EXPECT_EQ(tiled_passes(DType::bf16, 512, 1, 100), std::pair(true, true));

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "base/error.h"
 #include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
@@ -185,6 +186,7 @@ struct Dispatcher {
 }  // namespace
 
 void run_operation(ThreadPool& pool, const Operation& operation) {
+  ensure(!is_fused(operation), "the CPU gets no fused operation");
   std::visit(Dispatcher{pool, pool.kernels()}, operation);
 }
 

@@ -8,25 +8,22 @@
 
 namespace triax::runtime::cuda {
 
-// cuDNN's deterministic gradient stores the gradient of every score. Calls that would need more
-// memory than this are split.
-constexpr int64_t most_attention_workspace = int64_t{1} << 30;
-
 // For one stream, with its GPU selected.
 class AttentionChoice {
  public:
   // `cudnn` may be null.
-  AttentionChoice(const CudnnPlugin* cudnn, int gpu) : cudnn_(cudnn), gpu_(gpu) {}
+  AttentionChoice(const CudnnPlugin* cudnn, int gpu, const DeviceTuning& tuning)
+      : cudnn_(cudnn), gpu_(gpu), tuning_(tuning) {}
 
   void enqueue(const Attention& op, const Queue& queue);
   void enqueue(const AttentionBackward& op, const Queue& queue);
 
  private:
-  template <typename Pass>
-  void enqueue_plain(const Pass& op, const Queue& queue);
+  bool gives_to_cudnn(const AttentionBackward& op, const Queue& queue);
 
   const CudnnPlugin* cudnn_;
   int gpu_;
+  DeviceTuning tuning_;
   std::unique_ptr<FusedAttention> fused_;
 };
 

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "runtime/backends/cuda/attention_choice.h"
 #include "runtime/backends/cuda/runtime.h"
 #include "runtime/backends/cuda/stream.h"
 #include "runtime/plugins/interfaces.h"
@@ -14,17 +13,22 @@
 namespace triax::runtime::cuda {
 namespace {
 
-// Left free beside the ranks' blocks: for working memory, and for what the libraries load and
-// connect on first use.
-constexpr int64_t headroom = most_attention_workspace + (int64_t{1} << 30);
+// Left free beside the ranks' blocks and scratch, for what the libraries load and connect on first
+// use.
+constexpr int64_t headroom = int64_t{1} << 30;
 
 std::string cuda_version(int number) {
   return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
 }
 
-GpuInfo describe_gpu(int index) {
+cudaDeviceProp properties_of(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking about a GPU");
+  return properties;
+}
+
+GpuInfo describe_gpu(int index) {
+  const cudaDeviceProp properties = properties_of(index);
   GpuInfo gpu{.name = properties.name,
               .architecture = properties.major * 10 + properties.minor,
               .bytes = static_cast<int64_t>(properties.totalGlobalMem)};
@@ -36,7 +40,13 @@ GpuInfo describe_gpu(int index) {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(int index, const CudnnPlugin* cudnn) : index_(index), cudnn_(cudnn) {}
+  GpuDevice(int index, const CudnnPlugin* cudnn) : index_(index) {
+    const cudaDeviceProp properties = properties_of(index);
+    gpu_ = {index, properties.multiProcessorCount,
+            tuning_of_gpu(properties.major * 10 + properties.minor), cudnn};
+    // The gradient of wider heads has tiles of 140 KiB.
+    if (properties.sharedMemPerBlockOptin < 144 << 10) gpu_.tuning.widest_head = 128;
+  }
 
   Memory allocate(int64_t bytes) override {
     select_gpu(index_);
@@ -55,11 +65,11 @@ class GpuDevice final : public Device {
     return memory;
   }
 
-  std::unique_ptr<Stream> open_stream(int) override { return open_gpu_stream(index_, cudnn_); }
+  std::unique_ptr<Stream> open_stream(int) override { return open_gpu_stream(gpu_); }
 
   bool prefers_bf16() const override { return true; }
 
-  DeviceTuning tuning() const override { return gpu_tuning; }
+  DeviceTuning tuning() const override { return gpu_.tuning; }
 
   std::optional<MemoryPool> own_memory() const override {
     select_gpu(index_);
@@ -72,7 +82,7 @@ class GpuDevice final : public Device {
 
  private:
   int index_;
-  const CudnnPlugin* cudnn_;
+  Gpu gpu_;
 };
 
 class Cuda final : public CudaPlugin {

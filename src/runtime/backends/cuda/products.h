@@ -1,5 +1,5 @@
-// Matrix products by cuBLASLt, with the bias or the accumulation fused, and a plan kept for each
-// shape.
+// Matrix products by cuBLASLt, with any bias, residual or accumulation fused, and a plan kept for
+// each shape.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,8 @@ class Products {
   Products();
   ~Products();
 
-  void enqueue(const Matmul& op, const Queue& queue);
+  // `processors` is how many multiprocessors it may count on, or 0 for all.
+  void enqueue(const Matmul& op, int processors, const Queue& queue);
 
  private:
   struct State;

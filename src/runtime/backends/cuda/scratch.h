@@ -15,7 +15,8 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  // Aligned to 256 bytes, and good for work that is queued before the next take.
+  // Aligned to 256 bytes, and good for work that is queued before the next take. A take that is no
+  // larger than an earlier one gives the same memory.
   std::byte* take(int64_t bytes);
   Tensor take_fp32(int64_t rows, int64_t cols) {
     return Tensor::dense(take(rows * cols * 4), DType::fp32, rows, cols);

@@ -1,5 +1,7 @@
 #include "runtime/backends/cuda/stream.h"
 
+#include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include "runtime/backends/cuda/attention_choice.h"
@@ -12,7 +14,10 @@ namespace {
 
 class GpuStream final : public Stream {
  public:
-  GpuStream(int gpu, const CudnnPlugin* cudnn) : gpu_(gpu), attention_(cudnn, gpu) {}
+  explicit GpuStream(const Gpu& gpu)
+      : gpu_(gpu.index),
+        processors_(gpu.processors),
+        attention_(gpu.cudnn, gpu.index, gpu.tuning) {}
 
   ~GpuStream() override {
     cudaSetDevice(gpu_);
@@ -48,8 +53,17 @@ class GpuStream final : public Stream {
 
   void* native_handle() override { return stream_.get(); }
 
+  void count_transfers(int change) override { transfers_ += change; }
+
+  std::vector<std::string> take_notes() override {
+    std::vector<std::string> fresh;
+    std::ranges::set_difference(notes_, told_, std::back_inserter(fresh));
+    told_ = notes_;
+    return fresh;
+  }
+
  private:
-  Queue queue() { return {stream_.get(), scratch_}; }
+  Queue queue() { return {stream_.get(), scratch_, notes_}; }
 
   template <typename Op>
   void dispatch(const Op& op) {
@@ -59,10 +73,15 @@ class GpuStream final : public Stream {
   void dispatch(const AttentionBackward& op) { attention_.enqueue(op, queue()); }
   void dispatch(const Matmul& op) {
     if (!products_) products_.emplace();
-    products_->enqueue(op, queue());
+    const bool shares = transfers_ > 0 && processors_ >= 2 * transfer_processors;
+    products_->enqueue(op, shares ? processors_ - transfer_processors : 0, queue());
   }
 
   int gpu_;
+  int processors_;
+  int transfers_ = 0;  // under way, in the order of the host's calls
+  std::set<std::string> notes_;
+  std::set<std::string> told_;
   OwnedStream stream_ = make_stream();
   Scratch scratch_{stream_.get()};
   Staging staging_{stream_.get()};
@@ -72,9 +91,9 @@ class GpuStream final : public Stream {
 
 }  // namespace
 
-std::unique_ptr<Stream> open_gpu_stream(int gpu, const CudnnPlugin* cudnn) {
-  select_gpu(gpu);
-  return std::make_unique<GpuStream>(gpu, cudnn);
+std::unique_ptr<Stream> open_gpu_stream(const Gpu& gpu) {
+  select_gpu(gpu.index);
+  return std::make_unique<GpuStream>(gpu);
 }
 
 }  // namespace triax::runtime::cuda

@@ -7,7 +7,14 @@
 
 namespace triax::runtime::cuda {
 
-// `cudnn` may be null. Any thread may use the stream, whichever GPU it has selected.
-std::unique_ptr<Stream> open_gpu_stream(int gpu, const CudnnPlugin* cudnn);
+struct Gpu {
+  int index = 0;
+  int processors = 0;  // multiprocessors
+  DeviceTuning tuning;
+  const CudnnPlugin* cudnn = nullptr;  // optional
+};
+
+// Any thread may use the stream, whichever GPU it has selected.
+std::unique_ptr<Stream> open_gpu_stream(const Gpu& gpu);
 
 }  // namespace triax::runtime::cuda

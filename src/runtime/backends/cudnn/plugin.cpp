@@ -15,79 +15,93 @@ namespace frontend = cudnn_frontend;
 using frontend::graph::Graph;
 using frontend::graph::Tensor_attributes;
 
-// An operand's id in a graph is its index in these lists, plus one.
-enum Operand { q, k, v, out, log_sum, d_out, d_q, d_k, d_v };
+using enum FusedCall::Operand;
 
-std::vector<Tensor> operands_of(const Attention& op) {
-  return {op.q, op.k, op.v, op.out, op.log_sum};
+// Ids in a graph: the operands' from 1, their offsets' from 101, and the lengths' of queries and
+// keys.
+constexpr int64_t first_operand_id = 1;
+constexpr int64_t first_offsets_id = 101;
+constexpr int64_t lengths_ids[] = {201, 202};
+
+// All that a plan depends on.
+std::vector<int64_t> key_of(const FusedCall& call) {
+  std::vector<int64_t> values = {call.sequences, call.length, call.head_size,
+                                 call.is_ragged ? 1 : 0};
+  for (const Tensor& operand : call.operands)
+    values.insert(values.end(), {operand.cols, operand.stride});
+  return values;
 }
 
-std::vector<Tensor> operands_of(const AttentionBackward& op) {
-  std::vector<Tensor> all = operands_of(op.forward);
-  all.insert(all.end(), {op.d_out, op.d_q, op.d_k, op.d_v});
-  return all;
-}
+class GraphBuilder {
+ public:
+  GraphBuilder(const FusedCall& call, Graph& graph) : call_(call), graph_(graph) {}
 
-// Either pass, as cuDNN needs it.
-struct Call {
-  explicit Call(const Attention& op) : forward(op), operands(operands_of(op)) {}
-  explicit Call(const AttentionBackward& op) : forward(op.forward), operands(operands_of(op)) {}
-
-  // All that a plan depends on.
-  std::vector<int64_t> key() const {
-    std::vector<int64_t> values = {forward.sequences, forward.head_size};
-    for (const Tensor& operand : operands) {
-      values.insert(values.end(), {operand.rows, operand.cols, operand.stride});
+  void build() const {
+    graph_.set_io_data_type(frontend::DataType_t::BFLOAT16)
+        .set_intermediate_data_type(frontend::DataType_t::FLOAT)
+        .set_compute_data_type(frontend::DataType_t::FLOAT);
+    if (!call_.is_backward()) {
+      const auto results =
+          graph_.sdpa(input(q), input(k), input(v),
+                      options<frontend::graph::SDPA_attributes>().set_generate_stats(true));
+      describe(out, results[0]->set_output(true));
+      describe(log_sum, results[1]->set_output(true));
+      return;
     }
-    return values;
+    const auto results = graph_.sdpa_backward(
+        input(q), input(k), input(v), input(out), input(d_out), input(log_sum),
+        options<frontend::graph::SDPA_backward_attributes>().set_deterministic_algorithm(true));
+    describe(d_q, results[0]->set_output(true));
+    describe(d_k, results[1]->set_output(true));
+    describe(d_v, results[2]->set_output(true));
+  }
+
+ private:
+  template <typename Options>
+  Options options() const {
+    Options chosen;
+    chosen.set_attn_scale(static_cast<float>(1 / std::sqrt(call_.head_size))).set_causal_mask(true);
+    if (!call_.is_ragged) return chosen;
+    return chosen.set_padding_mask(true)
+        .set_seq_len_q(integers(lengths_ids[0], frontend::DataType_t::INT32, call_.sequences))
+        .set_seq_len_kv(integers(lengths_ids[1], frontend::DataType_t::INT32, call_.sequences));
+  }
+
+  std::shared_ptr<Tensor_attributes> integers(int64_t id, frontend::DataType_t type,
+                                              int64_t count) const {
+    return graph_.tensor(Tensor_attributes()
+                             .set_uid(id)
+                             .set_data_type(type)
+                             .set_dim({count, 1, 1, 1})
+                             .set_stride({1, 1, 1, 1}));
+  }
+
+  std::shared_ptr<Tensor_attributes> input(FusedCall::Operand operand) const {
+    Tensor_attributes attributes;
+    describe(operand, attributes);
+    return graph_.tensor(attributes);
   }
 
   // The dimensions are sequences, heads, positions and columns, wherever they lie in memory.
-  Tensor_attributes& describe(Operand operand, Tensor_attributes& attributes) const {
-    const Tensor& matrix = operands[operand];
-    const int64_t length = forward.queries();
-    attributes.set_uid(operand + 1);
-    if (operand == log_sum) {
-      return attributes.set_data_type(frontend::DataType_t::FLOAT)
-          .set_dim({forward.sequences, forward.heads(), length, 1})
-          .set_stride({forward.heads() * length, length, 1, 1});
+  void describe(FusedCall::Operand operand, Tensor_attributes& attributes) const {
+    const Tensor& matrix = call_.operands[operand];
+    const int64_t length = call_.length;
+    const int64_t size = operand == log_sum ? 1 : call_.head_size;
+    const int64_t heads = operand == log_sum ? call_.heads() : matrix.cols / size;
+    attributes.set_uid(first_operand_id + operand).set_dim({call_.sequences, heads, length, size});
+    if (operand == log_sum) attributes.set_data_type(frontend::DataType_t::FLOAT);
+    if (operand == log_sum && !call_.is_ragged) {
+      attributes.set_stride({heads * length, length, 1, 1});
+    } else {
+      attributes.set_stride({length * matrix.stride, size, matrix.stride, 1});
     }
-    const int64_t size = forward.head_size;
-    return attributes.set_dim({forward.sequences, matrix.cols / size, length, size})
-        .set_stride({length * matrix.stride, size, matrix.stride, 1});
+    if (!call_.is_ragged) return;
+    attributes.set_ragged_offset(
+        integers(first_offsets_id + operand, frontend::DataType_t::INT64, call_.sequences + 1));
   }
 
-  void build(Graph& graph) const {
-    graph.set_io_data_type(frontend::DataType_t::BFLOAT16)
-        .set_intermediate_data_type(frontend::DataType_t::FLOAT)
-        .set_compute_data_type(frontend::DataType_t::FLOAT);
-    const auto input = [&](Operand operand) {
-      Tensor_attributes attributes;
-      return graph.tensor(describe(operand, attributes));
-    };
-    const auto output = [&](Operand operand, const std::shared_ptr<Tensor_attributes>& result) {
-      describe(operand, result->set_output(true));
-    };
-    const auto scale = static_cast<float>(1 / std::sqrt(forward.head_size));
-    if (operands.size() <= d_out) {
-      frontend::graph::SDPA_attributes options;
-      options.set_generate_stats(true).set_attn_scale(scale).set_causal_mask(true);
-      const auto results = graph.sdpa(input(q), input(k), input(v), options);
-      output(out, results[0]);
-      output(log_sum, results[1]);
-      return;
-    }
-    frontend::graph::SDPA_backward_attributes options;
-    options.set_attn_scale(scale).set_causal_mask(true).set_deterministic_algorithm(true);
-    const auto results = graph.sdpa_backward(input(q), input(k), input(v), input(out), input(d_out),
-                                             input(log_sum), options);
-    output(d_q, results[0]);
-    output(d_k, results[1]);
-    output(d_v, results[2]);
-  }
-
-  Attention forward;
-  std::vector<Tensor> operands;
+  const FusedCall& call_;
+  Graph& graph_;
 };
 
 void check_cudnn(cudnnStatus_t status) {
@@ -104,51 +118,54 @@ class CudnnAttention final : public FusedAttention {
     check_cudnn(cudnnSetStream(handle, stream));
   }
 
-  std::optional<int64_t> workspace_bytes(const Attention& op) override {
-    return workspace_of(Call(op));
-  }
-  std::optional<int64_t> workspace_bytes(const AttentionBackward& op) override {
-    return workspace_of(Call(op));
-  }
-  void run(const Attention& op, void* workspace) override { execute(Call(op), workspace); }
-  void run(const AttentionBackward& op, void* workspace) override { execute(Call(op), workspace); }
-
- private:
-  // Null if cuDNN has none. It is the heuristic's first choice, so that runs repeat.
-  const Graph* plan_of(const Call& call) {
-    const auto [entry, is_new] = plans_.try_emplace(call.key());
-    if (is_new) {
-      auto graph = std::make_unique<Graph>();
-      call.build(*graph);
-      frontend::error_t outcome = graph->build(handle_.get(), {frontend::HeurMode_t::A});
-      if (outcome.is_good()) {
-        entry->second = std::move(graph);
-      } else if (plans_without_kernel_++ == 0) {
-        fmt::print(stderr,
-                   "note: some attention will run on a slower kernel, since cuDNN says: {}\n",
-                   outcome.get_message());
-      }
-    }
-    return entry->second.get();
+  CudnnAttention(int architecture, const std::string& properties)
+      : architecture_(architecture), absent_gpu_(std::make_shared<frontend::DeviceProperties>()) {
+    frontend::error_t outcome = absent_gpu_->deserialize({properties.begin(), properties.end()});
+    if (outcome.is_bad())
+      throw Error("cuDNN refuses the GPU's description: {}", outcome.get_message());
   }
 
-  std::optional<int64_t> workspace_of(const Call& call) {
-    const Graph* plan = plan_of(call);
-    int64_t bytes = 0;
-    if (plan == nullptr || plan->get_workspace_size(bytes).is_bad()) return std::nullopt;
-    return bytes;
-  }
+  Offer plan(const FusedCall& call) override { return plan_of(call).offer; }
 
-  void execute(const Call& call, void* workspace) {
+  void run(const FusedCall& call, void* workspace) override {
     std::unordered_map<int64_t, void*> addresses;
-    for (size_t i = 0; i < call.operands.size(); ++i) addresses[i + 1] = call.operands[i].data;
-    frontend::error_t outcome = plan_of(call)->execute(handle_.get(), addresses, workspace);
+    for (int64_t i = 0; i < std::ssize(call.operands); ++i) {
+      addresses[first_operand_id + i] = call.operands[i].data;
+      if (call.is_ragged) addresses[first_offsets_id + i] = call.offsets.slice_rows(i, 1).data;
+    }
+    for (const int64_t id : lengths_ids) {
+      if (call.is_ragged) addresses[id] = call.lengths.data;
+    }
+    frontend::error_t outcome = plan_of(call).graph.execute(handle_.get(), addresses, workspace);
     if (outcome.is_bad()) throw Error("cuDNN's attention failed: {}", outcome.get_message());
   }
 
+ private:
+  struct Plan {
+    Graph graph;
+    Offer offer;
+  };
+
+  // It is the heuristic's first choice, so that runs repeat.
+  const Plan& plan_of(const FusedCall& call) {
+    const auto [entry, is_new] = plans_.try_emplace(key_of(call));
+    auto& [graph, offer] = entry->second;
+    if (!is_new) return entry->second;
+    if (absent_gpu_) graph.set_device_properties(absent_gpu_).set_sm_version(architecture_);
+    GraphBuilder(call, graph).build();
+    const std::vector modes = {frontend::HeurMode_t::A};
+    frontend::error_t outcome =
+        absent_gpu_ ? graph.build(modes) : graph.build(handle_.get(), modes);
+    if (outcome.is_good()) outcome = graph.get_workspace_size(offer.workspace_bytes);
+    if (outcome.is_bad())
+      offer.objection = outcome.get_message().empty() ? "no plan" : outcome.get_message();
+    return entry->second;
+  }
+
+  int architecture_ = 0;
+  std::shared_ptr<frontend::DeviceProperties> absent_gpu_;
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
-  std::map<std::vector<int64_t>, std::unique_ptr<Graph>> plans_;
-  int plans_without_kernel_ = 0;
+  std::map<std::vector<int64_t>, Plan> plans_;
 };
 
 class Cudnn final : public CudnnPlugin {
@@ -163,15 +180,9 @@ class Cudnn final : public CudnnPlugin {
     return std::make_unique<CudnnAttention>(static_cast<cudaStream_t>(stream));
   }
 
-  std::optional<std::string> objection(const AttentionBackward& op,
-                                       int architecture) const override {
-    for (const Call& call : {Call(op.forward), Call(op)}) {
-      Graph graph;
-      call.build(graph.set_sm_version(architecture));
-      frontend::error_t outcome = graph.validate();
-      if (outcome.is_bad()) return outcome.get_message();
-    }
-    return std::nullopt;
+  std::unique_ptr<FusedAttention> open_absent(int architecture,
+                                              const std::string& properties) const override {
+    return std::make_unique<CudnnAttention>(architecture, properties);
   }
 };
 

@@ -70,7 +70,8 @@ void compute(const Sum& op) {
 
 void compute(const Matmul& op) {
   fill(op.out, [&](int64_t row, int64_t col) {
-    const double start = op.accumulate ? get(op.out, row, col) : get_or_zero(op.bias, 0, col);
+    const double start =
+        get_or_zero(op.accumulate ? op.out : op.residual, row, col) + get_or_zero(op.bias, 0, col);
     return start + sum(op.depth(), [&](int64_t k) {
              return (op.transpose_a ? get(op.a, k, row) : get(op.a, row, k)) *
                     (op.transpose_b ? weight_at(op.b, op.b_scales, col, k) : get(op.b, k, col));
@@ -139,12 +140,16 @@ void compute(const Activation& op) {
 }
 
 void compute(const ActivationBackward& op) {
-  fill(op.d_in, [&](int64_t row, int64_t col) {
+  const auto gradient = [&](int64_t row, int64_t col) {
     const double x = get(op.in, row, col);
     const double tanh = gelu_tanh(x);
     const double d_tanh = (1 - tanh * tanh) * gelu_scale * (1 + 3 * gelu_cubic * x * x);
     return get(op.d_out, row, col) * (1 + tanh + x * d_tanh) / 2;
+  };
+  fill(op.d_bias, [&](int64_t, int64_t col) {
+    return sum(op.in.rows, [&](int64_t row) { return gradient(row, col); });
   });
+  fill(op.d_in, gradient);
 }
 
 double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
@@ -324,10 +329,14 @@ void compute(const LossStatistics& op) {
 
 void compute(const Loss& op) {
   const int64_t rows = op.logits.rows;
+  std::vector<float> own(op.statistics ? 0 : 3 * rows);
+  const Tensor statistics =
+      op.statistics ? op.statistics : Tensor::dense(own.data(), DType::fp32, rows, 3);
+  if (!op.statistics) compute(LossStatistics{op.logits, op.targets, statistics, op.first_id});
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t shards = op.statistics.rows / rows;
+    const int64_t shards = statistics.rows / rows;
     const auto of = [&](int64_t shard, int64_t col) {
-      return get(op.statistics, shard * rows + row, col);
+      return get(statistics, shard * rows + row, col);
     };
     double largest = minus_infinity;
     for (int64_t shard = 0; shard < shards; ++shard) largest = std::max(largest, of(shard, 0));

@@ -34,7 +34,9 @@ class Validator {
     require(!op.b_scales || (op.transpose_b && k > 0), "int8 weights that are transposed");
     expect("out", op.out, op.out.dtype == fp32 || op.accumulate ? fp32 : op.a.dtype, m, n);
     if (op.bias) expect("bias", op.bias, op.a.dtype, 1, n);
-    require(!(op.bias && op.accumulate), "no bias when it accumulates");
+    if (op.residual) expect_like("residual", op.residual, op.out);
+    require(!op.accumulate || (!op.bias && !op.residual),
+            "nothing else to add when it accumulates");
   }
 
   void operator()(const SumRows& op) const { expect("out", op.out, fp32, 1, op.in.cols); }
@@ -61,6 +63,7 @@ class Validator {
   void operator()(const ActivationBackward& op) const {
     expect_like("d_out", op.d_out, op.in);
     expect_like("d_in", op.d_in, op.in);
+    if (op.d_bias) expect("d_bias", op.d_bias, fp32, 1, op.in.cols);
   }
 
   void operator()(const SwiGlu& op) const {
@@ -99,6 +102,9 @@ class Validator {
     if (op.last_key) expect("last_key", op.last_key, int32, 1, op.q.rows);
     if (op.last_query) expect("last_query", op.last_query, int32, 1, op.k.rows);
     require(op.last_key || op.keys() >= op.queries(), "a key for every query");
+    require(op.documents.empty() ||
+                (op.first_key && op.documents[0] == 0 && op.documents.back() < op.q.rows),
+            "documents that cover its rows, beside first_key");
   }
 
   void operator()(const AttentionBackward& op) const {
@@ -123,7 +129,6 @@ class Validator {
   }
 
   void operator()(const LossStatistics& op) const {
-    require(op.logits.dtype == fp32, "fp32 logits");
     expect("targets", op.targets, int32, 1, op.logits.rows);
     expect("statistics", op.statistics, fp32, op.logits.rows, 3);
   }
@@ -131,9 +136,8 @@ class Validator {
   void operator()(const Loss& op) const {
     const int64_t rows = op.logits.rows;
     const int64_t shards = rows > 0 ? std::max<int64_t>(op.statistics.rows / rows, 1) : 1;
-    require(op.logits.dtype == fp32, "fp32 logits");
     expect("targets", op.targets, int32, 1, rows);
-    expect("statistics", op.statistics, fp32, shards * rows, 3);
+    if (op.statistics) expect("statistics", op.statistics, fp32, shards * rows, 3);
     expect("losses", op.losses, fp32, 1, rows);
     if (op.d_logits) expect("d_logits", op.d_logits, op.d_logits.dtype, rows, op.logits.cols);
   }

@@ -25,8 +25,13 @@ constexpr int first_version_with_launch_order = 22600;
 
 void check_nccl(ncclResult_t status, const std::string& doing) {
   if (status == ncclSuccess) return;
-  throw Error("NCCL failed in {}: {}. {}", doing, ncclGetErrorString(status),
-              ncclGetLastError(nullptr));
+  const bool may_be_hidden =
+      status == ncclUnhandledCudaError && std::getenv("SLURM_JOB_ID") != nullptr;
+  throw Error("NCCL failed in {}: {}. {}{}", doing, ncclGetErrorString(status),
+              ncclGetLastError(nullptr),
+              may_be_hidden ? " Slurm's --gpus-per-task hides a rank's neighbours from NCCL; use "
+                              "--gpus-per-node, or add --gpu-bind=none"
+                            : "");
 }
 
 ncclDataType_t type_of(const Tensor& tensor) {
@@ -110,7 +115,9 @@ class NcclGroup final : public Group {
     cuda::select_gpu(gpu_);
     stream_ = cuda::make_stream(/*is_urgent=*/true);
     const auto guard = watch_host(fmt::format("the {} group to connect", name_));
-    check_nccl(ncclCommInitRank(&communicator_, size(), id, rank()), doing);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.maxCTAs = transfer_processors;
+    check_nccl(ncclCommInitRankConfig(&communicator_, size(), id, rank(), &config), doing);
     watchdog_->add(communicator_, name_);
   }
 
@@ -168,7 +175,9 @@ class NcclGroup final : public Group {
     }
     activity->done = cuda::record_event(stream_.get());
     watchdog_->watch(activity);
-    return Event([activity, compute] {
+    stream.count_transfers(1);
+    return Event([activity, compute, &stream] {
+      stream.count_transfers(-1);
       cuda::check(cudaStreamWaitEvent(compute, activity->done.get(), 0), "ordering streams");
     });
   }

@@ -11,9 +11,6 @@ namespace {
 // Below this, doing every rank's part is quicker than waking the ranks to do their own.
 constexpr int64_t small_collective_bytes = 32 << 10;
 
-// A piece's sum is still in the cache when it is copied to the other ranks.
-constexpr int64_t piece_bytes = 512 << 10;
-
 bool is_small(const Collective& collective) {
   int64_t bytes = 0;
   for (const Tensor& tensor : collective.tensors) bytes += tensor.bytes();
@@ -21,7 +18,7 @@ bool is_small(const Collective& collective) {
 }
 
 // Completes this rank's part of each tensor, in the memory of all ranks.
-void do_part(const std::vector<Collective>& calls, int rank, Stream& stream) {
+void do_part(const std::vector<Collective>& calls, int rank, int64_t piece_bytes, Stream& stream) {
   const Collective& own = calls[rank];
   const int64_t ranks = std::ssize(calls);
   std::vector<Tensor> pieces(ranks);
@@ -114,7 +111,7 @@ void Channel::do_parts(Lock& lock, int first_rank, int count, Stream& stream) {
   std::fill_n(current.parts.begin() + first_rank, count, PartState::under_way);
   job_.run_unlocked(lock, [&] {
     for (int rank = first_rank; rank < first_rank + count; ++rank) {
-      do_part(current.calls, rank, stream);
+      do_part(current.calls, rank, job_.piece_bytes(), stream);
     }
     stream.synchronize();
   });

@@ -29,8 +29,9 @@ bool is_real(const std::exception_ptr& error) {
 
 }  // namespace
 
-Job::Job(int ranks, double timeout_seconds)
+Job::Job(int ranks, double timeout_seconds, int64_t piece_bytes)
     : timeout_seconds_(std::min(timeout_seconds, longest_timeout_seconds)),
+      piece_bytes_(piece_bytes),
       spins_(ranks > 1 && ranks <= usable_cores()),
       ranks_(ranks),
       running_(ranks) {}

@@ -19,7 +19,9 @@ using Lock = std::unique_lock<std::mutex>;
 // Methods without a Lock parameter take it themselves, unless a comment says otherwise.
 class Job {
  public:
-  Job(int ranks, double timeout_seconds);
+  Job(int ranks, double timeout_seconds, int64_t piece_bytes);
+
+  int64_t piece_bytes() const { return piece_bytes_; }  // as in DeviceTuning
 
   Lock lock() { return Lock(mutex_); }
 
@@ -62,6 +64,7 @@ class Job {
   std::string describe_timeout(int rank) const;
 
   double timeout_seconds_;
+  int64_t piece_bytes_;
   bool spins_;
   std::mutex mutex_;
   std::condition_variable settled_;  // on a stop, or the end of unlocked work or of a rank

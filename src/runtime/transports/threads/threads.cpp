@@ -129,7 +129,7 @@ void run_thread_ranks(const std::vector<Device*>& devices, double timeout_second
                       const std::function<void(Group& world)>& body) {
   const auto ranks = static_cast<int>(devices.size());
   ensure(ranks >= 1 && timeout_seconds > 0, "a job has ranks and a timeout");
-  Job job(ranks, timeout_seconds);
+  Job job(ranks, timeout_seconds, devices[0]->tuning().piece_bytes);
   std::vector<int> members(ranks);
   std::iota(members.begin(), members.end(), 0);
   const auto channel = std::make_shared<Channel>(job, std::move(members), "world");

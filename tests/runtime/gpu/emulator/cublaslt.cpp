@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -26,7 +28,6 @@ struct Layout {
   Values reach_at(const void* address) const {
     return {reach(address, ((cols - 1) * leading + rows) * element()), type == CUDA_R_16BF};
   }
-  bool operator==(const Layout&) const = default;
 };
 
 struct Description {
@@ -34,6 +35,7 @@ struct Description {
   int32_t transpose_b = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   const void* bias = nullptr;
+  int32_t processors = 0;
 };
 
 // The defaults are cuBLASLt's. An algorithm is the preferences that it was chosen under.
@@ -83,9 +85,15 @@ struct Product {
     rule((transposes(0) ? a.cols : a.rows) == m() && (transposes(1) ? b.rows : b.cols) == n() &&
              (transposes(1) ? b.cols : b.rows) == k(),
          "the shapes of a product agree");
-    rule(c == d, "C and D, which are one matrix here, have one layout");
+    rule(c.type == d.type && c.rows == d.rows && c.cols == d.cols,
+         "C and D have one type and shape");
     rule(a.type == b.type && (a.type == CUDA_R_16BF || d.type == CUDA_R_32F),
          "a product is bf16 into bf16 or fp32, or all fp32");
+  }
+
+  bool has_algorithm() const {
+    if (description.epilogue != CUBLASLT_EPILOGUE_DEFAULT && has_fault("epilogue")) return false;
+    return !has_fault("odd") || (m() | n() | k()) % 8 == 0;
   }
 
   // op(A) or op(B), dense and column-major.
@@ -114,7 +122,7 @@ struct Product {
       if (col == 0 && has_fault("product")) sums[0] += 1;
       for (size_t row = 0; row < rows; ++row) {
         const size_t at = col * layouts[3].leading + row;
-        const float before = beta == 0 ? 0 : beta * matrices[2].get(at);
+        const float before = beta == 0 ? 0 : beta * matrices[2].get(col * layouts[2].leading + row);
         matrices[3].set(at, alpha * sums[row] + before + (bias.data ? bias.get(row) : 0));
       }
     }
@@ -176,6 +184,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
   if (attribute == CUBLASLT_MATMUL_DESC_TRANSB) return assign(fields.transpose_b, value, bytes);
   if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(fields.epilogue, value, bytes);
   if (attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(fields.bias, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET)
+    return assign(fields.processors, value, bytes);
   return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
@@ -208,7 +218,14 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulPreference_t preferences, int,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int* found) {
-  product_of(handle, description, {a, b, c, d});
+  const Product product = product_of(handle, description, {a, b, c, d});
+  if (!product.has_algorithm()) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const int processors = product.description.processors;
+  rule(processors >= 0 && processors <= multiprocessors,
+       "a product aims at multiprocessors that exist");
+  if (processors > 0 && std::getenv("TRIAX_EMULATED_COUNTS") != nullptr) {
+    std::fprintf(stderr, "a product aims at %d multiprocessors\n", processors);
+  }
   const auto& wishes = behind<Preferences>(preferences);
   rule((wishes.reduction_schemes & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
        "the parts of a split product are summed in fp32");

@@ -44,6 +44,10 @@ bool has_fault(std::string_view name) {
 
 int selected_gpu() { return selected; }
 int architecture_of(int gpu) { return architectures().at(gpu); }
+int shared_memory_of(int gpu) {
+  const int architecture = architecture_of(gpu);
+  return (architecture == 90 || architecture == 100 ? 227 : (architecture == 80 ? 163 : 99)) << 10;
+}
 bool can_reach(int gpu, int owner) { return gpu == owner || peers[gpu][owner]; }
 
 }  // namespace triax::emulator
@@ -74,6 +78,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   std::snprintf(properties->name, sizeof properties->name, "emulated GPU");
   properties->major = emulator::architecture_of(gpu) / 10;
   properties->minor = emulator::architecture_of(gpu) % 10;
+  properties->multiProcessorCount = emulator::multiprocessors;
+  properties->sharedMemPerBlockOptin = emulator::shared_memory_of(gpu);
   properties->totalGlobalMem = emulator::gpu_bytes;
   properties->uuid.bytes[0] = static_cast<char>(gpu);
   return cudaSuccess;

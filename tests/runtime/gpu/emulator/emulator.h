@@ -5,8 +5,11 @@
 // The environment sets it up:
 //   TRIAX_EMULATED_GPUS   their architectures, such as "80,90"; by default one of 90
 //   TRIAX_EMULATED_FAULT  "product" spoils a value of every product; "stall" and "network" make
-//                         rank 1's twentieth NCCL call hang or fail
-//   TRIAX_EMULATED_COUNTS if set, the process prints at its end how often the host waited
+//                         rank 1's twentieth NCCL call hang or fail; "hidden" keeps NCCL from
+//                         connecting; "epilogue" and "odd" leave cuBLASLt without algorithms for a
+//                         bias, and for sizes that are not multiples of 8
+//   TRIAX_EMULATED_COUNTS if set, the process prints at its end how often the host waited,
+//                         and names the plans that leave multiprocessors free
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -19,6 +22,7 @@
 namespace triax::emulator {
 
 constexpr int most_gpus = 8;
+constexpr int multiprocessors = 132;
 constexpr size_t gpu_bytes = size_t{16} << 30;
 
 // Aborts, naming the rule, unless it holds.
@@ -29,6 +33,7 @@ bool has_fault(std::string_view name);
 // devices.cpp
 int selected_gpu();
 int architecture_of(int gpu);
+int shared_memory_of(int gpu);  // the most bytes that a block may ask for
 bool can_reach(int gpu, int owner);
 
 // memory.cpp. The addresses that callers hold cannot be dereferenced, so a host that reads a GPU's

@@ -221,7 +221,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  rule(config->size == sizeof *config && config->maxCTAs > 0, "NCCL's multiprocessors are capped");
+  if (has_fault("hidden")) return ncclUnhandledCudaError;
   auto* made =
       new ncclComm{rank, size, selected_gpu(), std::vector(size, -1), std::vector(size, -1)};
   const sockaddr_un own = address_of(id, rank);

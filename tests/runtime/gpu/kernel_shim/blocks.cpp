@@ -149,9 +149,7 @@ std::span<const uint64_t, 32> sync_warp(unsigned mask, uint64_t value) {
 bool sync_block(bool vote) { return BlockRunner::of_this_thread().sync_block(vote); }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {
-  const int architecture = architecture_of(selected_gpu());
-  const int most_kib = architecture == 90 ? 227 : (architecture == 80 ? 163 : 99);
-  if (bytes > most_kib << 10) return cudaErrorInvalidValue;
+  if (bytes > shared_memory_of(selected_gpu())) return cudaErrorInvalidValue;
   const std::lock_guard lock(allowances_mutex);
   allowances[{selected_gpu(), kernel}] = bytes;
   return cudaSuccess;

@@ -1,6 +1,7 @@
-// The operations in which a thread reads one pack of each operand and writes one.
+// The operations in which a thread reads a pack of each operand, and writes one in the same place.
 #include <numbers>
 
+#include "runtime/backends/cuda/kernels/gelu.cuh"
 #include "runtime/backends/cuda/kernels/launch.cuh"
 
 namespace triax::runtime::cuda {
@@ -25,13 +26,62 @@ void for_each_pack(int64_t rows, int64_t cols, const Body& body, const Queue& qu
   launch(EachPack<Body>{body, rows, packs}, {ceil_div(rows * packs, most_threads)}, queue);
 }
 
-struct ZeroPack : Zero {
-  __device__ void operator()(int64_t row, int64_t col) const { store(out, row, col, {}); }
+// A thread fetches all of its packs before it uses any.
+template <typename Body, typename Reader, int count>
+struct MapPacks {
+  using Inputs = Fetched<Reader, count>;
+  static constexpr int per_thread = Inputs::per_thread;
+
+  Body body;
+  Tensor in[count];
+  int64_t rows;
+  int64_t packs;  // in a row
+
+  __device__ void operator()() const {
+    const int64_t first = int64_t{blockIdx.x} * per_thread * most_threads + threadIdx.x;
+    Inputs inputs[per_thread] = {};
+    int64_t row[per_thread];
+    int64_t col[per_thread];
+    unrolled<per_thread>([&](int i) {
+      const int64_t index = first + i * most_threads;
+      row[i] = index / packs;
+      col[i] = index % packs * pack_size;
+      if (row[i] < rows) inputs[i].fetch(in, row[i], col[i]);
+    });
+    unrolled<per_thread>([&](int i) {
+      if (row[i] < rows) body(row[i], col[i], inputs[i]);
+    });
+  }
 };
 
-struct CopyPack : Copy {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    store(out, row, col, load(in, row, col));
+// Calls body(row, col, x) for every pack of `shape`, where x[i] is that pack of inputs[i].
+template <typename Body, int count>
+void map_packs(const Tensor& shape, const Tensor (&inputs)[count], const Body& body,
+               const Queue& queue) {
+  with_reader(inputs, [&]<typename Reader>(Reader) {
+    MapPacks<Body, Reader, count> kernel{body, {}, shape.rows, ceil_div(shape.cols, pack_size)};
+    std::copy_n(inputs, count, kernel.in);
+    launch(kernel, {ceil_div(shape.rows * kernel.packs, kernel.per_thread * most_threads)}, queue);
+  });
+}
+
+struct CopyPack {
+  Tensor out;
+
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    store(out, row, col, in[0]);
+  }
+};
+
+struct AddPack {
+  Tensor out;
+
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const Pack a = in[0];
+    const Pack b = in[1];
+    store(out, row, col, pack_of([&](int i) { return a[i] + b[i]; }));
   }
 };
 
@@ -50,46 +100,40 @@ struct SumPack {
   }
 };
 
-__device__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+struct ActivationPack {
+  Tensor out;
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
-constexpr float gelu_scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr float gelu_cubic = 0.044715F;
-
-__device__ float gelu_gate(float x) { return sigmoid(gelu_scale * x * (1 + gelu_cubic * x * x)); }
-
-struct ActivationPack : Activation {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    const Pack x = load(in, row, col);
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const Pack x = in[0];
     store(out, row, col, pack_of([&](int i) { return x[i] * gelu_gate(x[i]); }));
   }
 };
 
-struct ActivationBackwardPack : ActivationBackward {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    const Pack x = load(in, row, col);
-    const Pack d = load(d_out, row, col);
-    store(d_in, row, col, pack_of([&](int i) {
-            const float gate = gelu_gate(x[i]);
-            const float slope = gelu_scale * (1 + 3 * gelu_cubic * x[i] * x[i]);
-            return d[i] * gate * (1 + x[i] * (1 - gate) * slope);
-          }));
+struct ActivationBackwardPack {
+  Tensor d_in;
+
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    store(d_in, row, col, gelu_gradient(in[0], in[1]));
   }
 };
 
 struct SwiGluPack : SwiGlu {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    const Pack g = load(gate, row, col);
-    const Pack u = load(up, row, col);
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const Pack g = in[0];
+    const Pack u = in[1];
     store(out, row, col, pack_of([&](int i) { return g[i] * sigmoid(g[i]) * u[i]; }));
   }
 };
 
 struct SwiGluBackwardPack : SwiGluBackward {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    const Pack g = load(gate, row, col);
-    const Pack u = load(up, row, col);
-    const Pack d = load(d_out, row, col);
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const Pack g = in[0];
+    const Pack u = in[1];
+    const Pack d = in[2];
     const Pack s = pack_of([&](int i) { return sigmoid(g[i]); });
     store(d_gate, row, col,
           pack_of([&](int i) { return d[i] * u[i] * s[i] * (1 + g[i] * (1 - s[i])); }));
@@ -130,10 +174,11 @@ struct RotaryPack {
 };
 
 struct AddBranchPack : AddBranch {
-  __device__ void operator()(int64_t row, int64_t col) const {
-    Pack sum = load(branch, row, col);
-    const Pack offset = load_or_zero(bias, 0, col);
-    const Pack stream = load_or_zero(residual, row, col);
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    Pack sum = in[0];
+    const Pack offset = in[1];
+    const Pack stream = in[2];
     unrolled([&](int i) { sum[i] += offset[i]; });
     if (dropout.probability > 0) {
       const float factor = 1 / (1 - dropout.probability);
@@ -164,11 +209,12 @@ struct AdamWPack {
   float epsilon;
   float decay;
 
-  __device__ void operator()(int64_t row, int64_t col) const {
-    const Pack gradient = load(op.gradient, row, col);
-    Pack master = load(op.master, row, col);
-    Pack mean = load(op.moment1, row, col);
-    Pack square = load(op.moment2, row, col);
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const Pack gradient = in[0];
+    Pack master = in[1];
+    Pack mean = in[2];
+    Pack square = in[3];
     unrolled([&](int i) {
       const float g = gradient[i] * op.gradient_scale;
       mean[i] = beta1 * mean[i] + share1 * g;
@@ -189,7 +235,7 @@ void enqueue(const Zero& op, const Queue& queue) {
   if (op.out.size() > 0 && op.out.is_dense()) {
     check(cudaMemsetAsync(op.out.data, 0, op.out.bytes(), queue.stream), "clearing memory");
   } else {
-    for_each_pack(op.out.rows, op.out.cols, ZeroPack{op}, queue);
+    map_packs(op.out, {Tensor()}, CopyPack{op.out}, queue);
   }
 }
 
@@ -199,11 +245,13 @@ void enqueue(const Copy& op, const Queue& queue) {
                           queue.stream),
           "copying memory");
   } else {
-    for_each_pack(op.in.rows, op.in.cols, CopyPack{op}, queue);
+    map_packs(op.out, {op.in}, CopyPack{op.out}, queue);
   }
 }
 
 void enqueue(const Sum& op, const Queue& queue) {
+  if (op.terms.size() == 2)
+    return map_packs(op.out, {op.terms[0], op.terms[1]}, AddPack{op.out}, queue);
   require(std::ssize(op.terms) <= most_sum_terms, "at most 64 thread ranks in a group");
   SumPack body{.count = static_cast<int>(op.terms.size()), .out = op.out};
   std::copy(op.terms.begin(), op.terms.end(), body.terms);
@@ -211,19 +259,20 @@ void enqueue(const Sum& op, const Queue& queue) {
 }
 
 void enqueue(const Activation& op, const Queue& queue) {
-  for_each_pack(op.in.rows, op.in.cols, ActivationPack{op}, queue);
+  map_packs(op.in, {op.in}, ActivationPack{op.out}, queue);
 }
 
 void enqueue(const ActivationBackward& op, const Queue& queue) {
-  for_each_pack(op.in.rows, op.in.cols, ActivationBackwardPack{op}, queue);
+  if (op.d_bias) return enqueue_with_bias(op, queue);
+  map_packs(op.in, {op.in, op.d_out}, ActivationBackwardPack{op.d_in}, queue);
 }
 
 void enqueue(const SwiGlu& op, const Queue& queue) {
-  for_each_pack(op.gate.rows, op.gate.cols, SwiGluPack{op}, queue);
+  map_packs(op.gate, {op.gate, op.up}, SwiGluPack{op}, queue);
 }
 
 void enqueue(const SwiGluBackward& op, const Queue& queue) {
-  for_each_pack(op.gate.rows, op.gate.cols, SwiGluBackwardPack{op}, queue);
+  map_packs(op.gate, {op.gate, op.up, op.d_out}, SwiGluBackwardPack{op}, queue);
 }
 
 void enqueue(const Rotary& op, const Queue& queue) {
@@ -242,7 +291,9 @@ void enqueue(const Rotary& op, const Queue& queue) {
 }
 
 void enqueue(const AddBranch& op, const Queue& queue) {
-  for_each_pack(op.out.rows, op.out.cols, AddBranchPack{op}, queue);
+  Tensor bias = op.bias;
+  bias.stride = 0;
+  map_packs(op.out, {op.branch, bias, op.residual}, AddBranchPack{op}, queue);
 }
 
 void enqueue(const Embedding& op, const Queue& queue) {
@@ -261,7 +312,7 @@ void enqueue(const AdamW& op, const Queue& queue) {
       .root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(op.beta2, step))),
       .epsilon = static_cast<float>(op.epsilon),
       .decay = static_cast<float>(1 - op.lr * op.weight_decay)};
-  for_each_pack(1, op.master.cols, body, queue);
+  map_packs(op.master, {op.gradient, op.master, op.moment1, op.moment2}, body, queue);
 }
 
 }  // namespace triax::runtime::cuda

@@ -24,9 +24,16 @@ __device__ __forceinline__ T* shared() {
   return reinterpret_cast<T*>(shared_memory);
 }
 
+// A kernel with larger blocks says so.
+template <typename Kernel>
+constexpr int threads_of = most_threads;
+template <typename Kernel>
+  requires(Kernel::widest_block > 0)
+constexpr int threads_of<Kernel> = Kernel::widest_block;
+
 // Without the second bound, the compiler spills registers to fit more blocks on a multiprocessor.
 template <typename Kernel>
-__global__ void __launch_bounds__(most_threads, 1)
+__global__ void __launch_bounds__(threads_of<Kernel>, 1)
     run_kernel(const __grid_constant__ Kernel kernel) {
   kernel();
 }
@@ -83,7 +90,7 @@ __device__ __forceinline__ T across_lanes(T value, const Combine& combine) {
 }
 
 // The start of shared memory that `across_block` uses.
-constexpr int block_reduction_bytes = most_threads / warp_size * sizeof(double);
+constexpr int block_reduction_bytes = 1024 / warp_size * sizeof(double);
 
 template <typename T, typename Combine>
 __device__ __forceinline__ T across_block(T value, const Combine& combine) {
@@ -100,9 +107,9 @@ __device__ __forceinline__ T across_block(T value, const Combine& combine) {
 }
 
 // A block for each row, with no more threads than the row has packs.
-inline Grid block_per_row(const Tensor& rows) {
+inline Grid block_per_row(const Tensor& rows, int widest = most_threads) {
   const int64_t threads = round_up(ceil_div(rows.cols, pack_size), warp_size);
-  return {rows.rows, static_cast<int>(std::clamp<int64_t>(threads, warp_size, most_threads)),
+  return {rows.rows, static_cast<int>(std::clamp<int64_t>(threads, warp_size, widest)),
           block_reduction_bytes};
 }
 

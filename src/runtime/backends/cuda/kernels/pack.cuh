@@ -1,13 +1,16 @@
 // Eight neighbouring values of a row, as fp32 in registers.
 //
-// A whole pack at an aligned address moves in 16-byte accesses, and any other value by value. The
-// type is tested at run time: all threads take the same branch, and it halves the kernels.
+// A whole pack at an aligned address moves in 16-byte accesses, and any other value by value.
+// `load` and `store` test the type and the address at run time. Where a thread needs several loads
+// in flight, the host settles both, and chooses one of the readers at the end of this file.
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/tensor.h"
 
@@ -46,6 +49,19 @@ __device__ __forceinline__ bool is_aligned(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % 16 == 0;
 }
 
+__device__ __forceinline__ Pack widen(uint4 bits) {
+  const uint32_t pairs[] = {bits.x, bits.y, bits.z, bits.w};
+  return pack_of([&](int i) {
+    return __uint_as_float(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
+  });
+}
+
+__device__ __forceinline__ Pack load_aligned(const float* from) {
+  const float4 low = reinterpret_cast<const float4*>(from)[0];
+  const float4 high = reinterpret_cast<const float4*>(from)[1];
+  return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+}
+
 // Columns past the tensor's last give `fill`. int32 values pass through bit for bit.
 __device__ __forceinline__ Pack load(const Tensor& tensor, int64_t row, int64_t col,
                                      float fill = 0) {
@@ -55,19 +71,13 @@ __device__ __forceinline__ Pack load(const Tensor& tensor, int64_t row, int64_t 
     if (left < pack_size || !is_aligned(from)) {
       return pack_of([&](int i) { return i < left ? __uint_as_float(from[i] * 0x10000U) : fill; });
     }
-    const uint4 bits = *reinterpret_cast<const uint4*>(from);
-    const uint32_t pairs[] = {bits.x, bits.y, bits.z, bits.w};
-    return pack_of([&](int i) {
-      return __uint_as_float(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000U);
-    });
+    return widen(*reinterpret_cast<const uint4*>(from));
   }
   const float* from = &at<float>(tensor, row, col);
   if (left < pack_size || !is_aligned(from)) {
     return pack_of([&](int i) { return i < left ? from[i] : fill; });
   }
-  const float4 low = reinterpret_cast<const float4*>(from)[0];
-  const float4 high = reinterpret_cast<const float4*>(from)[1];
-  return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  return load_aligned(from);
 }
 
 __device__ __forceinline__ Pack load_or_zero(const Tensor& optional, int64_t row, int64_t col) {
@@ -112,5 +122,59 @@ __device__ __forceinline__ void store(const Tensor& tensor, int64_t row, int64_t
 __device__ __forceinline__ float shift_for(float largest) {
   return largest == minus_infinity ? 0 : largest;
 }
+
+// A reader fetches a pack, which does not wait for memory, and unpacks it later. An absent tensor
+// gives zeros. `in_flight` is how many packs a thread should fetch before it unpacks any.
+struct AnyReader {
+  using Raw = Pack;
+  static constexpr int in_flight = 1;
+  __device__ static Raw fetch(const Tensor& in, int64_t row, int64_t col) {
+    return load_or_zero(in, row, col);
+  }
+  __device__ static Pack unpack(const Raw& raw) { return raw; }
+};
+
+struct Fp32Reader : AnyReader {
+  static constexpr int in_flight = 4;
+  __device__ static Raw fetch(const Tensor& in, int64_t row, int64_t col) {
+    return in ? load_aligned(&at<float>(in, row, col)) : Raw{};
+  }
+};
+
+struct Bf16Reader {
+  using Raw = uint4;
+  static constexpr int in_flight = 6;
+  __device__ static Raw fetch(const Tensor& in, int64_t row, int64_t col) {
+    return in ? *reinterpret_cast<const Raw*>(&at<uint16_t>(in, row, col)) : Raw{};
+  }
+  __device__ static Pack unpack(const Raw& raw) { return widen(raw); }
+};
+
+// Calls `use` with the fastest reader that suits all of `inputs`.
+template <typename Use>
+void with_reader(std::span<const Tensor> inputs, const Use& use) {
+  const auto all_are = [&](DType dtype) {
+    return std::ranges::all_of(inputs, [&](const Tensor& in) {
+      const auto starts = reinterpret_cast<uintptr_t>(in.data) | in.stride * size_of(dtype);
+      return !in || (in.dtype == dtype && in.cols % pack_size == 0 && starts % 16 == 0);
+    });
+  };
+  if (all_are(DType::bf16)) return use(Bf16Reader());
+  if (all_are(DType::fp32)) return use(Fp32Reader());
+  use(AnyReader());
+}
+
+// One pack of each of `count` tensors, on its way from memory.
+template <typename Reader, int count>
+struct Fetched {
+  static constexpr int per_thread = Reader::in_flight > count ? Reader::in_flight / count : 1;
+
+  typename Reader::Raw raw[count];
+
+  __device__ void fetch(const Tensor (&in)[count], int64_t row, int64_t col) {
+    unrolled<count>([&](int i) { raw[i] = Reader::fetch(in[i], row, col); });
+  }
+  __device__ Pack operator[](int index) const { return Reader::unpack(raw[index]); }
+};
 
 }  // namespace triax::runtime::cuda
