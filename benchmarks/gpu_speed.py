@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
-"""Time training in bf16 on one GPU: GPT-2 beside compiled PyTorch, and then two other cases."""
+"""Time training in bf16 on one GPU: GPT-2 beside compiled PyTorch, with masks, and a Llama."""
 
 import argparse
-import importlib.util
 import json
 import subprocess
 import sys
@@ -37,11 +36,11 @@ def time_pytorch(shape: str, steps: int) -> Measurement:
     return Measurement(result["tokens_per_s"], result["peak_rss_mib"])
 
 
-def has_cuda_pytorch() -> bool:
-    if not importlib.util.find_spec("torch"):
-        return False
-    probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
-    return subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+def pytorch_compiles() -> bool:
+    """That needs PyTorch with CUDA, and a C compiler."""
+    probe = "import torch; torch.compile(lambda x: x + 1)(torch.ones(1, device='cuda'))"
+    outcome = subprocess.run([sys.executable, "-c", probe], check=False, capture_output=True)
+    return outcome.returncode == 0
 
 
 def main() -> None:
@@ -57,9 +56,12 @@ def main() -> None:
     if options.shape != "tiny":
         others["Llama 1B"] = LLAMA
     with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(Path(folder), runs.python_files(), vocab=1000)
+        workspace = Workspace(Path(folder), runs.write_python_text(Path(folder)), vocab=1000)
+        for name, changes in others.items():
+            rate = workspace.time_triax(settings | changes, options.steps).tokens_per_s
+            print(f"triax, {name}: {rate:,.0f} tokens/s")
         timers = {"triax": partial(workspace.time_triax, settings, options.steps)}
-        if has_cuda_pytorch():
+        if pytorch_compiles():
             timers["PyTorch"] = partial(time_pytorch, options.shape, options.steps)
         results = runs.alternate(options.rounds, dict(timers))
         for name, result in results.items():
@@ -67,10 +69,9 @@ def main() -> None:
         if "PyTorch" in results:
             print(f"ratio: {results['triax'].tokens_per_s / results['PyTorch'].tokens_per_s:.2f}")
         else:
-            print("PyTorch: NOT RUN, since it is not installed with CUDA")
-        for name, changes in others.items():
-            rate = workspace.time_triax(settings | changes, options.steps).tokens_per_s
-            print(f"triax, {name}: {rate:,.0f} tokens/s", flush=True)
+            print("PyTorch: NOT RUN, since it is missing, or cannot compile for CUDA here")
+    if workspace.slow_paths():
+        sys.exit("FAILED: attention took a slow path")
 
 
 if __name__ == "__main__":

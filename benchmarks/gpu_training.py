@@ -56,9 +56,7 @@ def batch_of(workspace: Workspace, step: int) -> list[list[int]]:
 
 
 def check_gpt2(folder: Path, shape: str, steps: int) -> None:
-    text = "".join(path.read_text(errors="ignore") for path in runs.python_files())
-    (folder / "text.txt").write_text("".join(c for c in text if " " <= c <= "~" or c == "\n"))
-    workspace = Workspace(folder, [folder / "text.txt"], vocab=257)
+    workspace = Workspace(folder, runs.write_python_text(folder), vocab=257)
     settings = runs.shape_settings(shape) | OPTIMIZER | {"device": "cuda", "precision": "bf16"}
     settings |= {"train.global_batch": 4, "train.steps": steps}
     workspace.train(settings | {"optimizer.lr": 0, "train.steps": 1})
@@ -71,7 +69,7 @@ def check_gpt2(folder: Path, shape: str, steps: int) -> None:
     )
     report(f"it falls to {losses[-1]:.3f}", losses[-1] < 0.95 * losses[0])
     report("a second run has the same bits", losses_of(workspace, settings) == losses)
-    report("nothing took a slow path", not any("slow" in note for note in workspace.notes))
+    report("nothing took a slow path", not workspace.slow_paths())
     if not importlib.util.find_spec("torch"):
         print("NOT RUN: the comparison with PyTorch, which is not installed")
         return
@@ -85,7 +83,7 @@ def check_gpt2(folder: Path, shape: str, steps: int) -> None:
 
 
 def check_agreement(folder: Path, shape: str, steps: int) -> None:
-    workspace = Workspace(folder, runs.python_files(), vocab=1000)
+    workspace = Workspace(folder, runs.write_python_text(folder), vocab=1000)
     settings = runs.shape_settings(shape) | OPTIMIZER | {"train.steps": steps}
     settings |= {"train.global_batch": 4, "data.document_mask": "true"}
     on_cpu = losses_of(workspace, settings | {"device": "cpu", "precision": "fp32"})
@@ -94,6 +92,7 @@ def check_agreement(folder: Path, shape: str, steps: int) -> None:
     report_closeness("fp32 beside the CPU", on_gpu, on_cpu, 0.002)
     in_bf16 = losses_of(workspace, gpu | {"precision": "bf16"})
     report_closeness("bf16 beside the CPU", in_bf16, on_cpu, 0.02)
+    report("nothing took a slow path", not workspace.slow_paths())
 
     first: Settings = {"train.stop_after": steps // 5}
     ranks: Settings = {f"parallel.{axis}": 2 for axis in ("tensor", "pipeline", "data")}

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -45,9 +46,12 @@ def fortune_files() -> list[Path]:
     return sorted(path for path in FORTUNES.iterdir() if path.is_file() and not path.suffix)
 
 
-def python_files() -> list[Path]:
-    """Real text that every machine with Python has."""
-    return sorted(Path(os.__file__).parent.glob("*.py"))
+def write_python_text(folder: Path) -> list[Path]:
+    """Real text that every machine with Python has, in ASCII, with a document for each function."""
+    files = sorted(Path(os.__file__).parent.glob("*.py"))
+    text = re.sub(r"[^ -~\n]", "", "".join(path.read_text(errors="ignore") for path in files))
+    (folder / "text.txt").write_text(re.sub(r"(?m)^(?= *(def|class) )", "%\n", text))
+    return [folder / "text.txt"]
 
 
 def dictionary_text() -> str:
@@ -136,6 +140,11 @@ class Workspace:
         with tempfile.TemporaryDirectory() as cache:  # so that each plan times the machine anew
             environment = os.environ | {"TRIAX_CACHE": cache}
             return json.loads(subprocess.check_output(words, cwd=self.folder, env=environment))
+
+    def slow_paths(self) -> list[str]:
+        """But for document masks on a GPU for which cuDNN has no such kernel."""
+        excuses = ("SM8X and SM12X", "only supported in Hopper and above")  # cuDNN's words
+        return [n for n in self.notes if "slow" in n and not any(e in n for e in excuses)]
 
     def metric(self, field: str) -> list[float]:
         return [line[field] for line in read_lines(self.folder / "run/metrics.jsonl")]

@@ -58,6 +58,7 @@ libraries() {
 part_first() {
   local status=0
   libraries || status=1
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python is older than 3.10")' || status=1
   tests RealSizes.AttentionOfGpt2 || status=1
   shows '^ *GPU 0.*right' build/bin/triax doctor || status=1
   return "$status"

@@ -36,8 +36,9 @@ class Stream {
   // On a GPU, the cudaStream_t.
   virtual void* native_handle() { return nullptr; }
 
-  // A transport passes 1 when a transfer begins beside this stream's work, and -1 when it ends.
-  virtual void count_transfers(int /*change*/) {}
+  // Transfers will run beside this stream's work, so a GPU leaves them room. That can change the
+  // bits of products, so it holds for the whole job.
+  virtual void expect_transfers() {}
 
   // What has taken a slow path since the last call, and why. Each is told once.
   virtual std::vector<std::string> take_notes() { return {}; }

@@ -23,8 +23,8 @@ struct GpuInfo {
   int64_t bytes = 0;
 };
 
-// NCCL's kernels get at most this many multiprocessors, which products leave free meanwhile. On
-// Hopper a product that expected them all would need a second wave, and twice the time.
+// Transfers beside products get at most this many multiprocessors, which the products leave free.
+// On Hopper a product that expected them all would need a second wave, and twice the time.
 constexpr int transfer_processors = 16;
 
 // Causal attention within each sequence, or its gradient. Matrices are bf16 with rows aligned to 16
@@ -38,7 +38,7 @@ struct FusedCall {
   int64_t head_size = 0;
 
   // In the ragged layout, sequences are documents of at most `length` rows, and log_sum is
-  // [rows, heads]. The last documents may be empty.
+  // [rows, heads]. None is empty.
   bool is_ragged = false;
   Tensor lengths;  // int32, [1, sequences]
   // A row for each operand, with int64 values: the element at which each document starts, and that

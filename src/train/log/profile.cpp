@@ -32,7 +32,7 @@ class TimedStream final : public runtime::Stream {
   }
   void synchronize() override { inner_->synchronize(); }
   void* native_handle() override { return inner_->native_handle(); }
-  void count_transfers(int change) override { inner_->count_transfers(change); }
+  void expect_transfers() override { inner_->expect_transfers(); }
   std::vector<std::string> take_notes() override { return inner_->take_notes(); }
 
  private:

@@ -38,7 +38,9 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
                .tuning = device.tuning()},
       engine_(context_, mesh, stage_blocks(config)),
       store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
-      optimizer_(config.optimizer, store_, context_, mesh) {}
+      optimizer_(config.optimizer, store_, context_, mesh) {
+  if (mesh.layout.data > 1 || mesh.layout.pipeline > 1) stream.expect_transfers();
+}
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
   const PendingLoss loss = start_gradients(read_together({0, sequences}, read), tokens_before);

@@ -166,11 +166,12 @@ TEST_F(Emulated, APaddedVocabularyLeavesNoProductOfAnOddSize) {
               HasSubstr("padded copies"));
 }
 
-TEST_F(Emulated, ProductsLeaveRoomOnlyWhileNcclOverlaps) {
+TEST_F(Emulated, ProductsLeaveRoomOnlyWhereNcclCanOverlap) {
   emulate("GPUS", "90,90");
   emulate("COUNTS", "1");
-  EXPECT_THAT(project_.train("data", with({"parallel.overlap=true"}), 2).err,
-              HasSubstr("aims at 116 multiprocessors"));
+  EXPECT_THAT(
+      project_.train("data", with({"parallel.overlap=true"}), 2).err,
+      AllOf(HasSubstr("aims at 116 multiprocessors"), HasSubstr("keeps to 8 multiprocessors")));
   EXPECT_THAT(project_.train("tensor", with({"parallel.tensor=2"}), 2).err,
               Not(HasSubstr("aims at")));
 }

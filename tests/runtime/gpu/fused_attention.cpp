@@ -27,7 +27,7 @@ void compute(const std::vector<Tensor>& all, int64_t sequences, int64_t head_siz
 // It finds the document only by the lengths and offsets in the GPU's memory.
 void compute_document(const FusedCall& call, int64_t index) {
   const int64_t length = call.lengths.row<int32_t>(0)[index];
-  rule(length >= 0 && length <= call.length, "a document is no longer than its plan's");
+  rule(length > 0 && length <= call.length, "a document is not empty, nor longer than its plan's");
   std::vector<Tensor> own = call.operands;
   for (size_t i = 0; i < own.size(); ++i) {
     const auto* offsets = reinterpret_cast<const int64_t*>(call.offsets.row<int32_t>(i));
@@ -36,7 +36,6 @@ void compute_document(const FusedCall& call, int64_t index) {
          "offsets count elements, and agree with the lengths");
     own[i] = own[i].slice_rows(offsets[index] / own[i].stride, length);
   }
-  if (length == 0) return;
   const Tensor by_row = own[log_sum];
   std::vector<float> by_head(by_row.size());
   own[log_sum] = Tensor::dense(by_head.data(), DType::fp32, call.heads(), length);

@@ -1,5 +1,7 @@
 // Operations at the sizes of real runs, against the CPU back end, since the reference would take
 // hours. The emulator gets the same cases with fewer rows.
+#include <cmath>
+
 #include "base/machine.h"
 #include "runtime/backends/cpu/cpu.h"
 #include "runtime/doctor/samples.h"
@@ -12,6 +14,21 @@ using namespace runtime;
 
 constexpr Tolerance usual_tolerance{1e-3, 1e-3};
 constexpr Tolerance attention_tolerance{1e-3, 0x1p-6};
+
+// Later rows of attention have far smaller values than the first, so each block has its own bound.
+void expect_each_block_close(const Tensor& got, const Tensor& wanted) {
+  for (int64_t first = 0; first < got.rows; first += 128) {
+    double error = 0;
+    double size = 0;
+    for (int64_t row = first; row < std::min(got.rows, first + 128); ++row) {
+      for (int64_t col = 0; col < got.cols; ++col) {
+        error += std::pow(value_at(got, row, col) - value_at(wanted, row, col), 2);
+        size += std::pow(value_at(wanted, row, col), 2);
+      }
+    }
+    ASSERT_LE(std::sqrt(error), 0.05 * std::sqrt(size)) << "from row " << first;
+  }
+}
 
 class RealSizes : public ::testing::Test {
  protected:
@@ -31,6 +48,10 @@ class RealSizes : public ::testing::Test {
     Operands got(DType::bf16);
     run_mirrored(make(got), got, *gpu_, *stream_);
     EXPECT_EQ(find_difference(got, wanted, tolerance), std::nullopt);
+    if (tolerance.bf16 != attention_tolerance.bf16) return;
+    for (size_t i = 0; i < got.entries().size(); ++i) {
+      expect_each_block_close(got.entries()[i].view, wanted.entries()[i].view);
+    }
   }
 
   void check_attention(const AttentionSizes& sizes, const std::vector<int64_t>& documents = {}) {
@@ -68,6 +89,7 @@ TEST_F(RealSizes, AttentionOfLongSequencesWithGroupedHeads) {
 
 TEST_F(RealSizes, AttentionWithinDocuments) {
   const int64_t length = rows(4096);
+  check_attention({2, length, length, 8, 2, 128});  // which leaves the workspace dirty
   check_attention({2, length, length, 8, 2, 128},
                   {0, 1, 38, length - 5, length, length + length / 3});
   if (gpu_->tuning().fuses_documents) expect_no_slow_path();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "runtime/backends/cuda/kernels/kernels.h"
 
@@ -26,10 +27,6 @@ std::string objection_to_layout(const AttentionBackward& op) {
   return {};
 }
 
-int64_t power_of_two_from(int64_t value) {
-  return static_cast<int64_t>(std::bit_ceil<uint64_t>(value));
-}
-
 }  // namespace
 
 AttentionCalls::AttentionCalls(const AttentionBackward& op, FusedAttention& cudnn,
@@ -46,7 +43,13 @@ AttentionCalls::AttentionCalls(const AttentionBackward& op, FusedAttention& cudn
     starts_.push_back(index * forward.queries());
   }
   starts_.push_back(forward.q.rows);
-  add({{0, std::ssize(starts_) - 1}, {0, forward.heads()}}, cudnn);
+  // Documents go in runs whose sizes are powers of two, so that few plans serve all batches.
+  for (Range left{0, std::ssize(starts_) - 1}; !left.empty();) {
+    const auto run =
+        static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(left.size(), most_documents)));
+    const int64_t end = forward.documents.empty() ? left.end : left.begin + run;
+    add({{std::exchange(left.begin, end), end}, {0, forward.heads()}}, cudnn);
+  }
 }
 
 void AttentionCalls::add(AttentionPart part, FusedAttention& cudnn) {
@@ -69,9 +72,7 @@ void AttentionCalls::add(AttentionPart part, FusedAttention& cudnn) {
 // A plan takes a second or two, so none is made for a call that is sure to be too large.
 bool AttentionCalls::fits(const FusedCall& call, FusedAttention& cudnn, AttentionPart& part) {
   const int64_t scores = call.sequences * call.heads() * call.length * call.length;
-  if ((call.is_ragged && call.sequences > most_documents) ||
-      bytes_per_score_ * scores > most_workspace_)
-    return false;
+  if (bytes_per_score_ * scores > most_workspace_) return false;
   const FusedAttention::Offer offer = cudnn.plan(call);
   if (!offer.objection.empty()) {
     objection_ = "cuDNN says: " + offer.objection.substr(0, offer.objection.find('\n'));
@@ -108,12 +109,11 @@ FusedCall AttentionCalls::call_of(const AttentionPart& part) const {
         units.begin * forward.heads() + part.heads.begin, units.size() * part.heads.size());
     return call;
   }
-  // Both sizes are rounded up, so that few plans serve all batches.
   int64_t longest = 128;
   for (int64_t unit = units.begin; unit < units.end; ++unit)
     longest = std::max(longest, starts_[unit + 1] - starts_[unit]);
-  call.sequences = power_of_two_from(units.size());
-  call.length = std::min(power_of_two_from(longest), round_up(forward.queries(), 128));
+  call.length = std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(longest)),
+                         round_up(forward.queries(), 128));
   call.lengths = Tensor::dense(nullptr, DType::int32, 1, call.sequences);
   call.offsets = Tensor::dense(nullptr, DType::int32, std::ssize(call.operands),
                                2 * round_up(call.sequences + 1, 2));

@@ -45,8 +45,7 @@ void write_offsets(const AttentionCalls& calls, Range documents, const FusedCall
                    const Queue& queue) {
   DocumentOffsets op{.lengths = call.lengths, .offsets = call.offsets};
   for (int64_t i = 0; i <= call.sequences; ++i) {
-    op.starts[i] = calls.start_of(std::min(documents.begin + i, documents.end)) -
-                   calls.start_of(documents.begin);
+    op.starts[i] = calls.start_of(documents.begin + i) - calls.start_of(documents.begin);
   }
   std::ranges::transform(call.operands, op.strides, &Tensor::stride);
   enqueue(op, queue);

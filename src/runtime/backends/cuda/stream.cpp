@@ -53,7 +53,9 @@ class GpuStream final : public Stream {
 
   void* native_handle() override { return stream_.get(); }
 
-  void count_transfers(int change) override { transfers_ += change; }
+  void expect_transfers() override {
+    if (processors_ >= 2 * transfer_processors) for_products_ = processors_ - transfer_processors;
+  }
 
   std::vector<std::string> take_notes() override {
     std::vector<std::string> fresh;
@@ -73,13 +75,12 @@ class GpuStream final : public Stream {
   void dispatch(const AttentionBackward& op) { attention_.enqueue(op, queue()); }
   void dispatch(const Matmul& op) {
     if (!products_) products_.emplace();
-    const bool shares = transfers_ > 0 && processors_ >= 2 * transfer_processors;
-    products_->enqueue(op, shares ? processors_ - transfer_processors : 0, queue());
+    products_->enqueue(op, for_products_, queue());
   }
 
   int gpu_;
   int processors_;
-  int transfers_ = 0;  // under way, in the order of the host's calls
+  int for_products_ = 0;  // 0 for all
   std::set<std::string> notes_;
   std::set<std::string> told_;
   OwnedStream stream_ = make_stream();

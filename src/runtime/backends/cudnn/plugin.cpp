@@ -151,6 +151,11 @@ class CudnnAttention final : public FusedAttention {
     const auto [entry, is_new] = plans_.try_emplace(key_of(call));
     auto& [graph, offer] = entry->second;
     if (!is_new) return entry->second;
+    if (call.is_ragged && call.is_backward() && cudnnGetVersion() < 91800) {
+      offer.objection =
+          "its ragged gradient can give NaN before version 9.18";  // TransformerEngine's issue 2186
+      return entry->second;
+    }
     if (absent_gpu_) graph.set_device_properties(absent_gpu_).set_sm_version(architecture_);
     GraphBuilder(call, graph).build();
     const std::vector modes = {frontend::HeurMode_t::A};

@@ -116,7 +116,8 @@ class NcclGroup final : public Group {
     stream_ = cuda::make_stream(/*is_urgent=*/true);
     const auto guard = watch_host(fmt::format("the {} group to connect", name_));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.maxCTAs = transfer_processors;
+    // A data and a pipeline transfer may both run beside a product. Tensor ranks wait for theirs.
+    if (name_ != "tensor") config.maxCTAs = transfer_processors / 2;
     check_nccl(ncclCommInitRankConfig(&communicator_, size(), id, rank(), &config), doing);
     watchdog_->add(communicator_, name_);
   }
@@ -175,9 +176,7 @@ class NcclGroup final : public Group {
     }
     activity->done = cuda::record_event(stream_.get());
     watchdog_->watch(activity);
-    stream.count_transfers(1);
-    return Event([activity, compute, &stream] {
-      stream.count_transfers(-1);
+    return Event([activity, compute] {
       cuda::check(cudaStreamWaitEvent(compute, activity->done.get(), 0), "ordering streams");
     });
   }

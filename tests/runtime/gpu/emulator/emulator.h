@@ -9,7 +9,7 @@
 //                         connecting; "epilogue" and "odd" leave cuBLASLt without algorithms for a
 //                         bias, and for sizes that are not multiples of 8
 //   TRIAX_EMULATED_COUNTS if set, the process prints at its end how often the host waited,
-//                         and names the plans that leave multiprocessors free
+//                         and names each limit on multiprocessors
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -223,7 +223,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  rule(config->size == sizeof *config && config->maxCTAs > 0, "NCCL's multiprocessors are capped");
+  rule(config->size == sizeof *config, "a communicator's settings start from NCCL's initializer");
+  if (config->maxCTAs > 0 && std::getenv("TRIAX_EMULATED_COUNTS") != nullptr) {
+    std::fprintf(stderr, "a communicator keeps to %d multiprocessors\n", config->maxCTAs);
+  }
   if (has_fault("hidden")) return ncclUnhandledCudaError;
   auto* made =
       new ncclComm{rank, size, selected_gpu(), std::vector(size, -1), std::vector(size, -1)};
