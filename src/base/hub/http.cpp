@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/hub/shared_library.h"
 #include "base/progress.h"
 #include "base/text_tools.h"
@@ -22,15 +23,6 @@
 
 namespace triax {
 namespace {
-
-// The first of these variables that is set and not empty.
-std::string variable(std::initializer_list<const char*> names, const std::string& fallback = {}) {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return fallback;
-}
 
 // As Python's os.path.expanduser.
 std::string expand_user(const std::string& path) {
@@ -61,22 +53,22 @@ std::string expand_variables(std::string path) {
 }
 
 Path path_in(std::initializer_list<const char*> names, const std::string& fallback) {
-  return expand_variables(expand_user(variable(names, fallback)));
+  return expand_variables(expand_user(environment_variable(names, fallback)));
 }
 
 bool is_switched_on(std::initializer_list<const char*> names) {
-  const std::string value = ascii_lowered(variable(names));
+  const std::string value = ascii_lowered(environment_variable(names));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 double seconds_in(const char* name, double fallback) {
-  const double seconds = std::strtod(variable({name}).c_str(), nullptr);
+  const double seconds = std::strtod(environment_variable({name}).c_str(), nullptr);
   return seconds > 0 ? std::min(seconds, 86'400.0) : fallback;
 }
 
 std::string find_hub_token(const Path& home) {
   if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
-  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  std::string token = environment_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const Path file = path_in({"HF_TOKEN_PATH"}, home / "token");
   // In a shared HF_HOME, the file may be another user's.
   if (token.empty() && access(file.c_str(), R_OK) == 0) token = read_text_file(file, 1 << 16);
@@ -109,10 +101,11 @@ double seconds_until_quota(const HttpAnswer& answer) {
 }  // namespace
 
 HubSettings HubSettings::from_environment() {
-  const Path home = path_in({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
+  const Path home =
+      path_in({"HF_HOME"}, environment_variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
   HubSettings settings;
   settings.cache = absolute(path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"));
-  settings.endpoint = variable({"HF_ENDPOINT"}, settings.endpoint);
+  settings.endpoint = environment_variable({"HF_ENDPOINT"}, settings.endpoint);
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   settings.token = find_hub_token(home);
   settings.offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});

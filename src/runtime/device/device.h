@@ -37,7 +37,7 @@ class Stream {
   virtual void* native_handle() { return nullptr; }
 
   // Transfers will run beside this stream's work, so a GPU leaves them room. That can change the
-  // bits of products, so it holds for the whole job.
+  // bits of products, so it is said before the first one, and holds for the whole job.
   virtual void expect_transfers() {}
 
   // What has taken a slow path since the last call, and why. Each is told once.

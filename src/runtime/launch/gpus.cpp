@@ -1,9 +1,9 @@
 #include "runtime/launch/gpus.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "runtime/comm/host.h"
@@ -115,8 +115,7 @@ void require_correct_results(Device& gpu, int index) {
   const std::string finding =
       fmt::format("GPU {} fails {} of {} checks. The first is {}. `triax doctor` lists them all",
                   index, outcome.faults.size(), outcome.cases, outcome.faults.front());
-  const char* setting = std::getenv("TRIAX_GPU_CHECK");
-  if (setting != nullptr && std::string_view(setting) == "warn") return note("warning: " + finding);
+  if (environment_variable({"TRIAX_GPU_CHECK"}) == "warn") return note("warning: " + finding);
   throw Error("{}. Nothing was computed; if the check is at fault, TRIAX_GPU_CHECK=warn goes on",
               finding);
 }

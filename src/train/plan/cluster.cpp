@@ -55,8 +55,7 @@ double running_seconds(const Cluster& cluster, const runtime::Operation& operati
   const runtime::Cost cost = runtime::cost_of(operation);
   if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second();
   if (const auto* op = std::get_if<runtime::Matmul>(&operation)) {
-    const double size =
-        product_size(op->out.rows, op->out.cols, op->transpose_a ? op->a.rows : op->a.cols);
+    const double size = product_size(op->out.rows, op->out.cols, op->depth());
     return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
   }
   if (is_tiled_attention(cluster, operation)) {

@@ -1,8 +1,8 @@
 #include "train/plan/stored_timings.h"
 
-#include <cstdlib>
 #include <fstream>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/hash.h"
@@ -10,24 +10,16 @@
 #include "base/progress.h"
 
 namespace triax::train {
-namespace {
-
-std::string variable_or(const char* name, const std::string& fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
-}  // namespace
 
 Path timings_file(const std::string& setting) {
   std::error_code ignored;
   const auto built = std::filesystem::last_write_time("/proc/self/exe", ignored);
   RunningHash hash;
   hash.add(fmt::format("{} {} {} {} {}", processor_name(), usable_cores(),
-                       variable_or("TRIAX_MAX_ISA", ""), built.time_since_epoch().count(),
+                       environment_variable({"TRIAX_MAX_ISA"}), built.time_since_epoch().count(),
                        setting));
-  const std::string cache =
-      variable_or("TRIAX_CACHE", variable_or("XDG_CACHE_HOME", "~/.cache") + "/triax");
+  const std::string cache = environment_variable(
+      {"TRIAX_CACHE"}, environment_variable({"XDG_CACHE_HOME"}, "~/.cache") + "/triax");
   return expand_home(cache) / fmt::format("timings-{}.txt", hash.text());
 }
 

@@ -60,11 +60,15 @@ void AttentionCalls::add(AttentionPart part, FusedAttention& cudnn) {
     objection_ = "cuDNN wants more workspace for one head than triax has set aside";
     return;
   }
-  Range AttentionPart::* const axis =
-      part.units.size() > 1 ? &AttentionPart::units : &AttentionPart::heads;
-  const int64_t unit = axis == &AttentionPart::heads && part.heads.size() > group_ ? group_ : 1;
   AttentionPart second = part;
-  (part.*axis).end = (second.*axis).begin += (part.*axis).size() / unit / 2 * unit;
+  if (part.units.size() > 1) {
+    second.units.begin += part.units.size() / 2;
+    part.units.end = second.units.begin;
+  } else {
+    const int64_t kv_heads = part.heads.size() / group_;
+    second.heads.begin += kv_heads > 1 ? kv_heads / 2 * group_ : part.heads.size() / 2;
+    part.heads.end = second.heads.begin;
+  }
   add(part, cudnn);
   add(second, cudnn);
 }

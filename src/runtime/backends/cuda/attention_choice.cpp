@@ -24,10 +24,11 @@ struct StagedCall {
       bytes += round_up(tensor.bytes(), 256);
     };
     // These come first, since they last from part to part.
-    for (Tensor& total : totals) {
-      if (!call.is_backward() || !calls.shares_keys(part)) break;
-      place(total = Tensor::dense(nullptr, DType::fp32, call.operands[0].rows, call.head_size));
+    if (call.is_backward() && calls.shares_keys(part)) {
+      totals[0] = totals[1] =
+          Tensor::dense(nullptr, DType::fp32, call.operands[0].rows, call.head_size);
     }
+    std::ranges::for_each(totals, place);
     std::ranges::for_each(call.operands, place);
     place(call.lengths);
     place(call.offsets);

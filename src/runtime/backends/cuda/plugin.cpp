@@ -40,7 +40,7 @@ GpuInfo describe_gpu(int index) {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(int index, const CudnnPlugin* cudnn) : index_(index) {
+  GpuDevice(int index, const CudnnPlugin* cudnn) {
     const cudaDeviceProp properties = properties_of(index);
     gpu_ = {index, properties.multiProcessorCount,
             tuning_of_gpu(properties.major * 10 + properties.minor), cudnn};
@@ -49,12 +49,12 @@ class GpuDevice final : public Device {
   }
 
   Memory allocate(int64_t bytes) override {
-    select_gpu(index_);
+    select_gpu(gpu_.index);
     void* start = nullptr;
     const int64_t size = std::max<int64_t>(bytes, 1);
-    const std::string doing = fmt::format("reserving {} on GPU {}", format_bytes(size), index_);
+    const std::string doing = fmt::format("reserving {} on GPU {}", format_bytes(size), gpu_.index);
     check(cudaMalloc(&start, size), doing.c_str());
-    Memory memory(static_cast<std::byte*>(start), [index = index_](std::byte* address) {
+    Memory memory(static_cast<std::byte*>(start), [index = gpu_.index](std::byte* address) {
       cudaSetDevice(index);
       cudaDeviceSynchronize();  // queued work may still use it
       cudaFree(address);
@@ -72,16 +72,15 @@ class GpuDevice final : public Device {
   DeviceTuning tuning() const override { return gpu_.tuning; }
 
   std::optional<MemoryPool> own_memory() const override {
-    select_gpu(index_);
+    select_gpu(gpu_.index);
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking about free memory");
-    return MemoryPool{fmt::format("GPU {}", index_), describe_gpu(index_).uuid,
+    return MemoryPool{fmt::format("GPU {}", gpu_.index), describe_gpu(gpu_.index).uuid,
                       std::max<int64_t>(0, static_cast<int64_t>(free) - headroom)};
   }
 
  private:
-  int index_;
   Gpu gpu_;
 };
 

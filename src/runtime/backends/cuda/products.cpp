@@ -47,12 +47,12 @@ Layout layout_of(const Tensor& matrix) {
 }
 
 // All that a plan depends on.
-using PlanKey = std::array<int64_t, 23>;
+using PlanKey = std::array<int64_t, 22>;
 
 // The plans below take an accumulation as a residual that is the output itself.
-PlanKey key_of(const Matmul& op, int processors) {
-  PlanKey key = {op.transpose_a * 2 + op.transpose_b, processors, op.bias ? 1 : 0};
-  int64_t* next = &key[3];
+PlanKey key_of(const Matmul& op) {
+  PlanKey key = {op.transpose_a * 2 + op.transpose_b, op.bias ? 1 : 0};
+  int64_t* next = &key[2];
   for (const Tensor& matrix : {op.a, op.b, op.out, op.residual}) {
     for (const int64_t value : {static_cast<int64_t>(matrix.dtype), matrix.rows, matrix.cols,
                                 matrix.stride, int64_t{alignment_of(matrix)}}) {
@@ -165,17 +165,16 @@ struct PaddedMatrix {
 
 struct Products::State {
   // False if cuBLASLt has no algorithm. The scratch starts with the workspace.
-  bool try_run(const Matmul& op, int processors, const Queue& queue) {
+  bool try_run(const Matmul& op, const Queue& queue) {
     if (plans.size() == most_plans) plans.clear();
-    Plan& plan =
-        plans.try_emplace(key_of(op, processors), handle.get(), op, processors).first->second;
+    Plan& plan = plans.try_emplace(key_of(op), handle.get(), op, processors).first->second;
     if (plan.has_algorithm())
       plan.run(handle.get(), op, queue.scratch.take(workspace_bytes), queue.stream);
     return plan.has_algorithm();
   }
 
   // Without an epilogue: it adds to a copy of the bias and the residual, in fp32.
-  bool try_on_copies(const Matmul& op, int64_t unit, int processors, const Queue& queue) {
+  bool try_on_copies(const Matmul& op, int64_t unit, const Queue& queue) {
     PaddedMatrix a(op.a, op.a.dtype, unit);
     PaddedMatrix b(op.b, op.b.dtype, unit);
     PaddedMatrix sums(op.out, DType::fp32, unit);
@@ -194,16 +193,18 @@ struct Products::State {
                        .transpose_a = op.transpose_a,
                        .transpose_b = op.transpose_b,
                        .residual = sums.whole};
-    if (!try_run(plain, processors, queue)) return false;
+    if (!try_run(plain, queue)) return false;
     cuda::enqueue(Copy{result, op.out}, queue);
     return true;
   }
 
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;
+  int processors = 0;
   std::map<PlanKey, Plan> plans;
 };
 
-Products::Products() : state_(std::make_unique<State>()) {
+Products::Products(int processors) : state_(std::make_unique<State>()) {
+  state_->processors = processors;
   cublasLtHandle_t handle = nullptr;
   check_blas(cublasLtCreate(&handle), "starting");
   state_->handle.reset(handle);
@@ -211,7 +212,7 @@ Products::Products() : state_(std::make_unique<State>()) {
 
 Products::~Products() = default;
 
-void Products::enqueue(const Matmul& op, int processors, const Queue& queue) {
+void Products::enqueue(const Matmul& op, const Queue& queue) {
   if (op.out.size() == 0) return;
   Matmul call = op;
   if (op.accumulate) call.residual = op.out;
@@ -226,13 +227,13 @@ void Products::enqueue(const Matmul& op, int processors, const Queue& queue) {
     call.bias = Tensor::dense(scratch + workspace_bytes, op.out.dtype, 1, op.out.cols);
     cuda::enqueue(Copy{op.bias, call.bias}, queue);
   }
-  if (state_->try_run(call, processors, queue)) return;
+  if (state_->try_run(call, queue)) return;
 
   call.bias = op.bias;
-  if (op.bias && state_->try_on_copies(call, 1, processors, queue)) {
+  if (op.bias && state_->try_on_copies(call, 1, queue)) {
     queue.notes.insert(
         "some products add their bias in a separate step, since cuBLASLt cannot fuse it");
-  } else if (state_->try_on_copies(call, 8, processors, queue)) {
+  } else if (state_->try_on_copies(call, 8, queue)) {
     queue.notes.insert(
         "some products run on padded copies, since cuBLASLt has no algorithm for their sizes");
   } else {

@@ -11,11 +11,11 @@ namespace triax::runtime::cuda {
 // For one stream, with its GPU selected.
 class Products {
  public:
-  Products();
+  // `processors` is how many multiprocessors it may count on, or 0 for all.
+  explicit Products(int processors);
   ~Products();
 
-  // `processors` is how many multiprocessors it may count on, or 0 for all.
-  void enqueue(const Matmul& op, int processors, const Queue& queue);
+  void enqueue(const Matmul& op, const Queue& queue);
 
  private:
   struct State;

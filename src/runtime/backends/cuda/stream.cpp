@@ -74,8 +74,8 @@ class GpuStream final : public Stream {
   void dispatch(const Attention& op) { attention_.enqueue(op, queue()); }
   void dispatch(const AttentionBackward& op) { attention_.enqueue(op, queue()); }
   void dispatch(const Matmul& op) {
-    if (!products_) products_.emplace();
-    products_->enqueue(op, for_products_, queue());
+    if (!products_) products_.emplace(for_products_);
+    products_->enqueue(op, queue());
   }
 
   int gpu_;
