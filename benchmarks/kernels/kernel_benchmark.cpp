@@ -216,17 +216,18 @@ void add_llama_and_scoring(const AddCase& add, const Shape& shape) {
         in.values(tokens, h), in.values(1, h), {}, in.values(tokens, h), in.floats(tokens, 2)};
   });
   add("stream/swiglu", [=](Inputs& in) {
-    return SwiGlu{in.values(tokens, width), in.values(tokens, width), in.values(tokens, width)};
+    return Activation{in.values(tokens, width), in.values(tokens, width), Nonlinearity::silu,
+                      in.values(tokens, width)};
   });
   add("stream/swiglu_backward", [=](Inputs& in) {
-    return SwiGluBackward{in.values(tokens, width), in.values(tokens, width),
-                          in.values(tokens, width), in.values(tokens, width),
-                          in.values(tokens, width)};
+    return ActivationBackward{
+        in.values(tokens, width), in.values(tokens, width), in.values(tokens, width), {},
+        Nonlinearity::silu,       in.values(tokens, width), in.values(tokens, width)};
   });
   const std::vector<double> frequencies(h / shape.heads / 2, 0.01);
   add("stream/rotary", [=](Inputs& in) {
     return Rotary{in.values(tokens, 3 * h).slice_cols(0, 2 * h), in.ids(tokens, shape.sequence),
-                  frequencies};
+                  frequencies, h / shape.heads};
   });
   add("stream/arg_max", [=](Inputs& in) {
     return ArgMax{in.floats(chunk, shape.vocabulary), in.zeros(DType::int32, 1, chunk)};

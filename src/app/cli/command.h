@@ -34,6 +34,7 @@ struct Command {
 
 Command curate_command();
 Command tokenizer_train_command();
+Command tokenizer_add_command();
 Command tokenize_command();
 Command plan_command();
 Command train_command();

@@ -96,7 +96,7 @@ struct TokenizerTrainFlags {
 };
 
 struct WordCountingWorker : corpus::DocumentWorker {
-  void add(std::string_view text, bool /*ends_document*/) override { words.add_text(text); }
+  void add(std::string_view text, corpus::TextPart /*part*/) override { words.add_text(text); }
   void deliver() override {}
 
   model::WordCounts words;
@@ -168,9 +168,9 @@ class EncodingWorker : public corpus::DocumentWorker {
         writer_(writer),
         special_(special) {}
 
-  void add(std::string_view text, bool ends_document) override {
-    encoder_.encode(text, ids_);
-    parts_.push_back({ids_.size(), ends_document,
+  void add(std::string_view text, corpus::TextPart part) override {
+    encoder_.encode(text, ids_, part.continues);
+    parts_.push_back({ids_.size(), part.ends_document,
                       counts_special_ ? tokenizer_.find_special(text) : std::nullopt});
   }
 

@@ -15,9 +15,10 @@ namespace {
 
 class TaskEvaluation final : public train::EvaluationHook {
  public:
-  TaskEvaluation(std::span<const eval::EvalEntry> entries, const eval::EvalSetting& setting)
+  TaskEvaluation(std::span<const eval::EvalEntry> entries, const eval::EvalSetting& setting,
+                 const model::ModelConfig& model)
       : evaluation_(entries, setting),
-        scorer_(evaluation_.requests(), model::default_pack_tokens) {}
+        scorer_(evaluation_.requests(), model::default_pack_tokens, model) {}
 
   void dry_run(const model::ForwardPass& pass) const override { scorer_.dry_run(pass); }
 
@@ -60,7 +61,7 @@ void add_evaluation(const Config& table, train::Job& job) {
   if (!suite) config.evaluation->tasks.text = entries_seen_from(config.output, entries);
   // The shots' seed is not the run's, so that all runs and `triax eval` meet the same prompts.
   const eval::EvalSetting setting{job.tokenizer, job.special_tokens(), config.model.max_positions};
-  job.evaluation = std::make_shared<TaskEvaluation>(entries, setting);
+  job.evaluation = std::make_shared<TaskEvaluation>(entries, setting, config.model);
 }
 
 }  // namespace triax::app

@@ -21,7 +21,8 @@ struct TextBatch : StreamBatch {
     const Path* file;
     RawRecord::Kind kind;
     int64_t line;
-    size_t size;             // of its text in `texts`
+    size_t size;  // of its text in `texts`
+    bool continues;
     int64_t text_bytes = 0;  // that the worker got
     bool ends_document = false;
   };
@@ -78,12 +79,15 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
       const int64_t size = record->size();
       batch.texts += record->text;
       if (record->kind == Kind::row) batch.rows.push_back(std::move(record->row));
-      batch.entries.push_back({&files_[file_], record->kind, record->line, record->text.size()});
+      batch.entries.push_back(
+          {&files_[file_], record->kind, record->line, record->text.size(), inside_document_});
+      inside_document_ = record->kind == Kind::text_part;
       return size;
     }
     finished_bytes_ += reader_->stored_bytes_read();
     found_separator_ |= reader_->found_separator();
     reader_.reset();
+    inside_document_ = false;
     ++file_;
     return 0;
   }
@@ -126,7 +130,7 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
 
   static bool accepts(DocumentWorker& worker, std::string_view text, TextBatch::Entry& entry) {
     try {
-      worker.add(text, entry.ends_document);
+      worker.add(text, {entry.continues, entry.ends_document});
     } catch (const InputError&) {
       return false;
     }
@@ -150,12 +154,12 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
       TextField& field = fields_[batch.thread];
       if (entry.kind == Kind::json) text = field.text_of_json(text, /*is_padded=*/true);
       if (row != nullptr) text = field.text_of_row(*row);
-      worker.add(text, entry.ends_document);
+      worker.add(text, {entry.continues, entry.ends_document});
       entry.text_bytes = std::ssize(text);
     } catch (const InputError& error) {
       report(where(), error.what(), "it", batch);
       entry.ends_document = entry.kind == Kind::text_end;  // its earlier parts still count
-      if (entry.ends_document) worker.add({}, true);
+      if (entry.ends_document) worker.add({}, {entry.continues, true});
     }
   }
 
@@ -190,6 +194,7 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
   size_t file_ = 0;
   std::unique_ptr<RecordReader> reader_;
   int64_t finished_bytes_ = 0;
+  bool inside_document_ = false;
   bool found_separator_ = false;
 
   ReadCounts& counts_;

@@ -19,6 +19,12 @@ struct ReadOptions {
   bool skip_damaged = false;             // report and count damage, instead of stopping at it
 };
 
+// Where a text lies in its document.
+struct TextPart {
+  bool continues = false;  // an earlier part
+  bool ends_document = true;
+};
+
 // The work of one thread.
 class DocumentWorker {
  public:
@@ -26,7 +32,7 @@ class DocumentWorker {
 
   // Takes a document in valid UTF-8, or the next part of a long one, whose other parts may go to
   // other workers. An InputError counts as damage at that place, and must leave no trace.
-  virtual void add(std::string_view text, bool ends_document) = 0;
+  virtual void add(std::string_view text, TextPart part) = 0;
 
   // Throws InputError if `add` would refuse this line of plain text, so that damage gets its line.
   virtual void check_line(std::string_view /*line*/) {}

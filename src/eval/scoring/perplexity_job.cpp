@@ -65,10 +65,14 @@ bool read_text(const Path& file, const EvalEntry& entry, const corpus::FindCut& 
   return true;
 }
 
-int64_t count_token_bytes(const model::Tokenizer& tokenizer, const std::vector<int32_t>& tokens) {
-  int64_t bytes = 0;
-  for (const int32_t id : tokens) bytes += std::ssize(tokenizer.token_bytes(id));
-  return bytes;
+std::string text_of(const model::Tokenizer& tokenizer, const std::vector<int32_t>& tokens,
+                    bool opens_document) {
+  std::string text;
+  for (const int32_t id : tokens) {
+    text += std::exchange(opens_document, false) ? tokenizer.opening_bytes(id)
+                                                 : tokenizer.token_bytes(id);
+  }
+  return text;
 }
 
 bool read_tokens(const corpus::TokenFile& file, const EvalSetting& setting, const TakePart& take) {
@@ -89,7 +93,7 @@ bool read_tokens(const corpus::TokenFile& file, const EvalSetting& setting, cons
       if (first == places.begin && !part.tokens.empty() && part.tokens[0] == start) {
         part.tokens.erase(part.tokens.begin());
       }
-      part.bytes = count_token_bytes(setting.tokenizer, part.tokens);
+      part.bytes = std::ssize(text_of(setting.tokenizer, part.tokens, first == places.begin));
       if (!take(std::move(part))) return false;
       if (first - released < slice_tokens) continue;
       file.release_pages();
@@ -154,7 +158,7 @@ class EvalCorpus {
       if (part.tokens.empty() && !inside_document) return true;
       if (std::ssize(part.tokens) > tokens_left) {
         part.tokens.resize(tokens_left);
-        part.bytes = count_token_bytes(setting.tokenizer, part.tokens);
+        part.bytes = std::ssize(text_of(setting.tokenizer, part.tokens, !inside_document));
       }
       tokens_left -= std::ssize(part.tokens);
       part.ends_document |= tokens_left == 0;
@@ -167,7 +171,7 @@ class EvalCorpus {
     model::Encoder encoder(setting.tokenizer);
     const TakeText encode = [&](const std::string& place, std::string_view text, bool ends) {
       DocumentPart part{place, {}, std::ssize(text), ends};
-      corpus::at_place(place, [&] { encoder.encode(text, part.tokens); });
+      corpus::at_place(place, [&] { encoder.encode(text, part.tokens, inside_document); });
       return take_within_limits(std::move(part));
     };
     const corpus::FindCut cut = [&](std::string_view text) {
@@ -304,14 +308,14 @@ class PerplexityJob : public EvalJob {
     corpus_.check_tokenizer(setting.tokenizer);
     tokens_ = 0;
     RunningHash hash;
-    std::string text;
+    bool opens_document = true;
     // A limit may end the reading before a member's checksum.
     const auto checksum =
         entry_.limit || entry_.max_tokens ? corpus::Checksum::first : corpus::Checksum::last;
     corpus_.read(setting, checksum, [&](const DocumentPart& part) {
       tokens_ += std::ssize(part.tokens);
-      text.clear();
-      for (const int32_t id : part.tokens) text += setting.tokenizer.token_bytes(id);
+      std::string text = text_of(setting.tokenizer, part.tokens,
+                                 std::exchange(opens_document, part.ends_document));
       if (part.ends_document) text += '\xff';  // no text has this byte
       hash.add(text);
     });

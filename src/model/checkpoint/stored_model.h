@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/region.h"
 #include "model/checkpoint/disk_job.h"
@@ -26,6 +28,19 @@ struct SpecialTokens {
 
 // Small files of a Hugging Face folder, by name: its settings and its chat template.
 using Companions = std::map<std::string, std::string>;
+
+// Lets a model load into plain memory.
+class PlainMemoryStream final : public runtime::Stream {
+ public:
+  void run(const runtime::Operation& /*operation*/) override {
+    ensure(false, "loading computes nothing");
+  }
+  void upload(const void* host, const Tensor& out) override {
+    std::memcpy(out.data, host, out.bytes());
+  }
+  void download(const Tensor& in, void* host) override { std::memcpy(host, in.data, in.bytes()); }
+  void synchronize() override {}
+};
 
 // Cheap to copy and safe to share among threads.
 struct StoredModel {

@@ -1,7 +1,6 @@
 #include "model/hf/export.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
@@ -15,19 +14,6 @@
 
 namespace triax::model {
 namespace {
-
-// Lets a model load into plain memory.
-class PlainMemoryStream : public runtime::Stream {
- public:
-  void run(const runtime::Operation& /*operation*/) override {
-    ensure(false, "loading computes nothing");
-  }
-  void upload(const void* host, const Tensor& out) override {
-    std::memcpy(out.data, host, out.bytes());
-  }
-  void download(const Tensor& in, void* host) override { std::memcpy(host, in.data, in.bytes()); }
-  void synchronize() override {}
-};
 
 template <typename Value>
 void transpose_values(const Tensor& in, const Tensor& out) {
@@ -124,6 +110,23 @@ class WeightWriter {
     }
   }
 
+  // The offset comes off before any rounding.
+  Tensor load_without_offset(const HfTensor& tensor, const TensorSlice& wanted) {
+    std::vector<float> values(wanted.values.size());
+    TensorSlice slice = wanted;
+    slice.values =
+        Tensor::dense(values.data(), DType::fp32, wanted.values.rows, wanted.values.cols);
+    model_.load_alone({&slice, 1}, stream_, settings_.heartbeat);
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (settings_.dtype == DType::fp32) {
+        wanted.values.row<float>(0)[i] = values[i] - tensor.offset;
+      } else {
+        wanted.values.row<Bf16>(0)[i] = to_bf16(values[i] - tensor.offset);
+      }
+    }
+    return wanted.values;
+  }
+
   Tensor take(std::vector<std::byte>& memory, int64_t rows, int64_t cols) const {
     memory.resize(std::max<size_t>(memory.size(), rows * cols * size_of(settings_.dtype)));
     return Tensor::dense(memory.data(), settings_.dtype, rows, cols);
@@ -133,6 +136,7 @@ class WeightWriter {
     const auto [all_rows, cols] = tensor.whole;
     const TensorSlice slice{
         tensor.parameter, all_rows, cols, {rows, {0, cols}}, take(band_, rows.size(), cols)};
+    if (tensor.offset != 0) return load_without_offset(tensor, slice);
     model_.load_alone({&slice, 1}, stream_, settings_.heartbeat);
     return slice.values;
   }
@@ -171,7 +175,8 @@ void require_vacant(const Path& folder, const Path& target) {
 
 }  // namespace
 
-int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings) {
+int64_t export_model(StoredModel model, const Path& folder, const ExportSettings& settings) {
+  model.config.family = export_family(model.config).name;
   const Path target = resolved_target(folder);
   if (!Publication::is_unfinished({target})) require_vacant(folder, target);
   Publication publication({target}, [&] { require_vacant(folder, target); });

@@ -17,8 +17,8 @@ struct ExportSettings {
   Heartbeat heartbeat = [] {};          // may throw, to give up
 };
 
-// The folder appears whole or not at all. Throws InputError if it exists
-// and is not an empty folder. Gives the bytes of the weights.
-int64_t export_model(const StoredModel& model, const Path& folder, const ExportSettings& settings);
+// The folder appears whole or not at all. Throws InputError if it exists and is not an empty
+// folder, or if transformers has no such model. Gives the bytes of the weights.
+int64_t export_model(StoredModel model, const Path& folder, const ExportSettings& settings);
 
 }  // namespace triax::model

@@ -21,21 +21,27 @@ class HfObject;
 constexpr int64_t most_layers = 10'000;
 constexpr int64_t most_width = 1 << 20;  // of a model or its context
 
-// The names of transformers' modules, without ".weight" or ".bias".
+// The names of transformers' modules, without ".weight" or ".bias". The defaults are Llama's.
 struct TensorNames {
-  std::string prefix;  // of every name but the output matrix's; some files leave it out
-  std::string tokens;
+  std::string prefix = "model.";  // of every name but the output matrix's; some files leave it out
+  std::string tokens = "embed_tokens";
   std::string positions;
-  std::string blocks;
-  std::string output_norm;
+  std::string blocks = "layers";
+  std::string output_norm = "norm";
+  std::string output = "lm_head";
   // Within a block. A fused matrix has one name, or one for each of its segments.
-  std::string attention_norm;
-  std::vector<std::string> qkv;
-  std::string out;
-  std::string mlp_norm;
-  std::vector<std::string> up;
-  std::string down;
+  std::string attention_norm = "input_layernorm";
+  std::vector<std::string> qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"};
+  std::string query_norm = "self_attn.q_norm";
+  std::string key_norm = "self_attn.k_norm";
+  std::string out = "self_attn.o_proj";
+  std::string attention_post_norm = "post_attention_layernorm";
+  std::string mlp_norm = "post_attention_layernorm";
+  std::vector<std::string> up = {"mlp.gate_proj", "mlp.up_proj"};
+  std::string down = "mlp.down_proj";
+  std::string mlp_post_norm = "post_feedforward_layernorm";
   bool transposed = false;  // a block's matrices are stored as [inputs, outputs]
+  float gain_offset = 0;    // a norm's gain is the stored value plus this
   // For a single qkv tensor whose rows are not in triax's order: the runs of rows that it holds.
   std::vector<Range> (*qkv_runs)(const ModelConfig&) = nullptr;
 };
@@ -44,23 +50,35 @@ struct Family {
   std::string name;          // `family` in a run file, and `model_type` in config.json
   std::string architecture;  // transformers' class
   LayerConfig block;         // the options, and the run-file defaults of those that have keys
+  EndConfig ends;
   bool ties_by_default = false;
-  int64_t (*default_mlp_width)(int64_t hidden) = nullptr;
-  // Fills in a model that starts with `block`. Refuses any key that triax cannot honour.
+  // As JSON, the defaults of transformers' configuration class that differ from read_config's.
+  std::string config_defaults = "{}";
+  // Fills in a model that starts with the options above. Refuses any key that triax cannot honour.
   void (*read_config)(const HfObject& config, ModelConfig& model) = nullptr;
-  // The keys of config.json that are not common to all families.
+  // The keys of config.json that are not common to all families. It may leave out what the family
+  // lacks, since an export reads them back.
   nlohmann::json (*write_config)(const ModelConfig& model) = nullptr;
+  std::string published_code;  // the `auto_map` of its makers' models, which transformers has too
   TensorNames tensors;
+
+  ModelConfig model_without_sizes() const {
+    return {.family = name, .tie_embeddings = ties_by_default, .block = block, .ends = ends};
+  }
 };
 
 // Each function is defined in its family's file. The first is the default.
-#define TRIAX_FAMILIES(X) \
-  X(gpt2_family)          \
-  X(llama_family)
+#define TRIAX_FAMILIES(X)                                                             \
+  X(gpt2_family)                                                                      \
+  X(llama_family)                                                                     \
+  X(mistral_family)                                                                   \
+  X(qwen2_family) X(qwen3_family) X(olmo2_family) X(gpt_neox_family) X(gemma2_family) \
+      X(gemma3_family) X(phi3_family) X(smollm3_family)
 
 #define TRIAX_DECLARE_FAMILY(function) Family function();
 TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)
 
+const std::vector<Family>& families();
 std::vector<std::string> family_names();
 const Family& find_family(const std::string& name);  // which must be one of those
 
@@ -74,7 +92,6 @@ void fields(FieldVisitor& visit, RopeScaling& c);
 void validate(const Config& table, const RopeScaling& c);
 
 // Where transformers keeps each parameter: one table, for import and for export.
-inline const std::string hf_output_name = "lm_head.weight";
 inline const std::string hf_weights_file = "model.safetensors";
 inline const std::string hf_index_file = "model.safetensors.index.json";
 
@@ -85,14 +102,15 @@ struct HfTensor {
   Form form = Form::matrix;
   std::string parameter;
   MatrixShape whole;  // of the parameter
-  // The parameter's rows that it holds, in order. Only an export can have several runs.
+  // The parameter's rows that it holds, in order.
   std::vector<Range> runs;
+  float offset = 0;  // the parameter's values are the tensor's plus this
 
   int64_t rows() const;
   std::vector<int64_t> shape() const;  // in the file
 };
 
-// The token table is first.
+// The token table is first, and any output matrix last.
 std::vector<HfTensor> hf_tensors(const ModelConfig& model);
 
 // The JSON files of a Hugging Face folder, both ways: config.json, and what the files beside it say
@@ -112,6 +130,11 @@ SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folde
 // As the last, but it takes any post-processor, of which it keeps only a single start token.
 SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder,
                                      const Tokenizer& tokenizer);
+
+// The family whose config.json describes the model: its own if it can, or else another. Throws
+// InputError, with the settings at fault, if none can.
+const Family& export_family(const ModelConfig& model);
+nlohmann::json format_hf_config(const ModelConfig& model);
 
 // Every file of an export but the weights and their index, by name.
 Companions format_hf_settings(const StoredModel& model, DType dtype);

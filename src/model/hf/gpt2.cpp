@@ -1,17 +1,16 @@
 // GPT-2: layer normalisation, learned positions, GELU and biases.
-#include "model/hf/family.h"
-#include "model/hf/hf_object.h"
+#include "model/hf/config_keys.h"
 
 namespace triax::model {
 namespace {
 
 // Absent keys have the defaults of transformers' GPT2Config, which also takes the general names.
 void read_gpt2_config(const HfObject& config, ModelConfig& model) {
-  config.allow("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
+  read_activation(config, "activation_function", model);
   config.allow("scale_attn_weights", {true});
   config.allow("scale_attn_by_inverse_layer_idx", {false});
   config.allow("add_cross_attention", {false});
-  auto& [attention, mlp, norm] = model.block;
+  AttentionConfig& attention = model.block.attention;
   model.layers =
       config.size("num_hidden_layers", config.size("n_layer", 12, most_layers), most_layers);
   model.hidden = config.size("hidden_size", config.size("n_embd", 768));
@@ -19,16 +18,14 @@ void read_gpt2_config(const HfObject& config, ModelConfig& model) {
   attention.kv_heads = attention.heads;
   model.vocab = config.size("vocab_size", 50'257);
   model.max_positions = config.size("max_position_embeddings", config.size("n_positions", 1024));
-  model.tie_embeddings = config.boolean("tie_word_embeddings", true);
-  norm.epsilon = config.number("layer_norm_epsilon", 1e-5);
-  mlp.width = config.size("n_inner", 4 * model.hidden);
-  if (model.hidden % attention.heads != 0) {
-    config.refuse("n_head", fmt::format("does not divide the width {}", model.hidden));
-  }
+  model.block.norm.epsilon = config.number("layer_norm_epsilon", 1e-5);
+  model.block.mlp.width = config.size("n_inner", 4 * model.hidden);
+  require_whole_heads(config, "n_head", model);
+  refuse_windows(config, model);
 }
 
 nlohmann::json write_gpt2_config(const ModelConfig& model) {
-  return {{"activation_function", "gelu_new"},
+  return {{"activation_function", activation_name(model)},
           {"n_layer", model.layers},
           {"n_embd", model.hidden},
           {"n_head", model.block.attention.heads},
@@ -60,11 +57,8 @@ std::vector<Range> gpt2_qkv_runs(const ModelConfig& model) {
 Family gpt2_family() {
   return {.name = "gpt2",
           .architecture = "GPT2LMHeadModel",
-          .block = {.attention = {.qkv_bias = true, .out_bias = true},
-                    .mlp = {.activation = MlpConfig::Activation::gelu, .bias = true},
-                    .norm = {.kind = NormConfig::Kind::layer}},
+          .block = {.attention = {.qkv_bias = true, .out_bias = true}, .mlp = {.bias = true}},
           .ties_by_default = true,
-          .default_mlp_width = [](int64_t hidden) { return 4 * hidden; },
           .read_config = read_gpt2_config,
           .write_config = write_gpt2_config,
           .tensors = {.prefix = "transformer.",

@@ -33,6 +33,11 @@ class HfObject {
     if (!json_.is_object()) throw InputError("{}is not a JSON object", place_);
   }
 
+  HfObject(Json json, std::string place) : json_(std::move(json)), place_(std::move(place)) {}
+
+  // Gives absent members the values of `defaults`. Null ones stay null.
+  void add_defaults(const Json& defaults) { json_.insert(defaults.begin(), defaults.end()); }
+
   const Json& json() const { return json_; }
 
   Json operator[](const std::string& key) const { return json_.value(key, Json()); }
@@ -44,7 +49,8 @@ class HfObject {
   }
 
   int64_t size(const std::string& key, int64_t fallback, int64_t most = hf_size_limit) const {
-    const double value = number(key, static_cast<double>(fallback));
+    if (!has(key)) return fallback;
+    const double value = number(key);
     if (value < 1 || value > static_cast<double>(most) || value != std::floor(value)) {
       refuse(key, "is not a whole number from 1 to " + format_count(most));
     }
@@ -81,8 +87,6 @@ class HfObject {
   }
 
  private:
-  HfObject(Json json, std::string place) : json_(std::move(json)), place_(std::move(place)) {}
-
   Json json_ = Json::object();
   std::string place_;
 };

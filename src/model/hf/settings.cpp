@@ -1,4 +1,4 @@
-
+// The files beside config.json: special tokens, generation settings and chat templates.
 #include <utility>
 
 #include "model/hf/family.h"
@@ -127,29 +127,6 @@ Companions read_companions(const Path& folder) {
   return files;
 }
 
-ModelConfig parse_hf_config(const Companions& files, const Path& folder) {
-  const HfObject config(files, folder, hf_config_file);
-  const std::vector<std::string> names = family_names();
-  if (!config.has("model_type")) config.refuse("model_type", "must be " + quoted_choices(names));
-  config.allow("model_type", std::vector<Json>(names.begin(), names.end()));
-  config.allow("quantization_config", {nullptr});
-  config.allow("pruned_heads", {Json::object()});
-  config.allow("is_causal", {true});
-  if (config.object("auto_map").has("AutoModelForCausalLM")) {
-    config.refuse("auto_map", "is not supported: the model brings its own code");
-  }
-  const Family& family = find_family(config["model_type"].get<std::string>());
-  ModelConfig model{.family = family.name, .block = family.block};
-  family.read_config(config, model);
-  for (const char* key : {"sliding_window", "attention_chunk_size"}) {
-    if (to_python_json(config[key].dump()) == "Infinity") continue;
-    if (config.size(key, model.max_positions) < model.max_positions) {
-      config.refuse(key, "is not supported; triax attends to every position");
-    }
-  }
-  return model;
-}
-
 SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folder,
                                       const Tokenizer& tokenizer) {
   check_tokenizer_config(HfObject(files, folder, hf_tokenizer_config_file), tokenizer);
@@ -181,13 +158,7 @@ SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder
 }
 
 Companions format_hf_settings(const StoredModel& model, DType dtype) {
-  const ModelConfig& shape = model.config;
-  const Family& family = find_family(shape.family);
-  Json config = family.write_config(shape);
-  config["architectures"] = Json::array({family.architecture});
-  config["model_type"] = family.name;
-  config["vocab_size"] = shape.vocab;
-  config["tie_word_embeddings"] = shape.tie_embeddings;
+  Json config = format_hf_config(model.config);
   config["torch_dtype"] = dtype == DType::bf16 ? "bfloat16" : "float32";
   // The oldest version that reads all of these keys. Without one, transformers mistakes a large
   // tokenizer for a faulty one of Mistral's, and warns.

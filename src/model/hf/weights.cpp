@@ -36,6 +36,7 @@ struct StridedValues {
   const char* data;
   int64_t row_stride;
   int64_t col_stride;
+  float offset;  // added to each
 };
 
 template <typename From, typename To>
@@ -50,10 +51,11 @@ void convert_values(StridedValues in, const Tensor& out) {
       for (int64_t i = 0; i < count; ++i, from += in.col_stride * sizeof(From)) {
         From value;
         std::memcpy(&value, from, sizeof value);
+        const float sum = in.offset == 0 ? widen(value) : widen(value) + in.offset;  // keeps -0
         if constexpr (std::is_same_v<To, float>) {
-          to[i] = widen(value);
+          to[i] = sum;
         } else {
-          to[i] = to_bf16(widen(value));
+          to[i] = to_bf16(sum);
         }
       }
     }
@@ -69,8 +71,14 @@ void convert_from(std::string_view dtype, StridedValues in, const Tensor& out) {
 
 // Masks and tables that older versions of transformers saved, and that follow from config.json.
 bool is_derived_buffer(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with("rotary_emb.inv_freq");
+  return name.ends_with(".attn.bias") || name.ends_with(".attention.bias") ||
+         name.ends_with(".masked_bias") || name.ends_with("rotary_emb.inv_freq");
+}
+
+// transformers takes names without the prefix, and the output matrix under its usual name.
+std::string whole_name(const std::string& name, const TensorNames& names) {
+  if (name == "lm_head.weight" || name == names.output + ".weight") return names.output + ".weight";
+  return name.starts_with(names.prefix) ? name : names.prefix + name;
 }
 
 std::vector<Path> find_weight_files(const Path& folder) {
@@ -111,7 +119,7 @@ std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string
 
 HfWeights::HfWeights(Path folder, ModelConfig& model)
     : folder_(std::move(folder)), paths_(find_weight_files(folder_)) {
-  StoredByName found = open_files(find_family(model.family).tensors.prefix);
+  StoredByName found = open_files(find_family(model.family).tensors);
   if (model.tie_embeddings) resolve_tie(model, found);
   for (const HfTensor& tensor : hf_tensors(model)) {
     const auto entry = found.extract(tensor.name);
@@ -129,7 +137,10 @@ HfWeights::HfWeights(Path folder, ModelConfig& model)
       throw InputError("{}: the tensor \"{}\" is {}; triax reads F32, F16 and BF16",
                        paths_[stored.file].string(), stored.name, stored.dtype);
     }
-    parts_[tensor.parameter].push_back({tensor, stored});
+    for (int64_t first = 0; const Range run : tensor.runs) {
+      parts_[tensor.parameter].push_back({tensor, stored, run, first});
+      first += run.size();
+    }
   }
   if (!found.empty()) {
     const Stored& stored = found.begin()->second;
@@ -139,16 +150,14 @@ HfWeights::HfWeights(Path folder, ModelConfig& model)
   }
 }
 
-HfWeights::StoredByName HfWeights::open_files(const std::string& prefix) {
+HfWeights::StoredByName HfWeights::open_files(const TensorNames& names) {
   StoredByName found;
   files_.reserve(paths_.size());
   for (const Path& path : paths_) {
     const MappedFile& file = files_.emplace_back(path);
     for (const auto& [name, tensor] : tensors_in(path, file.bytes())) {
       if (is_derived_buffer(name)) continue;
-      const bool whole_name = name.starts_with(prefix) || name == hf_output_name;
-      if (!found.emplace(whole_name ? name : prefix + name, Stored{tensor, files_.size() - 1})
-               .second) {
+      if (!found.emplace(whole_name(name, names), Stored{tensor, files_.size() - 1}).second) {
         throw InputError("{}: the tensor \"{}\" is in the weights twice", path.string(), name);
       }
     }
@@ -161,7 +170,7 @@ std::string_view HfWeights::bytes_of(const Stored& stored) const {
 }
 
 void HfWeights::resolve_tie(ModelConfig& model, StoredByName& found) const {
-  const auto output = found.find(hf_output_name);
+  const auto output = found.find(find_family(model.family).tensors.output + ".weight");
   if (output == found.end()) return;
   const Stored& table = found.emplace(hf_tensors(model).front().name, output->second).first->second;
   model.tie_embeddings =
@@ -182,16 +191,15 @@ void HfWeights::load(std::span<const TensorSlice> slices, runtime::Stream& strea
 
 void HfWeights::copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,
                      const Heartbeat& heartbeat) const {
-  const Range held = part.tensor.runs.front();
-  const Range rows = intersect(held, slice.region.rows);
+  const Range rows = intersect(part.rows, slice.region.rows);
   const Range cols = slice.region.cols;
   const bool transposed = part.tensor.form == HfTensor::Form::transposed;
   const int64_t row_stride = transposed ? 1 : slice.cols;
-  const int64_t col_stride = transposed ? held.size() : 1;
+  const int64_t col_stride = transposed ? part.tensor.rows() : 1;
   const std::string& dtype = part.stored.dtype;
   const bool to_fp32 = slice.values.dtype == DType::fp32;
-  const bool as_stored =
-      !transposed && cols.size() == slice.cols && dtype == (to_fp32 ? "F32" : "BF16");
+  const bool as_stored = !transposed && part.tensor.offset == 0 && cols.size() == slice.cols &&
+                         dtype == (to_fp32 ? "F32" : "BF16");
 
   const int64_t band_rows = std::max<int64_t>(16, band_values / cols.size());
   std::vector<float> band(as_stored ? 0 : std::min(band_rows, rows.size()) * cols.size());
@@ -199,9 +207,10 @@ void HfWeights::copy(const Part& part, const TensorSlice& slice, runtime::Stream
   int64_t resident = 0;
   for (int64_t row = rows.begin; row < rows.end; row += band_rows) {
     const int64_t count = std::min(band_rows, rows.end - row);
-    const int64_t first = (row - held.begin) * row_stride + cols.begin * col_stride;
+    const int64_t first =
+        (row - part.rows.begin + part.first_stored) * row_stride + cols.begin * col_stride;
     const StridedValues in{bytes_of(part.stored).data() + first * (dtype == "F32" ? 4 : 2),
-                           row_stride, col_stride};
+                           row_stride, col_stride, part.tensor.offset};
     if (!as_stored) {
       (to_fp32 ? convert_from<float>
                : convert_from<Bf16>)(dtype, in,

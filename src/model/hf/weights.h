@@ -30,13 +30,16 @@ class HfWeights {
   struct Stored : PlacedSafeTensor {
     size_t file = 0;
   };
+  // One of a tensor's runs.
   struct Part {
     HfTensor tensor;
     Stored stored;
+    Range rows;            // of the parameter
+    int64_t first_stored;  // the same first row, in the tensor
   };
   using StoredByName = std::map<std::string, Stored>;
 
-  StoredByName open_files(const std::string& prefix);
+  StoredByName open_files(const TensorNames& names);
   std::string_view bytes_of(const Stored& stored) const;
   void resolve_tie(ModelConfig& model, StoredByName& found) const;
   void copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 
@@ -52,6 +53,8 @@ void Decoder::feed(std::span<const int32_t> tokens) { feed_in_runs(tokens, seque
 void Decoder::feed_in_runs(std::span<const int32_t> tokens, int64_t sequences) {
   const int64_t length = std::ssize(tokens) / sequences;
   ensure(length > 0 && length <= free_positions(), "the tokens fit in the cache");
+  const bool was_long = std::exchange(is_long_, pass_.context.model.is_long(filled_ + length));
+  ensure(filled_ == 0 || is_long_ == was_long, "cached keys have the frequencies of the new ones");
   const int64_t runs = ceil_div(length, std::max<int64_t>(1, most_run_tokens / sequences));
   for (int64_t run = 0; run < runs; ++run) {
     const Range part = even_part(length, runs, run);
@@ -84,6 +87,7 @@ void Decoder::feed_run(std::span<const int32_t> tokens, int64_t sequences) {
                          .ids = *ids,
                          .positions = *positions,
                          .last_key = *positions,
+                         .is_long = is_long_,
                          .kept_rows = *last_rows,
                          .logits = logits_->slice_rows(0, sequences),
                          .cache = &cache};

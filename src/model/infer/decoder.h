@@ -25,6 +25,11 @@ class Decoder {
   // On the last stage, each sequence's logits for its next token; elsewhere nothing.
   std::vector<float> logits() const;
 
+  // Whether one more token makes the texts long (ModelConfig::is_long), which changes all of their
+  // cached keys. The caller must then clear them and feed them whole.
+  bool becomes_long() const { return pass_.context.model.is_long(filled_ + 1) != is_long_; }
+
+  int64_t filled_positions() const { return filled_; }
   int64_t free_positions() const { return capacity_ - filled_; }
   void clear() { filled_ = 0; }
 
@@ -37,6 +42,7 @@ class Decoder {
   int64_t sequences_;
   int64_t capacity_;
   int64_t filled_ = 0;
+  bool is_long_ = false;
   runtime::FlatBuffer cache_;  // by block; those of other stages are empty
   runtime::Buffer logits_;
 };

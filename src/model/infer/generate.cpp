@@ -49,7 +49,11 @@ class Sequence {
     std::string text;
     if (!ends_document) {
       result_.tokens.push_back(token);
-      text = filter_.push(job_.tokenizer.token_bytes(token));
+      const Tokenizer& tokenizer = job_.tokenizer;
+      const bool opens_text = result_.tokens.size() == 1 && job_.prompt.size() == 1 &&
+                              tokenizer.is_special(job_.prompt[0]);
+      text =
+          filter_.push(opens_text ? tokenizer.opening_bytes(token) : tokenizer.token_bytes(token));
     }
     ended_ =
         ends_document || filter_.stopped() || std::ssize(result_.tokens) == job_.options.max_tokens;
@@ -144,6 +148,9 @@ class SampleGenerator {
     if (decoder_.free_positions() == 0) {
       decoder_.clear();
       unseen = batching_.kept_on_overflow();
+    } else if (decoder_.becomes_long()) {
+      unseen += decoder_.filled_positions();
+      decoder_.clear();
     }
     std::vector<int32_t> tokens;
     for (const std::vector<int32_t>& history : histories) {
@@ -179,11 +186,15 @@ void Generation::dry_run(const ForwardPass& pass) const {
   const Batching batching(*this, pass);
   Decoder decoder(pass, batching.sequences, batching.capacity);
   decoder.start(prompt);
-  decoder.clear();
-  decoder.feed(std::vector<int32_t>(batching.sequences));
-  if (!batching.overflows) return;
-  decoder.clear();
-  decoder.feed(std::vector<int32_t>(batching.sequences * batching.kept_on_overflow()));
+  const auto feed_afresh = [&](int64_t tokens) {
+    decoder.clear();
+    decoder.feed(std::vector<int32_t>(batching.sequences * tokens));
+  };
+  feed_afresh(1);
+  if (batching.overflows) feed_afresh(batching.kept_on_overflow());
+  const ModelConfig& model = pass.context.model;
+  if (!model.is_long(batching.capacity)) return;
+  feed_afresh(model.block.attention.rotary->scaling->original_positions + 1);
 }
 
 std::vector<Continuation> Generation::run(const ForwardPass& pass, const ShowText& show) const {

@@ -124,7 +124,7 @@ ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& 
 
 std::vector<Score> LoadedModel::score(std::span<const ScoreRequest> requests,
                                       const ShowProgress& show) {
-  const Scorer scorer(requests, setup_.pack_tokens);
+  const Scorer scorer(requests, setup_.pack_tokens, setup_.stored.config);
   return scorer.run(prepare([&](const ForwardPass& pass) { scorer.dry_run(pass); }), show);
 }
 

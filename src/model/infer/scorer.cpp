@@ -30,14 +30,16 @@ bool is_full(const Pack& pack, int64_t shared, int64_t added, int64_t usual_rows
 }
 
 // `path` has the rows of the request's shared prefix, and gets those of the rest.
-void add_request(const ScoreRequest& request, int64_t index, std::vector<int32_t>& path,
-                 Pack& pack) {
+void add_request(const ScoreRequest& request, int64_t index, size_t window,
+                 std::vector<int32_t>& path, Pack& pack) {
   const std::span<const int32_t> inputs = inputs_of(request);
   for (size_t position = path.size(); position < inputs.size(); ++position) {
     path.push_back(static_cast<int32_t>(pack.ids.size()));
     pack.ids.push_back(inputs[position]);
     pack.positions.push_back(static_cast<int32_t>(position));
     pack.roots.push_back(path.front());
+    pack.window_starts.push_back(
+        path[window > 0 && position >= window ? position + 1 - window : 0]);
   }
   pack.last_descendants.resize(pack.ids.size());
   for (const int32_t row : path) pack.last_descendants[row] = path.back();
@@ -59,10 +61,12 @@ class LoadedPack {
         positions_(pass.upload(pack.positions)),
         roots_(pass.upload(pack.roots)),
         last_descendants_(pass.upload(pack.last_descendants)),
+        window_starts_(pass.upload(pack.window_starts)),
         scoring_rows_(pass.upload(pack.scoring_rows)),
         targets_(pass.upload(pack.targets)),
         statistics_(pass.context.arena.take(DType::fp32, targets_->cols, likeliest_id)),
-        likeliest_(pass.context.arena.take(DType::int32, 1, targets_->cols)) {
+        likeliest_(pass.context.arena.take(DType::int32, 1, targets_->cols)),
+        is_long_(pack.is_long) {
     const ModelConfig& model = pass.context.model;
     ensure(std::ranges::max(pack.positions) < model.max_positions, "a request fits the model");
     ensure(std::max(std::ranges::max(pack.ids), std::ranges::max(pack.targets)) < model.vocab,
@@ -78,6 +82,8 @@ class LoadedPack {
             .targets = *targets_,
             .first_key = *roots_,
             .last_query = *last_descendants_,
+            .first_key_in_window = *window_starts_,
+            .is_long = is_long_,
             .kept_rows = *scoring_rows_,
             .statistics = *statistics_,
             .likeliest = *likeliest_};
@@ -101,17 +107,19 @@ class LoadedPack {
   runtime::Buffer positions_;
   runtime::Buffer roots_;
   runtime::Buffer last_descendants_;
+  runtime::Buffer window_starts_;
   runtime::Buffer scoring_rows_;
   runtime::Buffer targets_;
   runtime::Buffer statistics_;
   runtime::Buffer likeliest_;
+  bool is_long_;
 };
 
 // Runs this data rank's packs. The last stage gets the statistics of their scored tokens.
 std::vector<double> run_own_packs(std::span<const Pack> packs, const ForwardPass& pass) {
   const int ranks = pass.mesh.layout.data;
   const Range own = even_part(std::ssize(packs), ranks, pass.mesh.coordinate.data);
-  const Pack filler{{0}, {0}, {0}, {0}, {0}, {0}, {0}};  // keeps the data ranks in step
+  const Pack filler{{0}, {0}, {0}, {0}, {0}, {0}, {0}, {0}};  // keeps the data ranks in step
   const auto count = static_cast<int>(ceil_div(std::ssize(packs), ranks));
   std::vector<LoadedPack> loaded;
   std::vector<MicroBatch> batches;
@@ -171,7 +179,8 @@ void add_results(std::span<const Pack> packs, const std::vector<double>& results
 
 }  // namespace
 
-std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t usual_rows) {
+std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t usual_rows,
+                                const ModelConfig& model) {
   for (const ScoreRequest& request : requests) {
     ensure(request.scored >= 0 && request.scored < std::ssize(request.tokens),
            "a token comes before those that are scored");
@@ -182,6 +191,10 @@ std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t 
   std::erase_if(order, [&](int64_t index) { return requests[index].scored == 0; });
   std::ranges::stable_sort(order, std::ranges::lexicographical_compare,
                            [&](int64_t index) { return inputs_of(requests[index]); });
+  const auto is_long = [&](int64_t index) {
+    return model.is_long(std::ssize(inputs_of(requests[index])));
+  };
+  std::ranges::stable_partition(order, is_long);
 
   std::vector<Pack> packs;
   std::span<const int32_t> previous;
@@ -189,19 +202,21 @@ std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t 
   for (const int64_t index : order) {
     const std::span<const int32_t> inputs = inputs_of(requests[index]);
     int64_t shared = common_start(inputs, previous);
-    if (packs.empty() || is_full(packs.back(), shared, std::ssize(inputs) - shared, usual_rows)) {
-      packs.emplace_back();
+    if (packs.empty() || packs.back().is_long != is_long(index) ||
+        is_full(packs.back(), shared, std::ssize(inputs) - shared, usual_rows)) {
+      packs.push_back({.is_long = is_long(index)});
       shared = 0;
     }
     path.resize(shared);
-    add_request(requests[index], index, path, packs.back());
+    add_request(requests[index], index, model.block.attention.window, path, packs.back());
     previous = inputs;
   }
   return packs;
 }
 
-Scorer::Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens)
-    : request_count_(std::ssize(requests)), packs_(pack_requests(requests, pack_tokens)) {}
+Scorer::Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens,
+               const ModelConfig& model)
+    : request_count_(std::ssize(requests)), packs_(pack_requests(requests, pack_tokens, model)) {}
 
 std::vector<std::span<const Pack>> Scorer::rounds(const runtime::Layout& layout) const {
   // Several packs a stage fill the pipeline, and even out the data ranks' work.

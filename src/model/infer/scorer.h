@@ -18,16 +18,20 @@ struct Pack {
   std::vector<int32_t> positions;
   std::vector<int32_t> roots;             // the first row of its tree
   std::vector<int32_t> last_descendants;  // or the row itself
+  std::vector<int32_t> window_starts;     // the first of its ancestors in the model's window
 
   // By scored token.
   std::vector<int32_t> scoring_rows;
   std::vector<int32_t> targets;
   std::vector<int64_t> requests;
+
+  bool is_long = false;  // ModelConfig::is_long of all its requests
 };
 
 // A pack has about `usual_rows`. It grows to four times that rather than cut off a long shared
 // prefix, and as far as one request needs. Each request lies in one pack.
-std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t usual_rows);
+std::vector<Pack> pack_requests(std::span<const ScoreRequest> requests, int64_t usual_rows,
+                                const ModelConfig& model);
 
 constexpr int64_t default_pack_tokens = 1536;  // enough for products at full speed
 
@@ -35,7 +39,7 @@ constexpr int64_t default_pack_tokens = 1536;  // enough for products at full sp
 class Scorer {
  public:
   // A micro-batch has about `pack_tokens`, as pack_requests describes.
-  Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens);
+  Scorer(std::span<const ScoreRequest> requests, int64_t pack_tokens, const ModelConfig& model);
 
   // Allocates the buffers that `run` would, so that they can be measured.
   void dry_run(const ForwardPass& pass) const;

@@ -52,7 +52,8 @@ void read_blocks(const Parameter& parameter, const StoredModel& stored, runtime:
 }
 
 // A column's offset is its mean, and its factor the power of two above its largest deviation. Both
-// come from the whole table, so that all tensor ranks agree.
+// come from the whole table, so that all tensor ranks agree. Under a cap on the logits, which a
+// shift would change, the offset is 0.
 void measure_columns(const Parameter& table, const StoredModel& stored, runtime::Stream& stream) {
   Parameter whole = table;
   whole.rows = table.spec.rows;
@@ -72,7 +73,8 @@ void measure_columns(const Parameter& table, const StoredModel& stored, runtime:
     }
   });
   for (int64_t col = 0; col < table.cols; ++col) {
-    const float mean = sum[col] / static_cast<float>(whole.rows);
+    const float mean =
+        stored.config.ends.logit_cap > 0 ? 0 : sum[col] / static_cast<float>(whole.rows);
     const float deviation = std::max({0x1p-30F, most[col] - mean, mean - least[col]});
     table.columns.row<float>(0)[col] = std::exp2(std::ceil(std::log2(deviation)));
     table.columns.row<float>(1)[col] = mean;

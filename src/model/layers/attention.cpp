@@ -5,15 +5,30 @@ namespace triax::model {
 Attention::Attention(const Context& context, const std::string& name, int64_t block)
     : context_(context),
       block_(block),
-      query_width_(context.model.hidden / context.tensor_ranks.size()),
+      query_width_(context.model.query_width() / context.tensor_ranks.size()),
       key_width_(context.model.kv_width() / context.tensor_ranks.size()),
-      frequencies_(rotary_frequencies(context.model)),
+      rotation_(context.model.rotation_of(block, false)),
+      long_rotation_(context.model.rotation_of(block, true)),
       qkv_(context, name + ".qkv", context.model.qkv_segments(),
            context.model.block.attention.qkv_bias),
-      out_(context, name + ".out", context.model.hidden, context.model.block.attention.out_bias) {}
+      out_(context, name + ".out", context.model.query_width(),
+           context.model.block.attention.out_bias) {
+  if (!context.model.block.attention.qk_norm) return;
+  query_norm_.emplace(context, name + ".query_norm", context.model.query_width());
+  key_norm_.emplace(context, name + ".key_norm", context.model.kv_width());
+}
+
+std::vector<Parameter*> Attention::parameters() {
+  return join(
+      {qkv_.parameters(), out_.parameters(), parameters_of(query_norm_), parameters_of(key_norm_)});
+}
 
 void Attention::attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const {
   saved.qkv = qkv_.forward(input);
+  if (query_norm_) {
+    query_norm_->forward(saved.qkv->slice_cols(0, query_width_), saved.query_norm);
+    key_norm_->forward(saved.qkv->slice_cols(query_width_, key_width_), saved.key_norm);
+  }
   saved.attended = context_.take(batch.tokens(), query_width_);
   rotate(*saved.qkv, false, batch);
   const int64_t heads = query_width_ / context_.model.head_size();
@@ -37,6 +52,10 @@ runtime::Buffer Attention::backward_input(const Tensor& d_output, Saved& saved,
   d_attended = {};
   saved.qkv = {};
   saved.log_sum = {};
+  if (query_norm_) {
+    query_norm_->backward_input(saved.d_qkv->slice_cols(0, query_width_), saved.query_norm);
+    key_norm_->backward_input(saved.d_qkv->slice_cols(query_width_, key_width_), saved.key_norm);
+  }
   return qkv_.backward_input(*saved.d_qkv);
 }
 
@@ -44,28 +63,40 @@ void Attention::backward_weights(const Tensor& input, const Tensor& d_output,
                                  const Saved& saved) const {
   out_.backward_weights(*saved.attended, d_output);
   qkv_.backward_weights(input, *saved.d_qkv);
+  if (!query_norm_) return;
+  query_norm_->backward_weights(saved.query_norm);
+  key_norm_->backward_weights(saved.key_norm);
 }
 
 runtime::Attention Attention::operation(const Saved& saved, const Tensor& keys_and_values,
                                         const MicroBatch& batch) const {
+  const AttentionConfig& config = context_.model.block.attention;
+  const int64_t window = context_.model.window_of(block_);
+  const bool batch_has_window = window > 0 && batch.first_key_in_window;
   return {.q = saved.qkv->slice_cols(0, query_width_),
           .k = keys_and_values.slice_cols(0, key_width_),
           .v = keys_and_values.slice_cols(key_width_, key_width_),
           .out = *saved.attended,
           .log_sum = *saved.log_sum,
-          .first_key = batch.first_key,
+          .first_key = batch_has_window ? batch.first_key_in_window : batch.first_key,
           .last_key = batch.last_key,
           .last_query = batch.last_query,
           .sequences = batch.sequences,
           .head_size = context_.model.head_size(),
-          .documents = batch.documents};
+          .documents = batch.documents,
+          .window = batch_has_window ? 0 : window,
+          .scalar = config.scalar,
+          .cap = static_cast<float>(config.cap)};
 }
 
 void Attention::rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const {
-  if (frequencies_.empty()) return;
+  const Rotation& rotation = batch.is_long ? long_rotation_ : rotation_;
+  if (rotation.frequencies.empty()) return;
   context_.stream.run(runtime::Rotary{.values = qkv.slice_cols(0, query_width_ + key_width_),
                                       .positions = batch.positions,
-                                      .frequencies = frequencies_,
+                                      .frequencies = rotation.frequencies,
+                                      .head_size = context_.model.head_size(),
+                                      .factor = static_cast<float>(rotation.factor),
                                       .backward = backward});
 }
 

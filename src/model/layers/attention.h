@@ -1,12 +1,14 @@
-// A block's self-attention over one tensor rank's heads: the `qkv` projection, any rotary positions
-// and cache, attention itself, and the `out` projection.
+// A block's self-attention over one tensor rank's heads: the `qkv` projection, any QK norm, rotary
+// positions and cache, attention itself, and the `out` projection.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "model/layers/layer.h"
 #include "model/layers/linear.h"
+#include "model/layers/qk_norm.h"
 
 namespace triax::model {
 
@@ -16,6 +18,8 @@ class Attention {
     runtime::Buffer qkv;       // [tokens, the rank's queries, keys and values], after the rotation
     runtime::Buffer attended;  // [tokens, the rank's heads]
     runtime::Buffer log_sum;
+    QkNorm::Saved query_norm;
+    QkNorm::Saved key_norm;
     runtime::Buffer d_qkv;  // from backward_input to backward_weights
   };
 
@@ -32,7 +36,7 @@ class Attention {
                                  const MicroBatch& batch) const;
   void backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const;
 
-  std::vector<Parameter*> parameters() { return join({qkv_.parameters(), out_.parameters()}); }
+  std::vector<Parameter*> parameters();
 
  private:
   Tensor keys_and_values_of(const Tensor& qkv) const {
@@ -48,9 +52,12 @@ class Attention {
   int64_t block_;
   int64_t query_width_;
   int64_t key_width_;
-  std::vector<double> frequencies_;  // empty without rotary positions
+  Rotation rotation_;
+  Rotation long_rotation_;
   ColumnLinear qkv_;
   RowLinear out_;
+  std::optional<QkNorm> query_norm_;
+  std::optional<QkNorm> key_norm_;
 };
 
 }  // namespace triax::model

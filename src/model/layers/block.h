@@ -1,17 +1,18 @@
-// A pre-norm transformer block, and what it keeps under each kind of recomputation:
+// A transformer block, and what it keeps under each kind of recomputation:
 //
-//   middle = input + dropout(attention(norm(input)))
-//   output = middle + dropout(mlp(norm(middle)))
+//   middle = input + attention(input)
+//   output = middle + mlp(middle), or with a parallel residual, middle + mlp(input)
+//
+// Residual has the norms and the dropout around each sublayer.
 #pragma once
 
 #include <map>
-#include <string>
 #include <vector>
 
 #include "model/layers/attention.h"
 #include "model/layers/layer.h"
-#include "model/layers/layer_norm.h"
 #include "model/layers/mlp.h"
+#include "model/layers/residual.h"
 
 namespace triax::model {
 
@@ -25,35 +26,21 @@ class Block final : public Layer {
   std::vector<Parameter*> parameters() override;
 
  private:
-  // What one norm and residual connection keep.
-  struct Residual {
-    runtime::Buffer input;
-    LayerNorm::Saved norm;
-    runtime::Buffer normed;
-    runtime::Buffer d_sublayer;  // of the sublayer's output, kept for backward_weights
-
-    Tensor normalise(const LayerNorm& layer);
-    void backward(const LayerNorm& layer, const Tensor& gradient, runtime::Buffer d_output);
-  };
   struct Saved {
-    Residual around_attention;
+    Residual::Saved around_attention;
     Attention::Saved attention;
-    Residual around_mlp;
+    Residual::Saved around_mlp;
     Mlp::Saved mlp;
   };
 
-  runtime::Buffer attention_forward(Saved& saved, const MicroBatch& batch) const;
-  // The gradient of the sublayer's output, for all tokens.
-  Tensor dropout_backward(const Tensor& d_output, Residual& around, std::string_view site,
-                          const MicroBatch& batch) const;
+  // Fills `saved` from its input. Without `needs_output` it may stop early and give nothing.
+  runtime::Buffer compute(Saved& saved, const MicroBatch& batch, bool needs_output) const;
 
   const Context& context_;
   bool is_last_;
-  std::string attention_name_;  // each also keys its sublayer's dropout
-  std::string mlp_name_;
-  LayerNorm attention_norm_;
+  Residual around_attention_;
   Attention attention_;
-  LayerNorm mlp_norm_;
+  Residual around_mlp_;
   Mlp mlp_;
   std::map<int, Saved> saved_;  // by micro-batch
 };

@@ -4,6 +4,12 @@
 
 namespace triax::model {
 
+runtime::Buffer Context::copy_of(const Tensor& in) const {
+  runtime::Buffer copy = take(in.rows, in.cols);
+  stream.run(runtime::Copy{.in = in, .out = *copy});
+  return copy;
+}
+
 runtime::Buffer Context::pick_rows(const Tensor& in, const Tensor& rows) const {
   runtime::Buffer picked = take(rows.cols, in.cols);
   stream.run(runtime::Embedding{.ids = rows, .table = in, .out = *picked});
@@ -22,9 +28,7 @@ runtime::Buffer Context::reduce(runtime::Buffer partial) const {
   }
   tensor_ranks.run({runtime::Collective::Kind::reduce_scatter, {*partial}}, stream);
   const Range rows = own_rows(partial->rows);
-  runtime::Buffer own = take(rows.size(), partial->cols);
-  stream.run(runtime::Copy{.in = partial->slice_rows(rows.begin, rows.size()), .out = *own});
-  return own;
+  return copy_of(partial->slice_rows(rows.begin, rows.size()));
 }
 
 runtime::Buffer Context::gather(const Tensor& own) const {

@@ -32,6 +32,7 @@ struct Context {
 
   runtime::Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
 
+  runtime::Buffer copy_of(const Tensor& in) const;
   // A copy of the rows of `in` that the int32 `rows` list.
   runtime::Buffer pick_rows(const Tensor& in, const Tensor& rows) const;
 

@@ -1,7 +1,9 @@
 #include "model/layers/end_layers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
+
 #include "model/layers/linear.h"
 
 namespace triax::model {
@@ -35,6 +37,13 @@ ParameterSpec output_table_spec(const ModelConfig& model) {
   return spec;
 }
 
+// It is its own gradient.
+void scale_embedding(const Tensor& values, const Context& context) {
+  if (!context.model.ends.scales_embedding) return;
+  const auto factor = static_cast<float>(std::sqrt(context.model.hidden));
+  context.stream.run(runtime::ScaledSum{.a = values, .out = values, .a_factor = factor});
+}
+
 }  // namespace
 
 InputLayer::InputLayer(const Context& context)
@@ -62,6 +71,7 @@ runtime::Buffer InputLayer::forward(runtime::Buffer /*input*/, const MicroBatch&
                                            .accumulate = true});
   }
   runtime::Buffer output = context_.reduce(std::move(partial));
+  scale_embedding(*output, context_);
   const runtime::Dropout dropout = dropout_at(embedding_site, batch, context_);
   if (dropout.probability > 0) {
     context_.stream.run(runtime::AddBranch{.branch = *output, .out = *output, .dropout = dropout});
@@ -72,6 +82,7 @@ runtime::Buffer InputLayer::forward(runtime::Buffer /*input*/, const MicroBatch&
 runtime::Buffer InputLayer::backward_input(runtime::Buffer d_output, const MicroBatch& batch) {
   runtime::Buffer d_sum =
       gradient_before_dropout(*d_output, dropout_at(embedding_site, batch, context_), context_);
+  scale_embedding(value_or(d_sum, *d_output), context_);
   d_sum_.emplace(batch.index, d_sum ? std::move(d_sum) : std::move(d_output));
   return {};
 }
@@ -133,6 +144,8 @@ void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
                       .out = logits,
                       .transpose_b = true,
                       .b_scales = is_padded ? table_.padded(table_.scales) : table_.scales});
+  const auto cap = static_cast<float>(context_.model.ends.logit_cap);
+  if (cap > 0) context_.stream.run(runtime::SoftCap{logits, cap});
 }
 
 runtime::Buffer OutputLayer::padded_logits(const Tensor& normed, DType dtype) const {
@@ -186,13 +199,17 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
   const runtime::Buffer rounded = rounds ? context_.take(count, logits->cols) : runtime::Buffer();
   if (rounds && logits->cols > table_.rows) stream.run(runtime::Zero{*rounded});
   const Tensor d_logits = value_or(rounded, *logits);
-  stream.run(runtime::Loss{.logits = unpadded(*logits),
-                           .targets = targets,
-                           .statistics = *statistics,
-                           .losses = batch.losses.slice_cols(rows.begin, count),
-                           .d_logits = d_normed ? unpadded(d_logits) : Tensor(),
-                           .first_id = table_.first_row(),
-                           .scale = batch.loss_scale});
+  stream.run(runtime::Loss{
+      .logits = unpadded(*logits),
+      .targets = targets,
+      .statistics = *statistics,
+      .losses = batch.losses.slice_cols(rows.begin, count),
+      .d_logits = d_normed ? unpadded(d_logits) : Tensor(),
+      .first_id = table_.first_row(),
+      .scale = batch.loss_scale,
+      .cap = static_cast<float>(context_.model.ends.logit_cap),
+      .z_weight = batch.z_weight,
+      .z_losses = batch.z_losses ? batch.z_losses.slice_cols(rows.begin, count) : Tensor()});
   if (!d_normed) return;
 
   stream.run(runtime::Matmul{.a = d_logits,

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <vector>
+
 #include "model/layers/layer.h"
 #include "model/layers/layer_norm.h"
 

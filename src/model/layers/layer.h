@@ -34,7 +34,12 @@ struct MicroBatch {
   Tensor last_key;    // optional, but needed with a cache
   Tensor last_query;  // optional
 
+  // Optional: first_key in the layers that have a window. A tree of texts needs it, since its rows
+  // do not count positions.
+  Tensor first_key_in_window;
+
   std::vector<int64_t> documents;  // optional, as in Attention
+  bool is_long = false;            // ModelConfig::is_long of its texts
 
   // Optional int32 [1, any], and not for training or sequence parallelism: the rows to keep after
   // the last attention. They may repeat. Targets and results are then indexed like them.
@@ -42,6 +47,7 @@ struct MicroBatch {
 
   // Optional results, by token.
   Tensor losses;      // fp32, [1, tokens]
+  Tensor z_losses;    // as losses
   Tensor logits;      // fp32, [tokens, own ids]
   Tensor statistics;  // fp32, [tokens, 3]: LossStatistics of the rank's own ids
   Tensor likeliest;   // int32, [1, tokens], with the statistics: counted from the rank's first id
@@ -50,6 +56,7 @@ struct MicroBatch {
   bool training = false;
   bool ends_step = false;    // no later micro-batch adds to the gradients
   float loss_scale = 1;      // 1 / the unpadded tokens of the whole step
+  float z_weight = 0;        // of the z-loss
   uint64_t dropout_key = 0;  // the run's
   int64_t first_token = 0;   // the run-wide index of its first token
 

@@ -5,22 +5,26 @@
 namespace triax::model {
 namespace {
 
-Parameter norm_parameter(const Context& context, std::string name, Role role) {
+Parameter norm_parameter(const Context& context, std::string name, Role role,
+                         const LayerNorm::Options& options) {
   ParameterSpec spec{.name = std::move(name),
                      .role = role,
-                     .rows = context.model.hidden,
+                     .rows = options.width,
                      .mean = role == Role::gain ? 1.0F : 0.0F};
-  if (context.splits_tokens()) spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
+  if (options.ranks_differ) spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
   return {std::move(spec), context.tensor_ranks};
 }
 
 }  // namespace
 
 LayerNorm::LayerNorm(const Context& context, const std::string& name)
-    : context_(context), gain_(norm_parameter(context, name + ".weight", Role::gain)) {
-  if (context.model.block.norm.has_bias()) {
-    bias_ = norm_parameter(context, name + ".bias", Role::bias);
-  }
+    : LayerNorm(
+          context, name,
+          {context.model.hidden, context.model.block.norm.has_bias(), context.splits_tokens()}) {}
+
+LayerNorm::LayerNorm(const Context& context, const std::string& name, const Options& options)
+    : context_(context), gain_(norm_parameter(context, name + ".weight", Role::gain, options)) {
+  if (options.has_bias) bias_ = norm_parameter(context, name + ".bias", Role::bias, options);
 }
 
 runtime::Buffer LayerNorm::forward(const Tensor& input, Saved& saved) const {

@@ -17,7 +17,15 @@ class LayerNorm {
     runtime::Buffer gradients;  // this micro-batch's: a row for the gain, and one for any bias
   };
 
+  struct Options {
+    int64_t width = 0;
+    bool has_bias = false;
+    bool ranks_differ = false;  // whether tensor ranks normalise different rows
+  };
+
+  // The first is for the residual stream.
   LayerNorm(const Context& context, const std::string& name);
+  LayerNorm(const Context& context, const std::string& name, const Options& options);
 
   runtime::Buffer forward(const Tensor& input, Saved& saved) const;
   // Overwrites the output's `gradient` with the input's, and adds the optional `d_residual`.

@@ -98,6 +98,7 @@ runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass) co
     return multiply(input, weight_or_absent(bias), bypass.residual);
   }
   runtime::Buffer output = context_.reduce(multiply(input, {}));
+  if (!bias && !bypass.residual) return output;
   context_.stream.run(runtime::AddBranch{.branch = *output,
                                          .bias = weight_or_absent(bias),
                                          .residual = bypass.residual,

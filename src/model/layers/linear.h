@@ -44,7 +44,7 @@ class ColumnLinear : public Linear {
                         const Tensor& d_bias = {}) const;
 };
 
-// The residual connection around a sublayer.
+// The residual connection around a sublayer. An empty one leaves its output as it is.
 struct Bypass {
   Tensor residual;
   runtime::Dropout dropout;  // of the sublayer's output

@@ -5,7 +5,7 @@
 namespace triax::model {
 namespace {
 
-// SwiGLU's gate and input.
+// A gated unit's gate and input.
 std::pair<Tensor, Tensor> halves_of(const Tensor& fused) {
   const int64_t width = fused.cols / 2;
   return {fused.slice_cols(0, width), fused.slice_cols(width, width)};
@@ -18,24 +18,17 @@ Mlp::Mlp(const Context& context, const std::string& name)
       up_(context, name + ".up", context.model.up_segments(), context.model.block.mlp.bias),
       down_(context, name + ".down", context.model.block.mlp.width, context.model.block.mlp.bias) {}
 
-runtime::Buffer Mlp::forward(const Tensor& input, const Bypass& bypass, Saved& saved) const {
-  recompute(input, saved);
-  return down_.forward(*saved.activated, bypass);
-}
-
-void Mlp::recompute(const Tensor& input, Saved& saved) const {
+void Mlp::expand(const Tensor& input, Saved& saved) const {
   saved.up = up_.forward(input);
   activate(saved);
 }
 
 void Mlp::activate(Saved& saved) const {
   saved.activated = context_.take(saved.up->rows, down_.weight.cols);
-  if (context_.model.block.mlp.gated()) {
-    const auto [gate, input] = halves_of(*saved.up);
-    context_.stream.run(runtime::SwiGlu{.gate = gate, .up = input, .out = *saved.activated});
-  } else {
-    context_.stream.run(runtime::Activation{.in = *saved.up, .out = *saved.activated});
-  }
+  const MlpConfig& config = context_.model.block.mlp;
+  const auto [input, factor] = config.gated ? halves_of(*saved.up) : std::pair(*saved.up, Tensor());
+  context_.stream.run(runtime::Activation{
+      .in = input, .out = *saved.activated, .function = config.activation, .up = factor});
 }
 
 runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const {
@@ -46,16 +39,24 @@ runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const 
 // Works in place in one of the two buffers, and frees the other.
 runtime::Buffer Mlp::activation_backward(runtime::Buffer d_activated, Saved& saved) const {
   runtime::Buffer up = std::move(saved.up);
-  if (!context_.model.block.mlp.gated()) {
+  const MlpConfig& config = context_.model.block.mlp;
+  if (!config.gated) {
     if (up_.bias && context_.tuning.fuses)
       saved.d_up_bias = context_.arena.take(DType::fp32, 1, up->cols);
-    context_.stream.run(runtime::ActivationBackward{
-        .in = *up, .d_out = *d_activated, .d_in = *d_activated, .d_bias = *saved.d_up_bias});
+    context_.stream.run(runtime::ActivationBackward{.in = *up,
+                                                    .d_out = *d_activated,
+                                                    .d_in = *d_activated,
+                                                    .d_bias = *saved.d_up_bias,
+                                                    .function = config.activation});
     return d_activated;
   }
   const auto [gate, input] = halves_of(*up);
-  context_.stream.run(runtime::SwiGluBackward{
-      .gate = gate, .up = input, .d_out = *d_activated, .d_gate = gate, .d_up = input});
+  context_.stream.run(runtime::ActivationBackward{.in = gate,
+                                                  .d_out = *d_activated,
+                                                  .d_in = gate,
+                                                  .function = config.activation,
+                                                  .up = input,
+                                                  .d_up = input});
   return up;
 }
 

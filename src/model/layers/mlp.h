@@ -20,9 +20,11 @@ class Mlp {
 
   Mlp(const Context& context, const std::string& name);
 
-  runtime::Buffer forward(const Tensor& input, const Bypass& bypass, Saved& saved) const;
-  // Fills `saved` as `forward` does, but skips `down`, whose output the backward pass never reads.
-  void recompute(const Tensor& input, Saved& saved) const;
+  // The forward pass has two steps, since recomputation seldom needs the second.
+  void expand(const Tensor& input, Saved& saved) const;
+  runtime::Buffer project(const Saved& saved, const Bypass& bypass) const {
+    return down_.forward(*saved.activated, bypass);
+  }
   void activate(Saved& saved) const;  // from saved.up to saved.activated
 
   // `d_output` covers all tokens, and the result the rank's own rows.

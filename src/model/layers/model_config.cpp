@@ -3,54 +3,69 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "base/format.h"
 
 namespace triax::model {
 namespace {
 
-int64_t qkv_rows(const ModelConfig& model) { return model.hidden + 2 * model.kv_width(); }
-int64_t up_rows(const MlpConfig& mlp) { return (mlp.gated() ? 2 : 1) * mlp.width; }
+int64_t qkv_rows(const ModelConfig& model) { return model.query_width() + 2 * model.kv_width(); }
+int64_t up_rows(const MlpConfig& mlp) { return (mlp.gated ? 2 : 1) * mlp.width; }
+
+char letter_at(const std::string& pattern, int64_t layer) {
+  return pattern[layer % pattern.size()];
+}
 
 }  // namespace
 
+int64_t ModelConfig::window_of(int64_t layer) const {
+  return letter_at(block.attention.window_pattern, layer) == 'S' ? block.attention.window : 0;
+}
+
+bool ModelConfig::rotates_in(int64_t layer) const {
+  return rotates() && letter_at(block.attention.rotary->pattern, layer) == 'R';
+}
+
+Rotation ModelConfig::rotation_of(int64_t layer, bool is_long) const {
+  if (!rotates_in(layer)) return {};
+  RotaryConfig rotary = *block.attention.rotary;
+  if (rotary.window_theta && window_of(layer) > 0) {
+    rotary.theta = *rotary.window_theta;
+    rotary.scaling.reset();
+  }
+  return {rotary, head_size(), is_long};
+}
+
 int64_t ModelConfig::block_matrix_elements() const {
-  return hidden * (qkv_rows(*this) + hidden + up_rows(block.mlp) + block.mlp.width);
+  return hidden * (qkv_rows(*this) + query_width() + up_rows(block.mlp) + block.mlp.width);
 }
 
 int64_t ModelConfig::parameters() const {
   const int64_t norm = (block.norm.has_bias() ? 2 : 1) * hidden;
+  const int64_t norms =
+      (block.norm.before ? 2 * norm : 0) + (block.norm.after ? 2 * norm : 0) +
+      (block.attention.qk_norm ? qk_norm_width(query_width()) + qk_norm_width(kv_width()) : 0);
   const int64_t biases = (block.attention.qkv_bias ? qkv_rows(*this) : 0) +
                          (block.attention.out_bias ? hidden : 0) +
                          (block.mlp.bias ? up_rows(block.mlp) + hidden : 0);
   const int64_t table_rows = (tie_embeddings ? 1 : 2) * vocab + (rotates() ? 0 : max_positions);
-  return layers * (block_matrix_elements() + biases + 2 * norm) + table_rows * hidden + norm;
+  return layers * (block_matrix_elements() + biases + norms) + table_rows * hidden + norm;
+}
+
+double ModelConfig::attention_span(int64_t sequence_length) const {
+  double span = 0;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    const auto window = static_cast<double>(window_of(layer));
+    span += window > 0 && window < sequence_length ? window * (2 - window / sequence_length)
+                                                   : sequence_length;
+  }
+  return span / static_cast<double>(layers);
 }
 
 double ModelConfig::head_cost(int64_t sequence_length) const {
-  const int64_t block_cost = block_matrix_elements() / hidden + sequence_length;
-  return static_cast<double>(vocab) / static_cast<double>(block_cost);
-}
-
-std::vector<double> rotary_frequencies(const ModelConfig& model) {
-  const std::optional<RotaryConfig>& rotary = model.block.attention.rotary;
-  if (!rotary) return {};
-  const int64_t pairs = model.head_size() / 2;
-  std::vector<double> frequencies;
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    double frequency = std::pow(rotary->theta, -static_cast<double>(pair) / pairs);
-    if (const auto& scaling = rotary->scaling) {
-      const double waves = scaling->original_positions * frequency / (2 * std::numbers::pi);
-      const double kept = std::clamp(
-          (waves - scaling->low_frequency) / (scaling->high_frequency - scaling->low_frequency),
-          0.0, 1.0);
-      frequency *= kept + (1 - kept) / scaling->factor;
-    }
-    frequencies.push_back(frequency);
-  }
-  return frequencies;
+  const double block_cost =
+      block_matrix_elements() + query_width() * attention_span(sequence_length);
+  return static_cast<double>(vocab) * hidden / block_cost;
 }
 
 std::optional<std::string> tensor_split_fault(const ModelConfig& model, int64_t tensor,
@@ -59,6 +74,7 @@ std::optional<std::string> tensor_split_fault(const ModelConfig& model, int64_t 
     for (const auto& [name, size] :
          {std::pair("heads", model.block.attention.heads),
           {"kv_heads", model.block.attention.kv_heads},
+          {"hidden", model.hidden},
           {"mlp_hidden", model.block.mlp.width},
           {"with sequence_parallel, sequence_length", split_tokens.value_or(0)}}) {
       if (size % degree != 0) return fmt::format("{} = {} does not divide", name, size);

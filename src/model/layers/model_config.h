@@ -6,41 +6,35 @@
 #include <string>
 #include <vector>
 
+#include "model/layers/rotary.h"
+#include "runtime/device/operations.h"
+
 namespace triax::model {
-
-// Llama 3.1's stretching of rotary positions. Waves that fit `original_positions` fewer than
-// `low_frequency` times are slowed by `factor`, those that fit over `high_frequency` times are
-// kept, and those between are blended.
-struct RopeScaling {
-  double factor = 1;
-  double low_frequency = 1;
-  double high_frequency = 4;
-  int64_t original_positions = 8192;
-
-  bool operator==(const RopeScaling&) const = default;
-};
-
-struct RotaryConfig {
-  double theta = 10'000;
-  std::optional<RopeScaling> scaling;
-};
 
 struct AttentionConfig {
   int64_t heads = 0;
-  int64_t kv_heads = 0;  // divides heads
+  int64_t kv_heads = 0;   // divides heads
+  int64_t head_size = 0;  // 0 for hidden / heads
   bool qkv_bias = false;
   bool out_bias = false;
+  bool qk_norm = false;                // RMS normalisation of each head's query and key
+  bool qk_norm_spans_heads = false;    // of all heads' together instead
+  int64_t scalar = 0;                  // scores are divided by its root; 0 for the head size
+  double cap = 0;                      // the scores' soft cap; 0 for none
+  int64_t window = 0;                  // the keys that a query sees; 0 for all
+  std::string window_pattern = "S";    // repeats over the layers: S has the window, and L does not
   std::optional<RotaryConfig> rotary;  // without it, the model learns a table of positions
+
+  bool operator==(const AttentionConfig&) const = default;
 };
 
 struct MlpConfig {
-  enum class Activation { gelu, swiglu };
-
   int64_t width = 0;
-  Activation activation = Activation::gelu;
+  runtime::Nonlinearity activation = runtime::Nonlinearity::gelu_tanh;
+  bool gated = false;
   bool bias = false;
 
-  bool gated() const { return activation == Activation::swiglu; }
+  bool operator==(const MlpConfig&) const = default;
 };
 
 struct NormConfig {
@@ -48,14 +42,28 @@ struct NormConfig {
 
   Kind kind = Kind::layer;
   double epsilon = 1e-5;
+  bool before = true;  // each sublayer
+  bool after = false;
 
   bool has_bias() const { return kind == Kind::layer; }
+  bool operator==(const NormConfig&) const = default;
 };
 
 struct LayerConfig {
   AttentionConfig attention;
   MlpConfig mlp;
-  NormConfig norm;  // also the output layer's
+  NormConfig norm;                 // also the output layer's
+  bool parallel_residual = false;  // the MLP reads the block's input, not attention's result
+
+  bool operator==(const LayerConfig&) const = default;
+};
+
+// The options of the layers before and after the blocks.
+struct EndConfig {
+  bool scales_embedding = false;  // by the root of the width
+  double logit_cap = 0;           // a soft cap; 0 for none
+
+  bool operator==(const EndConfig&) const = default;
 };
 
 struct ModelConfig {
@@ -66,30 +74,46 @@ struct ModelConfig {
   int64_t max_positions = 0;
   bool tie_embeddings = true;
   LayerConfig block;
+  EndConfig ends;
   double dropout = 0;
   double init_std = 0;
 
   bool rotates() const { return block.attention.rotary.has_value(); }
-  int64_t head_size() const { return hidden / block.attention.heads; }
+  int64_t head_size() const {
+    const AttentionConfig& attention = block.attention;
+    return attention.head_size > 0 ? attention.head_size : hidden / attention.heads;
+  }
+  int64_t query_width() const { return block.attention.heads * head_size(); }
   // Of the keys, or of the values.
   int64_t kv_width() const { return block.attention.kv_heads * head_size(); }
+  // What a QK norm normalises at once, of queries or keys that are `width` wide.
+  int64_t qk_norm_width(int64_t width) const {
+    return block.attention.qk_norm_spans_heads ? width : head_size();
+  }
 
   // The row counts of the fused matrices' parts: queries, keys and values; any gate, then the
   // input.
-  std::vector<int64_t> qkv_segments() const { return {hidden, kv_width(), kv_width()}; }
+  std::vector<int64_t> qkv_segments() const { return {query_width(), kv_width(), kv_width()}; }
   std::vector<int64_t> up_segments() const {
-    return std::vector<int64_t>(block.mlp.gated() ? 2 : 1, block.mlp.width);
+    return std::vector<int64_t>(block.mlp.gated ? 2 : 1, block.mlp.width);
+  }
+
+  int64_t window_of(int64_t layer) const;  // 0 if it has none
+  bool rotates_in(int64_t layer) const;
+  Rotation rotation_of(int64_t layer, bool is_long) const;
+  // See RotaryConfig::is_long.
+  bool is_long(int64_t tokens) const {
+    return rotates() && block.attention.rotary->is_long(tokens);
   }
 
   int64_t block_matrix_elements() const;
   int64_t parameters() const;
 
+  // Twice the keys that a query sees, as a mean over layers: without windows, `sequence_length`.
+  double attention_span(int64_t sequence_length) const;
   // What the output layer's product costs, in blocks. Attention counts as causal.
   double head_cost(int64_t sequence_length) const;
 };
-
-// Radians per position, for each pair of a head's columns. Empty without rotary positions.
-std::vector<double> rotary_frequencies(const ModelConfig& model);
 
 // Why the model cannot be split among `tensor` ranks, with the degrees that work; nothing if it
 // can. `split_tokens` is the sequence length under sequence parallelism.

@@ -81,6 +81,12 @@ inline std::vector<Parameter*> present(Parameter& first, std::optional<Parameter
   return {&first, &*second};
 }
 
+// Those of a part that the model may lack.
+template <typename Part>
+std::vector<Parameter*> parameters_of(std::optional<Part>& part) {
+  return part ? part->parameters() : std::vector<Parameter*>();
+}
+
 inline std::vector<Parameter*> join(std::initializer_list<std::vector<Parameter*>> lists) {
   std::vector<Parameter*> all;
   for (const std::vector<Parameter*>& list : lists) all.insert(all.end(), list.begin(), list.end());

@@ -27,6 +27,7 @@ void fields(FieldVisitor& visit, ModelFile& c) {
 ModelFile read_model_file(const Checkpoint& checkpoint) {
   const Config text = Config::parse(checkpoint.file(model_file), checkpoint.folder() / model_file);
   ModelFile file;
+  text.allow_only(list_keys(fields_of(file)));  // a later release's option must not be ignored
   read_table(text, file, Reading::stored);
   if (file.special.start) text["start_of_document"].integer(0, file.shape.vocab - 1);
   if (file.special.end_of_document) text["end_of_document"].integer(0, file.shape.vocab - 1);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/unicode.h"
+#include "model/tokenizer/sentencepiece.h"
 
 namespace triax::model {
 namespace {
@@ -53,12 +54,19 @@ std::vector<AddedToken> added_tokens_of(const TokenizerSpec& spec, bool normaliz
   for (const AddedToken& token : spec.added_tokens) {
     if (token.normalized != normalized) continue;
     tokens.push_back(token);
-    if (normalized && spec.nfc) tokens.back().text = to_nfc(token.text, storage);
+    if (normalized) tokens.back().text = normalize(spec, token.text, false, storage);
   }
   return tokens;
 }
 
 }  // namespace
+
+std::string_view normalize(const TokenizerSpec& spec, std::string_view text, bool continues,
+                           std::string& storage) {
+  if (spec.nfc) return to_nfc(text, storage);
+  if (!spec.sentencepiece || !spec.sentencepiece->normalizer_replaces || text.empty()) return text;
+  return with_plain_spaces(text, spec.sentencepiece->normalizer_prepends && !continues, storage);
+}
 
 AddedTokenFinders::AddedTokenFinders(const TokenizerSpec& spec, SpecialText special)
     : raw(added_tokens_of(spec, false), special),

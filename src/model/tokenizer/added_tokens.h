@@ -39,6 +39,11 @@ class AddedTokenFinder {
   std::bitset<1 << 16> neighbours_;
 };
 
+// Applies the tokenizer's normalizer, with no prefix if the text `continues` an earlier one. The
+// result lies in `storage` if it differs from the text.
+std::string_view normalize(const TokenizerSpec& spec, std::string_view text, bool continues,
+                           std::string& storage);
+
 // A tokenizer's added tokens, by whether they are looked for before or after normalisation.
 struct AddedTokenFinders {
   AddedTokenFinders(const TokenizerSpec& spec, SpecialText special);

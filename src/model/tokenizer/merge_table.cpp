@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/unicode.h"
+#include "model/tokenizer/sentencepiece.h"
 
 namespace triax::model {
 namespace {
@@ -34,6 +35,13 @@ uint32_t least_of_eight(const uint32_t* keys) {
                least(least(keys[4], keys[5]), least(keys[6], keys[7])));
 }
 
+// Under SentencePiece, an ASCII character's own token goes before its fallback.
+std::optional<int32_t> token_of_byte(const TokenizerSpec& spec, uint8_t byte) {
+  if (!spec.sentencepiece) return spec.vocabulary.find(spell_byte(byte));
+  const auto own = spec.vocabulary.find(with_space_marks(std::string(1, static_cast<char>(byte))));
+  return own ? own : spec.vocabulary.find(spell_fallback_byte(byte));
+}
+
 }  // namespace
 
 inline std::array<size_t, 2> MergeTable::slots_of(uint64_t pair) const {
@@ -52,7 +60,9 @@ inline uint32_t MergeTable::rank_of(int32_t left, int32_t right) const {
   return rank < no_rank ? rank : no_rank;
 }
 
-MergeTable::MergeTable(const TokenizerSpec& spec) : byte_pair_ranks_(size_t{1} << 16, no_rank) {
+MergeTable::MergeTable(const TokenizerSpec& spec)
+    : characters_(spec.sentencepiece ? &spec.vocabulary : nullptr),
+      byte_pair_ranks_(size_t{1} << 16, no_rank) {
   for (size_t attempt = 0;; ++attempt) {
     slots_ = ZeroedArray<uint64_t>(std::bit_ceil(spec.merges.size() * (5 + attempt) / 2 + 16));
     multiplier_ = random_bits(0, attempt) | 1;
@@ -63,7 +73,7 @@ MergeTable::MergeTable(const TokenizerSpec& spec) : byte_pair_ranks_(size_t{1} <
 
   std::vector<int16_t> byte_of_id(spec.vocabulary.end_id(), -1);
   for (int16_t byte = 0; byte < 256; ++byte) {
-    byte_ids_[byte] = spec.vocabulary.find(spell_byte(byte)).value_or(-1);
+    byte_ids_[byte] = token_of_byte(spec, byte).value_or(-1);
     if (byte_ids_[byte] >= 0) byte_of_id[byte_ids_[byte]] = byte;
   }
   for (uint32_t rank = 0; rank < spec.merges.size(); ++rank) {
@@ -100,6 +110,13 @@ struct MergeTable::ShortPiece {
   uint32_t count;  // of positions
   uint32_t best;   // the smallest key
 
+  // Ends the setting of `tokens`, and of the keys between them.
+  void finish(uint32_t token_count) {
+    count = token_count;
+    std::fill_n(&keys[count == 0 ? 0 : count - 1], 16, no_merge);
+    alive = count == 0 ? 0 : ~uint64_t{0} >> (64 - count);
+  }
+
   void find_best() {
     best = std::min(least_of_eight(keys.data()), least_of_eight(&keys[8]));
     for (size_t i = 16; i + 1 < count; i += 8) best = std::min(best, least_of_eight(&keys[i]));
@@ -126,9 +143,9 @@ void MergeTable::encode(std::span<const std::string_view> pieces, PieceIds& enco
   }
 }
 
-void MergeTable::refuse_lacking_byte(std::string_view piece) const {
+void MergeTable::refuse_lacking_byte(std::string_view piece, size_t from) const {
   const auto lacks_token = [&](uint8_t byte) { return byte_ids_[byte] < 0; };
-  const size_t byte = std::ranges::find_if(piece, lacks_token) - piece.begin();
+  const size_t byte = std::find_if(piece.begin() + from, piece.end(), lacks_token) - piece.begin();
   size_t first = byte;
   while (first > 0 && is_continuation_byte(piece[first])) --first;
   throw InputError(
@@ -137,7 +154,34 @@ void MergeTable::refuse_lacking_byte(std::string_view piece) const {
       static_cast<uint8_t>(piece[byte]), first_character(piece.substr(first)).code);
 }
 
+// Calls take(id) for each token that merging starts from.
+template <typename Take>
+void MergeTable::for_each_first_token(std::string_view bytes, const Take& take) const {
+  for (size_t at = 0; at < bytes.size();) {
+    const size_t size = characters_ != nullptr ? first_character(bytes.substr(at)).bytes : 1;
+    const auto whole = size > 1 ? characters_->find(bytes.substr(at, size)) : std::nullopt;
+    if (whole) take(*whole);
+    for (const uint8_t byte : bytes.substr(at, whole ? 0 : size)) {
+      if (byte_ids_[byte] < 0) refuse_lacking_byte(bytes, at);
+      take(byte_ids_[byte]);
+    }
+    at += size;
+  }
+}
+
+void MergeTable::start_from_characters(std::string_view bytes, ShortPiece& piece) const {
+  uint32_t count = 0;
+  for_each_first_token(bytes, [&](int32_t id) { piece.tokens[count++] = id; });
+  for (uint32_t i = 0; i + 1 < count; ++i) {
+    piece.keys[i] = rank_of(piece.tokens[i], piece.tokens[i + 1]) << short_position_bits | i;
+  }
+  piece.finish(count);
+}
+
 inline void MergeTable::start(std::string_view bytes, ShortPiece& piece) const {
+  if (characters_ != nullptr && std::ranges::any_of(bytes, is_continuation_byte)) {
+    return start_from_characters(bytes, piece);
+  }
   uint32_t count = 0;
   size_t previous = 0;
   for (const uint8_t byte : bytes) {
@@ -149,9 +193,7 @@ inline void MergeTable::start(std::string_view bytes, ShortPiece& piece) const {
     piece.tokens[count++] = byte_ids_[byte];
     previous = byte;
   }
-  std::fill_n(&piece.keys[count == 0 ? 0 : count - 1], 16, no_merge);
-  piece.alive = count == 0 ? 0 : ~uint64_t{0} >> (64 - count);
-  piece.count = count;
+  piece.finish(count);
 }
 
 inline void MergeTable::merge_best(ShortPiece& piece) const {
@@ -194,10 +236,7 @@ void MergeTable::merge_together(std::span<ShortPiece> pieces) const {
 void MergeTable::encode_long(std::string_view piece, std::vector<int32_t>& ids) const {
   std::vector<int32_t> tokens;
   tokens.reserve(piece.size());
-  for (const uint8_t byte : piece) {
-    if (byte_ids_[byte] < 0) refuse_lacking_byte(piece);
-    tokens.push_back(byte_ids_[byte]);
-  }
+  for_each_first_token(piece, [&](int32_t id) { tokens.push_back(id); });
   const size_t count = tokens.size();
   struct Link {
     uint32_t previous;

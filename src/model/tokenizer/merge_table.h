@@ -26,6 +26,7 @@ struct PieceIds {
 
 class MergeTable {
  public:
+  // `spec` must outlive it.
   explicit MergeTable(const TokenizerSpec& spec);
 
   // Appends the pieces' ids. Throws InputError if a byte has no token.
@@ -38,12 +39,16 @@ class MergeTable {
   bool fill_slots(const std::vector<Merge>& merges);
   std::array<size_t, 2> slots_of(uint64_t pair) const;
   uint32_t rank_of(int32_t left, int32_t right) const;
-  [[noreturn]] void refuse_lacking_byte(std::string_view piece) const;
+  [[noreturn]] void refuse_lacking_byte(std::string_view piece, size_t from = 0) const;
+  template <typename Take>
+  void for_each_first_token(std::string_view bytes, const Take& take) const;
+  void start_from_characters(std::string_view bytes, ShortPiece& piece) const;
   void start(std::string_view bytes, ShortPiece& piece) const;
   void merge_best(ShortPiece& piece) const;
   void merge_together(std::span<ShortPiece> pieces) const;
   void encode_long(std::string_view piece, std::vector<int32_t>& ids) const;
 
+  const Vocabulary* characters_;           // if merging starts from characters, not bytes
   std::array<int32_t, 256> byte_ids_{};    // -1 for a byte without a token
   std::vector<uint32_t> byte_pair_ranks_;  // by the two bytes
   std::vector<int32_t> merged_ids_;        // by rank

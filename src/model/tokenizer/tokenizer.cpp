@@ -1,6 +1,7 @@
 #include "model/tokenizer/tokenizer.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -16,6 +17,7 @@
 #include "model/tokenizer/added_tokens.h"
 #include "model/tokenizer/merge_table.h"
 #include "model/tokenizer/piece_cache.h"
+#include "model/tokenizer/sentencepiece.h"
 #include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
@@ -39,16 +41,43 @@ struct HashedBytes {
   std::string bytes;
 };
 
-// Hands the text between added tokens to `encode_text`, and appends the tokens' own ids.
+// Calls encode_text(text, is_first) for the texts around added tokens, and appends the tokens' ids.
 template <typename EncodeText>
 void encode_around(const AddedTokenFinder& finder, std::string_view text, std::vector<int32_t>& ids,
                    const EncodeText& encode_text) {
+  bool is_first = true;
   while (const auto match = finder.find(text)) {
-    encode_text(text.substr(0, match->begin));
+    encode_text(text.substr(0, match->begin), std::exchange(is_first, false));
     ids.push_back(match->id);
     text.remove_prefix(match->end);
   }
-  encode_text(text);
+  encode_text(text, is_first);
+}
+
+void append_token_bytes(const TokenizerSpec& spec, std::string_view spelling, std::string& bytes) {
+  if (!spec.sentencepiece) return append_spelled_bytes(spelling, bytes);
+  std::string storage;
+  if (const auto byte = fallback_byte_of(spelling)) {
+    bytes += static_cast<char>(*byte);
+  } else {
+    bytes += with_plain_spaces(spelling, false, storage);
+  }
+}
+
+// Those that users' stored hashes predate, and which therefore count only where they are set.
+void hash_later_settings(const TokenizerSpec& spec, HashedBytes& hashed) {
+  for (const AddedToken& token : spec.added_tokens) {
+    if (token.special || !(token.lstrip || token.rstrip)) continue;
+    for (const int32_t value : {token.id, token.lstrip ? 1 : 0, token.rstrip ? 1 : 0})
+      hashed.number(value);
+  }
+  if (const auto& rules = spec.sentencepiece) {
+    hashed.number(static_cast<size_t>(rules->prefix));
+    for (const bool setting :
+         {rules->normalizer_replaces, rules->normalizer_prepends, rules->splits_before_spaces}) {
+      hashed.number(setting);
+    }
+  }
 }
 
 bool is_word_character(int32_t code) {
@@ -77,9 +106,14 @@ struct Tokenizer::Tables {
         std::max(spec.vocabulary.end_id(), added.empty() ? 0 : added.rbegin()->first + 1);
     for (int32_t id = 0; id < size; ++id) {
       const std::string_view spelling = spec.vocabulary.spelling(id);
-      append_spelled_bytes(spelling, bytes);
+      append_token_bytes(spec, spelling, bytes);
       if (spelling.empty() && added.contains(id)) bytes += added[id];
       byte_offsets.push_back(bytes.size());
+    }
+    if (spec.sentencepiece) boundaries.emplace(spec);
+    for (const AddedToken& token : spec.added_tokens) {
+      if (spec.sentencepiece || token.rstrip)
+        sensitive_endings.set(static_cast<uint8_t>(token.text.back()));
     }
   }
 
@@ -100,12 +134,19 @@ struct Tokenizer::Tables {
 
   // Between the characters `left` and `right`; the second starts at `place`.
   bool can_cut(int32_t left, int32_t right, const char* place) const {
-    return left >= 0 && right >= 0 && left != right && is_word_character(left) &&
-           !is_word_character(right) && (!spec.split.add_prefix_space || right == ' ') &&
+    if (left < 0 || right < 0 || sensitive_endings[static_cast<uint8_t>(place[-1])] ||
+        all_added.raw.spans(place[-1], place[0]) ||
+        all_added.normalized.spans(place[-1], place[0])) {
+      return false;
+    }
+    if (boundaries) {
+      return (right == ' ' || right == '\n') && class_of(left) != CharacterClass::whitespace &&
+             left != U'▁' && boundaries->lies_between(place[-1], place[0]);
+    }
+    return left != right && is_word_character(left) && !is_word_character(right) &&
+           (!spec.split.add_prefix_space || right == ' ') &&
            (!spec.nfc || (is_stable_under_nfc(left) && is_stable_under_nfc(right) &&
-                          (ordinary_added.normalized.tokens().empty() || right <= ' '))) &&
-           !all_added.raw.spans(place[-1], place[0]) &&
-           !all_added.normalized.spans(place[-1], place[0]);
+                          (ordinary_added.normalized.tokens().empty() || right <= ' ')));
   }
 
   TokenizerSpec spec;
@@ -113,8 +154,10 @@ struct Tokenizer::Tables {
   AddedTokenFinders ordinary_added;
   AddedTokenFinders all_added;
   AddedTokenFinder special;
-  std::string bytes;                      // of all tokens, by id
-  std::vector<uint32_t> byte_offsets{0};  // one more than there are ids
+  std::optional<MergeBoundaries> boundaries;  // under SentencePiece
+  std::bitset<256> sensitive_endings;         // of the added tokens that change the text after them
+  std::string bytes;                          // of all tokens, by id
+  std::vector<uint32_t> byte_offsets{0};      // one more than there are ids
 };
 
 Tokenizer Tokenizer::load(const Path& path) { return Tokenizer(read_tokenizer(path)); }
@@ -135,6 +178,28 @@ int64_t Tokenizer::ordinary_ids() const {
   int32_t end = spec.vocabulary.end_id();
   while (std::ranges::count(spec.added_tokens, end - 1, &AddedToken::id) > 0) --end;
   return end;
+}
+
+Tokenizer Tokenizer::with_token(const std::string& text, bool special) const {
+  if (text.empty() || find_invalid_utf8(text))
+    throw InputError("a new token must be UTF-8, and not empty");
+  TokenizerSpec spec = tables_->spec;
+  const auto id = find_token(text);
+  if (id || spec.vocabulary.find(text)) {
+    throw InputError("\"{}\" is already the token {}; leave it out", text,
+                     id ? *id : *spec.vocabulary.find(text));
+  }
+  spec.added_tokens.push_back(
+      {.id = static_cast<int32_t>(vocab_size()), .text = text, .special = special});
+  return Tokenizer(std::move(spec));
+}
+
+bool Tokenizer::extends(const Tokenizer& base) const {
+  TokenizerSpec spec = tables_->spec;
+  std::erase_if(spec.added_tokens, [&](const AddedToken& token) {
+    return std::ranges::count(base.tables_->spec.added_tokens, token.id, &AddedToken::id) == 0;
+  });
+  return Tokenizer(std::move(spec)).hash() == base.hash();
 }
 
 std::string Tokenizer::hash() const {
@@ -161,6 +226,7 @@ std::string Tokenizer::hash() const {
        {spec.nfc, spec.split.add_prefix_space, spec.split.gpt2_pattern, spec.ignore_merges}) {
     hashed.number(setting);
   }
+  hash_later_settings(spec, hashed);
   return hash_text(hashed.bytes);
 }
 
@@ -196,7 +262,8 @@ std::optional<int32_t> Tokenizer::find_token(std::string_view text) const {
   const std::vector<AddedToken>& added = tables_->spec.added_tokens;
   const auto token = std::ranges::find(added, text, &AddedToken::text);
   if (token != added.end()) return token->id;
-  return tables_->spec.vocabulary.find(spell_bytes(text));
+  return tables_->spec.vocabulary.find(tables_->spec.sentencepiece ? with_space_marks(text)
+                                                                   : spell_bytes(text));
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, SpecialText special) const {
@@ -211,8 +278,14 @@ std::string_view Tokenizer::token_bytes(int32_t id) const {
   return {tables_->bytes.data() + offsets[0], offsets[1] - offsets[0]};
 }
 
+std::string_view Tokenizer::opening_bytes(int32_t id) const {
+  const std::string_view bytes = token_bytes(id);
+  const auto& rules = tables_->spec.sentencepiece;
+  return bytes.substr(rules && rules->adds_space() && bytes.starts_with(' ') ? 1 : 0);
+}
+
 std::optional<size_t> Tokenizer::last_safe_cut(std::string_view text) const {
-  if (!splits_after_words(tables_->spec.split)) return std::nullopt;
+  if (!tables_->boundaries && !splits_after_words(tables_->spec.split)) return std::nullopt;
   int32_t right = -1;
   size_t right_start = text.size();
   for (size_t start = text.size(); start-- > 0;) {
@@ -239,12 +312,25 @@ struct Encoder::State {
           tables->encode_pieces(pieces, encoded);
         }) {}
 
-  void encode(std::string_view text, std::vector<int32_t>& ids) {
-    encode_around(added.raw, text, ids, [&](std::string_view raw) {
-      const std::string_view normal = tables->spec.nfc ? to_nfc(raw, normalized) : raw;
-      encode_around(added.normalized, normal, ids,
-                    [&](std::string_view plain) { cache.encode(splitter.split(plain), ids); });
+  void encode(std::string_view text, std::vector<int32_t>& ids, bool continues) {
+    encode_around(added.raw, text, ids, [&](std::string_view raw, bool raw_is_first) {
+      const std::string_view normal =
+          normalize(tables->spec, raw, raw_is_first && continues, normalized);
+      encode_around(added.normalized, normal, ids, [&](std::string_view plain, bool is_first) {
+        cache.encode(split(plain, raw_is_first && is_first, continues), ids);
+      });
     });
+  }
+
+  // `is_first` unless an added token comes before it.
+  Pieces split(std::string_view text, bool is_first, bool continues) {
+    if (!tables->boundaries || text.empty()) return splitter.split(text);
+    using enum SentencePieceRules::Prefix;
+    const SentencePieceRules::Prefix prefix = tables->spec.sentencepiece->prefix;
+    const bool wants_space = is_first ? prefix != never && !continues : prefix == always;
+    const bool has_space = text.starts_with(' ') || text.starts_with(space_mark);
+    return tables->boundaries->split(with_plain_spaces(text, wants_space && !has_space, spaced),
+                                     ends);
   }
 
   void check_usable(std::span<const int32_t> ids) const {
@@ -265,6 +351,8 @@ struct Encoder::State {
   Splitter splitter;
   PieceCache cache;
   std::string normalized;
+  std::string spaced;
+  std::vector<uint32_t> ends;
 };
 
 Encoder::Encoder(const Tokenizer& tokenizer, SpecialText special)
@@ -273,7 +361,7 @@ Encoder::Encoder(Encoder&&) noexcept = default;
 Encoder& Encoder::operator=(Encoder&&) noexcept = default;
 Encoder::~Encoder() = default;
 
-void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) {
+void Encoder::encode(std::string_view text, std::vector<int32_t>& ids, bool continues) {
   if (std::ssize(text) > max_encoded_bytes) {
     throw InputError("the text is longer than {}, the limit; split it",
                      format_bytes(max_encoded_bytes));
@@ -283,7 +371,7 @@ void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) {
   }
   const size_t size_before = ids.size();
   try {
-    state_->encode(text, ids);
+    state_->encode(text, ids, continues);
     state_->check_usable(std::span(ids).subspan(size_before));
   } catch (const InputError&) {
     ids.resize(size_before);

@@ -1,5 +1,5 @@
-// Byte-level BPE that gives the ids of Hugging Face's tokenizers. Encoding adds no special token,
-// and text that spells one stays text unless the caller asks otherwise.
+// Byte-level or SentencePiece-style BPE that gives the ids of Hugging Face's tokenizers. Encoding
+// adds no special token, and text that spells one stays text unless the caller asks otherwise.
 #pragma once
 
 #include <cstdint>
@@ -44,6 +44,11 @@ class Tokenizer {
   int64_t usable_ids() const { return usable_ids_; }  // vocab_size(), unless it is limited
   int64_t ordinary_ids() const;                       // the largest id + 1, without added tokens
 
+  // A copy with one more added token. Throws InputError if the text is a token already.
+  Tokenizer with_token(const std::string& text, bool special) const;
+  // Whether it is `base` with more added tokens.
+  bool extends(const Tokenizer& base) const;
+
   // Depends on the tokens, merges and settings, not on the files' form. Users' files store it, so
   // it must never change.
   std::string hash() const;
@@ -68,8 +73,11 @@ class Tokenizer {
   // Empty for an id without a token. A token may hold part of a character: see Utf8Stream.
   std::string_view token_bytes(int32_t id) const;
 
+  // The same for a text's first token, without a space that the tokenizer puts before the text.
+  std::string_view opening_bytes(int32_t id) const;
+
   // The last place found, if any, at which encoding the two sides apart gives the ids of the whole,
-  // whatever text follows.
+  // whatever text follows. The second side `continues` the first.
   std::optional<size_t> last_safe_cut(std::string_view text) const;
 
   // A tokenizer.json. `frame` takes the place of its own, and has at most a start token.
@@ -90,8 +98,9 @@ class Encoder {
   Encoder& operator=(Encoder&&) noexcept;
   ~Encoder();
 
-  // Appends the ids that Tokenizer::encode gives, or none if it throws InputError.
-  void encode(std::string_view text, std::vector<int32_t>& ids);
+  // Appends the ids that Tokenizer::encode gives, or none if it throws InputError. A text that
+  // `continues` an earlier one gets no space before it.
+  void encode(std::string_view text, std::vector<int32_t>& ids, bool continues = false);
 
  private:
   struct State;

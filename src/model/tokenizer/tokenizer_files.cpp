@@ -46,6 +46,18 @@ JsonValue required_member(JsonValue object, std::string_view key) {
   throw InputError("\"{}\" is missing; this is not a whole tokenizer.json", key);
 }
 
+std::string_view type_of(JsonValue step) { return required_member(step, "type"); }
+
+std::vector<JsonValue> steps_of(std::optional<JsonValue> step, std::string_view list_key) {
+  if (!step) return {};
+  if (type_of(*step) != "Sequence") return {*step};
+  std::vector<JsonValue> steps;
+  for (const JsonValue inner : simdjson::dom::array(required_member(*step, list_key))) {
+    for (const JsonValue found : steps_of(inner, list_key)) steps.push_back(found);
+  }
+  return steps;
+}
+
 void refuse_setting(std::string_view setting, std::string_view supported) {
   throw InputError("{} is not supported; triax reads byte-level BPE with {}", setting, supported);
 }
@@ -112,13 +124,13 @@ AddedToken read_added_token(JsonValue entry) {
                    "control tokens that are also special");
   }
   token.normalized = member_or(entry, "normalized", !token.special);
-  for (const auto& [key, flag] :
-       {std::pair("single_word", &token.single_word), std::pair("lstrip", &token.lstrip),
-        std::pair("rstrip", &token.rstrip)}) {
-    *flag = member_or(entry, key, false);
-    if (!*flag || token.special) continue;
-    refuse_setting(fmt::format("{} on the added token \"{}\"", key, token.text),
-                   "added tokens that match exactly");
+  token.single_word = member_or(entry, "single_word", false);
+  token.lstrip = member_or(entry, "lstrip", false);
+  token.rstrip = member_or(entry, "rstrip", false);
+  if (token.single_word && !token.special) {
+    throw InputError(
+        "single_word on the added token \"{}\" is not supported; only special tokens may have it",
+        token.text);
   }
   return token;
 }

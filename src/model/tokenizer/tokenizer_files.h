@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/tokenizer/tokenizer_spec.h"
 
@@ -28,6 +29,10 @@ T member_or(JsonValue object, std::string_view key, T fallback) {
   return value ? T(*value) : fallback;
 }
 
+std::string_view type_of(JsonValue step);
+// The steps of a normalizer, a pre-tokenizer or a post-processor, with sequences opened.
+std::vector<JsonValue> steps_of(std::optional<JsonValue> step, std::string_view list_key);
+
 [[noreturn]] void refuse_setting(std::string_view setting, std::string_view supported);
 
 int32_t read_id(JsonValue value, std::string_view token);
@@ -41,6 +46,9 @@ void check_added_ids(const TokenizerSpec& spec);
 
 // A pair of files cannot mark a token such as <|endoftext|> as special, but no merge makes it.
 void mark_special(std::string_view name, TokenizerSpec& spec);
+
+SentencePieceRules read_sentencepiece_rules(JsonValue root);
+void check_sentencepiece_model(const TokenizerSpec& spec);
 
 // From a folder that has no tokenizer.json.
 TokenizerSpec read_pair(const Path& folder);

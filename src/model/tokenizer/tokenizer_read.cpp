@@ -3,27 +3,15 @@
 #include <optional>
 
 #include "base/error.h"
+#include "model/tokenizer/sentencepiece.h"
 #include "model/tokenizer/splitter.h"
 #include "model/tokenizer/tokenizer_files.h"
 
 namespace triax::model {
 namespace {
 
-std::string_view type_of(JsonValue object) { return required_member(object, "type"); }
-
-// The steps of a normalizer or pre-tokenizer, with sequences opened.
-void collect_steps(std::optional<JsonValue> step, std::string_view list_key,
-                   std::vector<JsonValue>& steps) {
-  if (!step) return;
-  if (type_of(*step) != "Sequence") return steps.push_back(*step);
-  for (const JsonValue inner : simdjson::dom::array(required_member(*step, list_key))) {
-    collect_steps(inner, list_key, steps);
-  }
-}
-
 bool read_nfc(JsonValue root) {
-  std::vector<JsonValue> steps;
-  collect_steps(member(root, "normalizer"), "normalizers", steps);
+  const std::vector<JsonValue> steps = steps_of(member(root, "normalizer"), "normalizers");
   for (const JsonValue step : steps) {
     if (type_of(step) == "NFC") continue;
     refuse_setting(fmt::format("the normalizer {}", type_of(step)), "NFC or no normalizer");
@@ -59,8 +47,7 @@ SplitStep read_split_step(JsonValue step) {
 
 // Version 1.0 of the format ends the steps with ByteLevel. Version 2.0 marks the model instead.
 SplitRules read_split_rules(JsonValue root, JsonValue model) {
-  std::vector<JsonValue> steps;
-  collect_steps(member(root, "pre_tokenizer"), "pretokenizers", steps);
+  std::vector<JsonValue> steps = steps_of(member(root, "pre_tokenizer"), "pretokenizers");
   SplitRules rules{.gpt2_pattern = false};
   if (!steps.empty() && type_of(steps.back()) == "ByteLevel") {
     rules.add_prefix_space = member_or(steps.back(), "add_prefix_space", false);
@@ -106,7 +93,8 @@ void read_model(JsonValue model, TokenizerSpec& spec) {
   spec.vocabulary = read_vocabulary(required_member(model, "vocab"));
   // These two act only on bytes that have no token.
   const bool fallback = member_or(model, "byte_fallback", false);
-  if ((fallback || member(model, "unk_token")) && !covers_utf8(spec.vocabulary)) {
+  if (!spec.sentencepiece && (fallback || member(model, "unk_token")) &&
+      !covers_utf8(spec.vocabulary)) {
     refuse_setting(fallback ? "byte_fallback" : "unk_token", "a token for every byte");
   }
   for (const JsonValue merge : simdjson::dom::array(required_member(model, "merges"))) {
@@ -139,9 +127,7 @@ void read_template(JsonValue step, TextFrame& frame) {
 TextFrame read_frame(std::optional<JsonValue> post_processor) {
   TextFrame frame;
   try {
-    std::vector<JsonValue> steps;
-    collect_steps(post_processor, "processors", steps);
-    for (const JsonValue step : steps) {
+    for (const JsonValue step : steps_of(post_processor, "processors")) {
       if (type_of(step) == "TemplateProcessing") {
         read_template(step, frame);
       } else if (type_of(step) == "RobertaProcessing" || type_of(step) == "BertProcessing") {
@@ -157,14 +143,10 @@ TextFrame read_frame(std::optional<JsonValue> post_processor) {
   return frame;
 }
 
-// The messages of other checks would name a normalizer, and hide the reason.
-void refuse_sentencepiece(JsonValue model) {
+// A byte-level vocabulary never has "▁" itself, since it spells each of its bytes.
+bool is_sentencepiece(JsonValue model) {
   const auto vocabulary = member(model, "vocab");
-  if (member_or(model, "byte_fallback", false) && vocabulary && member(*vocabulary, "<0x00>") &&
-      member(*vocabulary, "▁")) {
-    refuse_setting("a SentencePiece tokenizer (byte_fallback and ▁ for spaces, as in Llama 2)",
-                   "a token for every byte, as in GPT-2, Llama 3 and SmolLM2");
-  }
+  return member_or(model, "byte_fallback", false) && vocabulary && member(*vocabulary, space_mark);
 }
 
 TokenizerSpec read_tokenizer_json(const Path& path) {
@@ -177,14 +159,18 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
     const auto type = member_or<std::string_view>(
         *model, "type", member(*model, "merges") ? "BPE" : "without merges");
     if (type != "BPE") refuse_setting(fmt::format("the model {}", type), "a BPE model");
-    refuse_sentencepiece(*model);
     const auto version = member_or<std::string_view>(root, "version", "1.0");
     if (version != "1.0" && version != "2.0") {
       refuse_setting(fmt::format("version {}", version), "version 1.0 or 2.0 of the format");
     }
-    spec.nfc = read_nfc(root);
-    spec.split = read_split_rules(root, *model);
+    if (is_sentencepiece(*model)) {
+      spec.sentencepiece = read_sentencepiece_rules(root);
+    } else {
+      spec.nfc = read_nfc(root);
+      spec.split = read_split_rules(root, *model);
+    }
     read_model(*model, spec);
+    if (spec.sentencepiece) check_sentencepiece_model(spec);
     if (const auto added = member(root, "added_tokens")) {
       for (const JsonValue entry : simdjson::dom::array(*added)) {
         AddedToken& token = spec.added_tokens.emplace_back(read_added_token(entry));
@@ -207,6 +193,13 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
 TokenizerSpec read_tokenizer(const Path& path) {
   std::error_code ignored;
   const Path json = is_directory(path, ignored) ? path / "tokenizer.json" : path;
+  if (!exists(json, ignored) && exists(path / "tokenizer.model", ignored) &&
+      !exists(path / "merges.txt", ignored)) {
+    throw InputError(
+        "{}: has its tokenizer only as SentencePiece's tokenizer.model; load it in "
+        "transformers and call save_pretrained, which writes tokenizer.json",
+        path.string());
+  }
   TokenizerSpec spec =
       json == path || exists(json, ignored) ? read_tokenizer_json(json) : read_pair(path);
   for (const std::string_view name : end_of_document_names) mark_special(name, spec);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,9 +29,8 @@ struct AddedToken {
   int32_t id = 0;
   std::string text;
   bool special = false;
-  bool normalized = false;  // looked for after NFC, not before
-  // Only special tokens may have these.
-  bool single_word = false;
+  bool normalized = false;   // looked for after the normalizer, not before
+  bool single_word = false;  // only a special token may have it
   bool lstrip = false;
   bool rstrip = false;
 };
@@ -50,12 +50,27 @@ struct SplitRules {
   bool gpt2_pattern = true;
 };
 
+// BPE over the characters of unsplit text, in which "▁" spells a space. A character without a token
+// falls back to those of its bytes, such as "<0x0A>".
+struct SentencePieceRules {
+  enum class Prefix : uint8_t { never, first, always };
+
+  bool normalizer_replaces = false;  // else the spaces are replaced after the normalizer
+  bool normalizer_prepends = false;  // a space, to the text and after each added token
+  // Where Metaspace adds a space unless there is one: first in the text, or after added tokens too.
+  Prefix prefix = Prefix::never;
+  bool splits_before_spaces = false;
+
+  bool adds_space() const { return normalizer_prepends || prefix != Prefix::never; }
+};
+
 struct TokenizerSpec {
   Vocabulary vocabulary;
   std::vector<Merge> merges;  // by rank
   std::vector<AddedToken> added_tokens;
   bool nfc = false;
   SplitRules split;
+  std::optional<SentencePieceRules> sentencepiece;  // in place of byte-level BPE and those two
   bool ignore_merges = false;  // a piece that is in the vocabulary is one token
   // JSON, kept for export. It only puts special tokens around a text, which encoding never does.
   std::string post_processor = "null";

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "model/tokenizer/sentencepiece.h"
 #include "model/tokenizer/tokenizer_spec.h"
 
 namespace triax::model {
@@ -31,6 +32,34 @@ ordered_json pre_tokenizer_json(const SplitRules& rules) {
   return {{"type", "Sequence"}, {"pretokenizers", steps}};
 }
 
+ordered_json replace_json(std::string_view from, std::string_view to) {
+  return {{"type", "Replace"}, {"pattern", {{"String", from}}}, {"content", to}};
+}
+
+void set_sentencepiece_steps(const SentencePieceRules& rules, ordered_json& file) {
+  ordered_json normalizers = ordered_json::array();
+  if (rules.normalizer_prepends)
+    normalizers.push_back({{"type", "Prepend"}, {"prepend", space_mark}});
+  if (rules.normalizer_replaces) {
+    normalizers.push_back(replace_json(" ", space_mark));
+    file["normalizer"] = {{"type", "Sequence"}, {"normalizers", normalizers}};
+  }
+  constexpr std::array schemes = {"never", "first", "always"};
+  file["pre_tokenizer"] = {{"type", "Metaspace"},
+                           {"replacement", space_mark},
+                           {"prepend_scheme", schemes[static_cast<size_t>(rules.prefix)]},
+                           {"split", rules.splits_before_spaces}};
+  if (rules.normalizer_replaces && rules.prefix == SentencePieceRules::Prefix::never &&
+      !rules.splits_before_spaces) {
+    file["pre_tokenizer"] = nullptr;
+  }
+  ordered_json decoders = {
+      replace_json(space_mark, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}};
+  if (rules.adds_space())
+    decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+  file["decoder"] = {{"type", "Sequence"}, {"decoders", decoders}};
+}
+
 ordered_json added_tokens_json(const std::vector<AddedToken>& tokens) {
   ordered_json list = ordered_json::array();
   for (const AddedToken& token : tokens) {
@@ -52,11 +81,18 @@ ordered_json model_json(const TokenizerSpec& spec) {
   for (int32_t id = 0; id < vocabulary.end_id(); ++id) {
     if (!vocabulary.spelling(id).empty()) ids.emplace_back(vocabulary.spelling(id), id);
   }
-  // As "left right", the form that old and new versions of Hugging Face's library both read.
+  // As "left right", the form that old and new versions of Hugging Face's library both read, unless
+  // that would be misread.
+  const bool needs_pairs = std::ranges::any_of(spec.merges, [&](const Merge& merge) {
+    const std::string_view merged = vocabulary.spelling(merge.merged);
+    return merged.find(' ') != std::string_view::npos || merged.starts_with("#version");
+  });
   ordered_json merges = ordered_json::array();
   for (const Merge& merge : spec.merges) {
-    merges.push_back(
-        fmt::format("{} {}", vocabulary.spelling(merge.left), vocabulary.spelling(merge.right)));
+    const std::string_view left = vocabulary.spelling(merge.left);
+    const std::string_view right = vocabulary.spelling(merge.right);
+    merges.push_back(needs_pairs ? ordered_json::array({left, right})
+                                 : ordered_json(fmt::format("{} {}", left, right)));
   }
   return {{"type", "BPE"},
           {"dropout", nullptr},
@@ -64,7 +100,7 @@ ordered_json model_json(const TokenizerSpec& spec) {
           {"continuing_subword_prefix", nullptr},
           {"end_of_word_suffix", nullptr},
           {"fuse_unk", false},
-          {"byte_fallback", false},
+          {"byte_fallback", spec.sentencepiece.has_value()},
           {"ignore_merges", spec.ignore_merges},
           {"vocab", std::move(ids)},
           {"merges", std::move(merges)}};
@@ -93,16 +129,16 @@ ordered_json post_processor_json(const TokenizerSpec& spec, const TextFrame& fra
 }  // namespace
 
 std::string write_tokenizer(const TokenizerSpec& spec, const std::optional<TextFrame>& frame) {
-  const ordered_json file = {
-      {"version", "1.0"},
-      {"truncation", nullptr},
-      {"padding", nullptr},
-      {"added_tokens", added_tokens_json(spec.added_tokens)},
-      {"normalizer", spec.nfc ? ordered_json{{"type", "NFC"}} : ordered_json()},
-      {"pre_tokenizer", pre_tokenizer_json(spec.split)},
-      {"post_processor", post_processor_json(spec, frame.value_or(spec.frame))},
-      {"decoder", byte_level_json(true, true)},
-      {"model", model_json(spec)}};
+  ordered_json file = {{"version", "1.0"},
+                       {"truncation", nullptr},
+                       {"padding", nullptr},
+                       {"added_tokens", added_tokens_json(spec.added_tokens)},
+                       {"normalizer", spec.nfc ? ordered_json{{"type", "NFC"}} : ordered_json()},
+                       {"pre_tokenizer", pre_tokenizer_json(spec.split)},
+                       {"post_processor", post_processor_json(spec, frame.value_or(spec.frame))},
+                       {"decoder", byte_level_json(true, true)},
+                       {"model", model_json(spec)}};
+  if (spec.sentencepiece) set_sentencepiece_steps(*spec.sentencepiece, file);
   return file.dump(2) + "\n";
 }
 

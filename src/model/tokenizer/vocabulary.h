@@ -1,5 +1,5 @@
-// The tokens of a byte-level BPE, spelled as its files spell them: each byte stands as a printable
-// character, so that a space is "Ġ".
+// A tokenizer's tokens, spelled as its files spell them. In byte-level BPE each byte stands as a
+// printable character, so that a space is "Ġ".
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,7 @@
 #include "runtime/device/cost.h"
 
+#include <algorithm>
+
 namespace triax::runtime {
 namespace {
 
@@ -11,6 +13,7 @@ double bytes_of(const Tensors&... tensors) {
 Cost cost(const Zero& op) { return {"zero", 0, bytes_of(op.out)}; }
 Cost cost(const Copy& op) { return {"copy", 0, bytes_of(op.in, op.out)}; }
 Cost cost(const Sum& op) { return {"sum", 0, bytes_of(op.out) * (op.terms.size() + 1)}; }
+Cost cost(const ScaledSum& op) { return {"scaled_sum", 0, bytes_of(op.a, op.b, op.out)}; }
 
 // Weights are stored [outputs, inputs], so the transposition tells the pass.
 std::string_view matmul_name(const Matmul& op) {
@@ -36,17 +39,13 @@ Cost cost(const NormBackward& op) {
                    op.d_bias)};
 }
 
-Cost cost(const Activation& op) { return {"activation", 0, bytes_of(op.in, op.out)}; }
+Cost cost(const Activation& op) { return {"activation", 0, bytes_of(op.in, op.up, op.out)}; }
 
 Cost cost(const ActivationBackward& op) {
-  return {"activation_backward", 0, bytes_of(op.in, op.d_out, op.d_in)};
+  return {"activation_backward", 0, bytes_of(op.in, op.up, op.d_out, op.d_in, op.d_up)};
 }
 
-Cost cost(const SwiGlu& op) { return {"swiglu", 0, bytes_of(op.gate, op.up, op.out)}; }
-
-Cost cost(const SwiGluBackward& op) {
-  return {"swiglu_backward", 0, bytes_of(op.gate, op.up, op.d_out, op.d_gate, op.d_up)};
-}
+Cost cost(const SoftCap& op) { return {"soft_cap", 0, bytes_of(op.values, op.values)}; }
 
 Cost cost(const Rotary& op) { return {"rotary", 0, bytes_of(op.values, op.values, op.positions)}; }
 
@@ -54,10 +53,17 @@ Cost cost(const AddBranch& op) {
   return {"add_branch", 0, bytes_of(op.branch, op.bias, op.residual, op.out)};
 }
 
+// That a query sees. The values of first_key and last_key are not known.
+double mean_keys(const Attention& op) {
+  const int64_t most = op.window > 0 ? std::min(op.window, op.keys()) : op.keys();
+  const int64_t shortfall =
+      op.last_key ? 0 : std::max<int64_t>(0, most - (op.keys() - op.queries() + 1));
+  return most - shortfall * (shortfall + 1) / 2.0 / op.queries();
+}
+
 Cost cost(const Attention& op) {
   if (op.q.rows == 0) return {"attention"};
-  const double mean_keys = op.keys() - (op.last_key ? 0 : (op.queries() - 1) / 2.0);
-  return {"attention", 4.0 * op.q.size() * mean_keys,
+  return {"attention", 4.0 * op.q.size() * mean_keys(op),
           bytes_of(op.q, op.k, op.v, op.out, op.log_sum)};
 }
 

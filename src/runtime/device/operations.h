@@ -13,6 +13,7 @@
 // - What a comment marks as fused is only for a device whose tuning says that it fuses.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <variant>
@@ -36,6 +37,18 @@ struct Copy {
 struct Sum {
   std::span<const Tensor> terms;
   Tensor out;
+};
+
+// out = a_factor × a + b_factor × b. Each of the three is fp32 or bf16.
+struct ScaledSum {
+  static constexpr float least_norm = 1e-7F;
+
+  Tensor a;
+  Tensor b;    // optional
+  Tensor out;  // may be a or b
+  float a_factor = 1;
+  float b_factor = 1;
+  Tensor a_squares;  // optional fp32 [1, 1]: a is divided by its root, or by least_norm if more
 };
 
 // A matrix of int8 weights has an fp32 scale for each run of this many columns of a row.
@@ -83,40 +96,41 @@ struct NormBackward {
   Tensor d_bias;      // as d_gain; absent for RMS normalisation
 };
 
-// GELU in its tanh form.
+enum class Nonlinearity { gelu_tanh, gelu_erf, silu };
+
+// out = function(in) × up
 struct Activation {
   Tensor in;
   Tensor out;
+  Nonlinearity function = Nonlinearity::gelu_tanh;
+  Tensor up;  // optional: what a gated unit multiplies by
 };
 
 struct ActivationBackward {
   Tensor in;
   Tensor d_out;
-  Tensor d_in;    // may be d_out
-  Tensor d_bias;  // fused, and optional: fp32 [1, cols], the sum of d_in's rows before rounding
-};
-
-// out = gate × sigmoid(gate) × up
-struct SwiGlu {
-  Tensor gate;
+  Tensor d_in;  // may be d_out or in
+  // Fused, and optional without `up`: fp32 [1, cols], the sum of d_in's rows before rounding.
+  Tensor d_bias;
+  Nonlinearity function = Nonlinearity::gelu_tanh;
   Tensor up;
-  Tensor out;
+  Tensor d_up;  // with `up`, which it may be
 };
 
-struct SwiGluBackward {
-  Tensor gate;
-  Tensor up;
-  Tensor d_out;
-  Tensor d_gate;  // may be gate
-  Tensor d_up;    // may be up
+// values = cap × tanh(values / cap), in place. Loss takes the gradient through it.
+struct SoftCap {
+  Tensor values;
+  float cap = 1;
 };
 
-// Rotary positions, in place. In each head, columns i and i + head_size / 2 turn as a pair by
-// position × frequencies[i], a product that is taken in double precision.
+// Rotary positions, in place. With n frequencies, columns i and i + n of each head turn as a pair
+// by position × frequencies[i], a product that is taken in double precision.
 struct Rotary {
   Tensor values;                        // [rows, heads × head_size]
   Tensor positions;                     // int32, [1, rows]
-  std::span<const double> frequencies;  // head_size / 2 of them, on the host
+  std::span<const double> frequencies;  // on the host
+  int64_t head_size = 0;                // at least 2n; later columns stay as they are
+  float factor = 1;                     // multiplies the pairs
   bool backward = false;                // turns the other way, which is the gradient
 };
 
@@ -146,7 +160,7 @@ struct AddBranch {
   Dropout dropout;
 };
 
-// softmax(q · kᵀ / sqrt(head_size)) · v for each sequence and head, without storing the scores.
+// softmax(q · kᵀ × scale()) · v for each sequence and head, without storing the scores.
 // Each sequence has `queries` rows of q and `keys` rows of k and v. A query sees the keys from its
 // first_key to its last_key, counted within its sequence: at least one. The two bounds express
 // causality, packed documents, position offsets and a partly filled cache. Rows of k and v past a
@@ -167,7 +181,15 @@ struct Attention {
   int64_t head_size = 0;
   // Optional, on the host. If first_key is each query's document's start: the rows of those starts.
   std::span<const int64_t> documents;
+  int64_t window = 0;  // if not 0, a query sees only this many keys, up to its last_key
+  int64_t scalar = 0;  // if not 0, it stands for head_size in scale()
+  float cap = 0;       // if not 0, the scaled scores pass through a SoftCap
 
+  double scale() const { return 1 / std::sqrt(scalar > 0 ? scalar : head_size); }
+  // The first key that a query sees, from its two bounds.
+  constexpr int64_t first_in_window(int64_t first, int64_t last) const {
+    return window > 0 && last - first >= window ? last - window + 1 : first;
+  }
   int64_t queries() const { return q.rows / sequences; }
   int64_t keys() const { return k.rows / sequences; }
   int64_t heads() const { return q.cols / head_size; }
@@ -221,6 +243,10 @@ struct Loss {
   Tensor d_logits;    // optional, of either type, or `logits` itself: scale × (softmax - one-hot)
   int64_t first_id = 0;
   float scale = 1;
+  float cap = 0;  // if not 0, the logits have had this SoftCap, and d_logits is of those before it
+  // d_logits also has the gradient of z_weight × log(the softmax's denominator)², the z-loss.
+  float z_weight = 0;
+  Tensor z_losses;  // optional, as `losses`
 };
 
 // The first column of each row that has its largest value. With a NaN it is any column.
@@ -251,10 +277,10 @@ struct AdamW {
   int64_t step = 1;  // from 1, for the bias corrections
 };
 
-using Operation = std::variant<Zero, Copy, Sum, Matmul, SumRows, Norm, NormBackward, Activation,
-                               ActivationBackward, SwiGlu, SwiGluBackward, Rotary, AddBranch,
-                               Attention, AttentionBackward, Embedding, EmbeddingBackward,
-                               LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
+using Operation =
+    std::variant<Zero, Copy, Sum, ScaledSum, Matmul, SumRows, Norm, NormBackward, Activation,
+                 ActivationBackward, SoftCap, Rotary, AddBranch, Attention, AttentionBackward,
+                 Embedding, EmbeddingBackward, LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
 
 inline bool is_fused(const Operation& operation) {
   if (const auto* op = std::get_if<Matmul>(&operation)) return op->residual.data != nullptr;

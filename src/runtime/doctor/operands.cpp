@@ -16,6 +16,7 @@ using Views = std::vector<Tensor*>;
 Views views_of(Zero& op) { return {&op.out}; }
 Views views_of(Copy& op) { return {&op.in, &op.out}; }
 Views views_of(Sum& op) { return {&op.out}; }  // its terms are not its own
+Views views_of(ScaledSum& op) { return {&op.a, &op.b, &op.out, &op.a_squares}; }
 Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias, &op.b_scales, &op.residual}; }
 Views views_of(SumRows& op) { return {&op.in, &op.out}; }
 Views views_of(Norm& op) { return {&op.in, &op.gain, &op.bias, &op.out, &op.statistics}; }
@@ -23,10 +24,11 @@ Views views_of(NormBackward& op) {
   return {&op.in,         &op.gain, &op.statistics, &op.d_out,
           &op.d_residual, &op.d_in, &op.d_gain,     &op.d_bias};
 }
-Views views_of(Activation& op) { return {&op.in, &op.out}; }
-Views views_of(ActivationBackward& op) { return {&op.in, &op.d_out, &op.d_in, &op.d_bias}; }
-Views views_of(SwiGlu& op) { return {&op.gate, &op.up, &op.out}; }
-Views views_of(SwiGluBackward& op) { return {&op.gate, &op.up, &op.d_out, &op.d_gate, &op.d_up}; }
+Views views_of(Activation& op) { return {&op.in, &op.out, &op.up}; }
+Views views_of(ActivationBackward& op) {
+  return {&op.in, &op.d_out, &op.d_in, &op.d_bias, &op.up, &op.d_up};
+}
+Views views_of(SoftCap& op) { return {&op.values}; }
 Views views_of(Rotary& op) { return {&op.values, &op.positions}; }
 Views views_of(AddBranch& op) { return {&op.branch, &op.bias, &op.residual, &op.out}; }
 Views views_of(Attention& op) {
@@ -43,7 +45,7 @@ Views views_of(Embedding& op) {
 Views views_of(EmbeddingBackward& op) { return {&op.ids, &op.d_out, &op.d_table}; }
 Views views_of(LossStatistics& op) { return {&op.logits, &op.targets, &op.statistics}; }
 Views views_of(Loss& op) {
-  return {&op.logits, &op.targets, &op.statistics, &op.losses, &op.d_logits};
+  return {&op.logits, &op.targets, &op.statistics, &op.losses, &op.d_logits, &op.z_losses};
 }
 Views views_of(ArgMax& op) { return {&op.in, &op.out}; }
 Views views_of(SumOfSquares& op) { return {&op.in, &op.out}; }

@@ -73,6 +73,7 @@ class OperationChecker {
     check([&](Operands& make) {
       return SumOfSquares{make.random_fp32(1, rows * cols), make.blank_fp32(1, 1)};
     });
+    check([&](Operands& make) { return make_scaled_sum(make, size); });
     check([&](Operands& make) { return make_adamw(make, rows * cols); });
   }
 
@@ -90,10 +91,13 @@ class OperationChecker {
       return ActivationBackward{make.random(rows, cols, 4), make.random(rows, cols),
                                 make.blank(rows, cols)};
     });
-    check([&](Operands& make) { return make_swiglu(make, size); });
-    check([&](Operands& make) { return make_swiglu_backward(make, size); });
+    for (const Nonlinearity function : all_nonlinearities) {
+      check([&](Operands& make) { return make_gated(make, size, function); });
+      check([&](Operands& make) { return make_backward(make, make_gated(make, size, function)); });
+    }
+    check([&](Operands& make) { return SoftCap{make.random(rows, cols, 40), 30}; });
     const std::vector<double> frequencies = frequencies_of(std::min<int64_t>(cols / 8, 61));
-    check([&](Operands& make) { return make_rotary(make, rows, frequencies); });
+    check([&](Operands& make) { return make_rotary(make, rows, frequencies, 8); });
   }
 
   // The four that a step uses: forward, logits, and the gradients of inputs and of weights.
@@ -125,7 +129,7 @@ class OperationChecker {
       return make_statistics(make, make.random_fp32(rows, cols, 12), {0, cols},
                              make.blank_fp32(rows, 3));
     });
-    check([&](Operands& make) { return make_loss(make, size, 1); });
+    check([&](Operands& make) { return with_cap_and_z_loss(make, make_loss(make, size, 1)); });
     check([&](Operands& make) {
       return ArgMax{make.random_fp32(rows, cols), make.blank(DType::int32, 1, rows)};
     });
@@ -148,16 +152,17 @@ class OperationChecker {
     check([&](Operands& make) { return make_fused_loss(make, size); });
   }
 
-  // Causal, with packed documents, and one query as in decoding.
+  // Causal, with packed documents, in a window, and one query with capped scores as in decoding.
   void check_attention(AttentionSizes sizes) {
     std::vector<int64_t> starts;
     for (int64_t row = 0; row < sizes.sequences * sizes.queries; ++row) {
       if (row % sizes.queries % 47 == 0 || row == 1) starts.push_back(row);
     }
-    for (const bool packed : {false, true}) {
+    for (const int mask : {0, 1, 2}) {
       const auto forward = [&](Operands& make) {
         Attention op = make_attention(make, sizes);
-        if (packed) mask_documents(make, starts, op);
+        if (mask == 1) mask_documents(make, starts, op);
+        if (mask == 2) op.window = 23;
         return op;
       };
       check(forward, attention_tolerance);
@@ -170,7 +175,13 @@ class OperationChecker {
           attention_tolerance);
     }
     sizes.queries = 1;
-    check([&](Operands& make) { return make_attention(make, sizes); }, attention_tolerance);
+    check(
+        [&](Operands& make) {
+          Attention op = make_attention(make, sizes);
+          op.cap = 3;
+          return op;
+        },
+        attention_tolerance);
   }
 
   Device& device_;

@@ -67,15 +67,30 @@ NormBackward make_backward(Operands& make, const Norm& forward) {
           .d_bias = forward.bias ? make.blank_fp32(1, cols) : Tensor()};
 }
 
-SwiGlu make_swiglu(Operands& make, MatrixSize size, float range) {
-  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
-          make.blank(size.rows, size.cols)};
+Activation make_gated(Operands& make, MatrixSize size, Nonlinearity function, float range) {
+  return {make.random(size.rows, size.cols, range), make.blank(size.rows, size.cols), function,
+          make.random(size.rows, size.cols)};
 }
 
-SwiGluBackward make_swiglu_backward(Operands& make, MatrixSize size, float range) {
-  return {make.random(size.rows, size.cols, range), make.random(size.rows, size.cols),
-          make.random(size.rows, size.cols), make.blank(size.rows, size.cols),
-          make.blank(size.rows, size.cols)};
+ActivationBackward make_backward(Operands& make, const Activation& forward) {
+  const Tensor& in = forward.in;
+  return {.in = in,
+          .d_out = make.random(in.rows, in.cols),
+          .d_in = make.blank(in.rows, in.cols),
+          .function = forward.function,
+          .up = forward.up,
+          .d_up = forward.up ? make.blank(in.rows, in.cols) : Tensor()};
+}
+
+ScaledSum make_scaled_sum(Operands& make, MatrixSize size) {
+  const ScaledSum op{.a = make.random_fp32(size.rows, size.cols),
+                     .b = make.random(size.rows, size.cols),
+                     .out = make.blank(size.rows, size.cols),
+                     .a_factor = 3.5F,
+                     .b_factor = -0.7F,
+                     .a_squares = make.blank_fp32(1, 1)};
+  set_value(op.a_squares, 0, 0, 7);
+  return op;
 }
 
 std::vector<double> frequencies_of(int64_t pairs) {
@@ -84,11 +99,12 @@ std::vector<double> frequencies_of(int64_t pairs) {
   return frequencies;
 }
 
-Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies) {
-  const int64_t cols = 5 * 2 * std::ssize(frequencies);
-  return {make.random(rows, cols + 5).slice_cols(0, cols),
+Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies,
+                   int64_t spare) {
+  const int64_t head_size = 2 * std::ssize(frequencies) + spare;
+  return {make.random(rows, 5 * head_size + 5).slice_cols(0, 5 * head_size),
           make.integers(rows, [](int64_t row) { return random_bits(9, row) % (1 << 20); }),
-          frequencies};
+          frequencies, head_size, spare > 0 ? 1.2F : 1};
 }
 
 LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
@@ -115,6 +131,13 @@ Loss make_loss(Operands& make, MatrixSize size, int64_t shard) {
     op.targets = first.targets;
   }
   op.d_logits = make.blank(size.rows, op.logits.cols);
+  return op;
+}
+
+Loss with_cap_and_z_loss(Operands& make, Loss op) {
+  op.cap = 15;
+  op.z_weight = 0.03F;
+  op.z_losses = make.blank_fp32(1, op.logits.rows);
   return op;
 }
 

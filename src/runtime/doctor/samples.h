@@ -45,19 +45,31 @@ Norm make_rms_norm(Operands& make, int64_t rows, int64_t cols);
 // Runs the forward pass first.
 NormBackward make_backward(Operands& make, const Norm& forward);
 
-SwiGlu make_swiglu(Operands& make, MatrixSize size, float range = 4);
-SwiGluBackward make_swiglu_backward(Operands& make, MatrixSize size, float range = 4);
+inline constexpr Nonlinearity all_nonlinearities[] = {Nonlinearity::gelu_tanh,
+                                                      Nonlinearity::gelu_erf, Nonlinearity::silu};
+
+// Inputs lie within ± `range`.
+Activation make_gated(Operands& make, MatrixSize size, Nonlinearity function = Nonlinearity::silu,
+                      float range = 4);
+ActivationBackward make_backward(Operands& make, const Activation& forward);
+
+// With operands of both types, and a norm to divide by.
+ScaledSum make_scaled_sum(Operands& make, MatrixSize size);
 
 // Llama's rotary frequencies, for heads of 2 × `pairs` columns.
 std::vector<double> frequencies_of(int64_t pairs);
-// Five heads are rotated, and the columns after them must stay.
-Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies);
+// Five heads are rotated, but for `spare` columns of each. The columns after them must stay too.
+Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies,
+                   int64_t spare = 0);
 
 // The statistics of one shard of `logits`. Every fifth row is padding.
 LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
                                const Tensor& out);
 // On one of three shards, of which the last is empty.
 Loss make_loss(Operands& make, MatrixSize size, int64_t shard);
+
+// Adds a z-loss, and a cap that no made-up logit exceeds.
+Loss with_cap_and_z_loss(Operands& make, Loss op);
 
 // The fused form, in place, for a vocabulary that is not split.
 Loss make_fused_loss(Operands& make, MatrixSize size);

@@ -36,6 +36,8 @@ struct FusedCall {
   int64_t sequences = 0;
   int64_t length = 0;
   int64_t head_size = 0;
+  int64_t scalar = 0;  // scores are divided by its square root
+  int64_t window = 0;  // as in Attention, and below `length`
 
   // In the ragged layout, sequences are documents of at most `length` rows, and log_sum is
   // [rows, heads]. None is empty.

@@ -11,8 +11,10 @@ namespace triax::train {
 model::ModelConfig read_new_model(const Config& table, int64_t sequence_length,
                                   int64_t tokenizer_size);
 
-// For a table whose `from` gives the `stored` shape. Keys may repeat it, but not contradict it.
+// For a table whose `from` gives the `stored` shape. Keys may repeat it, lengthen its tables, and
+// change its windows and rotary settings. Its vocabulary grows to at least `tokenizer_size`.
 model::ModelConfig read_continued_model(const Config& table, int64_t sequence_length,
-                                        const model::ModelConfig& stored);
+                                        const model::ModelConfig& stored,
+                                        int64_t tokenizer_size = 0);
 
 }  // namespace triax::train

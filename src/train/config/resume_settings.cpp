@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/hf/family.h"
 #include "train/config/model_name.h"
 #include "train/config/run_fields.h"
 
@@ -46,7 +47,7 @@ std::string Change::describe() const {
 ResumeSettings::ResumeSettings(RunConfig config, const corpus::Dataset& dataset)
     : settings_(list_settings(fields_of(config))) {
   std::erase_if(settings_, [](const Setting& s) { return s.on_resume == OnResume::may_change; });
-  RunConfig defaults;
+  RunConfig defaults{.model = model::find_family(config.model.family).model_without_sizes()};
   for (const Setting& initial : list_settings(fields_of(defaults))) {
     const auto own = std::ranges::find(settings_, initial.key, &Setting::key);
     if (own != settings_.end() && own->fallback.empty()) own->fallback = initial.value;

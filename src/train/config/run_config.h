@@ -36,6 +36,7 @@ struct TrainConfig {
   int64_t global_batch = 0;
   int64_t micro_batch = 0;  // 0 until it is chosen
   std::optional<BatchRamp> batch_ramp;
+  double z_loss = 0;  // its weight
   std::optional<int64_t> stop_after;
   std::optional<double> time_limit;  // seconds
   int64_t max_skipped_steps = 5;     // in a row
@@ -99,7 +100,7 @@ struct RunConfig {
   runtime::DeviceChoice device = runtime::DeviceChoice::automatic;
   std::optional<DType> precision;  // absent for "auto", until the device decides
   model::ModelConfig model;
-  // Exactly one of these two is set, as model_name.h says.
+  // As model_name.h says. Both are set only if the tokenizer adds tokens to the model's own.
   std::optional<Path> from;
   std::optional<Path> tokenizer;
   corpus::DataSpec data;

@@ -132,6 +132,7 @@ void fields(FieldVisitor& visit, TrainConfig& c) {
   visit("global_batch", c.global_batch, between(1, most_sequences).required());
   visit("micro_batch", c.micro_batch, between(1, c.global_batch), may_change);
   visit("batch_ramp", c.batch_ramp);
+  visit("z_loss", c.z_loss, between(0, 1));
   visit("stop_after", c.stop_after, at_least(1), may_change);
   visit("time_limit", c.time_limit, duration(), may_change);
   visit("max_skipped_steps", c.max_skipped_steps, at_least(1), may_change);

@@ -36,14 +36,22 @@ model::Tokenizer read_model(const Config& file, const JobOptions& options, RunCo
       open_source(table["from"], config.output, options.resume_from, options.find_model);
   config.from = opened.name;
   source = std::move(opened.model);
-  config.model = read_continued_model(table, length, source->config);
+  int64_t tokenizer_size = 0;
   if (named && !names_model(named, opened.name)) {
-    const Path folder = locate_model(named, false, options.find_model).folder;
-    if (model::find_tokenizer(folder).hash() != source->tokenizer.hash()) {
-      named.refuse_value("is not the tokenizer of model.from; leave the key out");
+    const FoundModel found = locate_model(named, false, options.find_model);
+    const model::Tokenizer tokenizer = model::find_tokenizer(found.folder);
+    if (tokenizer.hash() != source->tokenizer.hash()) {
+      if (!tokenizer.extends(source->tokenizer)) {
+        named.refuse_value(
+            "is not the tokenizer of model.from, nor that with added tokens; leave the key out");
+      }
+      config.tokenizer = found.name;
+      source->tokenizer = tokenizer;
+      tokenizer_size = tokenizer.vocab_size();
     }
   }
-  return source->tokenizer;
+  config.model = read_continued_model(table, length, source->config, tokenizer_size);
+  return source->tokenizer.limited_to(config.model.vocab);
 }
 
 // As read_model, but it fetches no weights, and no tokenizer if the file gives the vocabulary.

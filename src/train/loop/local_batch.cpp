@@ -27,6 +27,7 @@ LocalBatch::LocalBatch(const RunConfig& config, const model::Context& context,
   targets_ = context.arena.take(DType::int32, count * size, length_);
   if (config.document_mask) first_key_ = context.arena.take(DType::int32, count * size, length_);
   losses_ = context.arena.take(DType::fp32, count * size, length_);
+  if (config.train.z_loss > 0) z_losses_ = context.arena.take(DType::fp32, count * size, length_);
 
   for (int index = 0; index < count; ++index) {
     const auto part = [&](const runtime::Buffer& all) {
@@ -40,7 +41,9 @@ LocalBatch::LocalBatch(const RunConfig& config, const model::Context& context,
                               .targets = part(targets_),
                               .first_key = part(first_key_),
                               .documents = document_starts(host, index, size * length_),
+                              .is_long = config.model.is_long(length_),
                               .losses = part(losses_),
+                              .z_losses = part(z_losses_),
                               .ends_step = index == count - 1,
                               .first_token = host.sequence_of_row[index * size] * length_});
   }
@@ -54,9 +57,10 @@ LocalBatch::LocalBatch(const RunConfig& config, const model::Context& context,
   if (first_key_) stream_.upload(host.first_key.data(), *first_key_);
 }
 
-TokenLosses LocalBatch::request_losses() const {
-  const auto values = std::make_shared<float[]>(losses_->size());
-  stream_.download_later(*losses_, values);
+TokenLosses LocalBatch::request(const runtime::Buffer& losses) const {
+  if (!losses) return {};
+  const auto values = std::make_shared<float[]>(losses->size());
+  stream_.download_later(*losses, values);
   return {sequence_of_row_, length_, values};
 }
 

@@ -27,9 +27,12 @@ class LocalBatch {
   std::vector<model::MicroBatch>& micro_batches() { return micro_batches_; }
 
   // After the output layer has run.
-  TokenLosses request_losses() const;
+  TokenLosses request_losses() const { return request(losses_); }
+  TokenLosses request_z_losses() const { return request(z_losses_); }
 
  private:
+  TokenLosses request(const runtime::Buffer& losses) const;
+
   runtime::Stream& stream_;
   int64_t length_;
   std::vector<int64_t> sequence_of_row_;
@@ -39,6 +42,7 @@ class LocalBatch {
   runtime::Buffer targets_;
   runtime::Buffer first_key_;
   runtime::Buffer losses_;
+  runtime::Buffer z_losses_;
   std::vector<model::MicroBatch> micro_batches_;
 };
 

@@ -96,11 +96,16 @@ void Reporter::rolled_back(const ResumePoint& start, const StepResult& spike, Ra
 }
 
 void Reporter::stepped(const StepResult& step) {
-  log_.add_metrics(step.progress.step, {{"tokens", step.progress.tokens},
-                                        {"loss", step.loss},
-                                        {"grad_norm", step.gradient_norm},
-                                        {"lr", step.lr},
-                                        {"tokens_per_s", step.tokens_per_second}});
+  LogFields metrics = {{"tokens", step.progress.tokens},
+                       {"loss", step.loss},
+                       {"grad_norm", step.gradient_norm},
+                       {"lr", step.lr},
+                       {"tokens_per_s", step.tokens_per_second}};
+  if (step.z_loss) {
+    metrics["z_loss"] = *step.z_loss;
+    tensorboard_.add(step.progress.step, {{"train/z_loss", *step.z_loss}});
+  }
+  log_.add_metrics(step.progress.step, metrics);
   tensorboard_.add(step.progress.step, {{"train/tokens", step.progress.tokens},
                                         {"train/loss", step.loss},
                                         {"train/grad_norm", step.gradient_norm},

@@ -17,6 +17,7 @@ namespace triax::train {
 struct StepResult {
   Progress progress;  // after it
   double loss = 0;
+  std::optional<double> z_loss;
   double gradient_norm = 0;
   double lr = 0;
   double tokens_per_second = 0;

@@ -129,7 +129,7 @@ MemoryNeed measure_rank(const RunConfig& config, const runtime::MeshCoordinate& 
     const int64_t count = ceil_div(size, config.train.micro_batch * rank.mesh.layout.data);
     if (std::exchange(last_count, count) != count) worker.compute_gradients(size, 0, nullptr);
   }
-  worker.optimizer().gradient_norm();
+  worker.optimizer().update(0, worker.optimizer().gradient_norm(), 1);
   worker.score({workload.validation_sequences}, nullptr);
   if (workload.evaluation != nullptr) {
     worker.with_model([&](const model::ForwardPass& pass) { workload.evaluation->dry_run(pass); });

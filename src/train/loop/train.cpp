@@ -9,6 +9,7 @@
 #include "base/folder_lock.h"
 #include "base/format.h"
 #include "model/engine/engine.h"
+#include "model/hf/family.h"
 #include "runtime/comm/host.h"
 #include "train/log/run_log.h"
 #include "train/loop/trainer.h"
@@ -42,6 +43,11 @@ void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
     note(
         "warning: a tensor group spans nodes, which is slow; choose a parallel.tensor that divides "
         "each node's ranks");
+  }
+  try {
+    model::export_family(config.model);
+  } catch (const InputError& error) {
+    note(fmt::format("note: triax export will refuse this run: {}", error.what()));
   }
   if (schedule.ends_in_warmup()) note("note: the run ends before its warm-up does");
   const int64_t batch = config.train.global_batch;

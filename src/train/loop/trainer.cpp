@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "model/load/model_files.h"
+#include "model/load/new_rows.h"
 #include "runtime/comm/host.h"
 #include "train/log/profile.h"
 #include "train/loop/spike_guard.h"
@@ -114,7 +115,7 @@ void Trainer::restore(const ResumePoint& start) {
     });
   } else if (const auto& source = setup_.job.source) {
     optimizer.start_from([&](std::span<const TensorSlice> slices) {
-      source->load(world_, slices, *stream_, config_.parallel.timeout);
+      model::load_with_new_rows(*source, world_, slices, *stream_, config_.parallel.timeout);
     });
   } else {
     optimizer.initialise(config_.seed, setup_.runtime.threads);
@@ -139,7 +140,9 @@ std::optional<StepResult> Trainer::step() {
   if (++steps_taken_ == pictured_step) recorder.emplace(worker_.engine(), setup_.mesh, *stream_);
   const auto loss = worker_.start_gradients(next.batch, before.tokens);
   result.gradient_norm = worker_.optimizer().gradient_norm();  // the step's one wait for the device
-  result.loss = loss();
+  const BatchLoss terms = loss();
+  result.loss = terms.cross_entropy;
+  if (config_.train.z_loss > 0) result.z_loss = terms.z_loss;
   const bool finite = std::isfinite(result.loss) && std::isfinite(result.gradient_norm);
   if (finite) {
     worker_.optimizer().update(result.lr, result.gradient_norm, ++state_.updates);

@@ -1,6 +1,7 @@
 #include "train/loop/worker.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "model/schedule/schedule.h"
@@ -45,7 +46,7 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
   const PendingLoss loss = start_gradients(read_together({0, sequences}, read), tokens_before);
   context_.stream.synchronize();
-  return loss();
+  return loss().cross_entropy;
 }
 
 Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t tokens_before) {
@@ -55,6 +56,7 @@ Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t token
   for (model::MicroBatch& batch : local.micro_batches()) {
     batch.training = true;
     batch.loss_scale = static_cast<float>(1 / tokens);
+    batch.z_weight = static_cast<float>(config_.train.z_loss);
     batch.dropout_key = derive_key(config_.seed, "dropout");
     batch.first_token += tokens_before;
   }
@@ -62,11 +64,17 @@ Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t token
   engine_.run(config_.parallel.schedule, local.micro_batches(), store_);
   store_.finish_gradients();
 
-  const TokenLosses own = engine_.has_output_layer() ? local.request_losses() : TokenLosses();
-  return [this, own, sequences, tokens] {
-    std::vector<double> losses(sequences);
-    own.add_to(losses);
-    return sum_losses({std::accumulate(losses.begin(), losses.end(), 0.0)})[0] / tokens;
+  std::array<TokenLosses, 2> terms;
+  if (engine_.has_output_layer()) terms = {local.request_losses(), local.request_z_losses()};
+  return [this, terms, sequences, tokens] {
+    std::vector<double> sums;
+    for (const TokenLosses& term : terms) {
+      std::vector<double> losses(sequences);
+      term.add_to(losses);
+      sums.push_back(std::accumulate(losses.begin(), losses.end(), 0.0));
+    }
+    sums = sum_losses(sums);
+    return BatchLoss{sums[0] / tokens, sums[1] / tokens};
   };
 }
 

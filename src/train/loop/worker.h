@@ -16,6 +16,12 @@ namespace triax::train {
 // The blocks of each pipeline stage.
 std::vector<Range> stage_blocks(const RunConfig& config);
 
+// Means over a batch's tokens.
+struct BatchLoss {
+  double cross_entropy = 0;
+  double z_loss = 0;  // with its weight
+};
+
 class Worker {
  public:
   // `config` has its precision and micro-batch. The optimizer must be initialised or restored.
@@ -26,12 +32,12 @@ class Worker {
   // collective.
   HostBatch read_batch(Range sequences, const ReadSample& read) const;
 
-  // Leaves the gradient of the batch's mean loss in the store, and gives that loss.
+  // Leaves the gradient of the batch's mean loss in the store, and gives its cross-entropy.
   // `tokens_before` places the batch in the run, for dropout.
   double compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read);
 
   // The same, without waiting for the device. Call the result once the stream has been waited for.
-  using PendingLoss = std::function<double()>;
+  using PendingLoss = std::function<BatchLoss()>;
   PendingLoss start_gradients(const HostBatch& host, int64_t tokens_before);
 
   // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.

@@ -11,13 +11,6 @@
 namespace triax::train {
 namespace {
 
-runtime::FlatBuffer take_moments(const std::vector<Shard>& shards, runtime::Arena& arena) {
-  std::vector<runtime::FlatBuffer::Shape> shapes;
-  shapes.reserve(shards.size());
-  for (const Shard& shard : shards) shapes.push_back({shard.master.rows, shard.master.cols});
-  return {arena, DType::fp32, shapes};
-}
-
 bool decays(model::Role role) {
   return role == model::Role::embedding || role == model::Role::matrix;
 }
@@ -30,8 +23,24 @@ Optimizer::Optimizer(const OptimizerConfig& config, ZeroStore& store, const mode
       store_(store),
       context_(context),
       mesh_(mesh),
-      moment1_(take_moments(store.shards(), context.arena)),
-      moment2_(take_moments(store.shards(), context.arena)) {}
+      moment1_(take_moments(false)),
+      moment2_(take_moments(true)) {
+  if (config.kind == OptimizerConfig::Kind::muon) muon_.emplace(store, moment1_, context, mesh);
+}
+
+bool Optimizer::uses_adamw(const Shard& shard) const {
+  return config_.kind == OptimizerConfig::Kind::adamw ||
+         shard.parameter->spec.role != model::Role::matrix;
+}
+
+runtime::FlatBuffer Optimizer::take_moments(bool of_adamw_only) const {
+  std::vector<runtime::FlatBuffer::Shape> shapes;
+  for (const Shard& shard : store_.shards()) {
+    shapes.push_back(
+        {of_adamw_only && !uses_adamw(shard) ? 0 : shard.master.rows, shard.master.cols});
+  }
+  return {context_.arena, DType::fp32, shapes};
+}
 
 void Optimizer::initialise(uint64_t seed, int threads) {
   clear();
@@ -84,6 +93,7 @@ std::vector<TensorSlice> Optimizer::state_slices(bool primary_only) const {
     if (primary_only && !shard.primary) continue;
     for (const auto& [prefix, values] :
          {std::pair("", shard.master), {"moment1/", moment1_[i]}, {"moment2/", moment2_[i]}}) {
+      if (values.rows == 0) continue;
       for (TensorSlice& slice : shard.slices(values)) {
         slice.name.insert(0, prefix);
         slices.push_back(std::move(slice));
@@ -123,6 +133,7 @@ void Optimizer::update(double lr, double gradient_norm, int64_t step) {
       config_.clip_norm > 0 ? std::min(1.0, config_.clip_norm / (gradient_norm + 1e-6)) : 1;
   for (size_t i = 0; i < store_.shards().size(); ++i) {
     const Shard& shard = store_.shards()[i];
+    if (!uses_adamw(shard)) continue;
     context_.stream.run(runtime::AdamW{
         .gradient = shard.gradient.flat(),
         .master = shard.master.flat(),
@@ -137,6 +148,7 @@ void Optimizer::update(double lr, double gradient_norm, int64_t step) {
         .weight_decay = decays(shard.parameter->spec.role) ? config_.weight_decay : 0,
         .step = step});
   }
+  if (muon_) muon_->update({lr, config_.momentum, config_.weight_decay, scale});
   store_.publish_weights();
 }
 

@@ -36,16 +36,20 @@ void ZeroStore::assign_shards(const std::vector<model::Layer*>& layers) {
       state.uses.push_back({parameter, shard, uses++});
       if (shard < shards_.size()) continue;
 
-      const int64_t rows = shape_of(*parameter, false).rows;
       const bool is_replica =
           spec.tie == Tie::copy || mesh_.coordinate.data != shard_index_ ||
           (spec.split == model::ParameterSpec::Split::none && mesh_.coordinate.tensor > 0);
       shards_.push_back({.parameter = parameter,
-                         .rows = intersect({shard_index_ * rows, (shard_index_ + 1) * rows},
-                                           {0, parameter->rows}),
+                         .rows = shard_rows(*parameter, mesh_.coordinate.data),
                          .primary = !is_replica});
     }
   }
+}
+
+Range ZeroStore::shard_rows(const model::Parameter& parameter, int data_rank) const {
+  const int64_t rows = shape_of(parameter, false).rows;
+  const int64_t first = data_rank % shard_count_ * rows;
+  return intersect({first, first + rows}, {0, parameter.rows});
 }
 
 void ZeroStore::take_buffers() {

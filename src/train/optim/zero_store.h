@@ -63,6 +63,10 @@ class ZeroStore final : public model::ParameterStore {
   // One for each set of values: where a rank has both uses of a tied matrix, they have one shard.
   const std::vector<Shard>& shards() const { return shards_; }
 
+  bool is_sharded() const { return shard_count_ > 1; }
+  // The rows of the parameter in a data rank's shard.
+  Range shard_rows(const model::Parameter& parameter, int data_rank) const;
+
   int64_t weight_bytes() const { return weights_.whole().bytes(); }
   int64_t gradient_bytes() const { return gradients_.whole().bytes(); }
   int64_t master_bytes() const { return masters_.whole().bytes(); }

@@ -9,7 +9,8 @@ namespace {
 
 double state_bytes_per_parameter(const RunConfig& config) {
   const double weight = static_cast<double>(size_of(*config.precision));
-  const double all = config.precision == DType::bf16 ? 18 : 16;
+  const double moments = config.optimizer.kind == OptimizerConfig::Kind::muon ? 4 : 8;
+  const double all = (config.precision == DType::bf16 ? 10 : 8) + moments;
   const double unsharded[] = {all, weight + 4, weight, 0};  // by ZeRO stage
   const double own = unsharded[config.parallel.zero];
   return own + (all - own) / config.parallel.layout.data;
@@ -21,7 +22,7 @@ double least_stored_values(const RunConfig& config) {
   const double tensor = parallel.layout.tensor;
   const double input = config.model.hidden / (parallel.sequence_parallel ? tensor : 1);
   if (parallel.recompute == model::Recompute::full) return input;
-  const double heads = config.model.block.attention.heads * config.model.head_size() / tensor;
+  const double heads = config.model.query_width() / tensor;
   const double mlp = config.model.block.mlp.width / tensor;
   return 2 * heads + (parallel.recompute == model::Recompute::none ? 2 : 1) * (2 * input + mlp);
 }
@@ -44,11 +45,16 @@ double least_bytes(const RunConfig& config) {
 }
 
 // The difference between two shallow models without a pipeline, and with hardly any vocabulary.
+// Their blocks are of the cheapest kind, and they have AdamW, whose cost is the same for each.
 BlockCosts trace_block(RunConfig config, const Cluster& cluster, const runtime::DryRun& dry_run) {
   config.parallel.layout.pipeline = 1;
   config.parallel.schedule = model::ScheduleKind::one_f_one_b;
   config.parallel.chunks = 1;
   config.model.vocab = config.parallel.layout.tensor;
+  config.optimizer.kind = OptimizerConfig::Kind::adamw;
+  model::AttentionConfig& attention = config.model.block.attention;
+  attention.window_pattern = "S";
+  if (attention.rotary && attention.rotary->pattern != "R") attention.rotary->pattern = "N";
   BlockCosts block;
   for (const auto& [layers, sign] : {std::pair(4, 1), {3, -1}}) {
     config.model.layers = layers;

@@ -35,7 +35,7 @@ double unfused_attention_seconds(const Cluster& cluster, const runtime::Attentio
 
 // The rules of runtime/backends/cuda/attention_calls.cpp, as they bear on training.
 bool cudnn_takes(const Cluster& cluster, const runtime::Attention& op) {
-  return op.q.dtype == DType::bf16 && op.head_size % 8 == 0 &&
+  return op.q.dtype == DType::bf16 && op.head_size % 8 == 0 && op.cap == 0 &&
          (op.first_key ? cluster.fused_documents : op.queries() % 4 == 0);
 }
 

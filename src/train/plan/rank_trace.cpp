@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "train/loop/worker.h"
 #include "train/plan/cluster.h"
@@ -37,7 +38,8 @@ class ClockedStream final : public runtime::Stream {
 // Its collectives run one after another, and the other ranks arrive when this one does.
 class ClockedGroup final : public runtime::Group {
  public:
-  ClockedGroup(std::unique_ptr<runtime::Group> traced, Link link, bool overlaps, RankClock& clock)
+  ClockedGroup(std::unique_ptr<runtime::Group> traced, std::optional<Link> link, bool overlaps,
+               RankClock& clock)
       : traced_(std::move(traced)), link_(link), overlaps_(overlaps), clock_(clock) {}
 
   int rank() const override { return traced_->rank(); }
@@ -54,8 +56,14 @@ class ClockedGroup final : public runtime::Group {
     return runtime::Event([&clock = clock_, end] { clock.now = std::max(clock.now, end); });
   }
 
+  // Those between stages, which have no link here, are left to the replay of the schedule.
   runtime::Event exchange(std::vector<runtime::Message> messages, runtime::Stream&) override {
-    for (const runtime::Message& message : messages) clock_.message_bytes = message.tensor.bytes();
+    double bytes[2] = {};  // by direction
+    for (const runtime::Message& message : messages) {
+      bytes[static_cast<int>(message.direction)] += message.tensor.bytes();
+      if (!link_) clock_.message_bytes = message.tensor.bytes();
+    }
+    if (link_) clock_.now += message_seconds(*link_, std::max(bytes[0], bytes[1]));
     return {};
   }
 
@@ -72,25 +80,27 @@ class ClockedGroup final : public runtime::Group {
     double bytes = 0;
     for (const Tensor& tensor : collective.tensors) bytes += tensor.bytes();
     busy_until_ = std::max(busy_until_, clock_.now) +
-                  collective_seconds(link_, collective.kind, bytes, size());
+                  collective_seconds(link_.value(), collective.kind, bytes, size());
     return busy_until_;
   }
 
   std::unique_ptr<runtime::Group> traced_;
-  Link link_;
+  std::optional<Link> link_;
   bool overlaps_;
   RankClock& clock_;
   double busy_until_ = 0;
 };
 
 void add_clocks(runtime::Mesh& mesh, const Cluster& cluster, RankClock& clock) {
-  const auto wrap = [&](std::unique_ptr<runtime::Group>& group, Link link) {
+  const auto wrap = [&](std::unique_ptr<runtime::Group>& group, std::optional<Link> link) {
     group = std::make_unique<ClockedGroup>(std::move(group), link, cluster.overlaps, clock);
   };
   const auto [tensor, pipeline, data] = mesh.layout;
   wrap(mesh.owner_of(runtime::Axis::tensor), link_of_group(cluster, tensor, 1));
   wrap(mesh.owner_of(runtime::Axis::data), link_of_group(cluster, data, tensor));
-  wrap(mesh.owner_of(runtime::Axis::pipeline), {});
+  wrap(mesh.owner_of({runtime::Axis::tensor, runtime::Axis::data}),
+       link_of_group(cluster, tensor * data, 1));
+  wrap(mesh.owner_of(runtime::Axis::pipeline), std::nullopt);
   wrap(mesh.ends, link_between(cluster, 0, (pipeline - 1) * data * tensor));
 }
 

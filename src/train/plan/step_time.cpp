@@ -10,10 +10,17 @@ namespace triax::train {
 namespace {
 
 // Pipeline ranks with the same signature have the same costs, so only one of them is traced.
-std::vector<int64_t> rank_signature(const std::vector<Range>& stages, int rank, int ranks) {
+std::vector<int64_t> rank_signature(const model::ModelConfig& model,
+                                    const std::vector<Range>& stages, int rank, int ranks) {
   std::vector<int64_t> signature = {rank == 0, rank == ranks - 1};
   for (size_t stage = rank; stage < stages.size(); stage += ranks) {
-    signature.push_back(stages[stage].size());
+    int64_t windows = 0;
+    int64_t rotations = 0;
+    for (int64_t layer = stages[stage].begin; layer < stages[stage].end; ++layer) {
+      windows += model.window_of(layer) > 0 ? 1 : 0;
+      rotations += model.rotates_in(layer) ? 1 : 0;
+    }
+    signature.insert(signature.end(), {stages[stage].size(), windows, rotations});
   }
   return signature;
 }
@@ -40,7 +47,8 @@ StepModel::StepModel(const RunConfig& config, const Cluster& cluster,
   const int stride = config.parallel.layout.ranks() / shape_.ranks;
   std::map<std::vector<int64_t>, RankTrace> traces;
   for (int rank = 0; rank < shape_.ranks; ++rank) {
-    const auto [entry, is_new] = traces.try_emplace(rank_signature(stages, rank, shape_.ranks));
+    const auto [entry, is_new] =
+        traces.try_emplace(rank_signature(config.model, stages, rank, shape_.ranks));
     if (is_new) entry->second = trace_rank(config, rank, cluster, dry_run);
     const RankTrace& trace = entry->second;
     has_tiled_attention_ |= trace.has_tiled_attention;
@@ -107,7 +115,8 @@ double step_flops(const RunConfig& config, bool counts_recomputation) {
   const auto hidden = static_cast<double>(model.hidden);
   const auto length = static_cast<double>(config.train.sequence_length);
   const double block =  // multiplications for one token, going forward
-      static_cast<double>(model.block_matrix_elements()) + 2 * hidden * length;
+      static_cast<double>(model.block_matrix_elements()) +
+      2 * model.query_width() * model.attention_span(config.train.sequence_length);
   const int passes =
       counts_recomputation && config.parallel.recompute == model::Recompute::full ? 4 : 3;
   return 2 * config.train.global_batch * length *

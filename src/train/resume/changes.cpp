@@ -31,7 +31,8 @@ void check_changes(const ResumePoint& point, const ResumeRequest& request) {
   if (listing.empty()) return;
   throw InputError(
       "{}: was trained with other settings:{}\n{}", point.checkpoint->folder().string(), listing,
-      alters_shape ? "The model's shape and tokenizer cannot change; choose another output."
+      alters_shape ? "The model's shape, its tokenizer and the kind of optimizer cannot change; "
+                     "choose another output."
                    : "Pass --allow-changes to go on with the new ones, or choose another output.");
 }
 

@@ -24,8 +24,8 @@ struct Collected {
 };
 
 struct CollectingWorker : DocumentWorker {
-  void add(std::string_view text, bool ends_document) override {
-    parts.emplace_back(text, ends_document);
+  void add(std::string_view text, TextPart part) override {
+    parts.emplace_back(text, part.ends_document);
   }
   void deliver() override {
     for (const auto& [text, ends_document] : parts) {

@@ -165,7 +165,7 @@ TEST(HuggingFace, TakesBareNamesOldBuffersAndACopyOfTheTiedTable) {
   folder.edit_weights([](ExportedModel::Tensors& tensors) {
     for (auto& [tensor, bytes] : tensors) tensor.name.erase(0, tensor.name.find('.') + 1);
     const std::string table = tensors.back().second;
-    tensors.push_back({{hf_output_name, "F32", {261, 24}}, table});
+    tensors.push_back({{"lm_head.weight", "F32", {261, 24}}, table});
     // One byte, which leaves all others unaligned.
     tensors.insert(tensors.begin(), {{"h.0.attn.bias", "BOOL", {1}}, "x"});
   });

@@ -18,14 +18,16 @@ struct ModelSizes {
   double init_std = 0;
 };
 
-// Keeps the model's sizes.
+// Keeps the model's sizes, and makes any window short enough to matter.
 inline void set_family(model::ModelConfig& config, const std::string& family) {
   model::LayerConfig block = model::find_family(family).block;
   block.attention.heads = config.block.attention.heads;
   block.attention.kv_heads = config.block.attention.kv_heads;
   block.mlp.width = config.block.mlp.width;
+  if (block.attention.window > 0) block.attention.window = 5;
   config.family = family;
   config.block = block;
+  config.ends = model::find_family(family).ends;
 }
 
 inline model::ModelConfig model_of(const std::string& family, const ModelSizes& sizes) {

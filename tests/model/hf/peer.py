@@ -1,8 +1,10 @@
-"""peer.py TRIAX [--random] [--loss] [NAME=MODEL...]: runs models and exports in transformers.
+"""peer.py TRIAX [--random | --families] [--loss] [NAME=MODEL...]: runs models in transformers.
 
 It works in a folder with prompt.txt and text.txt. --random adds tiny models that transformers
-writes there. Each model is exported to NAME.export, and each folder that transformers can load gets
-NAME.import.* or NAME.export.*: the prompt's ids, their logits, the greedy text and the text's ids.
+writes there, and --families those of families.py.
+Each model is exported to NAME.export, and each folder that transformers can load gets
+NAME.import.* or NAME.export.*: the prompt's ids, the logits after its first token, its half and its
+whole, the greedy ids, their text and the text's ids.
 With --loss, each model instead gets NAME.ids, the packed documents of documents.jsonl, and
 NAME.loss, its loss on them.
 """
@@ -18,6 +20,7 @@ from typing import Any
 
 import torch
 import transformers
+from families import write_families
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig
 
 # mypy would check it against version 1, which the linters' environment has and transformers lacks.
@@ -103,16 +106,22 @@ def write_random_models() -> dict[str, str]:
 
 def record(folder: str, prefix: str) -> Any:
     """Writes the results of one folder, and gives its tokenizer."""
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
     tokenizer = AutoTokenizer.from_pretrained(folder)
     inputs = tokenizer(PROMPT, return_tensors="pt")
-    inputs.input_ids.int().numpy().tofile(f"{prefix}.prompt")
-    model(**inputs).logits.numpy().tofile(f"{prefix}.logits")
+    prompt = inputs.input_ids
+    prompt.int().numpy().tofile(f"{prefix}.prompt")
+    lengths = [1, prompt.shape[1] // 2, prompt.shape[1]]
+    logits = [model(prompt[:, :length]).logits[0, -1] for length in lengths]
+    torch.cat(logits).numpy().tofile(f"{prefix}.logits")
     if not Path(prefix).with_suffix(".import.greedy").exists():
-        ids = model.generate(**inputs, do_sample=False, max_new_tokens=NEW_TOKENS)[0]
-        new_ids = ids[inputs.input_ids.shape[1] :].tolist()
-        if new_ids[-1] == tokenizer.eos_token_id:
-            new_ids.pop()
+        # A cache would keep LongRoPE's short frequencies for the early tokens of a long text.
+        options = {"max_new_tokens": NEW_TOKENS, "use_cache": model.config.model_type != "phi3"}
+        new_ids = model.generate(**inputs, do_sample=False, **options)[0, prompt.shape[1] :]
+        new_ids = new_ids[new_ids != tokenizer.eos_token_id]
+        new_ids.int().numpy().tofile(f"{prefix}.greedy_ids")
         Path(f"{prefix}.greedy").write_bytes(tokenizer.decode(new_ids).encode())
 
     # Given GPT2Tokenizer as its class, transformers drops tokenizer.json's splitting of digits.
@@ -167,6 +176,8 @@ def main() -> None:
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
     folders = write_random_models() if "--random" in sys.argv else {}
+    if "--families" in sys.argv:
+        folders = {name: name for name in write_families(TEXT, PROMPT)}
     folders |= dict(word.split("=", 1) for word in sys.argv[2:] if "=" in word)
     for name, folder in folders.items():
         if "--loss" in sys.argv:

@@ -5,13 +5,16 @@
 #include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/line_log.h"
 #include "corpus/tokens/token_file.h"
+#include "model/hf/family.h"
 #include "model/infer/with_model.h"
 #include "model/load/open_model.h"
 #include "support/support.h"
+#include "train/loop/trial.h"
 
 namespace triax::testing {
 namespace {
@@ -20,6 +23,7 @@ using namespace model;
 using namespace runtime;
 
 constexpr float logit_tolerance = 1e-3F;
+constexpr float random_logit_tolerance = 2e-4F;
 
 const std::string peer_prompt =
     "The ship left the harbour at dawn, and the crew didn't know where it was going. By the "
@@ -63,15 +67,20 @@ class Transformers : public ::testing::Test {
   }
 
   // `results` are the prefixes of the peer's files. The first has the greedy text.
-  void expect_agreement(const Path& path, const std::vector<std::string>& results) const {
+  void expect_agreement(const Path& path, const std::vector<std::string>& results,
+                        float tolerance = logit_tolerance) const {
     const StoredModel stored = open_model(folder / path);
     std::vector<int32_t> prompt = stored.tokenizer.encode(peer_prompt);
     if (stored.special.start) prompt.insert(prompt.begin(), *stored.special.start);
-    std::map<size_t, std::vector<float>> logits;  // by the length of the context
+    std::vector<float> logits;
     with_model(stored, {}, [&](LoadedModel& model, Group&) {
       for (const size_t length : {size_t{1}, prompt.size() / 2, prompt.size()}) {
-        logits[length] = triax::testing::next_logits(model, std::span(prompt).first(length));
+        const std::vector<float> next = next_logits(model, std::span(prompt).first(length));
+        logits.insert(logits.end(), next.begin(), next.end());
       }
+      EXPECT_EQ(model.generate(prompt, {.max_tokens = 16, .sampling = {0}}, nullptr).at(0).tokens,
+                read_numbers<int32_t>(results[0] + ".greedy_ids"))
+          << path;
     });
 
     for (const std::string& result : results) {
@@ -81,19 +90,90 @@ class Transformers : public ::testing::Test {
       ASSERT_EQ(prompt, read_numbers<int32_t>(result + ".prompt"));
       const std::vector<float> theirs = read_numbers<float>(result + ".logits");
       float worst = 0;
-      for (const auto& [length, ours] : logits) {
-        ASSERT_EQ(theirs.size(), prompt.size() * ours.size());
-        for (size_t id = 0; id < ours.size(); ++id) {
-          const float difference = std::abs(ours[id] - theirs[(length - 1) * ours.size() + id]);
-          ASSERT_LE(difference, logit_tolerance) << "id " << id << " after " << length << " tokens";
-          worst = std::max(worst, difference);
-        }
+      ASSERT_EQ(theirs.size(), logits.size());
+      for (size_t i = 0; i < logits.size(); ++i) {
+        ASSERT_NEAR(logits[i], theirs[i], tolerance) << "logit " << i;
+        worst = std::max(worst, std::abs(logits[i] - theirs[i]));
       }
       fmt::print("{}: logits differ by at most {:.1e}\n", result, worst);
     }
+    // Of a run of fallback bytes that is partly not UTF-8, transformers replaces every byte.
+    if (stored.tokenizer.find_token("<0x00>")) return;
     EXPECT_EQ(run({triax_program(), "generate", path, "--prompt", peer_prompt, "--temperature", "0",
                    "--max-tokens", "16"}),
               peer_prompt + read_file(folder / (results[0] + ".greedy")) + "\n");
+  }
+
+  // The model's parameters under triax's names.
+  Matrices weights_of(const std::string& name) const {
+    const StoredModel stored = open_model(folder / name);
+    Matrices weights;
+    PlainMemoryStream stream;
+    for (const HfTensor& tensor : hf_tensors(stored.config)) {
+      const auto [rows, cols] = tensor.whole;
+      std::vector<float>& values = weights[tensor.parameter];
+      values.resize(rows * cols);
+      const TensorSlice slice{tensor.parameter,
+                              rows,
+                              cols,
+                              {{0, rows}, {0, cols}},
+                              Tensor::dense(values.data(), DType::fp32, rows, cols)};
+      stored.load_alone({&slice, 1}, stream, [] {});
+    }
+    return weights;
+  }
+
+  // With the settings and the batches of families.py.
+  Trial trial_of(const std::string& name, Layout layout) const {
+    constexpr int64_t length = 29;
+    Trial trial;
+    trial.config.model = open_model(folder / name).config;
+    trial.config.document_mask = false;
+    trial.config.optimizer = {};
+    trial.config.train = {
+        .sequence_length = length, .global_batch = 3, .micro_batch = 1, .z_loss = 0.01};
+    trial.config.parallel.layout = layout;
+    trial.initial = [weights = weights_of(name)](const std::string& parameter, int64_t index) {
+      return weights.at(parameter).at(index);
+    };
+    trial.read = [ids = read_numbers<int32_t>("batches.ids")](int step, int64_t index,
+                                                              corpus::Sample& sample) {
+      const auto first = ids.begin() + (3 * step + index) * (length + 1);
+      sample = {{first, first + length + 1}, {0}};
+    };
+    return trial;
+  }
+
+  void expect_gradients_agree(const std::string& name, Layout layout) const {
+    Trial trial = trial_of(name, layout);
+    trial.steps = 1;
+    const TrialResult result = run_trial(trial);
+    EXPECT_NEAR(result.losses[0], read_numbers<float>(name + ".losses")[0], 1e-5) << name;
+    double worst = 0;
+    for (const auto& [parameter, theirs] : weights_of(name + ".gradient")) {
+      const double error = distance(result.gradients.at(parameter), theirs) / norm_of(theirs);
+      EXPECT_LE(error, 1e-4) << name << ": " << parameter;
+      worst = std::max(worst, error);
+    }
+    fmt::print("{} on {} ranks: gradients differ by at most {:.1e}\n", name, layout.ranks(), worst);
+  }
+
+  // PyTorch iterates in bf16, which puts an error of 1 to 2% into each step.
+  void expect_muon_agrees(Layout layout) const {
+    Trial trial = trial_of("llama", layout);
+    trial.steps = 10;
+    trial.config.optimizer.kind = train::OptimizerConfig::Kind::muon;
+    const Matrices before = weights_of("llama");
+    const Matrices ours = run_trial(trial).weights;
+    double worst = 0;
+    for (const auto& [parameter, theirs] : weights_of("llama.muon")) {
+      const double error =
+          distance(ours.at(parameter), theirs) / distance(before.at(parameter), theirs);
+      EXPECT_LE(error, 0.02) << parameter;
+      worst = std::max(worst, error);
+    }
+    fmt::print("ten Muon steps on {} ranks differ by at most {:.1e} of their length\n",
+               layout.ranks(), worst);
   }
 
   // Long enough for every parameter to leave its initial values.
@@ -164,7 +244,11 @@ TEST_F(Transformers, AgreesOnItsTinyModelsAndOnOurs) {
   const std::map<std::string, std::string> ours = {
       {"trained-gpt2", R"(family = "gpt2")"},
       {"trained-grouped", "kv_heads = 2, tie_embeddings = false"},
-      {"trained-llama", R"(family = "llama", kv_heads = 2)"}};
+      {"trained-llama", R"(family = "llama", kv_heads = 2)"},
+      {"trained-as-qwen3",
+       R"(family = "llama", qk_norm = true, window = 9, window_pattern = "LS")"},
+      {"trained-neox", R"(family = "gpt_neox", kv_heads = 2)"},
+      {"trained-gemma3", R"(family = "gemma3_text", window = 9, window_pattern = "SL")"}};
   std::vector<std::string> words = {"--random"};
   for (const auto& [name, model] : ours) {
     train(name, model);
@@ -177,6 +261,30 @@ TEST_F(Transformers, AgreesOnItsTinyModelsAndOnOurs) {
     expect_agreement(name, {name + ".import", name + ".export"});
   }
   EXPECT_TRUE(exists(folder / "llama-scaled/model.safetensors.index.json"));
+}
+
+TEST_F(Transformers, AgreesOnLogitsGradientsAndExportsOfEveryFamily) {
+  SKIP_WITHOUT(torch_python());
+  run_peer({"--families"});
+  std::set<std::string> met = {"gpt2"};  // PyTorch.* has its gradients
+  for (const Path& losses : expand_glob(folder / "*.losses")) {
+    const std::string name = losses.stem();
+    met.insert(open_model(folder / name).config.family);
+    expect_agreement(name, {name + ".import", name + ".export"}, random_logit_tolerance);
+    expect_gradients_agree(name, {1, 1, 1});
+    expect_gradients_agree(name, {2, 2, 2});
+  }
+  EXPECT_THAT(met, ::testing::UnorderedElementsAreArray(family_names()));
+  expect_muon_agrees({1, 1, 1});
+  expect_muon_agrees({2, 2, 3});
+}
+
+TEST_F(Transformers, AgreesOnPythia) {
+  SKIP_WITHOUT(torch_python());
+  const Path pythia = hub_model("EleutherAI/pythia-70m");
+  SKIP_WITHOUT(pythia);
+  run_peer({"pythia=" + pythia.string()});
+  expect_agreement(pythia, {"pythia.import", "pythia.export"});
 }
 
 // Not every mirror of the Hub has SmolLM2. The tiny models above cover its family without it.

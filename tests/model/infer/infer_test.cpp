@@ -47,22 +47,36 @@ StoredModel random_model(const std::string& family, float deviation = 0.3F) {
       stream.run(Copy{Tensor::dense(values.data(), DType::fp32, out.rows, out.cols), out});
     }
   };
-  return {.config = model_of(family, {.layers = 3,
-                                      .hidden = 32,
-                                      .heads = 4,
-                                      .kv_heads = family == "llama" ? 2 : 4,
-                                      .mlp_hidden = 48,
-                                      .vocab = 263,
-                                      .max_positions = 140,
-                                      .tie_embeddings = family == "gpt2"}),
-          .tokenizer = train_bpe({}, min_trained_vocab_size),
-          .special = {.end_of_document = 256, .stops = {256}},
-          .load = [load](Group&, auto slices, Stream& stream, double) { load(slices, stream, {}); },
-          .load_alone = load};
+  StoredModel stored{
+      .config = model_of(family, {.layers = 3,
+                                  .hidden = 32,
+                                  .heads = 4,
+                                  .kv_heads = family == "llama" ? 2 : 4,
+                                  .mlp_hidden = 48,
+                                  .vocab = 263,
+                                  .max_positions = 140,
+                                  .tie_embeddings = family == "gpt2"}),
+      .tokenizer = train_bpe({}, min_trained_vocab_size),
+      .special = {.end_of_document = 256, .stops = {256}},
+      .load = [load](Group&, auto slices, Stream& stream, double) { load(slices, stream, {}); },
+      .load_alone = load};
+  if (family == "phi3") {
+    stored.config.block.attention.rotary->scaling = {.factor = 2,
+                                                     .original_positions = 50,
+                                                     .kind = RopeScaling::Kind::longrope,
+                                                     .short_factors = {1, 1, 2, 2},
+                                                     .long_factors = {2, 3, 4, 5}};
+  }
+  return stored;
 }
 
-// The summed log-probability of all tokens but the first, from the trainer's own forward pass.
-double trainer_score(const StoredModel& stored, const Ids& tokens) {
+// The summed log-probability of all tokens but the first, from the trainer's own forward pass, as
+// the start of a text of `whole` tokens.
+double trainer_score(StoredModel stored, const Ids& tokens, int64_t whole) {
+  if (stored.config.is_long(whole - 1)) {
+    RopeScaling& scaling = *stored.config.block.attention.rotary->scaling;
+    scaling.short_factors = scaling.long_factors;
+  }
   if (tokens.size() < 2) return 0;
   const RunConfig config{
       .precision = DType::fp32,
@@ -73,7 +87,7 @@ double trainer_score(const StoredModel& stored, const Ids& tokens) {
   run_thread_ranks(1, *device, 60, [&](Group& world) {
     Mesh mesh(world, {});
     const std::unique_ptr<Stream> stream = device->open_stream(1);
-    Worker worker(config, mesh, *device, *stream, 3 << 19);
+    Worker worker(config, mesh, *device, *stream, 2 << 20);
     worker.optimizer().restore([&](auto slices) { stored.load(world, slices, *stream, 60); });
     loss = worker.score({1}, [&](int64_t, Sample& sample) { sample = {tokens, {0}}; })[0];
   });
@@ -106,8 +120,9 @@ TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
     std::vector<double> expected;
     expected.reserve(requests.size());
     for (const auto& [tokens, scored] : requests) {
-      expected.push_back(trainer_score(stored, tokens) -
-                         trainer_score(stored, {tokens.begin(), tokens.end() - scored}));
+      expected.push_back(
+          trainer_score(stored, tokens, tokens.size()) -
+          trainer_score(stored, {tokens.begin(), tokens.end() - scored}, tokens.size()));
     }
     for (const Layout layout : inference_layouts) {
       for (const int64_t pack_tokens : {8, 1536}) {
@@ -177,10 +192,10 @@ TEST(Scoring, ComputesEachDistinctStartOnce) {
       starts.emplace(tokens.begin(), tokens.begin() + size);
     }
   }
-  const std::vector<Pack> packs = pack_requests(requests, 1 << 20);
+  const std::vector<Pack> packs = pack_requests(requests, 1 << 20, {});
   ASSERT_EQ(packs.size(), 1);
   EXPECT_EQ(packs[0].ids.size(), starts.size());
-  for (const Pack& pack : pack_requests(requests, 50)) EXPECT_LE(pack.ids.size(), 200);
+  for (const Pack& pack : pack_requests(requests, 50, {})) EXPECT_LE(pack.ids.size(), 200);
 }
 
 TEST(Scoring, OfEqualLogitsOnlyTheFirstIsGreedy) {

@@ -260,6 +260,60 @@ class HuggingFace : public ::testing::Test {
   std::string text_;
 };
 
+// In parts of about 100 bytes.
+std::vector<int32_t> encode_in_parts(const Tokenizer& tokenizer, std::string_view text,
+                                     int& parts) {
+  Encoder encoder(tokenizer, SpecialText::becomes_token);
+  std::vector<int32_t> ids;
+  for (size_t size = 100; size < text.size(); size += 100) {
+    const std::optional<size_t> cut = tokenizer.last_safe_cut(text.substr(0, size));
+    if (!cut) continue;
+    encoder.encode(text.substr(0, *cut), ids, parts++ > 0);
+    text.remove_prefix(*cut);
+    size = 0;
+  }
+  encoder.encode(text, ids, parts > 0);
+  return ids;
+}
+
+TEST_F(HuggingFace, AgreesOnEachFormOfMistralsSentencePieceVocabulary) {
+  const Path model = source_path("build/vocabulary/mistral_common/data/tokenizer.model.v1");
+  SKIP_WITHOUT(torch_python());
+  SKIP_WITHOUT(model);
+  text_ += "<s>a</s> <s> b▁▁c ▁<tool_call> \n d<tool_call> 𒀀ꙮ <0x41>" + repeated("長", 90) +
+           repeated("ab", 90);
+  folder_.write("text", text_);
+  const Outcome outcome = run_program(
+      {torch_python(), source_path("tests/model/tokenizer/sentencepiece_peer.py"), model},
+      folder_.path());
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  std::set<std::string> hashes;
+  for (const std::string form : {"mistral", "llama2", "phi3", "gemma", "split"}) {
+    SCOPED_TRACE(form);
+    const Tokenizer tokenizer = Tokenizer::load(folder_ / (form + ".json"));
+    std::istringstream numbers(read_file(folder_ / (form + ".ids")));
+    const std::vector theirs(std::istream_iterator<int32_t>(numbers), {});
+    EXPECT_TRUE(tokenizer.encode(text_, SpecialText::becomes_token) == theirs);
+    int parts = 0;
+    EXPECT_TRUE(encode_in_parts(tokenizer, text_, parts) == theirs);
+    EXPECT_GT(parts, 500);
+    expect_agreement(read_file(folder_ / (form + ".json")));
+    hashes.insert(tokenizer.hash());
+
+    const std::vector<int32_t> ids = tokenizer.encode("A  b\n𒀀");
+    EXPECT_EQ(std::string(tokenizer.opening_bytes(ids[0])) +
+                  decode(tokenizer, {ids.begin() + 1, ids.end()}),
+              "A  b\n𒀀");
+  }
+  EXPECT_EQ(hashes.size(), 5);
+}
+
+TEST_F(HuggingFace, AgreesOnPythias) {
+  const Path model = hub_model("EleutherAI/pythia-70m");
+  SKIP_WITHOUT(model);
+  expect_agreement(read_file(model / "tokenizer.json"));
+}
+
 TEST_F(HuggingFace, AgreesOnWhatWeTrain) { expect_agreement(train_on(text_, 3000).to_json()); }
 
 TEST_F(HuggingFace, AgreesOnPrefixSpacesBetweenAddedTokens) {

@@ -108,18 +108,36 @@ TEST_P(Conformance, Norm) {
   }
 }
 
-TEST_P(Conformance, SwiGlu) {
+TEST_P(Conformance, GatedActivation) {
   for (const Size size : matrix_sizes) {
-    for (const float range : {4.0F, 300.0F}) {
-      check([&](Operands& make) { return make_swiglu(make, size, range); });
-      check([&](Operands& make) { return make_swiglu_backward(make, size, range); });
+    for (const Nonlinearity function : all_nonlinearities) {
+      check([&](Operands& make) { return make_gated(make, size, function); });
+      check([&](Operands& make) { return make_backward(make, make_gated(make, size, function)); });
     }
     // As the model runs it: in place, on the halves of one matrix.
     check([&](Operands& make) {
-      const Tensor fused = make.random(size.rows, 2 * size.cols, 4);
+      const Tensor fused = make.random(size.rows, 2 * size.cols, 300);
       const Tensor gate = fused.slice_cols(0, size.cols);
       const Tensor up = fused.slice_cols(size.cols, size.cols);
-      return SwiGluBackward{gate, up, make.random(size.rows, size.cols), gate, up};
+      return ActivationBackward{
+          gate, make.random(size.rows, size.cols), gate, {}, Nonlinearity::silu, up, up};
+    });
+  }
+}
+
+TEST_P(Conformance, SoftCapAndScaledSum) {
+  for (const Size size : matrix_sizes) {
+    for (const float range : {0.01F, 40.0F, 3000.0F}) {
+      check([&](Operands& make) { return SoftCap{make.random(size.rows, size.cols, range), 30}; });
+    }
+    check([&](Operands& make) { return make_scaled_sum(make, size); });
+    check([&](Operands& make) {
+      const Tensor values = make.random(size.rows, size.cols);
+      return ScaledSum{.a = values, .out = values, .a_factor = 5};
+    });
+    check([&](Operands& make) {
+      const Tensor master = make.random_fp32(size.rows, size.cols);
+      return ScaledSum{master, make.random(size.rows, size.cols), master, 0.9F, -0.1F};
     });
   }
 }
@@ -129,7 +147,7 @@ TEST_P(Conformance, Rotary) {
     const std::vector<double> frequencies = frequencies_of(size.cols);
     for (const bool backward : {false, true}) {
       check([&](Operands& make) {
-        Rotary op = make_rotary(make, size.rows, frequencies);
+        Rotary op = make_rotary(make, size.rows, frequencies, size.rows % 2 * 3);
         op.backward = backward;
         return op;
       });
@@ -146,7 +164,8 @@ TEST_P(Conformance, RotaryAnglesAreThoseOfDoublePrecision) {
   for (const Target& target : all_targets()) {
     Operands make(GetParam());
     const Rotary op{make.blank(4, 2 * pairs),
-                    make.integers(4, [&](int64_t row) { return positions[row]; }), frequencies};
+                    make.integers(4, [&](int64_t row) { return positions[row]; }), frequencies,
+                    2 * pairs};
     for (int64_t i = 0; i < op.values.size(); ++i) {
       set_value(op.values, i % 4, i / 4, i / 4 < pairs ? 1 : 0);
     }
@@ -188,15 +207,18 @@ TEST_P(Conformance, ArgMaxGivesSomeColumnDespiteNan) {
 
 TEST_P(Conformance, Activation) {
   for (const Size size : matrix_sizes) {
-    for (const float range : {4.0F, 300.0F}) {
-      check([&](Operands& make) {
-        return Activation{make.random(size.rows, size.cols, range),
-                          make.blank(size.rows, size.cols)};
-      });
-      check([&](Operands& make) {
-        const Tensor gradient = make.random(size.rows, size.cols);
-        return ActivationBackward{make.random(size.rows, size.cols, range), gradient, gradient};
-      });
+    for (const Nonlinearity function : all_nonlinearities) {
+      for (const float range : {4.0F, 300.0F}) {
+        check([&](Operands& make) {
+          return Activation{make.random(size.rows, size.cols, range),
+                            make.blank(size.rows, size.cols), function};
+        });
+        check([&](Operands& make) {
+          const Tensor gradient = make.random(size.rows, size.cols);
+          return ActivationBackward{
+              make.random(size.rows, size.cols, range), gradient, gradient, {}, function};
+        });
+      }
     }
   }
 }
@@ -246,6 +268,8 @@ TEST_P(Conformance, LossOnEachShard) {
     }
     for (int64_t shard = 0; shard < 3; ++shard) {
       check([&](Operands& make) { return make_loss(make, size, shard); });
+      check(
+          [&](Operands& make) { return with_cap_and_z_loss(make, make_loss(make, size, shard)); });
     }
     for (const bool in_place : {false, true}) {
       check([&](Operands& make) {
@@ -297,6 +321,24 @@ TEST_P(AttentionConformance, Causal) {
   for (const AttentionSizes& sizes : cases) {
     SCOPED_TRACE(fmt::format("{} queries, {} keys", sizes.queries, sizes.keys));
     check_both_passes([&](Operands& make) { return make_attention(make, sizes); });
+  }
+}
+
+// The longest has whole tiles before its window.
+TEST_P(AttentionConformance, WindowsAndCaps) {
+  const std::vector<int64_t> starts = {0, 9, 60};
+  for (const AttentionSizes& sizes :
+       {AttentionSizes{2, 3, 90, 2, 1, 8}, {1, 72, 72, 4, 2, 24}, {1, 400, 400, 1, 1, 8}}) {
+    for (const int form : {0, 1, 2}) {
+      check_both_passes([&](Operands& make) {
+        Attention op = make_attention(make, sizes);
+        op.window = form == 0 ? 2 : 37;
+        op.scalar = 19;
+        if (form == 1) op.cap = 2.5F;
+        if (form == 2 && sizes.sequences == 1) mask_documents(make, starts, op);
+        return op;
+      });
+    }
   }
 }
 
@@ -367,10 +409,21 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
     });
     check_poison(entry, [](Operands& make) { return make_adamw(make, 37); });
     check_poison(entry, [](Operands& make) { return make_rms_norm(make, 3, 37); });
-    check_poison(entry, [](Operands& make) { return make_swiglu(make, {3, 37}); });
+    check_poison(entry, [](Operands& make) { return make_scaled_sum(make, {3, 37}); });
+    for (const Nonlinearity function : all_nonlinearities) {
+      check_poison(2 * entry, [&](Operands& make) { return make_gated(make, {3, 37}, function); });
+    }
   }
+  for (const size_t entry : {0, 2, 3}) {
+    check_poison(entry,
+                 [](Operands& make) { return make_backward(make, make_gated(make, {3, 37})); });
+  }
+  check([](Operands& make) {
+    const SoftCap op{make.random(3, 37), 30};
+    set_value(op.values, 1, 5, not_a_number);
+    return op;
+  });
   for (const size_t entry : {0, 1, 2}) {
-    check_poison(entry, [](Operands& make) { return make_swiglu_backward(make, {3, 37}); });
     for (const int64_t queries : {1, 20}) {
       check_poison(entry, [&](Operands& make) {
         const Attention op = make_attention(make, {1, queries, 20, 2, 2, 8});
@@ -386,7 +439,7 @@ TEST_P(Conformance, NanAndInfinityReachTheResults) {
                [](Operands& make) { return make_backward(make, make_rms_norm(make, 3, 37)); });
   const std::vector<double> frequencies = frequencies_of(19);
   check_poison(0, [&](Operands& make) {
-    return Rotary{make.random(3, 38), make.integers(3, std::identity()), frequencies};
+    return Rotary{make.random(3, 38), make.integers(3, std::identity()), frequencies, 38};
   });
   check_poison(d_out, [](Operands& make) {
     const Attention forward = make_attention(make, {1, 20, 20, 2, 2, 8});

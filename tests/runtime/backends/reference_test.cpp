@@ -111,37 +111,38 @@ TEST(Reference, RmsNormAndItsGradient) {
   expect_gradient(forward, norm.out, back.d_out, norm.gain, back.d_gain);
 }
 
-TEST(Reference, SwiGluAndItsGradient) {
+TEST(Reference, GatedUnitsAndTheirGradients) {
   Operands make;
   const float ln3 = std::log(3.0F);
-  const SwiGlu simple{matrix_of(make, 1, {-ln3, 0, ln3, 40}), matrix_of(make, 1, {4, 7, 4, 0.5}),
-                      make.blank(1, 4)};
+  const Activation simple{matrix_of(make, 1, {-ln3, 0, ln3, 40}), make.blank(1, 4),
+                          Nonlinearity::silu, matrix_of(make, 1, {4, 7, 4, 0.5})};
   run_on_reference(simple);
   expect_values(simple.out, {-ln3, 0, 3 * ln3, 20});
 
-  const SwiGlu op{make.random(2, 20, 4), make.random(2, 20), make.blank(2, 20)};
-  const SwiGluBackward back{op.gate, op.up, make.random(2, 20), make.blank(2, 20),
-                            make.blank(2, 20)};
-  run_on_reference(back);
-  const auto forward = [&] { run_on_reference(op); };
-  expect_gradient(forward, op.out, back.d_out, op.gate, back.d_gate);
-  expect_gradient(forward, op.out, back.d_out, op.up, back.d_up);
+  for (const Nonlinearity function : all_nonlinearities) {
+    const Activation op = make_gated(make, {2, 20}, function);
+    const ActivationBackward back = make_backward(make, op);
+    run_on_reference(back);
+    const auto forward = [&] { run_on_reference(op); };
+    expect_gradient(forward, op.out, back.d_out, op.in, back.d_in);
+    expect_gradient(forward, op.out, back.d_out, op.up, back.d_up);
+  }
 }
 
 TEST(Reference, RotaryAndItsGradient) {
   Operands make;
   const double turns[] = {std::numbers::pi / 2, std::numbers::pi};  // a quarter and a half
   const Rotary simple{matrix_of(make, 2, {1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8}),
-                      make.integers(2, std::identity()), turns};
+                      make.integers(2, std::identity()), turns, 4};
   run_on_reference(simple);
   expect_values(simple.values, {1, 2, 3, 4, 5, 6, 7, 8, -3, -2, 1, -4, -7, -6, 5, -8});
 
-  const std::vector<double> frequencies = frequencies_of(3);
+  const std::vector<double> frequencies = frequencies_of(2);
   const Tensor in = make.random(4, 12);
   const Tensor d_out = make.random(4, 12);
   const Rotary op{make.blank(4, 12), make.integers(4, [](int64_t row) { return 37 * row; }),
-                  frequencies};
-  const Rotary back{matrix_of(make, 4, values_of(d_out)), op.positions, frequencies, true};
+                  frequencies, 6, 1.5F};
+  const Rotary back{matrix_of(make, 4, values_of(d_out)), op.positions, frequencies, 6, 1.5F, true};
   run_on_reference(back);
   const auto forward = [&] {
     run_on_reference(Copy{in, op.values});
@@ -164,6 +165,8 @@ TEST(Reference, GeluAndItsGradient) {
   const Activation simple{matrix_of(make, 1, {-1, 0, 1, 20}), make.blank(1, 4)};
   run_on_reference(simple);
   expect_values(simple.out, {-0.158808F, 0, 0.841192F, 20});
+  run_on_reference(Activation{simple.in, simple.out, Nonlinearity::gelu_erf});
+  expect_values(simple.out, {-0.158655F, 0, 0.841345F, 20});
 
   const Activation gelu{make.random(2, 20, 4), make.blank(2, 20)};
   const ActivationBackward back{gelu.in, make.random(2, 20), make.blank(2, 20)};
@@ -192,6 +195,8 @@ TEST(Reference, AttentionGradient) {
     if (bounded) {
       op.first_key = make.integers(8, [](int64_t row) { return row % 3; });
       op.last_key = make.integers(8, [](int64_t row) { return 2 + row / 3; });
+      op.window = 3;
+      op.cap = 2;
     }
     const auto forward = [&] { run_on_reference(op); };
     forward();
@@ -291,6 +296,9 @@ TEST(Cost, CountsOnlyTheCausalHalfOfAttention) {
   const double per_pair = 2 * 4 * 2 * 2 * 8;  // sequences, heads, products, FLOPs, head size
   EXPECT_EQ(cost_of(op).flops, per_pair * 55);
   EXPECT_EQ(cost_of(make_backward(make, op)).flops, 2 * per_pair * 55);
+  op.window = 4;
+  EXPECT_DOUBLE_EQ(cost_of(op).flops, per_pair * (1 + 2 + 3 + 7 * 4));
+  op.window = 0;
   op.last_key = make.integers(20, [](int64_t) { return 9; });
   EXPECT_EQ(cost_of(op).flops, per_pair * 100);
 }

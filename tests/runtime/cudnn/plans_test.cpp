@@ -44,10 +44,11 @@ std::string properties_of(int architecture) {
 struct Shape {
   const char* name;
   int64_t sequences, length, heads, kv_heads, head_size;
+  int64_t window = 0;
 };
 
 constexpr Shape shapes[] = {{"GPT-2", 32, 1024, 12, 12, 64},
-                            {"Llama 3 8B", 1, 8192, 32, 8, 128},
+                            {"Mistral 7B", 1, 8192, 32, 8, 128, 4096},
                             {"Llama 3 8B", 1, 32768, 32, 8, 128},
                             {"a tensor rank of Llama 3 70B", 1, 8192, 8, 1, 128},
                             {"a tensor rank of the 530B model", 1, 2048, 16, 16, 160}};
@@ -67,7 +68,8 @@ AttentionBackward operation_of(const Shape& shape, std::span<const int64_t> docu
       .log_sum = Tensor::dense(nowhere, DType::fp32, shape.sequences * shape.heads, shape.length),
       .sequences = shape.sequences,
       .head_size = shape.head_size,
-      .documents = documents};
+      .documents = documents,
+      .window = shape.window};
   return {forward, forward.out, forward.q, forward.k, forward.v};
 }
 

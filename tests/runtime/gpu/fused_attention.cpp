@@ -16,9 +16,17 @@ void make_reachable(Tensor& tensor) {
       reach(tensor.data, ((tensor.rows - 1) * tensor.stride + tensor.cols) * size_of(tensor.dtype));
 }
 
-void compute(const std::vector<Tensor>& all, int64_t sequences, int64_t head_size) {
-  const Attention forward{all[q], all[k], all[v], all[out],  all[log_sum],
-                          {},     {},     {},     sequences, head_size};
+void compute(const FusedCall& call, const std::vector<Tensor>& all, int64_t sequences) {
+  rule(call.window < call.length, "a window is shorter than its plan's sequences");
+  const Attention forward{.q = all[q],
+                          .k = all[k],
+                          .v = all[v],
+                          .out = all[out],
+                          .log_sum = all[log_sum],
+                          .sequences = sequences,
+                          .head_size = call.head_size,
+                          .window = call.window,
+                          .scalar = call.scalar};
   const auto stream = make_reference_device()->open_stream(1);
   if (all.size() <= d_out) return stream->run(forward);
   stream->run(AttentionBackward{forward, all[d_out], all[d_q], all[d_k], all[d_v]});
@@ -41,7 +49,7 @@ void compute_document(const FusedCall& call, int64_t index) {
   own[log_sum] = Tensor::dense(by_head.data(), DType::fp32, call.heads(), length);
   for (int64_t i = 0; i < by_row.size(); ++i)
     by_head[i] = by_row.row<float>(i % length)[i / length];
-  compute(own, 1, call.head_size);
+  compute(call, own, 1);
   for (int64_t i = 0; i < by_row.size(); ++i)
     by_row.row<float>(i % length)[i / length] = by_head[i];
 }
@@ -69,7 +77,7 @@ class ReferenceAttention final : public FusedAttention {
     FusedCall call = given;
     for (Tensor& operand : call.operands) make_reachable(operand);
     if (!call.is_ragged)
-      return submit(stream_, [call] { compute(call.operands, call.sequences, call.head_size); });
+      return submit(stream_, [call] { compute(call, call.operands, call.sequences); });
     rule(call.offsets.stride % 4 == 0, "each operand's offsets are aligned");
     make_reachable(call.lengths);
     make_reachable(call.offsets);

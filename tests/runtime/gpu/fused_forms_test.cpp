@@ -71,7 +71,7 @@ TEST_P(FusedForms, WholePacks) {
   const MatrixSize size{75, 200};
   const auto matrix = [&](Operands& make) { return make.random(size.rows, size.cols, 3); };
   check([&](Operands& make) { return Activation{matrix(make), matrix(make)}; });
-  check([&](Operands& make) { return make_swiglu_backward(make, size); });
+  check([&](Operands& make) { return make_backward(make, make_gated(make, size)); });
   check([&](Operands& make) {
     return AddBranch{
         matrix(make), make.random(1, size.cols), matrix(make), matrix(make), {0.3F, 7, 9}};

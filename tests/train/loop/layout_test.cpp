@@ -62,18 +62,20 @@ TEST(Layout, ThePapersReplicaOf280RanksMatchesOneRank) {
 }
 
 // A draw of the options: an index into each one's values.
-constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3, 2, 2};
+constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3, 11, 2, 2, 2};
 using Choice = std::array<int, option_sizes.size()>;
 
 Trial trial_of(const Choice& choice) {
   const auto [tensor, pipeline, data, schedule, sequence, zero, recompute, overlap, tied, mask,
-              micro_batch, family, grouped] = choice;
+              micro_batch, family, grouped, muon, z_loss] = choice;
   Trial trial;
   set_family(trial.config.model, family_names()[family]);
   trial.config.model.block.attention.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
   // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
-  if (trial.config.model.family == "llama") trial.config.optimizer.epsilon = 1e-5;
+  if (trial.config.model.rotates()) trial.config.optimizer.epsilon = 1e-5;
+  trial.config.optimizer.kind = OptimizerConfig::Kind(muon);
+  trial.config.train.z_loss = 0.01 * z_loss;
   trial.config.model.tie_embeddings = tied == 1;
   trial.config.document_mask = mask == 1;
   trial.config.train.micro_batch = 1 + micro_batch;
@@ -90,7 +92,7 @@ Trial trial_of(const Choice& choice) {
 
 // A pair of options counts only where both take effect: ZeRO needs data ranks, and so on.
 std::set<std::array<int, 4>> pairs_in(const Choice& choice) {
-  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1, -1, -1};
+  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1, -1, -1, -1, -1};
   const auto counts = [&](int option, int other) {
     const int axis = needs_ranks_of[option];
     return axis < 0 || axis == other || choice[axis] > 0;
@@ -129,6 +131,7 @@ constexpr int pair_test_parts = 4;
 class EveryPairOfOptions : public ::testing::TestWithParam<int> {};
 
 TEST_P(EveryPairOfOptions, MatchesOneRank) {
+  ASSERT_EQ(option_sizes[11], family_names().size());
   const std::vector<Choice> draws = draws_covering_all_pairs();
   for (size_t i = GetParam(); i < draws.size(); i += pair_test_parts) {
     Trial trial = trial_of(draws[i]);
@@ -148,6 +151,10 @@ TEST_P(EqualBits, AcrossRerunsDepthsSchedulesAndRecomputation) {
     set_family(base.config.model, "llama");
     base.config.model.block.attention.kv_heads = 2;
     base.config.model.tie_embeddings = zero % 2 == 1;
+  }
+  if (GetParam() >= 16) {
+    set_family(base.config.model, std::array{"olmo2", "gpt_neox", "gemma2", "gemma3_text"}[zero]);
+    base.config.optimizer.kind = OptimizerConfig::Kind::muon;
   }
   base.steps = 3;
   base.config.model.layers = 6;
@@ -177,7 +184,7 @@ TEST_P(EqualBits, AcrossRerunsDepthsSchedulesAndRecomputation) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(FamilyZeroStageAndPrecision, EqualBits, ::testing::Range(0, 16));
+INSTANTIATE_TEST_SUITE_P(FamilyZeroStageAndPrecision, EqualBits, ::testing::Range(0, 24));
 
 TEST(Layouts, TiedCopiesStayEqualForTwentySteps) {
   Trial trial;

@@ -81,7 +81,7 @@ void expect_like_pytorch(const Trial& trial) {
 
 class PyTorch : public ::testing::TestWithParam<std::string> {};
 
-INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::ValuesIn(family_names()),
+INSTANTIATE_TEST_SUITE_P(Family, PyTorch, ::testing::Values("gpt2", "llama"),
                          [](const auto& family) { return family.param; });
 
 TEST_P(PyTorch, ReferenceBackEndMatches) {

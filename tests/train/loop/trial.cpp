@@ -202,13 +202,14 @@ std::string describe(const RunConfig& config) {
   const ParallelConfig& parallel = config.parallel;
   return fmt::format(
       "{} with {} key heads, tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel "
-      "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}",
+      "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}, muon {}",
       config.model.family, config.model.block.attention.kv_heads, parallel.layout.tensor,
       parallel.layout.pipeline, parallel.layout.data,
       schedule_names[static_cast<int>(parallel.schedule)], parallel.chunks,
       parallel.sequence_parallel, parallel.zero,
       recompute_names[static_cast<int>(parallel.recompute)], parallel.overlap,
-      config.model.tie_embeddings, config.train.global_batch, config.train.micro_batch);
+      config.model.tie_embeddings, config.train.global_batch, config.train.micro_batch,
+      config.optimizer.kind == OptimizerConfig::Kind::muon);
 }
 
 DryRun dry_run_on(Device& trace_device) { return {trace_device, make_trace_group}; }

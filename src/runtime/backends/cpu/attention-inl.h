@@ -61,9 +61,11 @@ void softmax_tile_backward(const ScoreTile tile, const SoftmaxGradient gradient)
     float* scores = tile.scores.row<float>(row);
     float* d_weights = gradient.d_weights.row<float>(row);
     for (Whole at{0}; at.index < tile.scores.cols; at.index += lanes) {
-      const Vector log_weight = hn::MulSub(at.load(scores), scale, at.load(gradient.log_sum));
+      const Vector score = at.load(scores);
+      const Vector log_weight = hn::MulSub(score, scale, at.load(gradient.log_sum));
       const Vector weight = power_of_two(hn::Mul(log_weight, splat(log2_e)));
-      const Vector excess = hn::Mul(hn::Sub(at.load(d_weights), at.load(gradient.mean)), scale);
+      Vector excess = hn::Mul(hn::Sub(at.load(d_weights), at.load(gradient.mean)), scale);
+      if (tile.cap > 0) excess = hn::Mul(excess, soft_cap_slope(score, tile.cap));
       at.store(weight, scores);
       at.store(hn::Mul(weight, excess), d_weights);
     }
@@ -94,15 +96,18 @@ void score_keys(const float* query, const Tensor k, float* out) {
   }
 }
 
-float attend_one(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
-                 float* scratch) {
+float attend_one(const Attention& op, float* scratch) {
+  const Tensor& k = op.k;
+  const Tensor& v = op.v;
   const Range keys{0, k.rows};
   const Range cols{0, v.cols};
   float* const weights = scratch;
   float* const mixed = scratch + keys.size();
-  const float scale = 1 / std::sqrt(static_cast<float>(q.cols));
-  copy(q, Tensor::dense(mixed, DType::fp32, 1, cols.size()));
+  const auto scale = static_cast<float>(op.scale());
+  copy(op.q, Tensor::dense(mixed, DType::fp32, 1, cols.size()));
   with_type_of(k, [&]<typename T>(T) { score_keys<T>(mixed, k, weights); });
+  if (op.cap > 0)
+    soft_cap({Tensor::dense(weights, DType::fp32, 1, keys.size()), op.cap / scale}, {{0, 1}, keys});
   const float largest = largest_of(weights, keys);
   const float total = sum_over(keys, [&](auto at) TRIAX_VECTOR_LAMBDA {
     const Vector below = hn::Sub(at.load(weights), splat(largest));
@@ -122,7 +127,7 @@ float attend_one(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor
       });
     }
   });
-  copy(Tensor::dense(mixed, DType::fp32, 1, cols.size()), out);
+  copy(Tensor::dense(mixed, DType::fp32, 1, cols.size()), op.out);
   return largest * scale + std::log(total);
 }
 

@@ -170,7 +170,7 @@ class BackwardPass {
 };
 
 bool uses_packed(const Method& method, const Attention& op) {
-  return method.packed != nullptr && op.q.dtype == DType::bf16;
+  return method.packed != nullptr && op.q.dtype == DType::bf16 && op.cap == 0;
 }
 
 ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker,
@@ -219,13 +219,14 @@ void attend_query_by_query(ThreadPool& pool, const Attention& op) {
     for (int64_t query = 0; query < op.queries(); ++query) {
       const int64_t row = group.sequence * op.queries() + query;
       const Range keys = visible_keys(op, row);
+      Attention one = op;
+      one.k = group.part_of(op, op.k, keys);
+      one.v = group.part_of(op, op.v, keys);
       for (int64_t head = group.heads.begin; head < group.heads.end; ++head) {
-        const auto part = [&](const Tensor& like_q) {
-          return like_q.slice_rows(row, 1).slice_cols(head * op.head_size, op.head_size);
-        };
+        one.q = op.q.slice_rows(row, 1).slice_cols(head * op.head_size, op.head_size);
+        one.out = op.out.slice_rows(row, 1).slice_cols(head * op.head_size, op.head_size);
         op.log_sum.row<float>(group.sequence * op.heads() + head)[query] =
-            pool.kernels().attend_one(part(op.q), group.part_of(op, op.k, keys),
-                                      group.part_of(op, op.v, keys), part(op.out), scratch);
+            pool.kernels().attend_one(one, scratch);
       }
     }
   });

@@ -1,7 +1,6 @@
 #include "runtime/backends/cpu/attention_tiles.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "runtime/backends/cpu/operations.h"
@@ -91,12 +90,14 @@ void AttentionTiles::multiply(const Factor& left, const Factor& right, const Ten
 ScoreTile AttentionTiles::scores(int64_t key, const Factor& k, const Factor& q) const {
   const int64_t rows = round_up(seen_keys(key).size(), widest_vector);
   const ScoreTile tile{.scores = scores_.reshape(rows, block_.padded_queries()),
-                       .scale = 1 / std::sqrt(static_cast<float>(op_.head_size)),
+                       .scale = static_cast<float>(op_.scale()),
+                       .cap = static_cast<float>(op_.cap / op_.scale()),
                        .key = static_cast<int32_t>(key),
                        .masked = !block_.sees_all({key, key + rows}),
                        .first_key = block_.first_keys(),
                        .last_key = block_.last_keys()};
   multiply(k, q, tile.scores, false);
+  if (tile.cap > 0) kernels().soft_cap({tile.scores, tile.cap}, {{0, rows}, {0, tile.scores.cols}});
   block_.hide_from_later_queries(key, tile.scores);
   return tile;
 }

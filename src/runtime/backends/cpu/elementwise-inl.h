@@ -101,84 +101,28 @@ void sum(const Sum& op, Block block) {
   });
 }
 
-// 1 / (1 + 2^exponent)
-HWY_INLINE Vector sigmoid_from(Vector exponent) {
-  const Vector sigmoid = hn::Div(splat(1), hn::Add(splat(1), power_of_two(exponent)));
-  return hn::IfThenZeroElse(hn::Gt(exponent, splat(60)), sigmoid);
+template <typename A, typename B, typename Out>
+void scaled_sum_as(const ScaledSum& op, Block block) {
+  const float norm =
+      op.a_squares ? std::max(std::sqrt(*op.a_squares.row<float>(0)), ScaledSum::least_norm) : 1;
+  const Vector a_factor = splat(op.a_factor / norm);
+  const Vector b_factor = splat(op.b_factor);
+  for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+    const A* a = op.a.row<A>(row);
+    const B* b = op.b ? op.b.row<B>(row) : nullptr;
+    Out* out = op.out.row<Out>(row);
+    for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
+      const Vector term = hn::Mul(at.load(a), a_factor);
+      at.store(b != nullptr ? hn::MulAdd(at.load(b), b_factor, term) : term, out);
+    });
+  }
 }
 
-// GELU is x · sigmoid(slope · x + cubic · x³), which equals its tanh form.
-constexpr float gelu_slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr float gelu_cubic = gelu_slope * 0.044715;
-
-HWY_INLINE Vector gelu_sigmoid(Vector x) {
-  return sigmoid_from(hn::Mul(
-      x, hn::MulAdd(hn::Mul(x, x), splat(-gelu_cubic * log2_e), splat(-gelu_slope * log2_e))));
-}
-
-void activation(const Activation& op, Block block) {
-  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
-    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-      const T* in = op.in.row<T>(row);
-      T* out = op.out.row<T>(row);
-      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
-        const Vector x = at.load(in);
-        at.store(hn::Mul(x, gelu_sigmoid(x)), out);
-      });
-    }
-  });
-}
-
-void activation_backward(const ActivationBackward& op, Block block) {
-  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
-    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-      const T* in = op.in.row<T>(row);
-      const T* d_out = op.d_out.row<T>(row);
-      T* d_in = op.d_in.row<T>(row);
-      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
-        const Vector x = at.load(in);
-        const Vector sigmoid = gelu_sigmoid(x);
-        const Vector d_sigmoid = hn::Mul(sigmoid, hn::Sub(splat(1), sigmoid));
-        const Vector d_inner = hn::MulAdd(hn::Mul(x, x), splat(3 * gelu_cubic), splat(gelu_slope));
-        const Vector slope = hn::MulAdd(hn::Mul(x, d_sigmoid), d_inner, sigmoid);
-        at.store(hn::Mul(at.load(d_out), slope), d_in);
-      });
-    }
-  });
-}
-
-void swiglu(const SwiGlu& op, Block block) {
-  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
-    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-      const T* gates = op.gate.row<T>(row);
-      const T* up = op.up.row<T>(row);
-      T* out = op.out.row<T>(row);
-      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
-        const Vector gate = at.load(gates);
-        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
-        at.store(hn::Mul(hn::Mul(gate, sigmoid), at.load(up)), out);
-      });
-    }
-  });
-}
-
-void swiglu_backward(const SwiGluBackward& op, Block block) {
-  with_type_of(op.gate, [&]<typename T>(T) HWY_ATTR {
-    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-      const T* gates = op.gate.row<T>(row);
-      const T* up = op.up.row<T>(row);
-      const T* d_out = op.d_out.row<T>(row);
-      T* d_gate = op.d_gate.row<T>(row);
-      T* d_up = op.d_up.row<T>(row);
-      for_vectors(block.cols, [&](auto at) TRIAX_VECTOR_LAMBDA {
-        const Vector gate = at.load(gates);
-        const Vector sigmoid = sigmoid_from(hn::Mul(gate, splat(-log2_e)));
-        const Vector passed = hn::Mul(at.load(d_out), sigmoid);
-        const Vector slope = hn::MulAdd(gate, hn::Sub(splat(1), sigmoid), splat(1));
-        at.store(hn::Mul(hn::Mul(passed, at.load(up)), slope), d_gate);
-        at.store(hn::Mul(passed, gate), d_up);
-      });
-    }
+void scaled_sum(const ScaledSum& op, Block block) {
+  with_type_of(op.a, [&]<typename A>(A) {
+    with_type_of(op.b, [&]<typename B>(B) {
+      with_type_of(op.out, [&]<typename Out>(Out) { scaled_sum_as<A, B, Out>(op, block); });
+    });
   });
 }
 

@@ -28,6 +28,7 @@
 // clang-format off: each of these uses the ones above it.
 #include "runtime/backends/cpu/vectors-inl.h"
 #include "runtime/backends/cpu/elementwise-inl.h"
+#include "runtime/backends/cpu/activation-inl.h"
 #include "runtime/backends/cpu/rotary-inl.h"
 #include "runtime/backends/cpu/rows-inl.h"
 #include "runtime/backends/cpu/product-inl.h"
@@ -50,10 +51,10 @@ constexpr Kernels table = {
     .transpose = transpose,
     .add_to = add_to,
     .sum = sum,
+    .scaled_sum = scaled_sum,
     .activation = activation,
     .activation_backward = activation_backward,
-    .swiglu = swiglu,
-    .swiglu_backward = swiglu_backward,
+    .soft_cap = soft_cap,
     .rotary = rotary,
     .add_branch = add_branch,
     .adamw = adamw,

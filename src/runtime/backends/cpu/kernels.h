@@ -47,6 +47,7 @@ inline Matmul restricted(Matmul op, Block block) {
 struct ScoreTile {
   Tensor scores;  // fp32, replaced by the weights; the columns are a multiple of widest_vector
   float scale = 1;
+  float cap = 0;        // of the SoftCap that the unscaled scores have had, if any
   int32_t key = 0;      // the index of row 0
   bool masked = false;  // whether any query misses any of these keys
   const int32_t* first_key = nullptr;
@@ -100,10 +101,10 @@ struct Kernels {
   void (*add_to)(const Tensor& in, const Tensor& out);     // fp32 out +=; its stride may be 0
 
   void (*sum)(const Sum&, Block);
+  void (*scaled_sum)(const ScaledSum&, Block);
   void (*activation)(const Activation&, Block);
   void (*activation_backward)(const ActivationBackward&, Block);
-  void (*swiglu)(const SwiGlu&, Block);
-  void (*swiglu_backward)(const SwiGluBackward&, Block);
+  void (*soft_cap)(const SoftCap&, Block);
   void (*rotary)(const Rotary&, Range rows);
   void (*add_branch)(const AddBranch&, Block);
   void (*adamw)(const AdamW&, Range cols);
@@ -128,10 +129,9 @@ struct Kernels {
   void (*scale_columns)(const Tensor& tile, const float* factors);
   // out[i] = row i of a · row i of b
   void (*dot_rows)(const Tensor& a, const Tensor& b, float* out);
-  // Attention of one query and head over all rows of k and v. `scratch` holds a float for
-  // each key and each column. Returns the log_sum.
-  float (*attend_one)(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
-                      float* scratch);
+  // Attention of one query and head over all rows of k and v, whatever the masks. `scratch` holds a
+  // float for each key and each column. Returns the log_sum.
+  float (*attend_one)(const Attention&, float* scratch);
 };
 
 // The instruction sets that this processor runs, best first.

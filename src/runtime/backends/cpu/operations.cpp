@@ -83,13 +83,13 @@ struct Dispatcher {
   const Kernels& kernels;
 
   void operator()(const Sum& op) const { split(kernels.sum, op, op.out); }
+  void operator()(const ScaledSum& op) const { split(kernels.scaled_sum, op, op.out); }
   void operator()(const Norm& op) const { split(kernels.norm, op, op.in); }
   void operator()(const Activation& op) const { split(kernels.activation, op, op.out); }
   void operator()(const ActivationBackward& op) const {
     split(kernels.activation_backward, op, op.d_in);
   }
-  void operator()(const SwiGlu& op) const { split(kernels.swiglu, op, op.out); }
-  void operator()(const SwiGluBackward& op) const { split(kernels.swiglu_backward, op, op.d_out); }
+  void operator()(const SoftCap& op) const { split(kernels.soft_cap, op, op.values); }
   void operator()(const Rotary& op) const { split(kernels.rotary, op, op.values); }
   void operator()(const AddBranch& op) const { split(kernels.add_branch, op, op.out); }
   void operator()(const LossStatistics& op) const { split(kernels.loss_statistics, op, op.logits); }

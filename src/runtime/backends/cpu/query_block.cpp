@@ -12,7 +12,7 @@ Range visible_keys(const Attention& op, int64_t row) {
   const int64_t last = op.last_key ? op.last_key.row<int32_t>(0)[row]
                                    : row % op.queries() + op.keys() - op.queries();
   ensure(0 <= first && first <= last && last < op.keys(), "a query sees keys of its sequence");
-  return {first, last + 1};
+  return {op.first_in_window(first, last), last + 1};
 }
 
 Range HeadGroup::readable_keys(const Attention& op) const {

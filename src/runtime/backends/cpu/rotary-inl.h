@@ -23,9 +23,9 @@ void rotary(const Rotary& op, Range rows) {
       T* const values = op.values.row<T>(row);
       for_vectors({0, half}, [&](auto at) TRIAX_VECTOR_LAMBDA {
         const Vector angles = angles_at(position, op.frequencies, at.index);
-        const Vector cos = hn::Cos(floats, angles);
-        const Vector sin = hn::Sin(floats, angles);
-        for (T* head = values; head < values + op.values.cols; head += 2 * half) {
+        const Vector cos = hn::Mul(hn::Cos(floats, angles), splat(op.factor));
+        const Vector sin = hn::Mul(hn::Sin(floats, angles), splat(op.factor));
+        for (T* head = values; head < values + op.values.cols; head += op.head_size) {
           const Vector x = at.load(head);
           const Vector y = at.load(head + half);
           at.store(hn::NegMulAdd(y, sin, hn::Mul(x, cos)), head);

@@ -144,27 +144,39 @@ JoinedStatistics join_shards(const Loss& op, int64_t row) {
   return joined;
 }
 
+// Gives the cross-entropy and the z-loss of a row that is no padding.
+template <typename T>
+std::pair<double, double> loss_of_row(const Loss& op, int64_t row, int32_t target) {
+  const Range ids{0, op.d_logits.cols};  // none if there is no gradient to give
+  const float* logits = op.logits.row<float>(row);
+  T* d_logits = op.d_logits.row<T>(row);
+  const JoinedStatistics joined = join_shards(op, row);
+  const double surprise = joined.largest - joined.target_logit + std::log(joined.total);
+  const double log_sum = joined.largest + std::log(joined.total);
+  const double z_slope = 2 * op.z_weight * log_sum;
+  const Vector factor = splat(op.scale * (1 + z_slope) / joined.total);
+  const float cap = op.cap;
+  for_vectors(ids, [&](auto at) TRIAX_VECTOR_LAMBDA {
+    const Vector logit = at.load(logits);
+    const Vector d_logit = hn::Mul(relative_exp(logit, joined.largest), factor);
+    at.store(cap > 0 ? hn::Mul(d_logit, soft_cap_slope(logit, cap)) : d_logit, d_logits);
+  });
+  if (const int64_t col = target - op.first_id; ids.contains(col)) {
+    const double slope = cap > 0 ? 1 - std::pow(joined.target_logit / cap, 2) : 1;
+    put(op.scale * slope * (std::expm1(-surprise) + z_slope * std::exp(-surprise)), d_logits + col);
+  }
+  return {surprise, op.z_weight * log_sum * log_sum};
+}
+
 void loss(const Loss& op, Range rows) {
-  with_type_of(op.d_logits, [&]<typename T>(T) HWY_ATTR {
-    const Range ids{0, op.d_logits.cols};  // none if there is no gradient to give
+  with_type_of(op.d_logits, [&]<typename T>(T) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const float* logits = op.logits.row<float>(row);
-      T* d_logits = op.d_logits.row<T>(row);
       const int32_t target = op.targets.row<int32_t>(0)[row];
-      if (target < 0) {
-        op.losses.row<float>(0)[row] = 0;
-        std::fill_n(d_logits, ids.size(), T{});
-        continue;
-      }
-      const JoinedStatistics joined = join_shards(op, row);
-      const double surprise = joined.largest - joined.target_logit + std::log(joined.total);
+      if (target < 0) std::fill_n(op.d_logits.row<T>(row), op.d_logits.cols, T{});
+      const auto [surprise, z_loss] =
+          target < 0 ? std::pair(0.0, 0.0) : loss_of_row<T>(op, row, target);
       op.losses.row<float>(0)[row] = static_cast<float>(surprise);
-      const Vector factor = splat(op.scale / joined.total);
-      for_vectors(ids, [&](auto at) TRIAX_VECTOR_LAMBDA {
-        at.store(hn::Mul(relative_exp(at.load(logits), joined.largest), factor), d_logits);
-      });
-      const int64_t col = target - op.first_id;
-      if (ids.contains(col)) put(op.scale * std::expm1(-surprise), d_logits + col);
+      if (op.z_losses) op.z_losses.row<float>(0)[row] = static_cast<float>(z_loss);
     }
   });
 }

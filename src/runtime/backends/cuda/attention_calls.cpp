@@ -14,10 +14,11 @@ bool is_aligned(const Tensor& tensor) {
          tensor.stride * size_of(tensor.dtype) % 16 == 0;
 }
 
-std::string objection_to_layout(const AttentionBackward& op) {
+std::string objection_to(const AttentionBackward& op) {
   const Attention& forward = op.forward;
   const Tensor matrices[] = {forward.q, forward.k, forward.v, forward.out,
                              op.d_out,  op.d_q,    op.d_k,    op.d_v};
+  if (forward.cap > 0) return "the scores are capped";
   if (forward.head_size % 8 != 0 || !std::ranges::all_of(matrices, is_aligned)) {
     return "the head size is not a multiple of 8";
   }
@@ -37,7 +38,7 @@ AttentionCalls::AttentionCalls(const AttentionBackward& op, FusedAttention& cudn
       most_workspace_(tuning.attention_workspace(
           {op.forward.queries(), op.forward.log_sum.rows, op.forward.head_size})),
       starts_(op.forward.documents.begin(), op.forward.documents.end()),
-      objection_(objection_to_layout(op)) {
+      objection_(objection_to(op)) {
   const Attention& forward = op.forward;
   for (int64_t index = 0; index < forward.sequences && forward.documents.empty(); ++index) {
     starts_.push_back(index * forward.queries());
@@ -100,6 +101,8 @@ FusedCall AttentionCalls::call_of(const AttentionPart& part) const {
                  .sequences = units.size(),
                  .length = forward.queries(),
                  .head_size = forward.head_size,
+                 .scalar = forward.scalar > 0 ? forward.scalar : forward.head_size,
+                 .window = forward.window,
                  .is_ragged = !forward.documents.empty()};
   if (op_.d_out) {
     const Tensor staged = Tensor::dense(nullptr, DType::bf16, rows.size(), forward.head_size);
@@ -109,6 +112,7 @@ FusedCall AttentionCalls::call_of(const AttentionPart& part) const {
                           shares_keys(part) ? staged : block(op_.d_v, kv_heads)});
   }
   if (!call.is_ragged) {
+    if (call.window >= call.length) call.window = 0;
     call.operands[FusedCall::log_sum] = forward.log_sum.slice_rows(
         units.begin * forward.heads() + part.heads.begin, units.size() * part.heads.size());
     return call;
@@ -118,6 +122,7 @@ FusedCall AttentionCalls::call_of(const AttentionPart& part) const {
     longest = std::max(longest, starts_[unit + 1] - starts_[unit]);
   call.length = std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(longest)),
                          round_up(forward.queries(), 128));
+  if (call.window >= call.length) call.window = 0;
   call.lengths = Tensor::dense(nullptr, DType::int32, 1, call.sequences);
   call.offsets = Tensor::dense(nullptr, DType::int32, std::ssize(call.operands),
                                2 * round_up(call.sequences + 1, 2));

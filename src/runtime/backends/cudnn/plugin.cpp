@@ -26,7 +26,7 @@ constexpr int64_t lengths_ids[] = {201, 202};
 // All that a plan depends on.
 std::vector<int64_t> key_of(const FusedCall& call) {
   std::vector<int64_t> values = {call.sequences, call.length, call.head_size,
-                                 call.is_ragged ? 1 : 0};
+                                 call.scalar,    call.window, call.is_ragged ? 1 : 0};
   for (const Tensor& operand : call.operands)
     values.insert(values.end(), {operand.cols, operand.stride});
   return values;
@@ -60,7 +60,8 @@ class GraphBuilder {
   template <typename Options>
   Options options() const {
     Options chosen;
-    chosen.set_attn_scale(static_cast<float>(1 / std::sqrt(call_.head_size))).set_causal_mask(true);
+    chosen.set_attn_scale(static_cast<float>(1 / std::sqrt(call_.scalar))).set_causal_mask(true);
+    if (call_.window > 0) chosen.set_diagonal_band_left_bound(static_cast<int>(call_.window));
     if (!call_.is_ragged) return chosen;
     return chosen.set_padding_mask(true)
         .set_seq_len_q(integers(lengths_ids[0], frontend::DataType_t::INT32, call_.sequences))

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -68,6 +69,15 @@ void compute(const Sum& op) {
   });
 }
 
+void compute(const ScaledSum& op) {
+  const double norm =
+      op.a_squares ? std::max<double>(std::sqrt(get(op.a_squares, 0, 0)), ScaledSum::least_norm)
+                   : 1;
+  fill(op.out, [&](int64_t row, int64_t col) {
+    return op.a_factor * get(op.a, row, col) / norm + op.b_factor * get_or_zero(op.b, row, col);
+  });
+}
+
 void compute(const Matmul& op) {
   fill(op.out, [&](int64_t row, int64_t col) {
     const double start =
@@ -130,59 +140,62 @@ void compute(const NormBackward& op) {
 constexpr double gelu_scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double gelu_cubic = 0.044715;
 
-double gelu_tanh(double x) { return std::tanh(gelu_scale * (x + gelu_cubic * x * x * x)); }
+// Each nonlinearity is x times a distribution function. This gives its value, and its density.
+std::pair<double, double> distribution(Nonlinearity function, double x) {
+  if (function == Nonlinearity::silu) {
+    const double sigmoid = 1 / (1 + std::exp(-x));
+    return {sigmoid, sigmoid * (1 - sigmoid)};
+  }
+  if (function == Nonlinearity::gelu_erf) {
+    return {std::erfc(-x / std::numbers::sqrt2) / 2, gelu_scale * std::exp(-x * x / 2) / 2};
+  }
+  const double tanh = std::tanh(gelu_scale * (x + gelu_cubic * x * x * x));
+  return {(1 + tanh) / 2, (1 - tanh * tanh) * gelu_scale * (1 + 3 * gelu_cubic * x * x) / 2};
+}
 
 void compute(const Activation& op) {
   fill(op.out, [&](int64_t row, int64_t col) {
     const double x = get(op.in, row, col);
-    return x * (1 + gelu_tanh(x)) / 2;
+    return x * distribution(op.function, x).first * (op.up ? get(op.up, row, col) : 1);
   });
 }
 
 void compute(const ActivationBackward& op) {
-  const auto gradient = [&](int64_t row, int64_t col) {
-    const double x = get(op.in, row, col);
-    const double tanh = gelu_tanh(x);
-    const double d_tanh = (1 - tanh * tanh) * gelu_scale * (1 + 3 * gelu_cubic * x * x);
-    return get(op.d_out, row, col) * (1 + tanh + x * d_tanh) / 2;
-  };
-  fill(op.d_bias, [&](int64_t, int64_t col) {
-    return sum(op.in.rows, [&](int64_t row) { return gradient(row, col); });
-  });
-  fill(op.d_in, gradient);
-}
-
-double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
-
-void compute(const SwiGlu& op) {
-  fill(op.out, [&](int64_t row, int64_t col) {
-    const double gate = get(op.gate, row, col);
-    return gate * sigmoid_of(gate) * get(op.up, row, col);
-  });
-}
-
-void compute(const SwiGluBackward& op) {
-  for (int64_t row = 0; row < op.gate.rows; ++row) {
-    for (int64_t col = 0; col < op.gate.cols; ++col) {
-      const double gate = get(op.gate, row, col);
-      const double up = get(op.up, row, col);
+  std::vector<double> sums(op.in.cols);
+  for (int64_t row = 0; row < op.in.rows; ++row) {
+    for (int64_t col = 0; col < op.in.cols; ++col) {
+      const double x = get(op.in, row, col);
       const double d_out = get(op.d_out, row, col);
-      const double sigmoid = sigmoid_of(gate);
-      set(op.d_gate, row, col, d_out * up * sigmoid * (1 + gate * (1 - sigmoid)));
-      set(op.d_up, row, col, d_out * gate * sigmoid);
+      const auto [share, density] = distribution(op.function, x);
+      const double d_in = d_out * (share + x * density) * (op.up ? get(op.up, row, col) : 1);
+      sums[col] += d_in;
+      set(op.d_in, row, col, d_in);
+      if (op.up) set(op.d_up, row, col, d_out * x * share);
     }
   }
+  fill(op.d_bias, [&](int64_t, int64_t col) { return sums[col]; });
+}
+
+// A cap of 0 is none.
+double soft_cap(double x, double cap) { return cap > 0 ? cap * std::tanh(x / cap) : x; }
+double soft_cap_slope(double capped, double cap) {
+  return cap > 0 && !std::isinf(capped) ? 1 - std::pow(capped / cap, 2) : 1;
+}
+
+void compute(const SoftCap& op) {
+  fill(op.values,
+       [&](int64_t row, int64_t col) { return soft_cap(get(op.values, row, col), op.cap); });
 }
 
 void compute(const Rotary& op) {
   const int64_t half = std::ssize(op.frequencies);
   for (int64_t row = 0; row < op.values.rows; ++row) {
     const int64_t position = id_at(op.positions, row) * (op.backward ? -1 : 1);
-    for (int64_t pair = 0; pair < op.values.cols / 2; ++pair) {
-      const int64_t col = pair / half * 2 * half + pair % half;
-      const double angle = position * op.frequencies[pair % half];
-      const double x = get(op.values, row, col);
-      const double y = get(op.values, row, col + half);
+    for (int64_t col = 0; col < op.values.cols; ++col) {
+      if (col % op.head_size >= half) continue;
+      const double angle = position * op.frequencies[col % op.head_size];
+      const double x = op.factor * get(op.values, row, col);
+      const double y = op.factor * get(op.values, row, col + half);
       set(op.values, row, col, x * std::cos(angle) - y * std::sin(angle));
       set(op.values, row, col + half, y * std::cos(angle) + x * std::sin(angle));
     }
@@ -206,14 +219,15 @@ struct Query {
         kv_col(head / (op.heads() / op.kv_heads()) * op.head_size) {
     const int64_t sequence = row / op.queries();
     const int64_t index = row % op.queries();
-    const int64_t first = op.first_key ? id_at(op.first_key, row) : 0;
     const int64_t last = op.last_key ? id_at(op.last_key, row) : index + op.keys() - op.queries();
+    int64_t first = op.first_key ? id_at(op.first_key, row) : 0;
+    if (op.window > 0) first = std::max(first, last - op.window + 1);
     first_kv_row = sequence * op.keys() + first;
     log_sum = op.log_sum.row<float>(sequence * op.heads() + head) + index;
     for (int64_t key = 0; key <= last - first; ++key) {
       const bool hidden = op.last_query && index > id_at(op.last_query, first_kv_row + key);
       scores.push_back(hidden ? minus_infinity
-                              : dot(op.q, op.k, key, op.head_size) / std::sqrt(op.head_size));
+                              : soft_cap(dot(op.q, op.k, key, op.head_size) * op.scale(), op.cap));
     }
   }
 
@@ -278,7 +292,8 @@ void compute(const AttentionBackward& op) {
       const double mean_d_p = sum(p.size(), [&](int64_t key) { return p[key] * d_p(key); });
       std::vector<double> d_scores(p.size());
       for (int64_t key = 0; key < p.size(); ++key) {
-        d_scores[key] = p[key] * (d_p(key) - mean_d_p) / std::sqrt(head_size);
+        d_scores[key] = p[key] * (d_p(key) - mean_d_p) * forward.scale() *
+                        soft_cap_slope(query.scores[key], forward.cap);
         const int64_t start = (query.first_kv_row + key) * op.d_k.cols + query.kv_col;
         for (int64_t i = 0; i < head_size; ++i) {
           d_k[start + i] += d_scores[key] * get(forward.q, row, query.col + i);
@@ -346,10 +361,13 @@ void compute(const Loss& op) {
     const int64_t target = id_at(op.targets, row);
     const double target_logit = sum(shards, [&](int64_t shard) { return of(shard, 2); });
     set(op.losses, 0, row, target < 0 ? 0 : log_sum - target_logit);
+    if (op.z_losses) set(op.z_losses, 0, row, target < 0 ? 0 : op.z_weight * log_sum * log_sum);
     for (int64_t col = 0; col < op.d_logits.cols; ++col) {
       const double one_hot = col + op.first_id == target ? 1 : 0;
-      const double softmax = std::exp(get(op.logits, row, col) - log_sum);
-      set(op.d_logits, row, col, target < 0 ? 0 : op.scale * (softmax - one_hot));
+      const double logit = get(op.logits, row, col);
+      const double d_logit = std::exp(logit - log_sum) * (1 + 2 * op.z_weight * log_sum) - one_hot;
+      set(op.d_logits, row, col,
+          target < 0 ? 0 : op.scale * d_logit * soft_cap_slope(logit, op.cap));
     }
   }
 }

@@ -25,6 +25,12 @@ class Validator {
     for (const Tensor& term : op.terms) expect_like("a term", term, op.out);
   }
 
+  void operator()(const ScaledSum& op) const {
+    expect("a", op.a, op.a.dtype, op.out.rows, op.out.cols);
+    if (op.b) expect("b", op.b, op.b.dtype, op.out.rows, op.out.cols);
+    if (op.a_squares) expect("a_squares", op.a_squares, fp32, 1, 1);
+  }
+
   void operator()(const Matmul& op) const {
     const int64_t m = op.transpose_a ? op.a.cols : op.a.rows;
     const int64_t k = op.depth();
@@ -58,30 +64,28 @@ class Validator {
     if (op.d_bias) expect_like("d_bias", op.d_bias, op.d_gain);
   }
 
-  void operator()(const Activation& op) const { expect_like("out", op.out, op.in); }
+  void operator()(const Activation& op) const {
+    expect_like("out", op.out, op.in);
+    if (op.up) expect_like("up", op.up, op.in);
+  }
 
   void operator()(const ActivationBackward& op) const {
     expect_like("d_out", op.d_out, op.in);
     expect_like("d_in", op.d_in, op.in);
     if (op.d_bias) expect("d_bias", op.d_bias, fp32, 1, op.in.cols);
+    if (!op.up) return;
+    expect_like("up", op.up, op.in);
+    expect_like("d_up", op.d_up, op.in);
+    require(!op.d_bias, "no bias's gradient from a gated unit");
   }
 
-  void operator()(const SwiGlu& op) const {
-    expect_like("up", op.up, op.gate);
-    expect_like("out", op.out, op.gate);
-  }
-
-  void operator()(const SwiGluBackward& op) const {
-    expect_like("up", op.up, op.gate);
-    expect_like("d_out", op.d_out, op.gate);
-    expect_like("d_gate", op.d_gate, op.gate);
-    expect_like("d_up", op.d_up, op.gate);
-  }
+  void operator()(const SoftCap& op) const { require(op.cap > 0, "a positive cap"); }
 
   void operator()(const Rotary& op) const {
     expect("positions", op.positions, int32, 1, op.values.rows);
-    require(!op.frequencies.empty() && op.values.cols % (2 * op.frequencies.size()) == 0,
-            "whole heads, with a frequency for each pair of a head's columns");
+    require(!op.frequencies.empty() && op.head_size >= 2 * std::ssize(op.frequencies) &&
+                op.values.cols % op.head_size == 0,
+            "whole heads, with a pair of columns for each frequency");
   }
 
   void operator()(const AddBranch& op) const {
@@ -139,6 +143,7 @@ class Validator {
     expect("targets", op.targets, int32, 1, rows);
     if (op.statistics) expect("statistics", op.statistics, fp32, shards * rows, 3);
     expect("losses", op.losses, fp32, 1, rows);
+    if (op.z_losses) expect_like("z_losses", op.z_losses, op.losses);
     if (op.d_logits) expect("d_logits", op.d_logits, op.d_logits.dtype, rows, op.logits.cols);
   }
 

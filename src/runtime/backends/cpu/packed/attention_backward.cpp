@@ -168,7 +168,7 @@ class TileBackward {
   // From scores_ and d_weights_: the weights as a left operand, and d_scores as both.
   TRIAX_BF16_INLINE void differentiate(const QueryPanel& panel, PackedBlock& weights,
                                        PackedBlock& d_left, PackedBlock& d_right) const {
-    const __m512 scale = _mm512_set1_ps(1 / std::sqrt(static_cast<float>(forward_.head_size)));
+    const __m512 scale = _mm512_set1_ps(static_cast<float>(forward_.scale()));
     const __m512 log2_e = _mm512_set1_ps(std::numbers::log2e_v<float>);
     const __m512 to_exponent = scale * log2_e;
     const __m512 log_sum[] = {_mm512_load_ps(panel.log_sum) * log2_e,

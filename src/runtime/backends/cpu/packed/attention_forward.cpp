@@ -16,7 +16,7 @@ class TileForward {
       : unit_(unit),
         op_(op),
         steps_(head_steps(op)),
-        scale_(1 / std::sqrt(static_cast<float>(op.head_size))),
+        scale_(static_cast<float>(op.scale())),
         queries_(op, side, side, memory),
         k_(op, op.k, false, side, memory),
         v_transposed_(op, op.v, true, tile_keys, memory),

@@ -53,7 +53,7 @@ struct Forward : AttentionShape {
       Scores scores = dot_rows(tiles.q, tiles.k, op.head_size);
       for_own_scores([&](int r, int s) {
         const bool seen = sees(tile.sequence, tile.query(r), tile.windows[r], key + own_score(s));
-        scores.values[r][s] = seen ? scores.values[r][s] * scale : minus_infinity;
+        scores.values[r][s] = seen ? score_of(scores.values[r][s]) : minus_infinity;
       });
       unrolled<rows_per_thread>(
           [&](int r) { out.scale_row(r, extend_softmax(scores.values[r], largest[r], sums[r])); });
@@ -146,7 +146,7 @@ struct SingleQuery : AttentionShape {
         v[p] = load_own(of_keys(op.v, sequence, head / group), key, p);
         unrolled([&](int i) { score += q[p][i] * k[i]; });
       });
-      score = across_lanes<line_size>(score, Plus()) * scale;
+      score = score_of(across_lanes<line_size>(score, Plus()));
       if (!seen) continue;
       const float before = largest;
       largest = fmaxf(largest, score);
@@ -210,8 +210,9 @@ struct QueryGradient : BackwardShape {
       Scores d = dot_rows(tiles.d_out, tiles.v, op.head_size);
       for_own_scores([&](int r, int s) {
         const bool seen = sees(tile.sequence, tile.query(r), tile.windows[r], key + own_score(s));
-        const float weight = expf(scores.values[r][s] * scale - log_sums[r]);
-        d.values[r][s] = seen ? weight * (d.values[r][s] - means[r]) * scale : 0;
+        const float score = score_of(scores.values[r][s]);
+        const float weight = expf(score - log_sums[r]);
+        d.values[r][s] = seen ? weight * (d.values[r][s] - means[r]) * slope_at(score) : 0;
       });
       tiles.d_scores.put(d);
       __syncthreads();
@@ -298,8 +299,10 @@ struct KeyGradient : BackwardShape {
         weight = d.values[r][s] = 0;
         return;
       }
-      weight = expf(weight * scale - at<float>(op.log_sum, row, query));
-      d.values[r][s] = weight * (d.values[r][s] - at<float>(mean_d_weight, row, query)) * scale;
+      const float score = score_of(weight);
+      weight = expf(score - at<float>(op.log_sum, row, query));
+      d.values[r][s] =
+          weight * (d.values[r][s] - at<float>(mean_d_weight, row, query)) * slope_at(score);
     });
     tiles.weights.put(weights);
     tiles.d_scores.put(d);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/backends/cuda/kernels/launch.cuh"
+#include "runtime/backends/cuda/kernels/nonlinearity.cuh"
 
 namespace triax::runtime::cuda {
 
@@ -26,7 +27,7 @@ struct AttentionShape {
         keys(static_cast<int>(op.keys())),
         heads(static_cast<int>(op.heads())),
         group(static_cast<int>(op.heads() / op.kv_heads())),
-        scale(static_cast<float>(1 / std::sqrt(static_cast<double>(op.head_size)))) {}
+        scale(static_cast<float>(op.scale())) {}
 
   Attention op;
   int queries;
@@ -52,9 +53,14 @@ struct AttentionShape {
   __device__ Window window(int64_t sequence, int query) const {
     if (query >= queries) return {};
     const int64_t row = sequence * queries + query;
-    return {op.first_key ? at<int32_t>(op.first_key, 0, row) : 0,
-            op.last_key ? at<int32_t>(op.last_key, 0, row) : query + keys - queries};
+    const int first = op.first_key ? at<int32_t>(op.first_key, 0, row) : 0;
+    const int last = op.last_key ? at<int32_t>(op.last_key, 0, row) : query + keys - queries;
+    return {static_cast<int>(op.first_in_window(first, last)), last};
   }
+
+  // A score from the product of a query and a key, and its slope with respect to that.
+  __device__ float score_of(float product) const { return soft_cap(product * scale, op.cap); }
+  __device__ float slope_at(float score) const { return scale * soft_cap_slope(score, op.cap); }
 
   __device__ bool sees(int64_t sequence, int query, Window bounds, int key) const {
     if (key < bounds.first || key > bounds.last) return false;

@@ -1,8 +1,8 @@
 // The operations in which a thread reads a pack of each operand, and writes one in the same place.
 #include <numbers>
 
-#include "runtime/backends/cuda/kernels/gelu.cuh"
 #include "runtime/backends/cuda/kernels/launch.cuh"
+#include "runtime/backends/cuda/kernels/nonlinearity.cuh"
 
 namespace triax::runtime::cuda {
 namespace {
@@ -100,44 +100,52 @@ struct SumPack {
   }
 };
 
-struct ActivationPack {
-  Tensor out;
+struct ScaledSumPack : ScaledSum {
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
+    const float norm = a_squares ? fmaxf(sqrtf(at<float>(a_squares, 0, 0)), least_norm) : 1;
+    const float factor = a_factor / norm;
+    const Pack x = in[0];
+    const Pack y = in[1];
+    store(out, row, col, pack_of([&](int i) { return factor * x[i] + b_factor * y[i]; }));
+  }
+};
 
+template <bool gated>
+struct ActivationPack : Activation {
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& fetched) const {
+    Pack y = activated(function, fetched[0]);
+    if constexpr (gated) {
+      const Pack factor = fetched[1];
+      unrolled([&](int i) { y[i] *= factor[i]; });
+    }
+    store(out, row, col, y);
+  }
+};
+
+template <bool gated>
+struct ActivationBackwardPack : ActivationBackward {
+  template <typename Inputs>
+  __device__ void operator()(int64_t row, int64_t col, const Inputs& fetched) const {
+    const Pack x = fetched[0];
+    const Pack d = fetched[1];
+    Pack d_x = activation_gradient(function, x, d);
+    if constexpr (gated) {
+      const Pack factor = fetched[2];
+      const Pack y = activated(function, x);
+      unrolled([&](int i) { d_x[i] *= factor[i]; });
+      store(d_up, row, col, pack_of([&](int i) { return d[i] * y[i]; }));
+    }
+    store(d_in, row, col, d_x);
+  }
+};
+
+struct SoftCapPack : SoftCap {
   template <typename Inputs>
   __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
     const Pack x = in[0];
-    store(out, row, col, pack_of([&](int i) { return x[i] * gelu_gate(x[i]); }));
-  }
-};
-
-struct ActivationBackwardPack {
-  Tensor d_in;
-
-  template <typename Inputs>
-  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
-    store(d_in, row, col, gelu_gradient(in[0], in[1]));
-  }
-};
-
-struct SwiGluPack : SwiGlu {
-  template <typename Inputs>
-  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
-    const Pack g = in[0];
-    const Pack u = in[1];
-    store(out, row, col, pack_of([&](int i) { return g[i] * sigmoid(g[i]) * u[i]; }));
-  }
-};
-
-struct SwiGluBackwardPack : SwiGluBackward {
-  template <typename Inputs>
-  __device__ void operator()(int64_t row, int64_t col, const Inputs& in) const {
-    const Pack g = in[0];
-    const Pack u = in[1];
-    const Pack d = in[2];
-    const Pack s = pack_of([&](int i) { return sigmoid(g[i]); });
-    store(d_gate, row, col,
-          pack_of([&](int i) { return d[i] * u[i] * s[i] * (1 + g[i] * (1 - s[i])); }));
-    store(d_up, row, col, pack_of([&](int i) { return d[i] * g[i] * s[i]; }));
+    store(values, row, col, pack_of([&](int i) { return soft_cap(x[i], cap); }));
   }
 };
 
@@ -149,6 +157,8 @@ struct RotaryPack {
   Tensor positions;
   double turns[most_head_size / 2];  // of each pair, for one position
   int64_t half;
+  int64_t head_size;
+  float factor;
   int64_t heads;
   int64_t head_groups;
 
@@ -160,11 +170,13 @@ struct RotaryPack {
     unrolled([&](int i) {
       const double angle = position * turns[col + i];
       sincospif(static_cast<float>(2 * (angle - rint(angle))), &sine[i], &cosine[i]);
+      sine[i] *= factor;
+      cosine[i] *= factor;
     });
     const int64_t first = item % head_groups * heads_per_thread;
     for (int64_t head = first; head < first + heads_per_thread && head < heads; ++head) {
-      const Tensor left = values.slice_cols(2 * head * half, half);
-      const Tensor right = values.slice_cols((2 * head + 1) * half, half);
+      const Tensor left = values.slice_cols(head * head_size, half);
+      const Tensor right = values.slice_cols(head * head_size + half, half);
       const Pack x = load(left, row, col);
       const Pack y = load(right, row, col);
       store(left, row, col, pack_of([&](int i) { return x[i] * cosine[i] - y[i] * sine[i]; }));
@@ -258,30 +270,35 @@ void enqueue(const Sum& op, const Queue& queue) {
   for_each_pack(op.out.rows, op.out.cols, body, queue);
 }
 
+void enqueue(const ScaledSum& op, const Queue& queue) {
+  map_packs(op.out, {op.a, op.b}, ScaledSumPack{op}, queue);
+}
+
 void enqueue(const Activation& op, const Queue& queue) {
-  map_packs(op.in, {op.in}, ActivationPack{op.out}, queue);
+  if (op.up) return map_packs(op.in, {op.in, op.up}, ActivationPack<true>{op}, queue);
+  map_packs(op.in, {op.in}, ActivationPack<false>{op}, queue);
 }
 
 void enqueue(const ActivationBackward& op, const Queue& queue) {
   if (op.d_bias) return enqueue_with_bias(op, queue);
-  map_packs(op.in, {op.in, op.d_out}, ActivationBackwardPack{op.d_in}, queue);
+  if (op.up)
+    return map_packs(op.in, {op.in, op.d_out, op.up}, ActivationBackwardPack<true>{op}, queue);
+  map_packs(op.in, {op.in, op.d_out}, ActivationBackwardPack<false>{op}, queue);
 }
 
-void enqueue(const SwiGlu& op, const Queue& queue) {
-  map_packs(op.gate, {op.gate, op.up}, SwiGluPack{op}, queue);
-}
-
-void enqueue(const SwiGluBackward& op, const Queue& queue) {
-  map_packs(op.gate, {op.gate, op.up, op.d_out}, SwiGluBackwardPack{op}, queue);
+void enqueue(const SoftCap& op, const Queue& queue) {
+  map_packs(op.values, {op.values}, SoftCapPack{op}, queue);
 }
 
 void enqueue(const Rotary& op, const Queue& queue) {
   const int64_t half = std::ssize(op.frequencies);
   require(2 * half <= most_head_size, "attention heads of at most 256 columns");
-  const int64_t heads = op.values.cols / (2 * half);
+  const int64_t heads = op.values.cols / op.head_size;
   RotaryPack body{.values = op.values,
                   .positions = op.positions,
                   .half = half,
+                  .head_size = op.head_size,
+                  .factor = op.factor,
                   .heads = heads,
                   .head_groups = ceil_div(heads, RotaryPack::heads_per_thread)};
   for (int64_t i = 0; i < half; ++i) {

@@ -1,5 +1,6 @@
 // The operations on rows of logits. A block takes a row.
 #include "runtime/backends/cuda/kernels/launch.cuh"
+#include "runtime/backends/cuda/kernels/nonlinearity.cuh"
 
 namespace triax::runtime::cuda {
 namespace {
@@ -71,16 +72,19 @@ struct LossRow : Loss {
     const int64_t target = at<int32_t>(targets, 0, row);
     const RowStatistics all =
         statistics ? join_shards(row) : find_statistics(logits, target - first_id);
+    const float log_sum = all.largest + logf(all.sum);
     if (threadIdx.x == 0) {
       at<float>(losses, 0, row) = target < 0 ? 0 : all.largest - all.target_logit + logf(all.sum);
+      if (z_losses) at<float>(z_losses, 0, row) = target < 0 ? 0 : z_weight * log_sum * log_sum;
     }
-    const float share = 1 / all.sum;
+    const float share = (1 + 2 * z_weight * log_sum) / all.sum;
     for_own_packs(d_logits.cols, [&](int64_t col) {
       if (target < 0) return store(d_logits, row, col, {});
       const Pack x = load(logits, row, col);
       const int64_t hot = target - first_id - col;
       store(d_logits, row, col, pack_of([&](int i) {
-              return scale * (__expf(x[i] - all.largest) * share - (i == hot ? 1.0F : 0.0F));
+              const float d_logit = __expf(x[i] - all.largest) * share - (i == hot ? 1.0F : 0.0F);
+              return scale * d_logit * soft_cap_slope(x[i], cap);
             }));
     });
   }

@@ -1,7 +1,7 @@
 // The operations that add along rows or down columns: norms, and the gradients of vectors and
 // tables.
-#include "runtime/backends/cuda/kernels/gelu.cuh"
 #include "runtime/backends/cuda/kernels/launch.cuh"
+#include "runtime/backends/cuda/kernels/nonlinearity.cuh"
 
 namespace triax::runtime::cuda {
 namespace {
@@ -108,16 +108,17 @@ void sum_columns(const Terms& terms, int64_t rows, const Tensor (&out)[Terms::co
   launch_sums(partial, parts, out, accumulate, queue);
 }
 
-// Writes the GELU's gradient on the way.
+// Writes the activation's gradient on the way.
 struct ActivationTerms {
   static constexpr int count = 1;
   static constexpr int inputs = 2;
-  Tensor in[inputs];  // the GELU's input, and its output's gradient
+  Tensor in[inputs];  // the activation's input, and its output's gradient
   Tensor d_in;
+  Nonlinearity function;
 
   template <typename Inputs>
   __device__ void add(int64_t row, int64_t col, const Inputs& fetched, Pack* sums) const {
-    const Pack gradient = gelu_gradient(fetched[0], fetched[1]);
+    const Pack gradient = activation_gradient(function, fetched[0], fetched[1]);
     store(d_in, row, col, gradient);
     unrolled([&](int i) { sums[0][i] += gradient[i]; });
   }
@@ -358,7 +359,8 @@ void enqueue(const SumRows& op, const Queue& queue) {
 }
 
 void enqueue_with_bias(const ActivationBackward& op, const Queue& queue) {
-  sum_columns(ActivationTerms{{op.in, op.d_out}, op.d_in}, op.in.rows, {op.d_bias}, false, queue);
+  sum_columns(ActivationTerms{{op.in, op.d_out}, op.d_in, op.function}, op.in.rows, {op.d_bias},
+              false, queue);
 }
 
 void enqueue(const SumOfSquares& op, const Queue& queue) {
