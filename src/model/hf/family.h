@@ -60,6 +60,7 @@ struct Family {
   // lacks, since an export reads them back.
   nlohmann::json (*write_config)(const ModelConfig& model) = nullptr;
   std::string published_code;  // the `auto_map` of its makers' models, which transformers has too
+  std::string imposed_tokenizer;  // a class that transformers 5 uses, whichever the files name
   TensorNames tensors;
 
   ModelConfig model_without_sizes() const {
@@ -72,8 +73,10 @@ struct Family {
   X(gpt2_family)                                                                      \
   X(llama_family)                                                                     \
   X(mistral_family)                                                                   \
-  X(qwen2_family) X(qwen3_family) X(olmo2_family) X(gpt_neox_family) X(gemma2_family) \
-      X(gemma3_family) X(phi3_family) X(smollm3_family)
+  X(qwen2_family)                                                                     \
+  X(qwen3_family)                                                                     \
+  X(olmo2_family) X(gpt_neox_family) X(gemma2_family) X(gemma3_family) X(phi3_family) \
+      X(smollm3_family)
 
 #define TRIAX_DECLARE_FAMILY(function) Family function();
 TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)

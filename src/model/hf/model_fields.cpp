@@ -31,10 +31,12 @@ void attention_fields(FieldVisitor& visit, int64_t hidden, AttentionConfig& c) {
   visit("heads", c.heads, between(1, most_width).required(), fixed);
   visit("kv_heads", c.kv_heads, between(1, most_width).by_default(c.heads), fixed);
   const int64_t usual_size = hidden / std::max<int64_t>(1, c.heads);
+  if (c.head_size == 0) c.head_size = usual_size;  // so that both are always written
   visit("head_dim", c.head_size, between(1, most_width).by_default(usual_size), fixed);
   visit("qkv_bias", c.qkv_bias, {}, fixed);
   visit("out_bias", c.out_bias, {}, fixed);
   visit("qk_norm", c.qk_norm, {}, fixed);
+  if (c.scalar == 0) c.scalar = c.head_size;
   visit("attention_scalar", c.scalar, between(1, 16 * most_width).by_default(c.head_size));
   visit("attention_cap", c.cap, between(0, 1e6));
   visit("window", c.window, between(0, 16 * most_width));

@@ -20,7 +20,8 @@ Family qwen2_family() {
           .config_defaults = R"({"vocab_size": 151936, "intermediate_size": 22016,
               "num_key_value_heads": 32, "max_position_embeddings": 32768, "sliding_window": 4096})",
           .read_config = read_qwen2_config,
-          .write_config = write_qwen_keys};
+          .write_config = write_qwen_keys,
+          .imposed_tokenizer = "Qwen2Tokenizer"};
 }
 
 }  // namespace triax::model

@@ -83,12 +83,18 @@ Json format_token_ids(const StoredModel& model) {
 
 Json format_tokenizer_config(const StoredModel& model) {
   Json config = tokenizer_settings(model.companions, model.folder);
+  const std::string_view imposed = find_family(model.config.family).imposed_tokenizer;
+  const bool would_be_replaced =
+      !imposed.empty() && config["tokenizer_class"].dump().find(imposed) != 1;
   // Any other class builds its own splitting rules, whatever tokenizer.json says.
   config["tokenizer_class"] = "PreTrainedTokenizerFast";
   for (const char* key : {"add_bos_token", "add_eos_token", "auto_map", "tokenizer_file",
                           "special_tokens_map_file", "name_or_path"}) {
     config.erase(key);
   }
+  // With an auto_map, AutoTokenizer takes the class above. It looks for code only if told to trust
+  // it.
+  if (would_be_replaced) config["auto_map"]["AutoTokenizer"] = {nullptr, "no_code.IsNeeded"};
   config["add_prefix_space"] = model.tokenizer.encode("a") == model.tokenizer.encode(" a");
   config["model_max_length"] = model.config.max_positions;
   config["model_input_names"] = Json::array({"input_ids", "attention_mask"});
@@ -100,6 +106,10 @@ Json format_tokenizer_config(const StoredModel& model) {
     config[key] = std::string(model.tokenizer.token_bytes(*id));
   };
   name_token("eos_token", model.special.end_of_document);
+  if (!config.contains("pad_token")) {
+    name_token("pad_token",
+               model.tokenizer.find_token("<|padding|>"));  // GPTNeoXTokenizer's default
+  }
   if (!config.contains("bos_token")) {
     name_token("bos_token",
                model.special.start ? model.special.start : model.special.end_of_document);

@@ -143,8 +143,8 @@ std::pair<Path, Path> find_pair(const Path& folder) {
   }
   if (pairs.empty() && exists(folder / "tokenizer.model")) {
     throw InputError(
-        "{}: has only a tokenizer.model, as SentencePiece writes, which is not supported; triax "
-        "reads byte-level BPE from a tokenizer.json, as GPT-2, Llama 3 and SmolLM2 have",
+        "{}: has only a tokenizer.model, as SentencePiece writes, and no tokenizer.json; load it "
+        "in transformers and call save_pretrained, which writes one",
         folder.string());
   }
   if (pairs.empty()) {

@@ -193,13 +193,6 @@ TokenizerSpec read_tokenizer_json(const Path& path) {
 TokenizerSpec read_tokenizer(const Path& path) {
   std::error_code ignored;
   const Path json = is_directory(path, ignored) ? path / "tokenizer.json" : path;
-  if (!exists(json, ignored) && exists(path / "tokenizer.model", ignored) &&
-      !exists(path / "merges.txt", ignored)) {
-    throw InputError(
-        "{}: has its tokenizer only as SentencePiece's tokenizer.model; load it in "
-        "transformers and call save_pretrained, which writes tokenizer.json",
-        path.string());
-  }
   TokenizerSpec spec =
       json == path || exists(json, ignored) ? read_tokenizer_json(json) : read_pair(path);
   for (const std::string_view name : end_of_document_names) mark_special(name, spec);

@@ -30,6 +30,9 @@ ModelConfig shape_of_family(const std::string& family) {
                                         .max_positions = 19,
                                         .tie_embeddings = !llama});
   model.block.norm.epsilon = 3e-6;
+  // Patterns come back as the shortest that fits the layers.
+  if (family == "gemma3_text") model.block.attention.window_pattern = "SL";
+  if (family == "smollm3") model.block.attention.rotary->pattern = "RN";
   if (llama) model.block.attention.rotary = RotaryConfig{500.5, RopeScaling{8, 1.5, 4, 16}};
   return model;
 }
@@ -122,6 +125,8 @@ TEST(HuggingFace, AnExportComesBackInAnyRectangles) {
         EXPECT_EQ(model.tokenizer.hash(), made_up_model(family).tokenizer.hash());
         EXPECT_EQ(model.special.end_of_document, 259);
         EXPECT_EQ(model.special.start, std::nullopt);
+        // Gemma stores its gains less 1, which round in other places.
+        if (stored == DType::bf16 && find_family(family).tensors.gain_offset != 0) continue;
         EXPECT_TRUE(has_made_up_values(model, DType::bf16));
         EXPECT_EQ(has_made_up_values(model, DType::fp32), stored == DType::fp32);
       }
@@ -186,8 +191,8 @@ TEST(HuggingFace, RefusesSettingsByName) {
     folder.set(fmt::format(R"("{}": {})", key, value));
     EXPECT_THAT(folder.refused(), HasSubstr("config.json: " + key + inner + " = "));
   };
-  check("gpt2", "model_type", R"("qwen2")");
-  check("gpt2", "activation_function", R"("gelu")");
+  check("gpt2", "model_type", R"("falcon")");
+  check("gpt2", "activation_function", R"("relu")");
   check("gpt2", "scale_attn_weights", "false");
   check("gpt2", "scale_attn_by_inverse_layer_idx", "true");
   check("gpt2", "add_cross_attention", "true");
@@ -197,21 +202,36 @@ TEST(HuggingFace, RefusesSettingsByName) {
   check("gpt2", "n_embd", R"("24")");
   check("gpt2", "vocab_size", "259");
   check("llama", "hidden_act", R"("relu")");
-  check("llama", "attention_bias", "true");
-  check("llama", "mlp_bias", "true");
-  check("llama", "head_dim", "8");
+  check("llama", "head_dim", "7");
   check("llama", "num_key_value_heads", "3");
-  check("llama", "num_attention_heads", "8");
+  check("llama", "num_attention_heads", "10");
   check("llama", "partial_rotary_factor", "0.5");
   check("llama", "sliding_window", "8");
   check("llama", "quantization_config", R"({"quant_method": "gptq"})");
   check("llama", "auto_map", R"({"AutoModelForCausalLM": "own.Model"})");
-  check("llama", "rope_scaling", R"({"type": "linear", "factor": 2})", ".type");
+  check("llama", "rope_scaling", R"({"type": "dynamic", "factor": 2})", ".type");
+  check("llama", "layer_types", R"(["sliding_attention", "full_attention"])");
+  check("llama", "per_layer_config", R"({"1": {"intermediate_size": 3}})");
+  check("mistral", "attention_chunk_size", "4");
+  check("qwen2", "layer_types", R"(["sliding_attention", "full_attention"])");
+  check("qwen3", "layer_types", R"(["linear_attention", "full_attention"])");
+  check("qwen3", "layer_types", R"(["full_attention"])");
+  check("qwen3", "rope_scaling", R"({"type": "yarn", "factor": 2, "truncate": false})",
+        ".truncate");
+  check("qwen3", "rope_scaling", R"({"mrope_section": [1, 2]})", ".mrope_section");
+  check("olmo2", "clip_qkv", "8");
+  check("gpt_neox", "num_key_value_heads", "2");
+  check("gemma2", "use_bidirectional_attention", "true");
+  check("gemma3_text", "attn_logit_softcapping", "50");
+  check("gemma3_text", "rope_parameters", R"({"sliding_attention": {"rope_type": "linear"}})",
+        ".sliding_attention.rope_type");
+  check("phi3", "rope_scaling", R"({"type": "su", "short_factor": [1, 2]})", ".short_factor");
+  check("smollm3", "no_rope_layers", "[1]");
   check("llama", "rope_scaling", R"({"rope_type": "llama3"})", ".factor");
 
   const ExportedModel newer("llama");
-  newer.set(R"("rope_scaling": null, "rope_parameters": {"rope_type": "yarn"})");
-  EXPECT_THAT(newer.refused(), HasSubstr(R"(rope_parameters.rope_type = "yarn" is not supported)"));
+  newer.set(R"("rope_scaling": null, "rope_parameters": {"rope_type": "ntk"})");
+  EXPECT_THAT(newer.refused(), HasSubstr(R"(rope_parameters.rope_type = "ntk" is not supported)"));
 }
 
 TEST(HuggingFace, RefusesTensorsByName) {
@@ -258,7 +278,7 @@ TEST(HuggingFace, ExplainsFilesThatItCannotRead) {
   EXPECT_THAT(folder.refused(), HasSubstr("tokenizer.json: is a Git LFS pointer"));
   folder.write("tokenizer.json", R"({"model": {"type": "BPE", "byte_fallback": true, "merges": [],
                                                "vocab": {"<0x00>": 0, "▁": 1}}})");
-  EXPECT_THAT(folder.refused(), HasSubstr("a SentencePiece tokenizer"));
+  EXPECT_THAT(folder.refused(), HasSubstr("no step that turns spaces into it"));
   rename(folder / "tokenizer.json", folder / "tokenizer.model");
   EXPECT_THAT(folder.refused(), HasSubstr("as SentencePiece writes"));
   folder.write("config.json", "{\n\"a\": 1,\n}");

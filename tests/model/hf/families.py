@@ -8,6 +8,7 @@ import importlib
 import json
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
@@ -138,7 +139,10 @@ def train_with_muon(model: Any, batches: torch.Tensor) -> None:
 
 
 def write_families(text: str, prompt: str) -> list[str]:
-    """Writes batches.ids, and for each model NAME, NAME.gradient and NAME.losses; and llama.muon."""
+    """Writes batches.ids, and for each model NAME, NAME.gradient and NAME.losses.
+
+    llama.muon has had ten steps of Muon, and llama.muon-fp32 the same without its rounding to bf16.
+    """
     tokenizer = tokenizer_like_llama_2(text)
     ids = torch.tensor(tokenizer.encode(text)[: STEPS * BATCH * (LENGTH + 1)])
     ids.int().numpy().tofile("batches.ids")
@@ -155,6 +159,10 @@ def write_families(text: str, prompt: str) -> list[str]:
         torch.tensor(backward(model, batches[0])).numpy().tofile(f"{name}.losses")
         save(with_gradients_as_weights(model), f"{name}.gradient")
         if name == "llama":
+            exact = copy.deepcopy(model)
+            with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
+                train_with_muon(exact, batches)
+            save(exact, "llama.muon-fp32")
             train_with_muon(model, batches)
             save(model, "llama.muon")
     return names

@@ -109,7 +109,11 @@ def record(folder: str, prefix: str) -> Any:
     model = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager"
     )
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    imported = prefix.endswith("import")
+    # AutoTokenizer takes any Qwen 2 to have Qwen's tokenizer, unless an export tells it otherwise.
+    is_misread = imported and model.config.model_type == "qwen2"
+    loader: Any = transformers.PreTrainedTokenizerFast if is_misread else AutoTokenizer
+    tokenizer = loader.from_pretrained(folder)
     inputs = tokenizer(PROMPT, return_tensors="pt")
     prompt = inputs.input_ids
     prompt.int().numpy().tofile(f"{prefix}.prompt")
@@ -125,7 +129,6 @@ def record(folder: str, prefix: str) -> Any:
         Path(f"{prefix}.greedy").write_bytes(tokenizer.decode(new_ids).encode())
 
     # Given GPT2Tokenizer as its class, transformers drops tokenizer.json's splitting of digits.
-    imported = prefix.endswith("import")
     plain = (
         tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
         if imported

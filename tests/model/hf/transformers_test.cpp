@@ -158,22 +158,26 @@ class Transformers : public ::testing::Test {
     fmt::print("{} on {} ranks: gradients differ by at most {:.1e}\n", name, layout.ranks(), worst);
   }
 
-  // PyTorch iterates in bf16, which puts an error of 1 to 2% into each step.
+  // PyTorch iterates in bf16, and so is only as near to triax as to its own iteration in fp32.
   void expect_muon_agrees(Layout layout) const {
     Trial trial = trial_of("llama", layout);
     trial.steps = 10;
     trial.config.optimizer.kind = train::OptimizerConfig::Kind::muon;
     const Matrices before = weights_of("llama");
     const Matrices ours = run_trial(trial).weights;
-    double worst = 0;
-    for (const auto& [parameter, theirs] : weights_of("llama.muon")) {
-      const double error =
-          distance(ours.at(parameter), theirs) / distance(before.at(parameter), theirs);
-      EXPECT_LE(error, 0.02) << parameter;
-      worst = std::max(worst, error);
+    const Matrices exact = weights_of("llama.muon-fp32");
+    double from_exact = 0;
+    double from_rounded = 0;
+    for (const auto& [name, rounded] : weights_of("llama.muon")) {
+      const double length = distance(before.at(name), rounded);
+      EXPECT_LE(distance(ours.at(name), exact.at(name)), 1e-3 * length) << name;
+      EXPECT_LE(distance(ours.at(name), rounded), 1.05 * distance(exact.at(name), rounded)) << name;
+      from_exact = std::max(from_exact, distance(ours.at(name), exact.at(name)) / length);
+      from_rounded = std::max(from_rounded, distance(ours.at(name), rounded) / length);
     }
-    fmt::print("ten Muon steps on {} ranks differ by at most {:.1e} of their length\n",
-               layout.ranks(), worst);
+    fmt::print(
+        "ten Muon steps on {} ranks differ by {:.1e} of their length, and by {:.1e} from fp32\n",
+        layout.ranks(), from_rounded, from_exact);
   }
 
   // Long enough for every parameter to leave its initial values.
@@ -284,7 +288,8 @@ TEST_F(Transformers, AgreesOnPythia) {
   const Path pythia = hub_model("EleutherAI/pythia-70m");
   SKIP_WITHOUT(pythia);
   run_peer({"pythia=" + pythia.string()});
-  expect_agreement(pythia, {"pythia.import", "pythia.export"});
+  // All of its logits are above 1,000, where fp32 has steps of 1e-4.
+  expect_agreement(pythia, {"pythia.import", "pythia.export"}, 1e-5F * 1000);
 }
 
 // Not every mirror of the Hub has SmolLM2. The tiny models above cover its family without it.

@@ -109,7 +109,7 @@ TEST(TokenizerFiles, UnsupportedSettingsAndDamageAreRefusedByName) {
       {with_pattern(R"(\\p{Han})"), R"(\p{Han} in)"},
       {with_pattern("a$"), "$ in"},
       {with_pattern("(a"), "is invalid"},
-      {with_added(R"({"id": 6, "content": "x", "lstrip": true})"), "lstrip"},
+      {with_added(R"({"id": 6, "content": "x", "single_word": true})"), "single_word"},
       {with_added(R"({"id": 9, "content": "x"})"), "would give it 6"},
       {changed(R"("b": 1)", R"("b": 0)"), "twice"},
       {changed(R"("b": 1)", R"("b": 4000000000)"), "from 0 to 1,999,999"},

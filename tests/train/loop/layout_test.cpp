@@ -318,6 +318,9 @@ TEST(Bf16, GradientsAreCloseToThoseOfFp32) {
   for (const std::string& family : family_names()) {
     Trial trial;
     set_family(trial.config.model, family);
+    // A QK norm makes the scores large, and few columns do not average out their rounding.
+    if (trial.config.model.block.attention.qk_norm)
+      trial.config.model.block.attention.head_size = 32;
     trial.config.parallel = {.layout = {2, 2, 2}};
     const Matrices expected = run_trial(on_one_rank(trial)).gradients;
     trial.config.precision = DType::bf16;

@@ -166,8 +166,11 @@ Trial::Trial() {
   // Adam magnifies the rounding error of a gradient that is about as small as epsilon.
   config.optimizer.epsilon = 1e-6;
   initial = [](const std::string& name, int64_t index) {
-    return (name.ends_with("norm.weight") ? 1.0F : 0.0F) +
-           0.15F * random_normal(derive_key(7, name), index);
+    const float value = (name.ends_with("norm.weight") ? 1.0F : 0.0F) +
+                        0.15F * random_normal(derive_key(7, name), index);
+    // Otherwise every sublayer would add as much as the embedding has, and so magnify rounding
+    // errors.
+    return name.ends_with("post_norm.weight") ? value / 8 : value;
   };
 }
 
