@@ -6,6 +6,7 @@ scaling    two MPI ranks of one thread beside one rank of two, on gpt2
 save       the pause that a checkpoint causes, on gpt2
 plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
+time-to-loss  the tokens and seconds to one loss with Muon and with AdamW, beside PyTorch
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
 generate   GPT-2's tokens/s beside transformers
@@ -29,6 +30,7 @@ from pathlib import Path
 
 import curate_speed
 import runs
+import time_to_loss
 from runs import Settings, Workspace
 from shapes import SHAPES
 
@@ -168,6 +170,18 @@ def bench_precision(workspace: Workspace, _: argparse.Namespace) -> None:
         print_row(precision, f"{loss:.4f}", f"{workspace.events('validation')[-1]['loss']:.4f}")
 
 
+def bench_time_to_loss(workspace: Workspace, options: argparse.Namespace) -> None:
+    precision = "bf16" if "bf16" in processor_peak() else "fp32"
+    results = time_to_loss.measure(workspace.folder / "dictionary", options.tokens, precision)
+    print_header("Run", "Batch", "Rate", "Tokens", "Loss", "Seconds", "Fewer tokens", "Sooner")
+    for run in results:
+        print_row(
+            *(run.name, run.batch * time_to_loss.LENGTH, run.lr, f"{run.tokens:,}"),
+            *(f"{run.loss:.3f}", f"{run.seconds:.0f}", f"{results[0].tokens / run.tokens:.2f}"),
+            f"{results[0].seconds / run.seconds:.2f}",
+        )
+
+
 def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
     if options.gpt2 is None:
         sys.exit("tokenize needs --gpt2 FOLDER, with GPT-2's vocabulary and merges")
@@ -248,6 +262,7 @@ BENCHMARKS = {
     "save": bench_save,
     "plan": bench_plan,
     "precision": bench_precision,
+    "time-to-loss": bench_time_to_loss,
     "tokenize": bench_tokenize,
     "eval": bench_eval,
     "generate": bench_generate,
@@ -268,6 +283,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="keep both programs to AVX2")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes")
     parser.add_argument("--steps", type=int, default=3, help="timed steps in a turn")
+    parser.add_argument("--tokens", type=int, default=10**6, help="that AdamW trains on")
     parser.add_argument("--gpt2", type=Path, help="a folder with GPT-2's vocabulary and merges")
     parser.add_argument(
         "--text",
