@@ -87,7 +87,7 @@ TEST(Resume, OnlyRotaryPositionsCanGrow) {
   const Words longer = {"train.sequence_length=32", "--allow-changes"};
   const Project project;
   project.train("run", {"train.stop_after=2"});
-  project.expect_refusal(longer, "shape and tokenizer cannot change");
+  project.expect_refusal(longer, "the kind of optimizer cannot change");
   project.train("llama", {"model.family=llama", "train.stop_after=2"});
   project.train("llama", {"model.family=llama", "model.rope_theta=5e4", longer[0], longer[1]});
 }

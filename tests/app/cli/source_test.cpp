@@ -121,7 +121,8 @@ TEST_F(Source, KeysMayRepeatTheShapeButNotContradictIt) {
       {{"model.family=gpt2"}, R"(contradicts model.from, which has "llama")"},
       {{"model.kv_heads=4"}, "model.kv_heads = 4 contradicts model.from, which has 2"},
       {{"model.tie_embeddings=true"}, "which has false"},
-      {{"model.rope_scaling={factor=2, original_positions=8}"}, "which has none"},
+      {{"model.qk_norm=true"}, "which has false"},
+      {{"model.vocab=258"}, "contradicts model.from"},
       {{"model.init_std=0.02"}, "has no effect"},
       {{"train.sequence_length=32"}, "or raise model.max_positions"},
       {{"parallel.tensor=4"}, "kv_heads = 2 does not divide"},
@@ -133,6 +134,75 @@ TEST_F(Source, KeysMayRepeatTheShapeButNotContradictIt) {
   project.train("run", {"model.hidden=32", "model.rope_theta=1e4", "data.tokenizer=tokenizer",
                         "train.sequence_length=32", "model.max_positions=64", "train.steps=1"});
   EXPECT_EQ(open_model(project / "run").config.max_positions, 64);
+}
+
+TEST_F(Source, TheContextGrowsWithOtherRotarySettings) {
+  const Words longer = {
+      "train.sequence_length=32", "model.max_positions=64", "model.rope_theta=500",
+      "model.rope_scaling={kind='yarn', factor=4, original_positions=16}", "model.window=20"};
+  project.train("whole", longer);
+  Words stopping = longer;
+  stopping.emplace_back("train.stop_after=3");
+  project.train("parts", stopping);
+  project.train("parts", longer);
+  project.expect_same_run("parts", "whole");
+
+  ASSERT_EQ(project.triax({"export", "whole", "--output", "export"}).status, 0);
+  const ModelConfig exported = open_model(project / "export").config;
+  EXPECT_EQ(exported.family, "mistral");  // since transformers' Llama has no window
+  EXPECT_EQ(exported.block, open_model(project / "whole").config.block);
+  EXPECT_EQ(exported.block.attention.rotary.value().scaling.value().kind, RopeScaling::Kind::yarn);
+}
+
+// The mean of the first `rows` rows.
+std::vector<float> mean_of(const std::vector<float>& table, int64_t rows) {
+  std::vector<float> mean(32);
+  for (int64_t i = 0; i < 32 * rows; ++i) mean[i % 32] += table[i] / rows;
+  return mean;
+}
+
+TEST_F(Source, AddedTokensGetNewRowsOnAnyLayout) {
+  const Words add = {"tokenizer", "add",          "base",     "--special", "<|tool|>",
+                     "--token",   "the old king", "--output", "more"};
+  ASSERT_EQ(project.triax(add).status, 0);
+  EXPECT_THAT(
+      project.triax({"tokenizer", "add", "more", "--token", "<|tool|>", "--output", "twice"}).err,
+      HasSubstr("is already the token"));
+  ASSERT_EQ(
+      project.triax({"tokenize", "large.jsonl", "--tokenizer", "more", "--output", "tokens/more"})
+          .status,
+      0);
+  const Values base = read_values(project / "base");
+  const int64_t rows = open_model(project / "base").config.vocab;
+  for (const std::string degree : {"1", "2"}) {
+    const Words settings = {"data.tokenizer=more",
+                            "data.sources=[{name='more', paths=['tokens/more']}]", "optimizer.lr=0",
+                            "parallel.tensor=" + degree, "parallel.data=" + degree};
+    Words stopping = settings;
+    stopping.emplace_back("train.stop_after=1");
+    project.train(degree, stopping);
+    project.train(degree, settings);
+    EXPECT_EQ(open_model(project / degree).tokenizer.encode("the old king"),
+              std::vector<int32_t>{static_cast<int32_t>(rows + 1)});
+    for (const char* name : {"embedding.tokens", "output.weight"}) {
+      const std::vector<float> table = read_values(project / degree).at(name);
+      ASSERT_EQ(table.size(), 32 * (rows + 2));
+      EXPECT_TRUE(std::equal(table.begin(), table.end() - 64, base.at(name).begin()));
+      EXPECT_THAT(std::vector(table.end() - 32, table.end()),
+                  ::testing::Pointwise(::testing::FloatNear(1e-6), mean_of(table, rows)));
+    }
+  }
+}
+
+TEST(LearnedPositions, GrowFromAStoredModel) {
+  const Project project;
+  project.train("base", {"train.stop_after=1"});
+  project.train("run", {"model.from=base", "model.max_positions=20", "train.sequence_length=20",
+                        "train.steps=1", "optimizer.lr=0"});
+  const std::vector<float> table = read_values(project / "run").at("embedding.positions");
+  ASSERT_EQ(table.size(), 20 * 32);
+  EXPECT_EQ(std::vector(table.begin(), table.begin() + 512),
+            read_values(project / "base").at("embedding.positions"));
 }
 
 TEST_F(Source, AHubNameGivesTheModelOrJustItsTokenizer) {

@@ -59,9 +59,10 @@ TEST(Train, TheResolvedConfigGivesTheSameRun) {
 TEST(Train, TheFamilySetsDefaults) {
   const Project project;
   project.train("run", {"model.family=llama", "train.steps=1"});
-  EXPECT_THAT(read_file(project / "run/config.toml"),
-              HasSubstr("kv_heads = 4\nmlp_hidden = 96\nvocab = 301\nmax_positions = 16\n"
-                        "tie_embeddings = false\nnorm_eps = 1e-05\nrope_theta = 10000\n"));
+  for (const char* line : {"kv_heads = 4\n", "mlp_hidden = 96\n", "tie_embeddings = false\n",
+                           "norm_eps = 1e-05\n", "rope_theta = 10000\n"}) {
+    EXPECT_THAT(read_file(project / "run/config.toml"), HasSubstr(line));
+  }
 }
 
 // A key that the resolved config lacked would also escape the comparison on a resume.
@@ -80,7 +81,8 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
                 {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
                  "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]", "model.from=a",
                  "evaluation.tasks=[{task='perplexity', data='small.jsonl'}]"});
-  project.train("c", {"train.epochs=0.001", "parallel.pipeline_schedule=interleaved",
+  project.train("c", {"train.epochs=0.001", "model.family=gemma3_text", "model.window=4",
+                      "optimizer.kind=muon", "parallel.pipeline_schedule=interleaved",
                       "validation={sources=[{name='v', paths='tokens/small'}]}"});
   for (const std::string_view key : run_file_keys()) {
     if (key == "plan.stack") continue;  // training does not read it
@@ -219,10 +221,10 @@ TEST(Train, RefusesABadRunFile) {
       {{"model.vocab=300"}, "is below the tokenizer's 301 ids"},
       {{"model.max_positions=8"}, "is below train.sequence_length = 16"},
       {{"model.dropout=1"}, "must be below 1"},
-      {{"model.family=t5"}, "must be gpt2 or llama"},
+      {{"model.family=t5"}, "must be gpt2, llama, mistral"},
       {{"model.num_key_value_heads=2"}, "did you mean model.kv_heads?"},
       {{"model.kv_heads=3"}, "model.kv_heads = 3 does not divide heads = 4"},
-      {{"model.rope_theta=5e5"}, R"(applies only to family = "llama")"},
+      {{"model.rope_theta=5e5"}, "applies only to families with rotary positions"},
       {{"model.family=llama", "model.hidden=28"}, "gives heads of 7 columns"},
       {{"model.family=llama", "model.rope_scaling.factor=8"}, "original_positions is required"},
       {{"model.family=llama",

@@ -82,7 +82,9 @@ optimizer = { lr = 0.1 }
   EXPECT_GE(defaults.size(), 30);
   for (const auto& [key, value] : defaults) {
     Words overrides;
-    if (key == "model.rope_theta") overrides = {"model.family=llama"};
+    if (key.starts_with("model.rope_")) overrides = {"model.family=llama"};
+    if (key == "model.window_pattern") overrides = {"model.window=2"};
+    if (key == "optimizer.momentum") overrides = {"optimizer.kind=muon"};
     if (key == "lr_schedule.cooldown") overrides = {"lr_schedule.kind=wsd"};
     const auto unset = settings(overrides);
     overrides.push_back(fmt::format("{}={}", key, value));

@@ -75,6 +75,17 @@ TEST_F(Emulated, EveryOverlapIsSafeWithNccl) {
   expect_losses_of_the_cpu("run");
 }
 
+TEST_F(Emulated, MuonMovesItsMatricesThroughNccl) {
+  emulate("GPUS", "90,90,90,90");
+  const Words muon = {"optimizer.kind=muon", "model.layers=1", "model.window=5"};
+  Words settings = with(muon);
+  project_.train("cpu", with({"device=cpu", muon[0], muon[1], muon[2]}));
+  settings.insert(settings.end(), {"device=cuda", "parallel.tensor=2"});
+  project_.train("run", settings, 4);
+  EXPECT_THAT(project_.metric("run", "loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-4), project_.metric("cpu", "loss")));
+}
+
 TEST_F(Emulated, ThreadRanksShareTheGpusRoundRobin) {
   emulate("GPUS", "90,90");
   const Outcome outcome = project_.train("run", with({"parallel.tensor=2", "parallel.data=2"}));

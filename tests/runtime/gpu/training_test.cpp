@@ -59,6 +59,19 @@ TEST_F(GpuTraining, LlamaWithEveryWayToSaveMemory) {
   expect_like_reference();
 }
 
+TEST_F(GpuTraining, TheOtherBlocksWithMuonAndTheZLoss) {
+  trial_.config.model.layers = 2;
+  trial_.config.train.global_batch = 2;
+  trial_.config.train.z_loss = 0.01;
+  trial_.config.optimizer = {.kind = train::OptimizerConfig::Kind::muon, .epsilon = 1e-5};
+  for (const std::string family : {"gemma2", "olmo2", "gpt_neox"}) {
+    SCOPED_TRACE(family);
+    set_family(trial_.config.model, family);
+    trial_.config.parallel = {.layout = {family == "olmo2" ? 2 : 1, 1, 2}};
+    expect_like_reference();
+  }
+}
+
 // With one tensor rank, the loss and the residual are fused too.
 TEST_F(GpuTraining, Bf16StaysCloseAndRepeatsBitForBit) {
   trial_.config.precision = DType::bf16;

@@ -74,6 +74,27 @@ TEST_F(Terms, ComputeIsFlopsOverTheirRates) {
                 1e-9);
 }
 
+TEST_F(Terms, AWindowSavesTheScoresOutsideIt) {
+  const double whole = step().total();
+  config_.model.block.attention.window = length / 2;
+  config_.model.block.attention.window_pattern = "SL";
+  const double hidden_pairs = 16 * (length / 2.0) * (length / 2.0 + 1) / 2;
+  expect_within(whole - step().total(), 12 * hidden * hidden_pairs * layers / 2 / 0.25 / peak,
+                1e-6);
+}
+
+// Five iterations of three products, on four square matrices and two that are four times as long.
+TEST_F(Terms, DataRanksShareMuonsIterations) {
+  const double flops = 5 * layers * (4 * 6 + 2 * 18) * std::pow(hidden, 3);
+  for (const int ranks : {1, 2}) {
+    config_.parallel.layout.data = ranks;
+    config_.optimizer.kind = OptimizerConfig::Kind::adamw;
+    const double adamw = step().compute;
+    config_.optimizer.kind = OptimizerConfig::Kind::muon;
+    expect_within(step().compute - adamw, flops / ranks / 0.5 / peak, 1e-6);
+  }
+}
+
 TEST_F(Terms, AttentionThatCudnnRefusesRunsWithoutTensorCores) {
   cluster_.fp32_tflops = 4;
   const double flops = 16 * length * 6 * layers * hidden * (length + 1);
