@@ -12,6 +12,7 @@ dependencies:
   - libhwy
   - openmpi
   - cli11
+  - cpp-httplib
   - tomlplusplus
   - fmt
   - simdjson

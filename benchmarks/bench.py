@@ -7,6 +7,8 @@ save       the pause that a checkpoint causes, on gpt2
 plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
 time-to-loss  the tokens and seconds to one loss with Muon and with AdamW, beside PyTorch
+finetune   SmolLM2-135M's tokens/s and memory on conversations, beside transformers with PEFT
+serve      the server's tokens/s for one client and for eight
 tokenize   MB/s on one core beside tiktoken and gigatoken; needs --gpt2
 eval       GPT-2's seconds on a sample of each task, beside lm-evaluation-harness; needs --sets
 generate   GPT-2's tokens/s beside transformers
@@ -182,6 +184,30 @@ def bench_time_to_loss(workspace: Workspace, options: argparse.Namespace) -> Non
         )
 
 
+def bench_finetune(workspace: Workspace, options: argparse.Namespace) -> None:
+    import chat_speed
+
+    precision = "bf16" if "bf16" in processor_peak() else "fp32"
+    rows = list(chat_speed.time_finetuning(workspace, options.rounds, options.steps, precision))
+    print_header("Training", "triax tokens/s", "Peer", "Ratio", "triax MiB", "Peer", "Ratio")
+    for name, ours, theirs in rows:
+        print_row(
+            *(name, f"{ours.tokens_per_s:.0f}", f"{theirs.tokens_per_s:.0f}"),
+            f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
+            *(f"{ours.peak_mib:,.0f}", f"{theirs.peak_mib:,.0f}"),
+            f"{ours.peak_mib / theirs.peak_mib:.0%}",
+        )
+
+
+def bench_serve(_: Workspace, options: argparse.Namespace) -> None:
+    import chat_speed
+
+    rows = list(chat_speed.time_serving(options.rounds))
+    print_header("Precision", "One client's tokens/s", "Eight clients'", "Ratio")
+    for precision, one, many in rows:
+        print_row(precision, f"{one:.0f}", f"{many:.0f}", f"{many / one:.2f}")
+
+
 def bench_tokenize(workspace: Workspace, options: argparse.Namespace) -> None:
     if options.gpt2 is None:
         sys.exit("tokenize needs --gpt2 FOLDER, with GPT-2's vocabulary and merges")
@@ -263,6 +289,8 @@ BENCHMARKS = {
     "plan": bench_plan,
     "precision": bench_precision,
     "time-to-loss": bench_time_to_loss,
+    "finetune": bench_finetune,
+    "serve": bench_serve,
     "tokenize": bench_tokenize,
     "eval": bench_eval,
     "generate": bench_generate,

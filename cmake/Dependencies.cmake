@@ -33,11 +33,18 @@ pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
-# Debian's is compiled, and conda-forge's is only headers.
+# Debian's builds of these two are compiled, and conda-forge's are only headers.
 pkg_check_modules(toml IMPORTED_TARGET tomlplusplus)
 if(NOT toml_FOUND)
   find_package(tomlplusplus REQUIRED)
   add_library(PkgConfig::toml ALIAS tomlplusplus::tomlplusplus)
+endif()
+
+pkg_check_modules(httplib IMPORTED_TARGET cpp-httplib)
+if(httplib_FOUND)
+  add_library(httplib::httplib ALIAS PkgConfig::httplib)
+else()
+  find_package(httplib REQUIRED)
 endif()
 
 if(TRIAX_TESTS)

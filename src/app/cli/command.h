@@ -40,6 +40,8 @@ Command plan_command();
 Command train_command();
 Command eval_command();
 Command generate_command();
+Command chat_command();
+Command serve_command();
 Command export_command();
 Command study_bias_command();
 Command study_hans_command();

@@ -9,6 +9,8 @@
 #include "base/format.h"
 #include "base/terminal.h"
 #include "corpus/tokens/token_file.h"
+#include "model/hf/lora.h"
+#include "model/load/adapters.h"
 #include "model/load/model_files.h"
 #include "model/load/open_model.h"
 #include "train/config/run_state.h"
@@ -45,6 +47,7 @@ void inspect_tokens(const Path& prefix) {
   print_fact("token file", prefix.string());
   print_fact("documents", format_count(file.documents()));
   print_fact("tokens", format_count(file.tokens()));
+  if (info && info->chat) print_fact("learned tokens", format_count(info->learned_tokens));
   print_fact("size", format_bytes(file.bytes()));
   print_fact("tokenizer", info ? fmt::format("{}, with {} ids", info->tokenizer_hash,
                                              format_count(info->vocab_size))
@@ -53,7 +56,7 @@ void inspect_tokens(const Path& prefix) {
   print_fact("verified", info ? "the index, every id and the checksum" : "the index");
 }
 
-void print_shape(const model::ModelConfig& model) {
+void print_shape(const model::ModelConfig& model, const std::optional<model::LoraConfig>& lora) {
   print_fact("parameters", format_count(model.parameters()));
   print_fact("model", fmt::format("{} layers, hidden {}, {} heads, {} ids, {} positions",
                                   model.layers, model.hidden, model.block.attention.heads,
@@ -62,6 +65,11 @@ void print_shape(const model::ModelConfig& model) {
              fmt::format("{}, with {} key-value heads, an MLP of {} and {} embeddings",
                          model.family, model.block.attention.kv_heads, model.block.mlp.width,
                          model.tie_embeddings ? "tied" : "untied"));
+  if (!lora) return;
+  print_fact("adapters",
+             fmt::format("{} parameters, rank {}, alpha {}, on {}",
+                         format_count(model::adapter_parameters(*lora, model)), lora->rank,
+                         lora->alpha, format_list(model::keys_of(*lora).targets, "and")));
 }
 
 void inspect_checkpoint(const Path& folder) {
@@ -74,7 +82,7 @@ void inspect_checkpoint(const Path& folder) {
   print_fact("checkpoint", folder.string());
   print_fact("step", format_count(state.progress.step));
   print_fact("tokens", format_count(state.progress.tokens));
-  print_shape(model);
+  print_shape(model, model.lora);
   print_fact("tokenizer", model::read_tokenizer(checkpoint).hash());
   for (const corpus::BlendPosition::Source& source : state.blend.sources) {
     print_fact("source", fmt::format("{}: weight {:.4g}, {} samples taken", source.name,
@@ -85,6 +93,8 @@ void inspect_checkpoint(const Path& folder) {
   }
   print_fact("size", format_bytes(bytes));
   checkpoint.verify();
+  if (model.lora)
+    model::open_base(checkpoint, model::read_base_record(checkpoint).checksum).verify();
   print_fact("verified", "every byte");
 }
 
@@ -95,7 +105,7 @@ void inspect_model(const model::StoredModel& model) {
     print_fact(role, fmt::format("{} {}", *id, escape_controls(model.tokenizer.token_bytes(*id))));
   };
   print_fact("folder", model.folder.string());
-  print_shape(model.config);
+  print_shape(model.config, model.adapter ? std::optional(model.adapter->config) : std::nullopt);
   print_fact("tokenizer", model.tokenizer.hash());
   print_token("start token", model.special.start);
   print_token("document end", model.special.end_of_document);

@@ -5,7 +5,6 @@
 
 #include "app/cli/shared_lookup.h"
 #include "base/error.h"
-#include "model/infer/loaded_model.h"
 #include "model/load/open_model.h"
 #include "runtime/launch/launch.h"
 
@@ -45,7 +44,10 @@ runtime::Layout layout_of_flags(const ModelFlags& flags, std::optional<int> proc
     }
   }
   const int64_t replica = flags.tensor * flags.pipeline;
-  const int64_t data = flags.data.value_or(std::max<int64_t>(1, processes.value_or(1) / replica));
+  const int64_t data =
+      flags.is_one_copy
+          ? 1
+          : flags.data.value_or(std::max<int64_t>(1, processes.value_or(1) / replica));
   if (processes ? *processes != replica * data : replica * data > most_thread_ranks) {
     throw InputError("--tensor {}, --pipeline {} and --data-parallel {} need {} processes, but {}",
                      flags.tensor, flags.pipeline, data, replica * data,
@@ -81,6 +83,7 @@ std::vector<Argument> with_model_arguments(ModelFlags& flags, std::vector<Argume
                     {"--data-parallel", &flags.data,
                      "Copies of the model that share the work (default: 1; under MPI, the ranks "
                      "that are left)"}});
+  if (flags.is_one_copy) arguments.pop_back();
   return arguments;
 }
 

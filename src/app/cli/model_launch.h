@@ -9,7 +9,7 @@
 
 #include "app/cli/command.h"
 #include "model/checkpoint/stored_model.h"
-#include "model/infer/language_model.h"
+#include "model/infer/loaded_model.h"
 
 namespace triax::app {
 
@@ -22,6 +22,7 @@ struct ModelFlags {
   int64_t pipeline = 1;
   std::optional<int64_t> data;     // --data-parallel; else 1, or the launcher's ranks that are left
   std::optional<int64_t> threads;  // of a process
+  bool is_one_copy = false;        // the command has no --data-parallel
 };
 
 // The positional MODEL, then a command's own `arguments`, then the flags above.
@@ -33,7 +34,7 @@ struct ModelCommand {
   std::function<void()> read_inputs;
   std::function<void(const model::StoredModel&)> prepare;
   // On every rank. Only rank 0 of `world` should print or write.
-  std::function<void(model::LanguageModel&, runtime::Group& world)> run_rank;
+  std::function<void(model::LoadedModel&, runtime::Group& world)> run_rank;
 };
 
 // Gives the exit status, or throws.

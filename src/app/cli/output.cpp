@@ -72,6 +72,8 @@ void catch_interruptions() {
   }
 }
 
+bool is_interrupted() { return was_interrupted; }
+
 void stop_if_interrupted() {
   if (was_interrupted) throw Error("interrupted; nothing was written");
 }

@@ -32,6 +32,7 @@ std::vector<Path> files_in(const std::optional<Path>& folder, std::vector<Path> 
 // After this, the first SIGINT, SIGTERM or SIGHUP makes `stop_if_interrupted` throw, so that
 // unfinished files are removed. The same signal again ends the process at once.
 void catch_interruptions();
+bool is_interrupted();
 void stop_if_interrupted();
 
 }  // namespace triax::app

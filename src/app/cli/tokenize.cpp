@@ -1,4 +1,3 @@
-// triax tokenizer train: documents to a tokenizer.json.
 // triax tokenize: documents to Megatron's token files.
 #include <fmt/core.h>
 
@@ -9,131 +8,18 @@
 #include <utility>
 #include <vector>
 
-#include "app/cli/command.h"
 #include "app/cli/output.h"
+#include "app/cli/tokenize_chat.h"
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/format.h"
-#include "base/machine.h"
 #include "base/progress.h"
-#include "corpus/records/documents.h"
 #include "corpus/tokens/token_file.h"
 #include "model/load/open_model.h"
-#include "model/tokenizer/bpe_trainer.h"
 #include "model/tokenizer/tokenizer.h"
-#include "model/tokenizer/vocabulary.h"
 
 namespace triax::app {
 namespace {
-
-constexpr int64_t max_reading_threads = 1024;
-
-struct CorpusFlags {
-  std::vector<std::string> inputs;
-  corpus::ReadOptions reading;
-  int64_t threads = usable_cores();
-  bool overwrite = false;
-};
-
-// INPUT, then the command's own arguments, then the other flags.
-std::vector<Argument> with_corpus_arguments(CorpusFlags& flags, const std::vector<Argument>& own) {
-  std::vector<Argument> arguments = {
-      {"INPUT", &flags.inputs, "Files, globs or folders of JSON Lines or text, also .gz and .zst",
-       true},
-      {"--text-field", &flags.reading.text_field, "The JSON field with the text (default: text)"},
-      {"--separator", &flags.reading.separator,
-       "The line between documents in plain text (default: a file is one document)"},
-      {"--skip-damaged", &flags.reading.skip_damaged, "Skip and count damaged input; do not stop"},
-      {"--threads", &flags.threads, "Threads to use (default: all cores)"},
-      {"--overwrite", &flags.overwrite, "Replace existing output"}};
-  arguments.insert(arguments.begin() + 1, own.begin(), own.end());
-  return arguments;
-}
-
-// Checks the flags and finds the files. Refuses to go on if one of `outputs` is an input, or exists
-// without --overwrite.
-corpus::InputFiles plan_corpus(const CorpusFlags& flags, const std::vector<Path>& outputs) {
-  if (flags.threads < 1 || flags.threads > max_reading_threads) {
-    throw InputError("--threads is {}; use 1 to {}", flags.threads, max_reading_threads);
-  }
-  if (flags.reading.separator.value_or("").find_first_of("\r\n") != std::string::npos) {
-    throw InputError("--separator is one line, without a line break; use \"\" for blank lines");
-  }
-  corpus::InputFiles inputs = corpus::find_input_files(flags.inputs);
-  check_outputs(outputs, flags.overwrite, inputs.files);
-  return inputs;
-}
-
-// Runs the workers over the documents and says what was left out. Refuses input without any text.
-template <typename Worker>
-corpus::ReadCounts read_corpus(const CorpusFlags& flags, const corpus::InputFiles& inputs,
-                               const model::Tokenizer& tokenizer, std::vector<Worker>& workers,
-                               const std::string& label) {
-  std::vector<corpus::DocumentWorker*> addresses;
-  addresses.reserve(workers.size());
-  for (Worker& worker : workers) addresses.push_back(&worker);
-  const auto find_cut = [&](std::string_view text) { return tokenizer.last_safe_cut(text); };
-  if (!inputs.skipped.empty()) note("skipped files: " + corpus::describe_skipped(inputs.skipped));
-  const corpus::ReadCounts counts =
-      corpus::read_documents(inputs, flags.reading, find_cut, addresses, label);
-  if (counts.empty > 0) note("skipped empty documents: " + format_count(counts.empty));
-  if (counts.damaged > 0) note("skipped damaged parts: " + format_count(counts.damaged));
-  if (counts.documents == 0) {
-    throw InputError("{}{}: no document has any text; nothing was written", flags.inputs[0],
-                     flags.inputs.size() > 1 ? " and the other inputs" : "");
-  }
-  return counts;
-}
-
-std::string describe_documents(int64_t count) {
-  return format_count(count) + (count == 1 ? " document" : " documents");
-}
-
-struct TokenizerTrainFlags {
-  CorpusFlags corpus;
-  int64_t vocab_size = 0;
-  std::string output;
-};
-
-struct WordCountingWorker : corpus::DocumentWorker {
-  void add(std::string_view text, corpus::TextPart /*part*/) override { words.add_text(text); }
-  void deliver() override {}
-
-  model::WordCounts words;
-};
-
-int run_tokenizer_train(const TokenizerTrainFlags& flags) {
-  if (flags.vocab_size < model::min_trained_vocab_size ||
-      flags.vocab_size > model::max_vocab_size) {
-    throw InputError("--vocab-size is {}; use {} (every byte and <|endoftext|>) to {}",
-                     flags.vocab_size, model::min_trained_vocab_size,
-                     format_count(model::max_vocab_size));
-  }
-  const Path output = expand_home(flags.output) / "tokenizer.json";
-  const corpus::InputFiles inputs = plan_corpus(flags.corpus, {output});
-  const auto publication = claim_outputs({output}, flags.corpus.overwrite, inputs.files);
-
-  std::vector<WordCountingWorker> workers(flags.corpus.threads);
-  // Any tokenizer of ours splits words as the new one will.
-  const model::Tokenizer untrained = model::train_bpe({}, model::min_trained_vocab_size);
-  const corpus::ReadCounts counts =
-      read_corpus(flags.corpus, inputs, untrained, workers, "counting words");
-  model::WordCounts words;
-  for (WordCountingWorker& worker : workers) words.absorb(std::move(worker.words));
-
-  const model::Tokenizer tokenizer = model::train_bpe(words, flags.vocab_size);
-  write_outputs(*publication, {output}, {tokenizer.to_json()});
-  if (tokenizer.vocab_size() < flags.vocab_size) {
-    note(fmt::format(
-        "the vocabulary has only {} of the {} tokens asked for, because every word of the input "
-        "is already one token; give more text for a larger one",
-        format_count(tokenizer.vocab_size()), format_count(flags.vocab_size)));
-  }
-  fmt::print("{}: {} tokens, learned from {} ({})\n", output.string(),
-             format_count(tokenizer.vocab_size()), describe_documents(counts.documents),
-             format_bytes(counts.text_bytes));
-  return 0;
-}
 
 struct TokenizeFlags {
   CorpusFlags corpus;
@@ -142,12 +28,13 @@ struct TokenizeFlags {
   std::optional<std::string> eod_token;
   bool special_tokens = false;
   bool no_special_tokens = false;
+  std::optional<std::string> chat_template;
 };
 
 // The documents whose text spells special tokens.
 struct SpecialTextCount {
-  void add(std::optional<int32_t> token, bool ends_document) {
-    if (!first_token) first_token = token;
+  void add(std::optional<model::TokenMatch> token, bool ends_document) {
+    if (!first_token && token) first_token = token->id;
     in_open_document |= token.has_value();
     if (ends_document && std::exchange(in_open_document, false)) ++documents;
   }
@@ -196,7 +83,7 @@ class EncodingWorker : public corpus::DocumentWorker {
   struct Part {
     size_t end;  // in ids_
     bool ends_document;
-    std::optional<int32_t> special_token;
+    std::optional<model::TokenMatch> special_token;
   };
 
   const model::Tokenizer& tokenizer_;
@@ -220,11 +107,10 @@ void check_special_text(const TokenizeFlags& flags, const model::Tokenizer& toke
     return;
   }
   throw InputError(
-      "{}{}: {}; pass --special-tokens to read them as tokens, as chat data needs, or "
+      "{}: {}; pass --special-tokens to read them as tokens, as chat data needs, or "
       "--no-special-tokens to keep them as text. If they separate documents, name the line with "
       "--separator",
-      flags.corpus.inputs[0], flags.corpus.inputs.size() > 1 ? " and the other inputs" : "",
-      finding);
+      flags.corpus.describe_inputs(), finding);
 }
 
 int32_t choose_end_of_document(const TokenizeFlags& flags, const model::StoredTokenizer& stored) {
@@ -256,26 +142,47 @@ bool lacks_only_last_rename(const Path& prefix) {
          find_partials(index).size() > find_partials(corpus::token_path(prefix, ".bin")).size();
 }
 
-int run_tokenize(TokenizeFlags flags) {
+void check_tokenize_flags(const TokenizeFlags& flags) {
   if (flags.special_tokens && flags.no_special_tokens) {
     throw InputError("--special-tokens and --no-special-tokens are both set; keep one");
   }
+  const corpus::ReadOptions& reading = flags.corpus.reading;
+  if (flags.chat_template && !reading.conversations)
+    throw InputError("--chat-template needs --chat");
+  if (reading.conversations &&
+      (flags.special_tokens || reading.separator || reading.text_field != "text")) {
+    throw InputError("--special-tokens, --separator and --text-field do not apply with --chat");
+  }
+}
+
+int run_tokenize(TokenizeFlags flags) {
+  check_tokenize_flags(flags);
+  const bool is_chat = flags.corpus.reading.conversations;
   const Path prefix = expand_home(flags.output);
   flags.corpus.overwrite |= lacks_only_last_rename(prefix);
   refuse_replacing_tokenizer(flags, corpus::token_path(prefix, ".json"));
-  const std::vector<Path> outputs = {corpus::token_path(prefix, ".bin"),
-                                     corpus::token_path(prefix, ".idx"),
-                                     corpus::token_path(prefix, ".json")};
+  std::vector<Path> outputs = {corpus::token_path(prefix, ".bin"),
+                               corpus::token_path(prefix, ".idx"),
+                               corpus::token_path(prefix, ".json")};
+  if (is_chat) outputs.push_back(corpus::token_path(prefix, ".mask"));
   const corpus::InputFiles inputs = plan_corpus(flags.corpus, outputs);
-  const model::StoredTokenizer stored =
-      model::open_tokenizer(model::find_model(flags.tokenizer, {}, model::ModelFiles::tokenizer));
+  const model::StoredTokenizer stored = model::open_tokenizer(
+      model::find_model(flags.tokenizer, {},
+                        is_chat ? model::ModelFiles::chat_template : model::ModelFiles::tokenizer));
   const model::Tokenizer& tokenizer = stored.tokenizer;
-  const int32_t end_of_document = choose_end_of_document(flags, stored);
+  const corpus::TokenFileInfo info{.tokenizer_hash = tokenizer.hash(),
+                                   .vocab_size = tokenizer.vocab_size(),
+                                   .end_of_document = choose_end_of_document(flags, stored),
+                                   .start_of_document = stored.special.start};
+  const Publication::Check check = output_check(outputs, flags.corpus.overwrite, inputs.files);
 
   catch_interruptions();
-  corpus::TokenFileWriter writer(prefix, tokenizer.vocab_size(), tokenizer.hash(), end_of_document,
-                                 stored.special.start,
-                                 output_check(outputs, flags.corpus.overwrite, inputs.files));
+  if (is_chat) {
+    tokenize_conversations(
+        {flags.corpus, inputs, stored, flags.chat_template, prefix, info, check});
+    return 0;
+  }
+  corpus::TokenFileWriter writer(prefix, info, check);
   SpecialTextCount special;
   std::vector<EncodingWorker> workers;
   workers.reserve(flags.corpus.threads);
@@ -283,7 +190,7 @@ int run_tokenize(TokenizeFlags flags) {
     workers.emplace_back(flags, tokenizer, writer, special);
   }
   const corpus::ReadCounts counts =
-      read_corpus(flags.corpus, inputs, tokenizer, workers, "tokenizing");
+      read_corpus(flags.corpus, inputs, tokenizer, addresses_of(workers), "tokenizing");
   check_special_text(flags, tokenizer, special, counts.documents);
   writer.commit();
 
@@ -295,23 +202,11 @@ int run_tokenize(TokenizeFlags flags) {
 
 }  // namespace
 
-Command tokenizer_train_command() {
-  const auto flags = std::make_shared<TokenizerTrainFlags>();
-  return {.name = "tokenizer train",
-          .summary = "Learn a byte-level BPE tokenizer from text",
-          .example = "triax tokenizer train corpus/ --vocab-size 8192 --output tokenizer",
-          .arguments = with_corpus_arguments(
-              flags->corpus, {{"--vocab-size", &flags->vocab_size,
-                               "The number of tokens, with the 256 bytes and <|endoftext|>", true},
-                              {"--output", &flags->output, "The folder for tokenizer.json", true}}),
-          .run = [flags] { return run_tokenizer_train(*flags); }};
-}
-
 Command tokenize_command() {
   const auto flags = std::make_shared<TokenizeFlags>();
   return {
       .name = "tokenize",
-      .summary = "Turn text into token files for training",
+      .summary = "Turn text or conversations into token files for training",
       .example = "triax tokenize corpus/ --tokenizer tokenizer --output tokens/web",
       .arguments = with_corpus_arguments(
           flags->corpus,
@@ -319,6 +214,10 @@ Command tokenize_command() {
             "A tokenizer.json, a folder with one or a vocabulary and merges, a model or a Hub name",
             true},
            {"--output", &flags->output, "PREFIX of PREFIX.bin, PREFIX.idx and PREFIX.json", true},
+           {"--chat", &flags->corpus.reading.conversations,
+            "Read conversations, and mark the assistant's tokens in PREFIX.mask"},
+           {"--chat-template", &flags->chat_template,
+            "A Jinja file, or a model whose template to use (default: the tokenizer's)"},
            {"--eod-token", &flags->eod_token,
             "The token after each document (default: the model's own, or <|endoftext|>)"},
            {"--special-tokens", &flags->special_tokens,

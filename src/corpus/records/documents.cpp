@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/format.h"
+#include "base/json_string.h"
 #include "base/parallel_map.h"
 #include "base/progress.h"
 #include "corpus/records/text_field.h"
@@ -35,6 +36,18 @@ struct TextBatch : StreamBatch {
   std::exception_ptr read_failure;  // it comes after the entries
 };
 
+std::string json_of_row(const Value& row) {
+  std::string json;
+  for (size_t i = 0; i < row.items.size(); ++i) {
+    const Value& cell = row.items[i];
+    if (cell.kind == Value::Kind::null) continue;
+    json += json.empty() ? "" : ",";
+    json += json_string(row.keys[i]) + ":" +
+            (cell.kind == Value::Kind::text ? json_string(cell.text) : cell.text);
+  }
+  return "{" + json + "}";
+}
+
 class DocumentStream final : public BatchStreamOf<TextBatch> {
  public:
   DocumentStream(const InputFiles& inputs, const ReadOptions& options, const FindCut& find_cut,
@@ -43,10 +56,10 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
       : options_(options),
         workers_(workers),
         files_(inputs.files),
-        record_options_{options.separator,
-                        find_cut,
-                        {options.text_field},
-                        options.skip_damaged ? Checksum::first : Checksum::last},
+        record_options_{
+            options.separator, find_cut,
+            options.conversations ? conversation_fields : std::vector{options.text_field},
+            options.skip_damaged ? Checksum::first : Checksum::last},
         counts_(counts),
         progress_(label, inputs.bytes) {
     while (fields_.size() < workers.size()) fields_.emplace_back(options.text_field);
@@ -147,13 +160,23 @@ class DocumentStream final : public BatchStreamOf<TextBatch> {
     entry.ends_document = entry.kind != Kind::text_part;
     std::string kept;
     if (entry.kind != Kind::json && row == nullptr) {
+      if (options_.conversations) {
+        throw InputError("{}: is plain text; --chat reads JSON Lines, JSON, CSV, Parquet or Arrow",
+                         entry.file->string());
+      }
       if (!find_invalid_byte(text) && accepts(worker, text, entry)) return;
       text = kept = valid_lines(text, where(), batch);
     }
     try {
       TextField& field = fields_[batch.thread];
-      if (entry.kind == Kind::json) text = field.text_of_json(text, /*is_padded=*/true);
-      if (row != nullptr) text = field.text_of_row(*row);
+      if (options_.conversations) {
+        if (row != nullptr) text = kept = json_of_row(*row);
+        if (const auto invalid = find_invalid_byte(text)) throw InputError(invalid->message);
+      } else if (row != nullptr) {
+        text = field.text_of_row(*row);
+      } else if (entry.kind == Kind::json) {
+        text = field.text_of_json(text, /*is_padded=*/true);
+      }
       worker.add(text, {entry.continues, entry.ends_document});
       entry.text_bytes = std::ssize(text);
     } catch (const InputError& error) {

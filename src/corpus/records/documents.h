@@ -17,6 +17,7 @@ struct ReadOptions {
   std::string text_field = "text";       // of JSON records
   std::optional<std::string> separator;  // the line between plain-text documents
   bool skip_damaged = false;             // report and count damage, instead of stopping at it
+  bool conversations = false;            // workers get each record whole, as a JSON object
 };
 
 // Where a text lies in its document.

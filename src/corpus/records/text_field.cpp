@@ -43,6 +43,11 @@ std::string describe_fields(const std::vector<std::string>& keys) {
   return names.empty() ? "none" : format_list(names, "and");
 }
 
+std::string_view chat_advice(const std::vector<std::string>& keys) {
+  const auto found = std::ranges::find_first_of(keys, conversation_fields, {}, ascii_lowered);
+  return found == keys.end() ? "" : ", or read conversations with triax tokenize --chat";
+}
+
 }  // namespace
 
 struct TextField::Parser : simdjson::dom::parser {};
@@ -103,8 +108,8 @@ size_t TextField::find_among(const std::vector<std::string>& keys) {
   auto found = std::ranges::find(keys, name_);
   if (found == keys.end()) found = std::ranges::find(keys, ascii_lowered(name_), ascii_lowered);
   if (found == keys.end()) {
-    throw DamageError("the record has no field \"{}\" (it has {}); name one with {}", name_,
-                      describe_fields(keys), setting_);
+    throw DamageError("the record has no field \"{}\" (it has {}); name one with {}{}", name_,
+                      describe_fields(keys), setting_, chat_advice(keys));
   }
   const bool is_exact = *found == name_;
   const auto twin = std::find_if(found + 1, keys.end(), [&](const std::string& key) {
@@ -118,8 +123,8 @@ size_t TextField::find_among(const std::vector<std::string>& keys) {
 }
 
 void TextField::refuse_value(std::string_view json) const {
-  throw DamageError("the field \"{}\" is {:.40}, not a string; repair it or use {}", name_, json,
-                    setting_);
+  throw DamageError("the field \"{}\" is {:.40}, not a string; repair it or use {}{}", name_, json,
+                    setting_, chat_advice({name_}));
 }
 
 }  // namespace triax::corpus

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "corpus/records/record_reader.h"
 
@@ -12,6 +13,10 @@ namespace triax::corpus {
 
 // The parser reads up to this many bytes past the end of a record.
 constexpr size_t json_padding = 64;
+
+// The fields that show a record to be a conversation.
+inline const std::vector<std::string> conversation_fields = {
+    "messages", "conversations", "prompt", "completion", "instruction", "output"};
 
 // For one thread.
 class TextField {

@@ -2,19 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
+#include <variant>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/random.h"
 #include "corpus/tokens/open_sources.h"
+#include "corpus/tokens/packing.h"
 #include "corpus/tokens/sample_order.h"
 
 namespace triax::corpus {
 
 // The training or the validation part of a source.
 struct Dataset::Part {
+  SourceInfo describe(const SourceSpec& spec) const {
+    const auto [tokens, samples] =
+        std::visit([](const auto& o) { return std::pair(o.tokens(), o.samples()); }, order);
+    return {spec.name, spec.weight.value_or(static_cast<double>(tokens)), tokens, samples,
+            source->fingerprint()};
+  }
+
   const TokenSource* source;
-  SampleOrder order;
+  std::variant<SampleOrder, Packing> order;
 };
 
 namespace {
@@ -29,13 +38,6 @@ int64_t reads_between_releases(const std::vector<TokenSource>& sources) {
     for (const TokenFile& file : source.files()) bytes += file.bytes();
   }
   return 32 + files / 32 + bytes / (256 << 20);
-}
-
-SourceInfo describe_part(const SourceSpec& spec, const TokenSource& source,
-                         const SampleOrder& order) {
-  const int64_t tokens = order.tokens();
-  return {spec.name, spec.weight.value_or(static_cast<double>(tokens)), tokens, order.samples(),
-          source.fingerprint()};
 }
 
 void normalise_weights(std::vector<SourceInfo>& sources) {
@@ -77,9 +79,7 @@ Dataset::Dataset(const DataSpec& spec)
   const std::vector<RangeSet> untrained = withheld(held_, rule.kind);
   for (size_t i = 0; i < spec.sources.size(); ++i) {
     add_source(spec.sources[i], opened_[i], untrained[i]);
-    if (!held_[i].empty()) {
-      add_validation_set(spec.sources[i], opened_[i], held_[i]);
-    } else if (rule.fraction > 0) {
+    if (!add_validation_set(spec.sources[i], opened_[i], held_[i]) && rule.fraction > 0) {
       notes_.push_back(fmt::format(
           "source \"{}\" is not validated: {:g}% of its {} tokens is less than a sample of {}",
           spec.sources[i].name, 100 * rule.fraction, format_count(opened_[i].tokens()),
@@ -88,13 +88,13 @@ Dataset::Dataset(const DataSpec& spec)
   }
   auto source = opened_.cbegin() + std::ssize(spec.sources);
   for (const SourceSpec& each : spec.validation_sources) {
-    if (source->tokens() <= sequence_length_) {
+    if (!add_validation_set(each, *source, merged({{0, source->tokens()}}))) {
       throw InputError(
-          "validation source \"{}\" has {} tokens, and one sample takes {}; add text, or shorten "
+          "validation source \"{}\" has {} tokens, and one sample takes {}; add text, or {} "
           "sequence_length",
-          each.name, format_count(source->tokens()), format_count(sequence_length_ + 1));
+          each.name, format_count(source->tokens()), format_count(sequence_length_ + 1),
+          source->has_conversations() ? "lengthen" : "shorten");
     }
-    add_validation_set(each, *source, {{0, source->tokens()}});
     ++source;
   }
   normalise_weights(sources_);
@@ -138,25 +138,62 @@ std::optional<std::string> Dataset::source_with_leak(const std::vector<std::stri
   return std::nullopt;
 }
 
+Dataset::Part Dataset::make_part(const std::string& owner, const TokenSource& source,
+                                 RangeSet ranges) {
+  if (!source.has_conversations())
+    return {&source, SampleOrder(source, std::move(ranges), sequence_length_)};
+  Packing packing(source, ranges, sequence_length_);
+  if (packing.too_long() > 0) {
+    notes_.push_back(
+        fmt::format("{} leaves out {} of its {} conversations as longer than sequence_length = {}; "
+                    "the longest needs {}",
+                    owner, format_count(packing.too_long()), format_count(source.count()),
+                    sequence_length_, packing.longest()));
+  }
+  return {&source, std::move(packing)};
+}
+
 void Dataset::add_source(const SourceSpec& spec, const TokenSource& source,
                          const RangeSet& untrained) {
-  const SampleOrder order(source, complement(untrained, source.tokens()), sequence_length_);
-  const int64_t tokens = order.tokens();
-  if (order.samples() == 0 && spec.weight != 0.0) {
+  Part part = make_part(fmt::format("source \"{}\"", spec.name), source,
+                        complement(untrained, source.tokens()));
+  const SourceInfo info = part.describe(spec);
+  const int64_t tokens = info.tokens;
+  if (info.samples == 0 && spec.weight != 0.0) {
+    const auto* packing = std::get_if<Packing>(&part.order);
+    if (packing != nullptr && packing->too_long() > 0) throw InputError(notes_.back());
     throw InputError(
         "source \"{}\" has {} tokens to train on, and one sample takes {}; add text, shorten "
         "sequence_length{}",
         spec.name, format_count(tokens), format_count(sequence_length_ + 1),
         tokens < source.tokens() ? ", or hold out less" : ", or leave the source out");
   }
-  sources_.push_back(describe_part(spec, source, order));
-  training_parts_.push_back({&source, order});
+  sources_.push_back(info);
+  training_parts_.push_back(std::move(part));
 }
 
-void Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part) {
-  const SampleOrder order(source, std::move(part), sequence_length_);
-  validation_sets_.push_back(describe_part(spec, source, order));
-  validation_parts_.push_back({&source, order});
+// False if it has no sample.
+bool Dataset::add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part) {
+  Part made = make_part(fmt::format("validating on \"{}\"", spec.name), source, std::move(part));
+  const SourceInfo info = made.describe(spec);
+  if (info.samples == 0) return false;
+  validation_sets_.push_back(info);
+  validation_parts_.push_back(std::move(made));
+  return true;
+}
+
+bool Dataset::has_conversations() const {
+  return std::ranges::any_of(opened_, &TokenSource::has_conversations);
+}
+
+const ChatFormat* Dataset::chat_format() const {
+  for (const TokenSource& source : opened_) {
+    for (const TokenFile& file : source.files()) {
+      const auto& info = file.info();
+      if (info && info->chat && !info->chat->chat_template.empty()) return &*info->chat;
+    }
+  }
+  return nullptr;
 }
 
 std::optional<int32_t> Dataset::end_of_document() const {
@@ -171,25 +208,47 @@ std::optional<int32_t> Dataset::end_of_document() const {
 void Dataset::read(int source, int64_t index, Sample& sample) const {
   const Part& part = training_parts_.at(source);
   const uint64_t key = derive_key(order_key_, sources_[source].name);
-  fill(*part.source, part.order.training_sample(key, index), sample);
+  fill(*part.source,
+       std::visit([&](const auto& order) { return order.training_sample(key, index); }, part.order),
+       sample);
 }
 
 void Dataset::read_validation(int set, int64_t index, Sample& sample) const {
   const Part& part = validation_parts_.at(set);
-  fill(*part.source, part.order.validation_sample(index), sample);
+  fill(*part.source,
+       std::visit([&](const auto& order) { return order.validation_sample(index); }, part.order),
+       sample);
 }
 
 void Dataset::fill(const TokenSource& source, const std::vector<Range>& pieces,
                    Sample& sample) const {
   sample.tokens.resize(sequence_length_ + 1);
   sample.document_starts.clear();
+  sample.targets.clear();
+  if (++*reads_ % reads_between_releases_ == 0) release_pages();
+  if (source.has_conversations()) return fill_with_conversations(source, pieces, sample);
   int64_t offset = 0;
   for (const Range piece : pieces) {
     if (offset < sequence_length_) sample.document_starts.push_back(static_cast<int32_t>(offset));
     source.read(piece.begin, std::span(sample.tokens).subspan(offset, piece.size()), vocab_size_);
     offset += piece.size();
   }
-  if (++*reads_ % reads_between_releases_ == 0) release_pages();
+}
+
+// A conversation's last token is only a target, so the next one's first takes its place.
+void Dataset::fill_with_conversations(const TokenSource& source, const std::vector<Range>& pieces,
+                                      Sample& sample) const {
+  std::ranges::fill(sample.tokens, 0);
+  for (const Range piece : pieces) {
+    const auto ids = std::span(sample.tokens).subspan(sample.targets.size(), piece.size());
+    sample.document_starts.push_back(static_cast<int32_t>(sample.targets.size()));
+    source.read(piece.begin, ids, vocab_size_);
+    const std::string_view learned = source.learned(piece);
+    for (size_t i = 1; i < ids.size(); ++i) sample.targets.push_back(learned[i] != 0 ? ids[i] : -1);
+  }
+  if (std::ssize(sample.targets) == sequence_length_) return;
+  sample.document_starts.push_back(static_cast<int32_t>(sample.targets.size()));
+  sample.targets.resize(sequence_length_, -1);
 }
 
 void Dataset::release_pages() const {

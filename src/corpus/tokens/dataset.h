@@ -12,6 +12,7 @@
 #include "base/arithmetic.h"
 #include "base/fields.h"
 #include "corpus/tokens/split.h"
+#include "corpus/tokens/token_file.h"
 
 namespace triax::corpus {
 
@@ -48,6 +49,9 @@ struct Sample {
   std::vector<int32_t> tokens;
   // Where each document's piece starts among the inputs: rising, from 0, below sequence_length.
   std::vector<int32_t> document_starts;
+  // Only of conversations, and then in place of those above: each input's target, or -1 if that is
+  // not learned. Any padding follows the last conversation, as a document of its own.
+  std::vector<int32_t> targets;
 };
 
 struct SourceInfo {
@@ -86,6 +90,10 @@ class Dataset {
   // The token after each document, by the first file that says.
   std::optional<int32_t> end_of_document() const;
 
+  bool has_conversations() const;
+  // Null unless conversations were rendered with a template.
+  const ChatFormat* chat_format() const;
+
   // Any index from 0 on: every sources()[source].samples of them make an epoch.
   void read(int source, int64_t index, Sample& sample) const;
 
@@ -98,7 +106,10 @@ class Dataset {
 
   std::vector<RangeSet> withheld(const std::vector<RangeSet>& held, SplitRule::Kind kind) const;
   void add_source(const SourceSpec& spec, const TokenSource& source, const RangeSet& untrained);
-  void add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part);
+  bool add_validation_set(const SourceSpec& spec, const TokenSource& source, RangeSet part);
+  Part make_part(const std::string& owner, const TokenSource& source, RangeSet ranges);
+  void fill_with_conversations(const TokenSource& source, const std::vector<Range>& pieces,
+                               Sample& sample) const;
   void release_pages() const;
   void fill(const TokenSource& source, const std::vector<Range>& pieces, Sample& sample) const;
 

@@ -112,6 +112,18 @@ void note_mixed_document_ends(const std::vector<const TokenFile*>& files,
                               first_file.begin()->second, first_file.rbegin()->second));
 }
 
+void check_chat_templates(const std::vector<const TokenFile*>& files) {
+  std::map<std::string, std::string> first_file;
+  for (const TokenFile* file : files) {
+    const auto& info = file->info();
+    if (!info || !info->chat || info->chat->chat_template.empty()) continue;
+    first_file.emplace(info->chat->chat_template, file->prefix().string());
+  }
+  if (first_file.size() < 2) return;
+  throw InputError("{} and {} were made with different chat templates; tokenize both with one",
+                   first_file.begin()->second, first_file.rbegin()->second);
+}
+
 // Small files are checked whole while the allowance lasts, and the others in places.
 void check_contents(std::vector<const TokenFile*> files, int64_t vocab_size) {
   std::ranges::stable_sort(files, {}, &TokenFile::bytes);
@@ -131,6 +143,7 @@ std::optional<int32_t> choose_start_token(const DataSpec& spec,
                                           const std::vector<TokenSource>& sources) {
   if (!spec.start_follows_files) return spec.start_token;
   for (const TokenSource& source : sources) {
+    if (source.has_conversations()) continue;
     for (const TokenFile& file : source.files()) {
       if (file.info() && file.info()->start_of_document) return file.info()->start_of_document;
       if (spec.start_token && file.documents_start_with(*spec.start_token, spec.vocab_size)) {
@@ -154,6 +167,7 @@ std::vector<TokenSource> open_sources(const DataSpec& spec, std::vector<std::str
     for (const TokenFile& file : source.files()) files.push_back(&file);
   }
   check_tokenizers(files, spec, notes);
+  check_chat_templates(files);
   note_mixed_document_ends(files, notes);
   check_contents(files, spec.vocab_size);
   return sources;

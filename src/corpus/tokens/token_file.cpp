@@ -98,19 +98,26 @@ TokenFileInfo parse_token_info(const std::string& text, const std::string& name)
     return json[key];
   };
   const auto number = [&](const char* key) { return field(key, true).get<int64_t>(); };
-  if (number("version") != token_info_version) {
-    throw InputError("{}: has format version {}, and this triax reads {}; use a newer triax", name,
-                     number("version"), token_info_version);
+  if (number("version") != text_info_version && number("version") != chat_info_version) {
+    throw InputError("{}: has format version {}, and this triax reads up to {}; use a newer triax",
+                     name, number("version"), chat_info_version);
   }
-  std::optional<int32_t> start;
-  if (json.contains("start_of_document")) start = static_cast<int32_t>(number("start_of_document"));
-  return {.tokenizer_hash = field("tokenizer_hash", false).get<std::string>(),
-          .vocab_size = number("vocab_size"),
-          .end_of_document = static_cast<int32_t>(number("end_of_document")),
-          .documents = number("documents"),
-          .tokens = number("tokens"),
-          .checksum = field("checksum", false).get<std::string>(),
-          .start_of_document = start};
+  const auto token = [&](const char* key) {
+    return json.contains(key) ? std::optional(static_cast<int32_t>(number(key))) : std::nullopt;
+  };
+  const auto string = [&](const char* key) { return field(key, false).get<std::string>(); };
+  TokenFileInfo info{.tokenizer_hash = string("tokenizer_hash"),
+                     .vocab_size = number("vocab_size"),
+                     .end_of_document = static_cast<int32_t>(number("end_of_document")),
+                     .documents = number("documents"),
+                     .tokens = number("tokens"),
+                     .checksum = string("checksum"),
+                     .start_of_document = token("start_of_document")};
+  if (number("version") == text_info_version) return info;
+  info.chat = {string("with_chat_template"), token("end_of_turn")};
+  info.learned_tokens = number("learned_tokens");
+  info.mask_checksum = string("mask_checksum");
+  return info;
 }
 
 }  // namespace
@@ -131,7 +138,17 @@ TokenFile::TokenFile(Path prefix)
   }
   const Path description = token_path(prefix_, ".json");
   std::error_code error;
-  if (!exists(description, error) || is_corpus_file(description)) return;
+  if (exists(description, error) && !is_corpus_file(description)) read_info(description);
+  const Path mask = token_path(prefix_, ".mask");
+  if (info_ ? !info_->chat : !exists(mask, error)) return;
+  if (std::ssize(mask_.emplace(mask).bytes()) != tokens()) {
+    refuse_damaged(
+        mask, fmt::format("it has {} bytes for {} tokens", format_count(std::ssize(mask_->bytes())),
+                          format_count(tokens())));
+  }
+}
+
+void TokenFile::read_info(const Path& description) {
   info_ = parse_token_info(read_text_file(description), description);
   if (info_->tokens != tokens() || info_->documents != documents()) {
     throw InputError(
@@ -198,16 +215,21 @@ void TokenFile::check_all(int64_t vocab_size) const {
   const int64_t parts = ceil_div(bytes(), resident_while_checking);
   const int64_t width = size_of(index_.type());
   RunningHash checksum;
+  RunningHash mask_checksum;
   for (int64_t part = 0; part < parts; ++part) {
     index_.check_sequences(even_part(index_.sequences(), parts, part));
     index_.check_documents(even_part(documents(), parts, part));
     const Range places = even_part(tokens(), parts, part);
     check_ids(places, vocab_size);
     checksum.add(ids_.bytes().substr(places.begin * width, places.size() * width));
+    if (mask_) mask_checksum.add(learned(places));
     release_pages();
   }
   if (info_ && info_->checksum != checksum.text()) {
     refuse_damaged(token_path(prefix_, ".bin"), "its checksum is not that in the .json beside it");
+  }
+  if (info_ && mask_ && info_->mask_checksum != mask_checksum.text()) {
+    refuse_damaged(token_path(prefix_, ".mask"), "its checksum is not that in the .json beside it");
   }
 }
 
@@ -222,7 +244,9 @@ void TokenFile::check_spread(int64_t vocab_size, int64_t places) const {
 }
 
 uint64_t TokenFile::fingerprint() const {
-  const uint64_t ids = info_ ? hash_bytes(info_->checksum) : hash_spread(ids_.bytes());
+  uint64_t ids = info_ ? hash_bytes(info_->checksum) : hash_spread(ids_.bytes());
+  if (mask_)
+    ids = random_bits(ids, info_ ? hash_bytes(info_->mask_checksum) : hash_spread(mask_->bytes()));
   const uint64_t index = hash_spread(index_file_.bytes());
   release_pages();
   return random_bits(ids, index);
@@ -231,6 +255,7 @@ uint64_t TokenFile::fingerprint() const {
 void TokenFile::release_pages() const {
   index_file_.release_pages();
   ids_.release_pages();
+  if (mask_) mask_->release_pages();
 }
 
 }  // namespace triax::corpus

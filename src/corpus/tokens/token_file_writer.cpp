@@ -14,12 +14,15 @@ constexpr int64_t smallest_wide_vocabulary = 65500;  // Megatron's rule for int3
 constexpr size_t ids_at_once = 1 << 16;
 constexpr int64_t longest_sequence = std::numeric_limits<int32_t>::max();
 
-std::vector<Path> files_of_prefix(const Path& prefix) {
+std::vector<Path> files_of_prefix(const Path& prefix, bool has_mask) {
   if (!prefix.has_filename() || prefix.filename() == "." || prefix.filename() == "..") {
     throw InputError("{}: names a folder; give the start of the files' names, such as {}",
                      prefix.string(), (prefix / "tokens").string());
   }
-  return {token_path(prefix, ".bin"), token_path(prefix, ".json"), token_path(prefix, ".idx")};
+  std::vector<Path> files = {token_path(prefix, ".bin"), token_path(prefix, ".json"),
+                             token_path(prefix, ".idx")};
+  if (has_mask) files.insert(files.end() - 1, token_path(prefix, ".mask"));
+  return files;
 }
 
 // PREFIX.json is also a likely name for the corpus itself.
@@ -36,7 +39,7 @@ void refuse_foreign_json(const Path& path) {
 std::string token_info_text(const TokenFileInfo& info) {
   nlohmann::json json;
   json["format"] = token_info_format;
-  json["version"] = token_info_version;
+  json["version"] = info.chat ? chat_info_version : text_info_version;
   json["tokenizer_hash"] = info.tokenizer_hash;
   json["vocab_size"] = info.vocab_size;
   if (info.start_of_document) json["start_of_document"] = *info.start_of_document;
@@ -44,25 +47,34 @@ std::string token_info_text(const TokenFileInfo& info) {
   json["documents"] = info.documents;
   json["tokens"] = info.tokens;
   json["checksum"] = info.checksum;
+  if (info.chat) {
+    json["learned_tokens"] = info.learned_tokens;
+    json["mask_checksum"] = info.mask_checksum;
+    // Named to come last, since only a file's start is searched for its format.
+    json["with_chat_template"] = info.chat->chat_template;
+    if (info.chat->end_of_turn) json["end_of_turn"] = *info.chat->end_of_turn;
+  }
   return json.dump(2) + "\n";
 }
 
 }  // namespace
 
-TokenFileWriter::TokenFileWriter(const Path& prefix, int64_t vocab_size, std::string tokenizer_hash,
-                                 int32_t end_of_document, std::optional<int32_t> start_of_document,
+TokenFileWriter::TokenFileWriter(const Path& prefix, TokenFileInfo info,
                                  const Publication::Check& check)
-    : publication_(files_of_prefix(prefix),
+    : publication_(files_of_prefix(prefix, info.chat.has_value()),
                    [=] {
                      check();
                      refuse_foreign_json(token_path(prefix, ".json"));
                    }),
-      info_{std::move(tokenizer_hash), vocab_size, end_of_document, 0, 0, "", start_of_document},
-      type_(vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
+      info_(std::move(info)),
+      type_(info_.vocab_size < smallest_wide_vocabulary ? TokenType::uint16 : TokenType::int32),
       ids_(publication_.open(token_path(prefix, ".bin"))),
       description_(publication_.open(token_path(prefix, ".json"))),
+      mask_(info_.chat
+                ? std::optional(BufferedFile{publication_.open(token_path(prefix, ".mask")), {}})
+                : std::nullopt),
       index_{publication_.open(token_path(prefix, ".idx")), {}} {
-  ensure(end_of_document >= 0 && end_of_document < vocab_size,
+  ensure(info_.end_of_document >= 0 && info_.end_of_document < info_.vocab_size,
          "the end-of-document token is in the vocabulary");
   index_.file.write(TokenIndex::header(type_, 0, 0));
 }
@@ -120,6 +132,21 @@ void TokenFileWriter::end_document() {
   if (open_tokens_ == 0) return;
   pending_ids_.push_back(info_.end_of_document);
   ++open_tokens_;
+  close_document();
+}
+
+void TokenFileWriter::add_conversation(std::span<const int32_t> tokens,
+                                       std::span<const uint8_t> learned) {
+  ensure(mask_ && !info_.start_of_document && learned.size() == tokens.size(),
+         "each token of a conversation has a mark");
+  for (const uint8_t mark : learned) mask_->put(mark);
+  mask_checksum_.add({reinterpret_cast<const char*>(learned.data()), learned.size()});
+  info_.learned_tokens += std::ranges::count(learned, 1);
+  append(tokens);
+  close_document();
+}
+
+void TokenFileWriter::close_document() {
   info_.tokens += open_tokens_;
   while (open_tokens_ > 0) {
     const int64_t length = std::min(open_tokens_, longest_sequence);
@@ -135,7 +162,9 @@ void TokenFileWriter::commit() {
   end_document();
   flush_ids();
   finish_index();
+  if (mask_) mask_->flush();
   info_.checksum = checksum_.text();
+  info_.mask_checksum = mask_checksum_.text();
   description_.write(token_info_text(info_));
   publication_.commit();
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/random.h"
 
 namespace triax::corpus {
@@ -21,6 +22,12 @@ TokenSource::TokenSource(const std::vector<Path>& prefixes) : edits_(prefixes.si
   std::map<uint64_t, int> copies;
   for (const Path& prefix : prefixes) {
     const TokenFile& file = files_.emplace_back(prefix);
+    if (file.has_conversations() != has_conversations()) {
+      throw InputError(
+          "{} and {} are in one source, but only one holds conversations; give each kind a source "
+          "of its own",
+          prefixes.front().string(), prefix.string());
+    }
     documents_before_.push_back(documents_before_.back() + file.documents());
     tokens_before_.push_back(tokens_before_.back() + file.tokens());
     const uint64_t content = file.fingerprint();
@@ -33,7 +40,7 @@ TokenSource::TokenSource(const std::vector<Path>& prefixes) : edits_(prefixes.si
 const TokenFile* TokenSource::start_documents_with(std::optional<int32_t> token,
                                                    int64_t vocab_size) {
   const TokenFile* changed = nullptr;
-  for (size_t i = 0; i < files_.size(); ++i) {
+  for (size_t i = 0; i < files_.size() && !has_conversations(); ++i) {
     const TokenFile& file = files_[i];
     StartEdit edit{file.info() && file.info()->start_of_document ? 1 : 0, token};
     if (token && file.documents_start_with(*token, vocab_size)) edit = {};
@@ -95,6 +102,12 @@ void TokenSource::read(int64_t first, std::span<int32_t> ids, int64_t vocab_size
     }
   }
   files_[file].read(stored, ids, vocab_size);
+}
+
+std::string_view TokenSource::learned(Range places) const {
+  const size_t file = file_with(tokens_before_, places.begin);
+  return files_.at(file).learned(
+      {places.begin - tokens_before_[file], places.end - tokens_before_[file]});
 }
 
 }  // namespace triax::corpus

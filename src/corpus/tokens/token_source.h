@@ -23,7 +23,7 @@ class TokenSource final : public Documents {
 
   // From now on documents are read with this start token, whether or not their files have it.
   // Given none, they are read without the one that `triax tokenize` wrote. Gives a file that this
-  // changes, if there is one.
+  // changes, if there is one. Conversations stay as their template made them.
   const TokenFile* start_documents_with(std::optional<int32_t> token, int64_t vocab_size);
 
   int64_t count() const override { return documents_before_.back(); }
@@ -40,6 +40,9 @@ class TokenSource final : public Documents {
 
   // As TokenFile::read, within one document.
   void read(int64_t first, std::span<int32_t> ids, int64_t vocab_size) const;
+
+  bool has_conversations() const { return files_.front().has_conversations(); }
+  std::string_view learned(Range places) const;  // as TokenFile's, within one conversation
 
  private:
   // How each document of a file differs from what is stored.

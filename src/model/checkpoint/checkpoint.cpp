@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -169,13 +170,7 @@ void Checkpoint::load(std::span<const TensorSlice> slices, runtime::Stream& stre
   }
 }
 
-void Checkpoint::load_together(runtime::Group& world, std::span<const TensorSlice> slices,
-                               runtime::Stream& stream, double stall_seconds) const {
-  DiskJob(world, stall_seconds, [&](const Heartbeat& heartbeat) {
-    load(slices, stream, heartbeat);
-    return std::string();
-  }).wait();
-}
+LoadAlone Checkpoint::loader() const { return std::bind_front(&Checkpoint::load, *this); }
 
 void Checkpoint::verify(int part, int parts, const Heartbeat& heartbeat) const {
   // Each file is one item for its presence and its header, then one for each block.

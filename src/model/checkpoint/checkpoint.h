@@ -11,6 +11,7 @@
 #include "base/region.h"
 #include "model/checkpoint/disk_job.h"
 #include "model/checkpoint/manifest.h"
+#include "model/checkpoint/stored_model.h"
 #include "runtime/device/device.h"
 
 namespace triax::model {
@@ -36,9 +37,7 @@ class Checkpoint {
       std::span<const TensorSlice> slices, runtime::Stream& stream,
       const Heartbeat& heartbeat = [] {}) const;
 
-  // Collective `load`. It runs as a DiskJob, so a slow disk does not time out the transport.
-  void load_together(runtime::Group& world, std::span<const TensorSlice> slices,
-                     runtime::Stream& stream, double stall_seconds) const;
+  LoadAlone loader() const;  // `load`, of a copy
 
   // Verifies one of `parts` equal parts, which together cover every byte.
   void verify(int part = 0, int parts = 1, const Heartbeat& heartbeat = [] {}) const;

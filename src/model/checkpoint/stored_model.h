@@ -14,6 +14,7 @@
 #include "base/files.h"
 #include "base/region.h"
 #include "model/checkpoint/disk_job.h"
+#include "model/checkpoint/manifest.h"
 #include "model/layers/model_config.h"
 #include "model/tokenizer/tokenizer.h"
 #include "runtime/comm/group.h"
@@ -23,7 +24,8 @@ namespace triax::model {
 struct SpecialTokens {
   std::optional<int32_t> start;  // goes before every text
   std::optional<int32_t> end_of_document;
-  std::vector<int32_t> stops;  // those that end a sample, end_of_document among them
+  std::vector<int32_t> stops;          // those that end a sample, end_of_document among them
+  std::optional<int32_t> end_of_turn;  // if the model was trained on conversations; a stop too
 };
 
 // Small files of a Hugging Face folder, by name: its settings and its chat template.
@@ -42,14 +44,38 @@ class PlainMemoryStream final : public runtime::Stream {
   void synchronize() override {}
 };
 
+// Fills slices of parameters, dense fp32 or bf16, using a few MiB of memory.
+using LoadAlone = std::function<void(std::span<const TensorSlice> slices, runtime::Stream& stream,
+                                     const Heartbeat& heartbeat)>;
+
+std::vector<float> read_region(const LoadAlone& load, const std::string& name, MatrixShape whole,
+                               const Region& region, const Heartbeat& heartbeat);
+
+// Collective. It runs as a DiskJob, so a slow disk does not time out the transport.
+void load_together(const LoadAlone& load, runtime::Group& world,
+                   std::span<const TensorSlice> slices, runtime::Stream& stream,
+                   double stall_seconds);
+
+// The two parts of a model that was trained with LoRA.
+struct StoredAdapter {
+  LoraConfig config;
+  std::string base_name;  // a Hub name or a Hugging Face folder with the same base; may be empty
+  LoadAlone load_base;
+  LoadAlone load;
+};
+
+struct StoredTokenizer {
+  Tokenizer tokenizer;
+  SpecialTokens special;
+  Companions companions;
+  Path folder;
+};
+
 // Cheap to copy and safe to share among threads.
 struct StoredModel {
-  // Collective: fills slices of parameters, dense fp32 or bf16, using a few MiB of memory.
+  // As LoadAlone, and collective.
   using Load = std::function<void(runtime::Group& world, std::span<const TensorSlice> slices,
                                   runtime::Stream& stream, double stall_seconds)>;
-  // The same, for one thread that is not a rank.
-  using LoadAlone = std::function<void(std::span<const TensorSlice> slices, runtime::Stream& stream,
-                                       const Heartbeat& heartbeat)>;
 
   Path folder;
   std::optional<int64_t> step;  // a checkpoint's
@@ -58,9 +84,12 @@ struct StoredModel {
   SpecialTokens special;
   Load load;
   LoadAlone load_alone;
-  // Empty unless the model came from Hugging Face. Given to `model_files`, they keep its special
-  // tokens through training, and go into an export.
+  // Given to `model_files`, they keep a Hugging Face model's special tokens and any chat template
+  // through training, and go into an export.
   Companions companions;
+  std::optional<StoredAdapter> adapter;  // which `load` and `load_alone` merge in
+
+  StoredTokenizer stored_tokenizer() const { return {tokenizer, special, companions, folder}; }
 };
 
 }  // namespace triax::model

@@ -50,6 +50,21 @@ ValueSource stream_through_buffer(runtime::Stream& stream) {
   };
 }
 
+ValueSource copy_from(const LoadAlone& load) {
+  return [load](const std::vector<TensorSlice>& slices, BlockWriter& file) {
+    for (const TensorSlice& slice : slices) {
+      const auto [rows, cols] = slice.region;
+      const int64_t band = ceil_div(4 * checksum_block_bytes, cols.size());
+      for (int64_t row = rows.begin; row < rows.end; row += band) {
+        const std::vector<float> values =
+            read_region(load, slice.name, {slice.rows, slice.cols},
+                        {intersect(rows, {row, row + band}), cols}, [] {});
+        file.append({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+      }
+    }
+  };
+}
+
 SavedFile write_slices(const Path& path, const std::vector<TensorSlice>& slices,
                        const ValueSource& append_values, const Heartbeat& heartbeat) {
   std::vector<SavedSlice> saved;
@@ -168,12 +183,13 @@ void CheckpointWriter::save(Snapshot snapshot, runtime::Stream& stream, bool in_
     return slice.region.rows.empty() || slice.region.cols.empty();
   });
   for (const TensorSlice& slice : snapshot.slices) {
-    ensure(slice.values.is_dense() && slice.values.dtype == DType::fp32 &&
+    ensure(slice.values.is_dense() && (slice.values.dtype == DType::fp32 || snapshot.load) &&
                slice.values.size() == slice.region.rows.size() * slice.region.cols.size(),
            "a saved slice's values are dense, fp32, and as many as its region's");
   }
   std::shared_ptr<std::byte> prepared = staging_.valid() ? staging_.get() : nullptr;
-  ValueSource values = in_background
+  ValueSource values = snapshot.load ? copy_from(snapshot.load)
+                       : in_background
                            ? stage(snapshot.slices, stream, std::move(prepared), staging_bytes_)
                            : stream_through_buffer(stream);
 

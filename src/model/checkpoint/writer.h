@@ -30,6 +30,7 @@ struct Snapshot {
   std::vector<TensorSlice> slices;           // dense fp32; empty regions are ignored
   std::string state = "null";                // JSON text; rank 0's is saved
   std::map<std::string, std::string> files;  // name to bytes; rank 0's are saved
+  LoadAlone load;  // optional: gives the values in place of the slices' own, in the foreground
 };
 
 // The constructor and all calls are collective. When a save fails on any rank, the call that learns

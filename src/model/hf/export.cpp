@@ -10,7 +10,7 @@
 #include "base/progress.h"
 #include "base/publication.h"
 #include "model/checkpoint/safetensors.h"
-#include "model/hf/family.h"
+#include "model/hf/lora.h"
 
 namespace triax::model {
 namespace {
@@ -34,10 +34,10 @@ std::string_view bytes_in(const Tensor& values) {
 // Each tensor goes whole into one file.
 class WeightWriter {
  public:
-  WeightWriter(const StoredModel& model, const ExportSettings& settings)
-      : model_(model), settings_(settings) {
+  WeightWriter(const std::vector<HfTensor>& tensors, LoadAlone load, const ExportSettings& settings)
+      : load_(std::move(load)), settings_(settings) {
     int64_t filled = 0;
-    for (const HfTensor& tensor : hf_tensors(model.config)) {
+    for (const HfTensor& tensor : tensors) {
       if (shards_.empty() || filled + size_of_tensor(tensor) > settings.shard_bytes) {
         shards_.emplace_back();
         filled = 0;
@@ -50,9 +50,9 @@ class WeightWriter {
 
   int64_t bytes() const { return bytes_; }
 
-  void write(const Path& folder) {
+  void write(const Path& folder, const std::string& sole_file) {
     ProgressBar bar("exporting", bytes_);
-    if (shards_.size() == 1) return write_shard(folder / hf_weights_file, shards_.front(), bar);
+    if (shards_.size() == 1) return write_shard(folder / sole_file, shards_.front(), bar);
     std::map<std::string, std::string> file_by_tensor;
     for (size_t i = 0; i < shards_.size(); ++i) {
       const std::string name =
@@ -116,7 +116,7 @@ class WeightWriter {
     TensorSlice slice = wanted;
     slice.values =
         Tensor::dense(values.data(), DType::fp32, wanted.values.rows, wanted.values.cols);
-    model_.load_alone({&slice, 1}, stream_, settings_.heartbeat);
+    load_({&slice, 1}, stream_, settings_.heartbeat);
     for (size_t i = 0; i < values.size(); ++i) {
       if (settings_.dtype == DType::fp32) {
         wanted.values.row<float>(0)[i] = values[i] - tensor.offset;
@@ -137,12 +137,12 @@ class WeightWriter {
     const TensorSlice slice{
         tensor.parameter, all_rows, cols, {rows, {0, cols}}, take(band_, rows.size(), cols)};
     if (tensor.offset != 0) return load_without_offset(tensor, slice);
-    model_.load_alone({&slice, 1}, stream_, settings_.heartbeat);
+    load_({&slice, 1}, stream_, settings_.heartbeat);
     return slice.values;
   }
 
-  const StoredModel& model_;
-  const ExportSettings& settings_;
+  LoadAlone load_;
+  ExportSettings settings_;
   std::vector<std::vector<HfTensor>> shards_;
   int64_t bytes_ = 0;
   int64_t done_ = 0;
@@ -173,28 +173,84 @@ void require_vacant(const Path& folder, const Path& target) {
   }
 }
 
-}  // namespace
+// A folder of weights and small files.
+struct FolderPlan {
+  Path subfolder;
+  Companions files;
+  WeightWriter weights;
+  std::string weights_file;
+};
 
-int64_t export_model(StoredModel model, const Path& folder, const ExportSettings& settings) {
+FolderPlan plan_model(StoredModel model, const ExportSettings& settings, const Path& subfolder) {
   model.config.family = export_family(model.config).name;
+  return {subfolder,
+          format_hf_settings(model, settings.dtype),
+          {hf_tensors(model.config), model.load_alone, settings},
+          hf_weights_file};
+}
+
+int64_t write_folders(std::vector<FolderPlan> plans, const Path& folder) {
   const Path target = resolved_target(folder);
   if (!Publication::is_unfinished({target})) require_vacant(folder, target);
   Publication publication({target}, [&] { require_vacant(folder, target); });
-  WeightWriter weights(model, settings);
+  int64_t bytes = 0;
+  for (const FolderPlan& plan : plans) bytes += plan.weights.bytes();
   std::error_code error;
   const auto free = space(target.parent_path(), error).available;
-  if (!error && free > 0 && std::cmp_greater(weights.bytes(), free)) {
+  if (!error && free > 0 && std::cmp_greater(bytes, free)) {
     throw Error("{}: the weights need {}, and the disk has {} free", folder.string(),
-                format_bytes(weights.bytes()), format_bytes(free));
+                format_bytes(bytes), format_bytes(free));
   }
   const Path partial = publication.open_folder();
-  for (const auto& [name, bytes] : format_hf_settings(model, settings.dtype)) {
-    create_directories((partial / name).parent_path());
-    write_file(partial / name, bytes);
+  for (FolderPlan& plan : plans) {
+    for (const auto& [name, text] : plan.files) {
+      create_directories((partial / plan.subfolder / name).parent_path());
+      write_file(partial / plan.subfolder / name, text);
+    }
+    plan.weights.write(partial / plan.subfolder, plan.weights_file);
   }
-  weights.write(partial);
   publication.commit();
-  return weights.bytes();
+  return bytes;
+}
+
+}  // namespace
+
+int64_t export_model(StoredModel model, const Path& folder, const ExportSettings& settings) {
+  return write_folders({plan_model(std::move(model), settings, {})}, folder);
+}
+
+int64_t export_adapter(const StoredModel& model, const Path& folder,
+                       const ExportSettings& settings) {
+  if (!model.adapter) {
+    throw InputError("{}: has no adapters; train with [lora], or leave out --format",
+                     model.folder.string());
+  }
+  if (export_family(model.config).name != model.config.family) {
+    throw InputError(
+        "{}: is not a plain {} to transformers, so its adapters can only be merged; leave out "
+        "--format",
+        model.folder.string(), model.config.family);
+  }
+  const StoredAdapter& adapter = *model.adapter;
+  std::vector<FolderPlan> plans;
+  Path base = adapter.base_name;
+  if (std::error_code ignored;
+      base.empty() || (base.is_absolute() && !exists(base / hf_config_file, ignored))) {
+    StoredModel frozen = model;
+    frozen.load_alone = adapter.load_base;
+    plans.push_back(plan_model(frozen, settings, peft_base_folder));
+    base = resolved_target(folder) / peft_base_folder;
+  }
+  Companions files = format_hf_settings(model, settings.dtype);
+  files.erase(hf_config_file);
+  files[peft_config_file] = format_peft_config(adapter.config, model.config, base);
+  ExportSettings unsharded = settings;
+  unsharded.shard_bytes = INT64_MAX;
+  plans.push_back({{},
+                   files,
+                   {peft_tensors(adapter.config, model.config), adapter.load, unsharded},
+                   peft_weights_file});
+  return write_folders(std::move(plans), folder);
 }
 
 }  // namespace triax::model

@@ -21,4 +21,9 @@ struct ExportSettings {
 // folder, or if transformers has no such model. Gives the bytes of the weights.
 int64_t export_model(StoredModel model, const Path& folder, const ExportSettings& settings);
 
+// The same for the model's adapters, as a folder that PEFT loads. If their base has no name, or is
+// no longer there, it is written too, into the subfolder `base`.
+int64_t export_adapter(const StoredModel& model, const Path& folder,
+                       const ExportSettings& settings);
+
 }  // namespace triax::model

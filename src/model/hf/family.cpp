@@ -117,7 +117,10 @@ std::vector<int64_t> HfTensor::shape() const {
 }
 
 std::vector<HfTensor> hf_tensors(const ModelConfig& model) {
-  const TensorNames& names = find_family(model.family).tensors;
+  return hf_tensors(model, find_family(model.family).tensors);
+}
+
+std::vector<HfTensor> hf_tensors(const ModelConfig& model, const TensorNames& names) {
   const MatrixShape table{model.vocab, model.hidden};
   std::vector<HfTensor> tensors = {whole_tensor(names.prefix + names.tokens + ".weight",
                                                 Form::matrix, "embedding.tokens", table)};

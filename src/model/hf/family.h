@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -69,14 +70,14 @@ struct Family {
 };
 
 // Each function is defined in its family's file. The first is the default.
-#define TRIAX_FAMILIES(X)                                                             \
-  X(gpt2_family)                                                                      \
-  X(llama_family)                                                                     \
-  X(mistral_family)                                                                   \
-  X(qwen2_family)                                                                     \
-  X(qwen3_family)                                                                     \
-  X(olmo2_family) X(gpt_neox_family) X(gemma2_family) X(gemma3_family) X(phi3_family) \
-      X(smollm3_family)
+#define TRIAX_FAMILIES(X) \
+  X(gpt2_family)          \
+  X(llama_family)         \
+  X(mistral_family)       \
+  X(qwen2_family)         \
+  X(qwen3_family)         \
+  X(olmo2_family)         \
+  X(gpt_neox_family) X(gemma2_family) X(gemma3_family) X(phi3_family) X(smollm3_family)
 
 #define TRIAX_DECLARE_FAMILY(function) Family function();
 TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)
@@ -115,11 +116,14 @@ struct HfTensor {
 
 // The token table is first, and any output matrix last.
 std::vector<HfTensor> hf_tensors(const ModelConfig& model);
+std::vector<HfTensor> hf_tensors(const ModelConfig& model, const TensorNames& names);
 
 // The JSON files of a Hugging Face folder, both ways: config.json, and what the files beside it say
 // of special tokens.
 inline const std::string hf_config_file = "config.json";
+inline const std::string hf_tokenizer_config_file = "tokenizer_config.json";
 inline const std::string hf_generation_file = "generation_config.json";
+inline const std::string hf_chat_template_file = "chat_template.jinja";
 inline const std::string hf_chat_templates_folder = "additional_chat_templates";
 
 // Those of the folder's files that StoredModel::companions holds.
@@ -133,6 +137,19 @@ SpecialTokens parse_hf_special_tokens(const Companions& files, const Path& folde
 // As the last, but it takes any post-processor, of which it keeps only a single start token.
 SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder,
                                      const Tokenizer& tokenizer);
+
+struct TemplateSource {
+  std::string text;
+  std::string name;  // for messages
+};
+
+// From chat_template.jinja, or else from `settings_file`, which may list several by name.
+std::optional<TemplateSource> find_chat_template(
+    const Companions& files, const Path& folder,
+    const std::string& settings_file = hf_tokenizer_config_file);
+
+// The texts of the special tokens that a chat template may use, by names such as "eos_token".
+std::map<std::string, std::string> named_tokens(const StoredTokenizer& stored);
 
 // The family whose config.json describes the model: its own if it can, or else another. Throws
 // InputError, with the settings at fault, if none can.

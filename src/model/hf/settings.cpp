@@ -9,9 +9,7 @@ namespace {
 
 using checked_json::Json;
 
-const std::string hf_tokenizer_config_file = "tokenizer_config.json";
 const std::string hf_special_tokens_file = "special_tokens_map.json";
-const std::string hf_chat_template_file = "chat_template.jinja";
 
 constexpr int64_t hf_settings_byte_limit = int64_t{32} << 20;
 
@@ -81,6 +79,21 @@ Json format_token_ids(const StoredModel& model) {
           {"pad_token_id", imported_id("pad_token_id", std::nullopt)}};
 }
 
+// An imported model keeps its own. Naming an ordinary token would make transformers look for it
+// before splitting.
+void name_missing_tokens(const StoredTokenizer& stored, Json& config) {
+  const auto& [tokenizer, special, companions, folder] = stored;
+  const auto name_token = [&](const char* key, std::optional<int32_t> id) {
+    if (!id || !stored.tokenizer.is_special(*id) || !config.value(key, Json()).is_null()) return;
+    config[key] = std::string(stored.tokenizer.token_bytes(*id));
+  };
+  name_token("eos_token", special.end_of_document);
+  // GPTNeoXTokenizer's default.
+  if (!config.contains("pad_token")) name_token("pad_token", tokenizer.find_token("<|padding|>"));
+  if (!config.contains("bos_token"))
+    name_token("bos_token", special.start ? special.start : special.end_of_document);
+}
+
 Json format_tokenizer_config(const StoredModel& model) {
   Json config = tokenizer_settings(model.companions, model.folder);
   const std::string_view imposed = find_family(model.config.family).imposed_tokenizer;
@@ -99,21 +112,8 @@ Json format_tokenizer_config(const StoredModel& model) {
   config["model_max_length"] = model.config.max_positions;
   config["model_input_names"] = Json::array({"input_ids", "attention_mask"});
   config["clean_up_tokenization_spaces"] = false;
-  // An imported model keeps its own. Naming an ordinary token would make transformers look for it
-  // before splitting.
-  const auto name_token = [&](const char* key, std::optional<int32_t> id) {
-    if (!id || !model.tokenizer.is_special(*id) || !config.value(key, Json()).is_null()) return;
-    config[key] = std::string(model.tokenizer.token_bytes(*id));
-  };
-  name_token("eos_token", model.special.end_of_document);
-  if (!config.contains("pad_token")) {
-    name_token("pad_token",
-               model.tokenizer.find_token("<|padding|>"));  // GPTNeoXTokenizer's default
-  }
-  if (!config.contains("bos_token")) {
-    name_token("bos_token",
-               model.special.start ? model.special.start : model.special.end_of_document);
-  }
+  if (model.companions.contains(hf_chat_template_file)) config.erase("chat_template");
+  name_missing_tokens(model.stored_tokenizer(), config);
   return config;
 }
 
@@ -165,6 +165,35 @@ SpecialTokens find_hf_special_tokens(const Companions& files, const Path& folder
     special.end_of_document = special.stops.front();
   }
   return special;
+}
+
+std::optional<TemplateSource> find_chat_template(const Companions& files, const Path& folder,
+                                                 const std::string& settings_file) {
+  if (const auto file = files.find(hf_chat_template_file); file != files.end()) {
+    return TemplateSource{file->second, folder / file->first};
+  }
+  const HfObject settings(files, folder, settings_file);
+  if (!settings.has("chat_template")) return std::nullopt;
+  Json found = settings["chat_template"];
+  for (const Json& named : found.is_array() ? Json(found) : Json()) {
+    if (named.is_object() && named.value("name", Json()) == "default")
+      found = named.value("template", Json());
+  }
+  if (!found.is_string())
+    settings.refuse("chat_template", "is not text, nor a list with a default");
+  return TemplateSource{found.get<std::string>(),
+                        (folder / settings_file).string() + ": chat_template"};
+}
+
+std::map<std::string, std::string> named_tokens(const StoredTokenizer& stored) {
+  Json settings = tokenizer_settings(stored.companions, stored.folder);
+  name_missing_tokens(stored, settings);
+  std::map<std::string, std::string> tokens;
+  for (const auto& [key, token] : settings.items()) {
+    if (key.ends_with("_token") && text_of_token(token).is_string())
+      tokens[key] = text_of_token(token);
+  }
+  return tokens;
 }
 
 Companions format_hf_settings(const StoredModel& model, DType dtype) {

@@ -103,6 +103,8 @@ std::vector<Path> find_weight_files(const Path& folder) {
                    hf_index_file);
 }
 
+}  // namespace
+
 std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) {
     throw InputError("{}: is a Git LFS pointer, not the weights; run `git lfs pull` in its folder",
@@ -115,23 +117,32 @@ std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string
   }
 }
 
-}  // namespace
-
 HfWeights::HfWeights(Path folder, ModelConfig& model)
     : folder_(std::move(folder)), paths_(find_weight_files(folder_)) {
   StoredByName found = open_files(find_family(model.family).tensors);
   if (model.tie_embeddings) resolve_tie(model, found);
-  for (const HfTensor& tensor : hf_tensors(model)) {
+  match(hf_tensors(model), std::move(found), hf_config_file);
+}
+
+HfWeights::HfWeights(const Path& file, const std::vector<HfTensor>& tensors,
+                     const std::string& settings_file)
+    : folder_(file.parent_path()), paths_{file} {
+  match(tensors, open_files({.prefix = ""}), settings_file);
+}
+
+void HfWeights::match(const std::vector<HfTensor>& tensors, StoredByName found,
+                      const std::string& settings_file) {
+  for (const HfTensor& tensor : tensors) {
     const auto entry = found.extract(tensor.name);
     if (!entry) {
-      throw InputError("{}: the weights lack the tensor \"{}\", which config.json calls for",
-                       folder_.string(), tensor.name);
+      throw InputError("{}: the weights lack the tensor \"{}\", which {} calls for",
+                       folder_.string(), tensor.name, settings_file);
     }
     const Stored& stored = entry.mapped();
     if (stored.shape != tensor.shape()) {
-      throw InputError("{}: the tensor \"{}\" has the shape [{}], where config.json calls for [{}]",
+      throw InputError("{}: the tensor \"{}\" has the shape [{}], where {} calls for [{}]",
                        paths_[stored.file].string(), stored.name, fmt::join(stored.shape, ", "),
-                       fmt::join(tensor.shape(), ", "));
+                       settings_file, fmt::join(tensor.shape(), ", "));
     }
     if (stored.dtype != "F32" && stored.dtype != "F16" && stored.dtype != "BF16") {
       throw InputError("{}: the tensor \"{}\" is {}; triax reads F32, F16 and BF16",
@@ -144,9 +155,8 @@ HfWeights::HfWeights(Path folder, ModelConfig& model)
   }
   if (!found.empty()) {
     const Stored& stored = found.begin()->second;
-    throw InputError(
-        "{}: the tensor \"{}\" is no part of the language model that config.json describes",
-        paths_[stored.file].string(), stored.name);
+    throw InputError("{}: the tensor \"{}\" is no part of the language model that {} describes",
+                     paths_[stored.file].string(), stored.name, settings_file);
   }
 }
 

@@ -15,12 +15,18 @@
 
 namespace triax::model {
 
+// Those of a safetensors file. Throws InputError.
+std::map<std::string, PlacedSafeTensor> tensors_in(const Path& path, std::string_view bytes);
+
 // Safe to share among threads.
 class HfWeights {
  public:
   // Throws InputError unless the files hold exactly the model's tensors. As transformers does, it
   // unties a model whose files have an output matrix that differs from the token table.
   HfWeights(Path folder, ModelConfig& model);
+  // Of one file, which must hold exactly these tensors, as `settings_file` says.
+  HfWeights(const Path& file, const std::vector<HfTensor>& tensors,
+            const std::string& settings_file);
 
   // As Checkpoint::load.
   void load(std::span<const TensorSlice> slices, runtime::Stream& stream,
@@ -40,6 +46,8 @@ class HfWeights {
   using StoredByName = std::map<std::string, Stored>;
 
   StoredByName open_files(const TensorNames& names);
+  void match(const std::vector<HfTensor>& tensors, StoredByName found,
+             const std::string& settings_file);
   std::string_view bytes_of(const Stored& stored) const;
   void resolve_tie(ModelConfig& model, StoredByName& found) const;
   void copy(const Part& part, const TensorSlice& slice, runtime::Stream& stream,

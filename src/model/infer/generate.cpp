@@ -1,13 +1,11 @@
 #include "model/infer/generate.h"
 
 #include <algorithm>
-#include <limits>
 #include <string>
 
 #include "base/error.h"
-#include "base/random.h"
 #include "model/infer/decoder.h"
-#include "model/infer/sampling.h"
+#include "model/infer/sample_text.h"
 #include "runtime/comm/host.h"
 
 namespace triax::model {
@@ -38,42 +36,6 @@ struct Batching {
   int64_t sequences;
 };
 
-// One sample while it is being generated.
-class Sequence {
- public:
-  explicit Sequence(const Generation& job) : job_(job), filter_(job.options.stop_strings) {}
-
-  // Gives the text that the token adds.
-  std::string add(int32_t token) {
-    const bool ends_document = std::ranges::count(job_.stop_tokens, token) > 0;
-    std::string text;
-    if (!ends_document) {
-      result_.tokens.push_back(token);
-      const Tokenizer& tokenizer = job_.tokenizer;
-      const bool opens_text = result_.tokens.size() == 1 && job_.prompt.size() == 1 &&
-                              tokenizer.is_special(job_.prompt[0]);
-      text =
-          filter_.push(opens_text ? tokenizer.opening_bytes(token) : tokenizer.token_bytes(token));
-    }
-    ended_ =
-        ends_document || filter_.stopped() || std::ssize(result_.tokens) == job_.options.max_tokens;
-    if (ended_) text += filter_.finish();
-    if (ends_document) result_.ending = Continuation::Ending::end_of_document;
-    if (filter_.stopped()) result_.ending = Continuation::Ending::stop_string;
-    result_.text += text;
-    return text;
-  }
-
-  bool ended() const { return ended_; }
-  const Continuation& result() const { return result_; }
-
- private:
-  const Generation& job_;
-  StopFilter filter_;
-  Continuation result_;
-  bool ended_ = false;
-};
-
 // Generates a round of samples. Each data rank computes its own, and tracks every rank's tokens.
 class SampleGenerator {
  public:
@@ -82,28 +44,23 @@ class SampleGenerator {
         pass_(pass),
         batching_(batching),
         first_own_(pass.mesh.coordinate.data * batching.sequences),
-        decoder_(pass, batching.sequences, batching.capacity) {
-    // A model may have more rows than its tokenizer has tokens, and a tokenizer may have gaps.
-    for (int32_t id = 0; id < pass.context.model.vocab; ++id) {
-      if (id >= job.tokenizer.vocab_size() || job.tokenizer.token_bytes(id).empty()) {
-        unused_ids_.push_back(id);
-      }
-    }
-  }
+        decoder_(pass, batching.sequences, batching.capacity),
+        drawer_(job.tokenizer, pass.context.model.vocab) {}
 
   // `show` gets the first sample's text.
-  std::vector<Sequence> make(Range samples, const ShowText& show) {
-    std::vector<Sequence> sequences(samples.size(), Sequence(job_));
+  std::vector<SampleText> make(Range samples, const ShowText& show) {
+    std::vector<SampleText> sequences(
+        samples.size(), SampleText(job_.tokenizer, job_.stop_tokens, job_.prompt, job_.options));
     const Range range =
         intersect({first_own_, first_own_ + batching_.sequences}, {0, samples.size()});
-    const std::span<const Sequence> own =
-        range.empty() ? std::span<Sequence>()
+    const std::span<const SampleText> own =
+        range.empty() ? std::span<SampleText>()
                       : std::span(sequences).subspan(range.begin, range.size());
     std::vector histories(batching_.sequences, std::vector(job_.prompt.begin(), job_.prompt.end()));
-    for (int64_t step = 0; !std::ranges::all_of(sequences, &Sequence::ended); ++step) {
+    for (int64_t step = 0; !std::ranges::all_of(sequences, &SampleText::ended); ++step) {
       // Spare sequences, and those that have ended, go on with id 0.
       std::vector<double> tokens(batching_.sequences);
-      if (!std::ranges::all_of(own, &Sequence::ended)) {
+      if (!std::ranges::all_of(own, &SampleText::ended)) {
         step == 0 ? decoder_.start(job_.prompt) : feed_latest(histories);
         tokens = draw(samples.begin + first_own_, step, own, histories);
       }
@@ -122,7 +79,8 @@ class SampleGenerator {
 
  private:
   // The last stage draws each sequence's next token, and tells the others.
-  std::vector<double> draw(int64_t first_sample, int64_t step, std::span<const Sequence> sequences,
+  std::vector<double> draw(int64_t first_sample, int64_t step,
+                           std::span<const SampleText> sequences,
                            const std::vector<std::vector<int32_t>>& histories) {
     std::vector<float> logits = decoder_.logits();
     const int64_t vocab = pass_.context.model.vocab;
@@ -130,17 +88,10 @@ class SampleGenerator {
     for (size_t i = 0; i < std::min(tokens.size(), sequences.size()); ++i) {
       if (sequences[i].ended()) continue;
       const std::span<float> row(&logits[i * vocab], vocab);
-      for (const int32_t id : unused_ids_) row[id] = -std::numeric_limits<float>::infinity();
-      penalize_repetition(row, histories[i], job_.options.sampling.repetition_penalty);
-      const double uniform = random_uniform(key_of(first_sample + i), step);
-      tokens[i] = sample_token(row, job_.options.sampling, uniform);
+      tokens[i] = drawer_.draw(row, histories[i], job_.options,
+                               first_sample + static_cast<int64_t>(i), step);
     }
     return runtime::concatenate_over(pass_.mesh.group(runtime::Axis::pipeline), tokens);
-  }
-
-  uint64_t key_of(int64_t sample) const {
-    const uint64_t first = derive_key(job_.options.seed, "sampling");
-    return sample == 0 ? first : random_bits(derive_key(first, "more"), sample);
   }
 
   void feed_latest(const std::vector<std::vector<int32_t>>& histories) {
@@ -164,7 +115,7 @@ class SampleGenerator {
   Batching batching_;
   int64_t first_own_;  // within a round
   Decoder decoder_;
-  std::vector<int32_t> unused_ids_;
+  TokenDrawer drawer_;
 };
 
 }  // namespace
@@ -205,7 +156,7 @@ std::vector<Continuation> Generation::run(const ForwardPass& pass, const ShowTex
   for (int64_t first = 0; first < options.samples; first += round) {
     const bool shows = first == 0 && pass.mesh.world.rank() == 0;
     const Range samples{first, std::min(options.samples, first + round)};
-    for (const Sequence& sequence : generator.make(samples, shows ? show : nullptr)) {
+    for (const SampleText& sequence : generator.make(samples, shows ? show : nullptr)) {
       continuations.push_back(sequence.result());
     }
   }

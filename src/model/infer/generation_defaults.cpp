@@ -55,4 +55,18 @@ GenerationDefaults read_generation_defaults(const StoredModel& model) {
   return defaults;
 }
 
+GenerateOptions choose_options(const SamplingChoices& asked, const GenerationDefaults& defaults) {
+  const Sampling& own = defaults.sampling;
+  const bool greedy = defaults.greedy && !asked.top_k && !asked.top_p && !asked.min_p;
+  GenerateOptions options{
+      .sampling = {
+          .temperature = asked.temperature.value_or(greedy ? 0 : own.temperature),
+          .top_k = asked.top_k.value_or(own.top_k),
+          .top_p = asked.top_p.value_or(own.top_p),
+          .min_p = asked.min_p.value_or(own.min_p),
+          .repetition_penalty = asked.repetition_penalty.value_or(own.repetition_penalty)}};
+  options.max_tokens = asked.max_tokens.value_or(defaults.max_tokens.value_or(options.max_tokens));
+  return options;
+}
+
 }  // namespace triax::model

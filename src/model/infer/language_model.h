@@ -32,6 +32,7 @@ struct GenerateOptions {
   uint64_t seed = 1234;
   int64_t samples = 1;  // each one's draws depend only on the seed and its index
   std::vector<std::string> stop_strings;
+  bool opens_text = false;  // so a space that the tokenizer puts before a text is left out
 };
 
 struct Continuation {

@@ -104,15 +104,17 @@ void LoadedModel::load_weights() {
   weights_->load(setup_.stored, setup_.mesh.world, setup_.stream);
 }
 
-ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& work) {
+ForwardPass LoadedModel::prepare(const std::function<void(const ForwardPass&)>& work,
+                                 std::string_view remedy) {
   // Moved out, so that the high-water mark of a refused call is discarded with it.
   auto dry_model = dry_model_ ? std::move(dry_model_) : std::make_unique<DryRunModel>(setup_);
   Runner& dry = dry_model->runner;
   work(dry.pass_over(*weights_));
   const int64_t bytes = dry.arena().high_water();
-  require_memory(setup_, std::max<int64_t>(0, bytes - working_bytes_),
-                 "the activations and the cache need another",
-                 "shorter texts, --precision bf16, or more nodes with --tensor or --pipeline");
+  require_memory(
+      setup_, std::max<int64_t>(0, bytes - working_bytes_),
+      "the activations and the cache need another",
+      fmt::format("{}, --precision bf16, or more nodes with --tensor or --pipeline", remedy));
   if (!runner_ || bytes > working_bytes_) {
     runner_.reset();
     runner_ = std::make_unique<Runner>(setup_, setup_.mesh, setup_.device, setup_.stream, bytes);

@@ -40,7 +40,8 @@ class LoadedModel final : public LanguageModel {
                                      const GenerateOptions& options, const ShowText& show) override;
 
   // Measures `work` in a dry run, and returns a pass with enough memory for it.
-  ForwardPass prepare(const std::function<void(const ForwardPass&)>& work);
+  ForwardPass prepare(const std::function<void(const ForwardPass&)>& work,
+                      std::string_view remedy = "shorter texts");
 
  private:
   class Runner;

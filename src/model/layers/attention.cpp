@@ -24,7 +24,7 @@ std::vector<Parameter*> Attention::parameters() {
 }
 
 void Attention::attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const {
-  saved.qkv = qkv_.forward(input);
+  saved.qkv = qkv_.forward(input, saved.qkv_layer);
   if (query_norm_) {
     query_norm_->forward(saved.qkv->slice_cols(0, query_width_), saved.query_norm);
     key_norm_->forward(saved.qkv->slice_cols(query_width_, key_width_), saved.key_norm);
@@ -39,7 +39,7 @@ void Attention::attend(const Tensor& input, Saved& saved, const MicroBatch& batc
 
 runtime::Buffer Attention::backward_input(const Tensor& d_output, Saved& saved,
                                           const MicroBatch& batch) const {
-  runtime::Buffer d_attended = out_.backward_input(d_output);
+  runtime::Buffer d_attended = out_.backward_input(d_output, saved.out_layer);
   saved.d_qkv = context_.take(saved.qkv->rows, saved.qkv->cols);
   context_.stream.run(runtime::AttentionBackward{
       .forward = operation(saved, keys_and_values_of(*saved.qkv), batch),
@@ -56,13 +56,13 @@ runtime::Buffer Attention::backward_input(const Tensor& d_output, Saved& saved,
     query_norm_->backward_input(saved.d_qkv->slice_cols(0, query_width_), saved.query_norm);
     key_norm_->backward_input(saved.d_qkv->slice_cols(query_width_, key_width_), saved.key_norm);
   }
-  return qkv_.backward_input(*saved.d_qkv);
+  return qkv_.backward_input(*saved.d_qkv, saved.qkv_layer);
 }
 
 void Attention::backward_weights(const Tensor& input, const Tensor& d_output,
                                  const Saved& saved) const {
-  out_.backward_weights(*saved.attended, d_output);
-  qkv_.backward_weights(input, *saved.d_qkv);
+  out_.backward_weights(*saved.attended, d_output, saved.out_layer);
+  qkv_.backward_weights(input, *saved.d_qkv, saved.qkv_layer);
   if (!query_norm_) return;
   query_norm_->backward_weights(saved.query_norm);
   key_norm_->backward_weights(saved.key_norm);
@@ -104,7 +104,7 @@ Tensor Attention::append_to_cache(const Tensor& keys_and_values, const MicroBatc
   const Tensor& cached = batch.cache->blocks[block_];
   const int64_t capacity = cached.rows / batch.sequences;
   for (int64_t sequence = 0; sequence < batch.sequences; ++sequence) {
-    const int64_t first = sequence * capacity + batch.cache->filled;
+    const int64_t first = sequence * capacity + batch.cache->filled[sequence];
     context_.stream.run(
         runtime::Copy{.in = keys_and_values.slice_rows(sequence * batch.length, batch.length),
                       .out = cached.slice_rows(first, batch.length)});

@@ -20,6 +20,8 @@ class Attention {
     runtime::Buffer log_sum;
     QkNorm::Saved query_norm;
     QkNorm::Saved key_norm;
+    Linear::Saved qkv_layer;
+    Linear::Saved out_layer;
     runtime::Buffer d_qkv;  // from backward_input to backward_weights
   };
 
@@ -27,8 +29,8 @@ class Attention {
 
   // The forward pass has two steps, so that the block can drop unwanted rows between them.
   void attend(const Tensor& input, Saved& saved, const MicroBatch& batch) const;
-  runtime::Buffer project(const Saved& saved, const Bypass& bypass) const {
-    return out_.forward(*saved.attended, bypass);
+  runtime::Buffer project(Saved& saved, const Bypass& bypass) const {
+    return out_.forward(*saved.attended, bypass, saved.out_layer);
   }
 
   // `d_output` covers all tokens, and the result the rank's own rows.

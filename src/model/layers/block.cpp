@@ -45,7 +45,10 @@ runtime::Buffer Block::compute(Saved& saved, const MicroBatch& batch, bool needs
   const Tensor stream = *middle;
   saved.around_mlp.input = config.parallel_residual ? context_.copy_of(*input) : std::move(middle);
   mlp_.expand(around_mlp_.enter(saved.around_mlp), saved.mlp);
-  if (!needs_output && !config.norm.after) return {};
+  if (!needs_output && !config.norm.after) {
+    mlp_.skip_projection(saved.mlp);
+    return {};
+  }
   return around_mlp_.leave(
       stream, [&](const Bypass& bypass) { return mlp_.project(saved.mlp, bypass); },
       saved.around_mlp, batch);

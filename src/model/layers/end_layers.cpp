@@ -89,6 +89,7 @@ runtime::Buffer InputLayer::backward_input(runtime::Buffer d_output, const Micro
 
 void InputLayer::backward_weights(const MicroBatch& batch) {
   const auto add_rows = [&](const Tensor& ids, const Parameter& table) {
+    if (!table.gradient) return;
     context_.stream.run(runtime::EmbeddingBackward{.ids = ids,
                                                    .d_out = *d_sum_.at(batch.index),
                                                    .d_table = table.gradient,
@@ -111,6 +112,8 @@ runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& ba
   if (context_.splits_tokens()) normed = context_.gather(*normed);
 
   if (batch.logits) project(*normed, batch.logits);
+  if (batch.learned_rows) normed = context_.pick_rows(*normed, batch.learned_rows);
+  const Range scored{0, batch.learned_rows ? batch.learned : normed->rows};
 
   runtime::Buffer d_normed =
       batch.training ? context_.take(normed->rows, normed->cols) : runtime::Buffer();
@@ -118,10 +121,11 @@ runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& ba
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range rows = even_part(normed->rows, chunks, chunk);
     if (batch.statistics) rank_chunk(*normed, rows, batch);
-    if (batch.losses) score_chunk(*normed, *d_normed, rows, batch);
+    if (batch.losses) score_chunk(*normed, *d_normed, intersect(rows, scored), rows.size(), batch);
   }
   if (!batch.training) return {};
 
+  if (batch.learned_rows) d_normed = context_.pick_rows(*d_normed, batch.learned_places);
   runtime::Buffer d_input = context_.reduce(std::move(d_normed));
   norm_.backward_input(*input, *d_input, {}, saved);
   norm_.backward_weights(saved);
@@ -148,12 +152,6 @@ void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
   if (cap > 0) context_.stream.run(runtime::SoftCap{logits, cap});
 }
 
-runtime::Buffer OutputLayer::padded_logits(const Tensor& normed, DType dtype) const {
-  runtime::Buffer logits = context_.arena.take(dtype, normed.rows, table_.padded_rows);
-  project(normed, *logits);
-  return logits;
-}
-
 Tensor OutputLayer::unpadded(const Tensor& logits) const {
   return logits.slice_cols(0, table_.rows);
 }
@@ -167,8 +165,8 @@ void OutputLayer::find_statistics(const Tensor& logits, const Tensor& targets,
 }
 
 void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const {
-  const runtime::Buffer logits =
-      padded_logits(normed.slice_rows(rows.begin, rows.size()), DType::fp32);
+  const runtime::Buffer logits = context_.arena.take(DType::fp32, rows.size(), table_.padded_rows);
+  project(normed.slice_rows(rows.begin, rows.size()), *logits);
   find_statistics(*logits, batch.targets.slice_cols(rows.begin, rows.size()),
                   batch.statistics.slice_rows(rows.begin, rows.size()));
   context_.stream.run(runtime::ArgMax{.in = unpadded(*logits),
@@ -176,33 +174,37 @@ void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch&
 }
 
 void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
-                              const MicroBatch& batch) const {
+                              int64_t room, const MicroBatch& batch) const {
   runtime::Stream& stream = context_.stream;
   runtime::Group& ranks = context_.tensor_ranks;
-  const int64_t count = rows.size();
+  const int64_t count = rows.empty() ? 0 : rows.size();
+  std::vector<runtime::Buffer> buffers;
+  const auto take = [&](DType dtype, int64_t copies, int64_t cols) {
+    return buffers.emplace_back(context_.arena.take(dtype, copies * room, cols))
+        ->slice_rows(0, copies * count);
+  };
+  const bool fuses = context_.tuning.fuses;
+  const Tensor statistics =
+      fuses && ranks.size() == 1 ? Tensor() : take(DType::fp32, ranks.size(), 3);
+  const Tensor logits =
+      take(fuses && d_normed ? context_.dtype : DType::fp32, 1, table_.padded_rows);
+  // The gradient overwrites logits of its own type, and so keeps the zeros of their padding.
+  const bool rounds = d_normed && context_.dtype != logits.dtype;
+  const Tensor d_logits = rounds ? take(context_.dtype, 1, logits.cols) : logits;
+  if (count == 0) return;
+
   const Tensor hidden = normed.slice_rows(rows.begin, count);
   const Tensor targets = batch.targets.slice_cols(rows.begin, count);
-  const bool fuses = context_.tuning.fuses;
-
-  const runtime::Buffer statistics =
-      fuses && ranks.size() == 1 ? runtime::Buffer()
-                                 : context_.arena.take(DType::fp32, ranks.size() * count, 3);
-  const runtime::Buffer logits =
-      padded_logits(hidden, fuses && d_normed ? context_.dtype : DType::fp32);
+  project(hidden, logits);
   if (statistics) {
-    find_statistics(*logits, targets, statistics->slice_rows(ranks.rank() * count, count));
-    ranks.run({runtime::Collective::Kind::all_gather, {*statistics}}, stream);
+    find_statistics(logits, targets, statistics.slice_rows(ranks.rank() * count, count));
+    ranks.run({runtime::Collective::Kind::all_gather, {statistics}}, stream);
   }
-
-  // The gradient overwrites logits of its own type, and so keeps the zeros of their padding.
-  const bool rounds = d_normed && context_.dtype != logits->dtype;
-  const runtime::Buffer rounded = rounds ? context_.take(count, logits->cols) : runtime::Buffer();
-  if (rounds && logits->cols > table_.rows) stream.run(runtime::Zero{*rounded});
-  const Tensor d_logits = value_or(rounded, *logits);
+  if (rounds && logits.cols > table_.rows) stream.run(runtime::Zero{d_logits});
   stream.run(runtime::Loss{
-      .logits = unpadded(*logits),
+      .logits = unpadded(logits),
       .targets = targets,
-      .statistics = *statistics,
+      .statistics = statistics,
       .losses = batch.losses.slice_cols(rows.begin, count),
       .d_logits = d_normed ? unpadded(d_logits) : Tensor(),
       .first_id = table_.first_row(),
@@ -215,6 +217,7 @@ void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Rang
   stream.run(runtime::Matmul{.a = d_logits,
                              .b = table_.padded(table_.weight),
                              .out = d_normed.slice_rows(rows.begin, count)});
+  if (!table_.gradient) return;
   stream.run(runtime::Matmul{.a = d_logits,
                              .b = hidden,
                              .out = table_.padded(table_.gradient),

@@ -49,12 +49,11 @@ class OutputLayer final : public Layer {
 
  private:
   void project(const Tensor& normed, const Tensor& logits) const;
-  runtime::Buffer padded_logits(const Tensor& normed, DType dtype) const;
   Tensor unpadded(const Tensor& logits) const;
   void find_statistics(const Tensor& logits, const Tensor& targets, const Tensor& statistics) const;
   void rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const;
-  // `d_normed` is absent unless training.
-  void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
+  // `d_normed` is absent unless training. The chunk has the memory of `room` rows.
+  void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows, int64_t room,
                    const MicroBatch& batch) const;
 
   const Context& context_;

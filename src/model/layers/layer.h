@@ -17,7 +17,7 @@ namespace triax::model {
 struct KvCache {
   // By block of the whole model: [sequences × capacity, this rank's key columns, then its values].
   std::span<const Tensor> blocks;
-  int64_t filled = 0;  // tokens already there, in each sequence
+  std::span<const int64_t> filled;  // by sequence: the tokens already there
 };
 
 // The sequences that pass through the model together.
@@ -45,6 +45,13 @@ struct MicroBatch {
   // the last attention. They may repeat. Targets and results are then indexed like them.
   Tensor kept_rows;
 
+  // Optional, where few tokens have targets: only the first `learned` of the int32 `learned_rows`
+  // get logits. Targets and losses are then indexed like them, and `learned_places` is the inverse,
+  // with -1 for the other rows. The memory that is used does not depend on their number.
+  Tensor learned_rows;
+  Tensor learned_places;
+  int64_t learned = 0;
+
   // Optional results, by token.
   Tensor losses;      // fp32, [1, tokens]
   Tensor z_losses;    // as losses
@@ -55,7 +62,7 @@ struct MicroBatch {
   // Training keeps what the backward pass needs, and applies dropout.
   bool training = false;
   bool ends_step = false;    // no later micro-batch adds to the gradients
-  float loss_scale = 1;      // 1 / the unpadded tokens of the whole step
+  float loss_scale = 1;      // 1 / the learned tokens of the whole step
   float z_weight = 0;        // of the z-loss
   uint64_t dropout_key = 0;  // the run's
   int64_t first_token = 0;   // the run-wide index of its first token

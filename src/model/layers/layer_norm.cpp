@@ -56,6 +56,7 @@ void LayerNorm::backward_input(const Tensor& input, const Tensor& gradient,
 }
 
 void LayerNorm::backward_weights(const Saved& saved) const {
+  if (!gain_.gradient) return;
   runtime::add_to(gain_.gradient.flat(), saved.gradients->slice_rows(0, 1), context_.stream);
   if (!bias_) return;
   runtime::add_to(bias_->gradient.flat(), saved.gradients->slice_rows(1, 1), context_.stream);

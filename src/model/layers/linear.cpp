@@ -13,13 +13,19 @@ int64_t total_rows(const std::vector<int64_t>& segments) {
 
 }  // namespace
 
-Linear::Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec,
-               bool has_bias)
+Linear::Linear(const Context& context, const std::string& name, ParameterSpec weight_spec,
+               ParameterSpec bias_spec, bool has_bias)
     : weight(std::move(weight_spec), context.tensor_ranks), context_(context) {
   if (has_bias) bias.emplace(std::move(bias_spec), context.tensor_ranks);
+  if (!context.model.lora) return;
+  std::vector<Range> targets;
+  for (const LoraConfig::Target& target : context.model.lora->targets) {
+    if (name.ends_with(target.layer)) targets.push_back(target.segments);
+  }
+  if (!targets.empty()) adapter_.emplace(context, name, weight, targets);
 }
 
-runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias,
+runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias, Saved& saved,
                                  const Tensor& residual) const {
   runtime::Buffer output = context_.take(input.rows, weight.rows);
   context_.stream.run(runtime::Matmul{.a = input,
@@ -29,17 +35,22 @@ runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias,
                                       .transpose_b = true,
                                       .b_scales = weight.scales,
                                       .residual = residual});
+  save_for_backward(input, saved);
+  if (adapter_) adapter_->add_to_output(*output, saved);
   return output;
 }
 
-runtime::Buffer Linear::multiply_back(const Tensor& d_output) const {
+runtime::Buffer Linear::multiply_back(const Tensor& d_output, Saved& saved) const {
   runtime::Buffer d_input = context_.take(d_output.rows, weight.cols);
   context_.stream.run(runtime::Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+  if (adapter_) adapter_->add_to_input_gradient(*d_input, d_output, saved);
   return d_input;
 }
 
-void Linear::add_gradients(const Tensor& input, const Tensor& d_output,
+void Linear::add_gradients(const Tensor& input, const Tensor& d_output, const Saved& saved,
                            const Tensor& d_bias) const {
+  if (adapter_) adapter_->backward_weights(input, d_output, saved);
+  if (!weight.gradient) return;
   context_.stream.run(runtime::Matmul{
       .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
   if (!bias) return;
@@ -49,7 +60,7 @@ void Linear::add_gradients(const Tensor& input, const Tensor& d_output,
 
 ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
                            const std::vector<int64_t>& segments, bool has_bias)
-    : Linear(context,
+    : Linear(context, name,
              {.name = name + ".weight",
               .role = Role::matrix,
               .rows = total_rows(segments),
@@ -64,24 +75,24 @@ ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
               .segments = segments},
              has_bias) {}
 
-runtime::Buffer ColumnLinear::forward(const Tensor& input) const {
+runtime::Buffer ColumnLinear::forward(const Tensor& input, Saved& saved) const {
   const runtime::Buffer gathered = context_.gather(input);
-  return multiply(value_or(gathered, input), weight_or_absent(bias));
+  return multiply(value_or(gathered, input), weight_or_absent(bias), saved);
 }
 
-runtime::Buffer ColumnLinear::backward_input(const Tensor& d_output) const {
-  return context_.reduce(multiply_back(d_output));
+runtime::Buffer ColumnLinear::backward_input(const Tensor& d_output, Saved& saved) const {
+  return context_.reduce(multiply_back(d_output, saved));
 }
 
-void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output,
+void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved,
                                     const Tensor& d_bias) const {
   const runtime::Buffer gathered = context_.gather(input);
-  add_gradients(value_or(gathered, input), d_output, d_bias);
+  add_gradients(value_or(gathered, input), d_output, saved, d_bias);
 }
 
 // The smaller deviation keeps the residual stream's variance from growing with the depth.
 RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias)
-    : Linear(context,
+    : Linear(context, name,
              {.name = name + ".weight",
               .role = Role::matrix,
               .rows = context.model.hidden,
@@ -92,12 +103,12 @@ RowLinear::RowLinear(const Context& context, const std::string& name, int64_t in
              {.name = name + ".bias", .role = Role::bias, .rows = context.model.hidden}, has_bias) {
 }
 
-runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass) const {
+runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass, Saved& saved) const {
   if (context_.tuning.fuses && context_.tensor_ranks.size() == 1 &&
       bypass.dropout.probability == 0) {
-    return multiply(input, weight_or_absent(bias), bypass.residual);
+    return multiply(input, weight_or_absent(bias), saved, bypass.residual);
   }
-  runtime::Buffer output = context_.reduce(multiply(input, {}));
+  runtime::Buffer output = context_.reduce(multiply(input, {}, saved));
   if (!bias && !bypass.residual) return output;
   context_.stream.run(runtime::AddBranch{.branch = *output,
                                          .bias = weight_or_absent(bias),

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/layers/adapter.h"
 #include "model/layers/context.h"
 #include "model/layers/parameter.h"
 
@@ -13,22 +14,34 @@ namespace triax::model {
 
 class Linear {
  public:
-  std::vector<Parameter*> parameters() { return present(weight, bias); }
+  using Saved = Adapter::Saved;
+
+  std::vector<Parameter*> parameters() {
+    return join({present(weight, bias), parameters_of(adapter_)});
+  }
+
+  // What a forward pass leaves for the backward pass, without its output.
+  void save_for_backward(const Tensor& input, Saved& saved) const {
+    if (adapter_) adapter_->narrow(input, saved);
+  }
 
   Parameter weight;
   std::optional<Parameter> bias;
 
  protected:
-  Linear(const Context& context, ParameterSpec weight_spec, ParameterSpec bias_spec, bool has_bias);
+  Linear(const Context& context, const std::string& name, ParameterSpec weight_spec,
+         ParameterSpec bias_spec, bool has_bias);
 
   // The plain layer on this rank's shard, for all tokens.
-  runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias,
+  runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias, Saved& saved,
                            const Tensor& residual = {}) const;
-  runtime::Buffer multiply_back(const Tensor& d_output) const;
+  runtime::Buffer multiply_back(const Tensor& d_output, Saved& saved) const;
   // `d_bias`, if present, is the sum of the rows of `d_output`.
-  void add_gradients(const Tensor& input, const Tensor& d_output, const Tensor& d_bias = {}) const;
+  void add_gradients(const Tensor& input, const Tensor& d_output, const Saved& saved,
+                     const Tensor& d_bias = {}) const;
 
   const Context& context_;
+  std::optional<Adapter> adapter_;
 };
 
 // From the rank's own rows to its columns of all rows.
@@ -37,10 +50,10 @@ class ColumnLinear : public Linear {
   ColumnLinear(const Context& context, const std::string& name,
                const std::vector<int64_t>& segments, bool has_bias);
 
-  runtime::Buffer forward(const Tensor& input) const;
-  runtime::Buffer backward_input(const Tensor& d_output) const;
+  runtime::Buffer forward(const Tensor& input, Saved& saved) const;
+  runtime::Buffer backward_input(const Tensor& d_output, Saved& saved) const;
   // Gathers the input again, so that only the rank's own rows are saved.
-  void backward_weights(const Tensor& input, const Tensor& d_output,
+  void backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved,
                         const Tensor& d_bias = {}) const;
 };
 
@@ -56,11 +69,13 @@ class RowLinear : public Linear {
   RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias);
 
   // residual + dropout(the layer's output)
-  runtime::Buffer forward(const Tensor& input, const Bypass& bypass) const;
+  runtime::Buffer forward(const Tensor& input, const Bypass& bypass, Saved& saved) const;
   // `d_output` covers all tokens.
-  runtime::Buffer backward_input(const Tensor& d_output) const { return multiply_back(d_output); }
-  void backward_weights(const Tensor& input, const Tensor& d_output) const {
-    add_gradients(input, d_output);
+  runtime::Buffer backward_input(const Tensor& d_output, Saved& saved) const {
+    return multiply_back(d_output, saved);
+  }
+  void backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const {
+    add_gradients(input, d_output, saved);
   }
 };
 

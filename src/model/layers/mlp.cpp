@@ -19,7 +19,7 @@ Mlp::Mlp(const Context& context, const std::string& name)
       down_(context, name + ".down", context.model.block.mlp.width, context.model.block.mlp.bias) {}
 
 void Mlp::expand(const Tensor& input, Saved& saved) const {
-  saved.up = up_.forward(input);
+  saved.up = up_.forward(input, saved.up_layer);
   activate(saved);
 }
 
@@ -32,8 +32,8 @@ void Mlp::activate(Saved& saved) const {
 }
 
 runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const {
-  saved.d_up = activation_backward(down_.backward_input(d_output), saved);
-  return up_.backward_input(*saved.d_up);
+  saved.d_up = activation_backward(down_.backward_input(d_output, saved.down_layer), saved);
+  return up_.backward_input(*saved.d_up, saved.up_layer);
 }
 
 // Works in place in one of the two buffers, and frees the other.
@@ -61,8 +61,8 @@ runtime::Buffer Mlp::activation_backward(runtime::Buffer d_activated, Saved& sav
 }
 
 void Mlp::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const {
-  down_.backward_weights(*saved.activated, d_output);
-  up_.backward_weights(input, *saved.d_up, *saved.d_up_bias);
+  down_.backward_weights(*saved.activated, d_output, saved.down_layer);
+  up_.backward_weights(input, *saved.d_up, saved.up_layer, *saved.d_up_bias);
 }
 
 }  // namespace triax::model

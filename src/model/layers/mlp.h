@@ -14,6 +14,8 @@ class Mlp {
   struct Saved {
     runtime::Buffer up;  // [tokens, the rank's columns], after those of any gate
     runtime::Buffer activated;
+    Linear::Saved up_layer;
+    Linear::Saved down_layer;
     runtime::Buffer d_up;       // from backward_input to backward_weights
     runtime::Buffer d_up_bias;  // likewise, where the activation's gradient sums it
   };
@@ -22,8 +24,11 @@ class Mlp {
 
   // The forward pass has two steps, since recomputation seldom needs the second.
   void expand(const Tensor& input, Saved& saved) const;
-  runtime::Buffer project(const Saved& saved, const Bypass& bypass) const {
-    return down_.forward(*saved.activated, bypass);
+  runtime::Buffer project(Saved& saved, const Bypass& bypass) const {
+    return down_.forward(*saved.activated, bypass, saved.down_layer);
+  }
+  void skip_projection(Saved& saved) const {
+    down_.save_for_backward(*saved.activated, saved.down_layer);
   }
   void activate(Saved& saved) const;  // from saved.up to saved.activated
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "model/layers/rotary.h"
 #include "runtime/device/operations.h"
 
@@ -66,6 +67,24 @@ struct EndConfig {
   bool operator==(const EndConfig&) const = default;
 };
 
+// Adapters on linear layers of every block. All other parameters are frozen.
+struct LoraConfig {
+  struct Target {
+    std::string name;   // transformers', such as "q_proj"
+    std::string layer;  // within a block, such as "attention.qkv"
+    Range segments;     // of that layer's matrix
+
+    bool operator==(const Target&) const = default;
+  };
+
+  int64_t rank = 0;
+  double alpha = 0;
+  std::vector<Target> targets;  // in the block's order
+
+  double scale() const { return alpha / static_cast<double>(rank); }
+  bool operator==(const LoraConfig&) const = default;
+};
+
 struct ModelConfig {
   std::string family;  // names the model in files (hf/family.h); the layers read only the options
   int64_t layers = 0;
@@ -77,6 +96,7 @@ struct ModelConfig {
   EndConfig ends;
   double dropout = 0;
   double init_std = 0;
+  std::optional<LoraConfig> lora;  // only in training; a stored model is read with them merged
 
   bool rotates() const { return block.attention.rotary.has_value(); }
   int64_t head_size() const {

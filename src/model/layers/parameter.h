@@ -18,6 +18,7 @@ enum class Role {
   matrix,     // a linear layer's, inside a block
   gain,
   bias,
+  adapter,  // of LoRA
 };
 
 // Names and shapes are those of the whole model. A linear layer's matrix is [outputs, inputs], and
@@ -65,7 +66,7 @@ struct Parameter {
 
   // [rows, cols] views, valid between a ParameterStore's open and close calls.
   Tensor weight;
-  Tensor gradient;  // fp32
+  Tensor gradient;  // fp32; absent if the parameter is frozen
   Tensor scales;    // if the weight is int8
   Tensor columns;   // if it is also a table of tokens, as Embedding has them
 };

@@ -13,7 +13,7 @@
 #include "base/hub/cache.h"
 #include "base/hub/repository.h"
 #include "base/progress.h"
-#include "model/hf/family.h"
+#include "model/hf/lora.h"
 
 namespace triax::model {
 namespace {
@@ -56,11 +56,17 @@ bool is_chat_template(std::string_view file) {
                               [](unsigned char letter) { return letter < ' ' || letter == '/'; });
 }
 
+bool is_adapter(const FileNames& listed) {
+  return listed.contains(peft_config_file) && listed.contains(peft_weights_file) &&
+         !listed.contains(hf_weights_file) && !listed.contains(hf_index_file);
+}
+
 // Those of `listed` that triax reads, but for the weights. The settings name the special tokens.
 std::vector<std::string> small_files(const FileNames& listed, ModelFiles wanted) {
   std::vector<std::string> files = {"generation_config.json", "tokenizer_config.json",
                                     "special_tokens_map.json", "config.json"};
-  if (wanted == ModelFiles::all) {
+  if (is_adapter(listed)) files.insert(files.end(), {peft_config_file, peft_weights_file});
+  if (wanted != ModelFiles::tokenizer) {
     std::ranges::copy_if(listed, std::back_inserter(files), is_chat_template);
     files.emplace_back("chat_template.jinja");
   }
@@ -96,7 +102,7 @@ struct CachedCommit {
   }
 
   std::vector<std::string> missing_weights(const FileNames& listed) const {
-    if (has(hf_weights_file)) return {};
+    if (has(hf_weights_file) || is_adapter(listed)) return {};
     if (listed.contains(hf_weights_file) || !listed.contains(hf_index_file))
       return {hf_weights_file};
     if (!has(hf_index_file)) return {hf_index_file};
@@ -170,6 +176,7 @@ Path use_unchecked(const CachedCommit& cached) {
 
 void check_listing(const std::string& name, const Listing& listing, ModelFiles wanted) {
   const auto has = [&](const std::string& file) { return listing.files.contains(file); };
+  if (is_adapter(listing.files)) return;
   if (wanted == ModelFiles::all && !has(hf_weights_file) && !has(hf_index_file)) {
     if (has("pytorch_model.bin") || has("pytorch_model.bin.index.json")) {
       throw InputError(

@@ -9,7 +9,8 @@
 
 namespace triax::model {
 
-enum class ModelFiles { tokenizer, all };
+// Each has the files of those before it.
+enum class ModelFiles { tokenizer, chat_template, all };
 
 // Sees a folder with all files but the weights, and throws if those are not worth downloading.
 using BeforeWeights = std::function<void(const Path& folder)>;

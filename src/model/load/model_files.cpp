@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "model/checkpoint/folder.h"
-#include "model/hf/family.h"
+#include "model/hf/lora.h"
 
 namespace triax::model {
 namespace {
@@ -16,12 +16,19 @@ constexpr std::string_view companion_prefix = "imported-";
 struct ModelFile {
   ModelConfig shape;
   SpecialTokens special;
+  std::optional<std::string> base_checksum;
+  std::optional<std::string> base_name;
+  std::optional<LoraKeys> lora;
 };
 
 void fields(FieldVisitor& visit, ModelFile& c) {
   fields(visit, c.shape);
   visit("start_of_document", c.special.start);
   visit("end_of_document", c.special.end_of_document);
+  visit("end_of_turn", c.special.end_of_turn);
+  visit("base_checksum", c.base_checksum);
+  visit("base_name", c.base_name);
+  visit("lora", c.lora);
 }
 
 ModelFile read_model_file(const Checkpoint& checkpoint) {
@@ -31,6 +38,8 @@ ModelFile read_model_file(const Checkpoint& checkpoint) {
   read_table(text, file, Reading::stored);
   if (file.special.start) text["start_of_document"].integer(0, file.shape.vocab - 1);
   if (file.special.end_of_document) text["end_of_document"].integer(0, file.shape.vocab - 1);
+  if (file.special.end_of_turn) text["end_of_turn"].integer(0, file.shape.vocab - 1);
+  if (file.lora) file.shape.lora = resolve_lora(text["lora"], *file.lora, file.shape);
   return file;
 }
 
@@ -38,8 +47,14 @@ ModelFile read_model_file(const Checkpoint& checkpoint) {
 
 std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
                                                const SpecialTokens& special,
-                                               const Companions& companions) {
+                                               const Companions& companions,
+                                               const BaseRecord& base) {
   ModelFile file{model, special};
+  if (model.lora) {
+    file.lora = keys_of(*model.lora);
+    file.base_checksum = base.checksum;
+    if (!base.name.empty()) file.base_name = base.name;
+  }
   std::map<std::string, std::string> files = {
       {model_file, settings_toml(list_settings(fields_of(file)))},
       {tokenizer_file, tokenizer.to_json()}};
@@ -53,6 +68,11 @@ std::map<std::string, std::string> model_files(const ModelConfig& model, const T
 
 ModelConfig read_model_config(const Checkpoint& checkpoint) {
   return read_model_file(checkpoint).shape;
+}
+
+BaseRecord read_base_record(const Checkpoint& checkpoint) {
+  const ModelFile file = read_model_file(checkpoint);
+  return {file.base_checksum.value_or(""), file.base_name.value_or("")};
 }
 
 Tokenizer read_tokenizer(const Checkpoint& checkpoint) {

@@ -12,12 +12,20 @@
 
 namespace triax::model {
 
+// What a checkpoint of adapters says of its frozen weights.
+struct BaseRecord {
+  std::string checksum;
+  std::string name;  // see StoredAdapter::base_name
+};
+
 // The files to save with the weights, by name.
 std::map<std::string, std::string> model_files(const ModelConfig& model, const Tokenizer& tokenizer,
                                                const SpecialTokens& special,
-                                               const Companions& companions = {});
+                                               const Companions& companions = {},
+                                               const BaseRecord& base = {});
 
 ModelConfig read_model_config(const Checkpoint& checkpoint);
+BaseRecord read_base_record(const Checkpoint& checkpoint);  // if that has adapters
 Tokenizer read_tokenizer(const Checkpoint& checkpoint);
 // The tokens that started and ended the training documents, where those are known. It has no stops.
 SpecialTokens read_document_tokens(const Checkpoint& checkpoint);

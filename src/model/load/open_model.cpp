@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <utility>
 
 #include "base/error.h"
 #include "model/checkpoint/folder.h"
-#include "model/hf/family.h"
+#include "model/hf/lora.h"
 #include "model/hf/weights.h"
+#include "model/load/adapters.h"
 #include "model/load/model_files.h"
 #include "runtime/comm/host.h"
 
@@ -36,11 +38,51 @@ StoredModel read_hugging_face_settings(const Path& folder) {
 
 StoredModel open_hugging_face(const Path& folder) {
   StoredModel model = read_hugging_face_settings(folder);
-  const auto weights = std::make_shared<const HfWeights>(folder, model.config);
-  model.load_alone = [weights](std::span<const TensorSlice> slices, runtime::Stream& stream,
-                               const Heartbeat& heartbeat) {
-    weights->load(slices, stream, heartbeat);
-  };
+  model.load_alone =
+      std::bind_front(&HfWeights::load, std::make_shared<const HfWeights>(folder, model.config));
+  return model;
+}
+
+bool is_peft_folder(const Path& path) {
+  std::error_code ignored;
+  return exists(path / peft_config_file, ignored) && !exists(path / hf_weights_file, ignored) &&
+         !exists(path / hf_index_file, ignored);
+}
+
+// Its name as StoredAdapter has it, and its folder.
+std::pair<std::string, Path> find_peft_base(const Path& folder) {
+  const Path beside = folder / peft_base_folder;
+  const std::string name =
+      is_hugging_face_folder(beside) ? beside.string() : read_peft_base_name(folder);
+  try {
+    const Path found = find_whole_model(name);
+    check_hugging_face_settings(found);
+    return {found == expand_home(name) ? absolute(found).string() : name, found};
+  } catch (const InputError& error) {
+    throw InputError("{}: its base_model_name_or_path cannot be opened: {}",
+                     (folder / peft_config_file).string(), error.what());
+  }
+}
+
+// A trainer saves the tokenizer and the chat template that it used beside the adapter.
+StoredModel open_peft_adapter(const Path& folder) {
+  const auto [base_name, base] = find_peft_base(folder);
+  StoredModel model = open_hugging_face(base);
+  Companions own = read_companions(folder);
+  own.erase(hf_config_file);
+  if (find_chat_template(own, folder)) model.companions.erase(hf_chat_template_file);
+  own.merge(model.companions);
+  model.companions = std::move(own);
+  if (exists(folder / "tokenizer.json"))
+    model.tokenizer = Tokenizer::load(folder).limited_to(model.config.vocab);
+  model.special = parse_hf_special_tokens(model.companions, folder, model.tokenizer);
+  model.folder = folder;
+
+  const LoraConfig lora = read_peft_config(folder, model.config);
+  const auto weights = std::make_shared<const HfWeights>(
+      folder / peft_weights_file, peft_tensors(lora, model.config), peft_config_file);
+  attach_adapter({lora, base_name, model.load_alone, std::bind_front(&HfWeights::load, weights)},
+                 model);
   return model;
 }
 
@@ -57,23 +99,27 @@ Path find_model_checkpoint(const Path& path) {
 }
 
 StoredModel open_checkpoint_model(const Checkpoint& checkpoint) {
-  StoredModel model{
-      .folder = checkpoint.folder(),
-      .step = checkpoint.step(),
-      .config = read_model_config(checkpoint),
-      .tokenizer = read_tokenizer(checkpoint),
-      .load_alone = [checkpoint](
-                        std::span<const TensorSlice> slices, runtime::Stream& stream,
-                        const Heartbeat& heartbeat) { checkpoint.load(slices, stream, heartbeat); },
-      .companions = read_companions(checkpoint)};
+  StoredModel model{.folder = checkpoint.folder(),
+                    .step = checkpoint.step(),
+                    .config = read_model_config(checkpoint),
+                    .tokenizer = read_tokenizer(checkpoint),
+                    .load_alone = checkpoint.loader(),
+                    .companions = read_companions(checkpoint)};
   model.tokenizer = model.tokenizer.limited_to(model.config.vocab);
   // A model that triax trained from scratch has a start token only if its documents had one.
-  if (!model.companions.empty()) {
+  if (model.companions.contains(hf_config_file)) {
     model.special = parse_hf_special_tokens(model.companions, model.folder, model.tokenizer);
   }
   const SpecialTokens trained = read_document_tokens(checkpoint);
   if (trained.start) model.special.start = trained.start;
   if (trained.end_of_document) model.special.end_of_document = trained.end_of_document;
+  model.special.end_of_turn = trained.end_of_turn;
+  if (const std::optional<LoraConfig> lora = std::exchange(model.config.lora, std::nullopt)) {
+    const BaseRecord base = read_base_record(checkpoint);
+    attach_adapter(
+        {*lora, base.name, open_base(checkpoint, base.checksum).loader(), checkpoint.loader()},
+        model);
+  }
   return model;
 }
 
@@ -104,24 +150,22 @@ bool is_hugging_face_folder(const Path& path) {
 void check_hugging_face_settings(const Path& folder) { read_hugging_face_settings(folder); }
 
 StoredModel open_model(const Path& path) {
-  StoredModel model = is_hugging_face_folder(path)
+  StoredModel model = is_peft_folder(path) ? open_peft_adapter(path)
+                      : is_hugging_face_folder(path)
                           ? open_hugging_face(path)
                           : open_checkpoint_model(Checkpoint::open(find_model_checkpoint(path)));
   model.config.init_std = std::sqrt(1.0 / static_cast<double>(3 * model.config.hidden));
 
   SpecialTokens& special = model.special;
   if (!special.end_of_document) special.end_of_document = model.tokenizer.end_of_document();
-  if (special.end_of_document && std::ranges::count(special.stops, *special.end_of_document) == 0) {
-    special.stops.push_back(*special.end_of_document);
+  for (const std::optional<int32_t> end : {special.end_of_document, special.end_of_turn}) {
+    if (end && std::ranges::count(special.stops, *end) == 0) special.stops.push_back(*end);
   }
   model.load = [load = model.load_alone, path, version = version_of(model)](
                    runtime::Group& world, std::span<const TensorSlice> slices,
                    runtime::Stream& stream, double stall_seconds) {
     require_one_version(world, path, version);
-    DiskJob(world, stall_seconds, [load, slices, &stream](const Heartbeat& heartbeat) {
-      load(slices, stream, heartbeat);
-      return std::string();
-    }).wait();
+    load_together(load, world, slices, stream, stall_seconds);
   };
   return model;
 }
@@ -131,9 +175,9 @@ StoredTokenizer open_tokenizer(const Path& path) {
   Path folder = path;
   if (path.filename() == "tokenizer.json")
     folder = path.has_parent_path() ? path.parent_path() : ".";
-  if (is_triax_model(folder) && (folder == path || exists(folder / manifest_file_name, ignored))) {
-    StoredModel model = open_model(folder);
-    return {std::move(model.tokenizer), std::move(model.special)};
+  if (is_peft_folder(path) || (is_triax_model(folder) &&
+                               (folder == path || exists(folder / manifest_file_name, ignored)))) {
+    return open_model(folder).stored_tokenizer();
   }
   const Tokenizer tokenizer = Tokenizer::load(path);
   Companions companions = is_directory(folder, ignored) ? read_companions(folder) : Companions();
@@ -143,7 +187,7 @@ StoredTokenizer open_tokenizer(const Path& path) {
   }
   SpecialTokens special = find_hf_special_tokens(companions, folder, tokenizer);
   if (!special.end_of_document) special.end_of_document = tokenizer.end_of_document();
-  return {tokenizer, std::move(special)};
+  return {tokenizer, std::move(special), std::move(companions), folder};
 }
 
 }  // namespace triax::model

@@ -16,14 +16,10 @@ inline Path find_whole_model(const std::string& name, const Path& base = {}) {
   return find_model(name, base, ModelFiles::all, check_hugging_face_settings);
 }
 
-// Takes a run folder, a checkpoint or a Hugging Face folder, and reads no weights. Throws
-// InputError for damage, a missing tensor or a setting that triax cannot honour.
+// Takes a run folder, a checkpoint, a Hugging Face folder or a PEFT adapter, whose base it may
+// download, and reads no weights. Throws InputError for damage, a missing tensor or a setting that
+// triax cannot honour.
 StoredModel open_model(const Path& path);
-
-struct StoredTokenizer {
-  Tokenizer tokenizer;
-  SpecialTokens special;
-};
 
 // Takes what `find_tokenizer` does, and needs no weights. If the tokenizer is a model's, the start
 // and end tokens are those of `open_model`.

@@ -35,8 +35,7 @@ bool continues_word(Character character) {
 }
 
 // Applies single_word, lstrip and rstrip to the token at `begin`.
-std::optional<AddedTokenFinder::Match> match_at(std::string_view text, size_t begin,
-                                                const AddedToken& token) {
+std::optional<TokenMatch> match_at(std::string_view text, size_t begin, const AddedToken& token) {
   size_t end = begin + token.text.size();
   const auto before = [&] { return trailing_character(text.substr(0, begin)); };
   const auto after = [&] { return leading_character(text.substr(end)); };
@@ -45,7 +44,7 @@ std::optional<AddedTokenFinder::Match> match_at(std::string_view text, size_t be
   }
   while (token.lstrip && has_class(before(), CharacterClass::whitespace)) begin -= before().bytes;
   while (token.rstrip && has_class(after(), CharacterClass::whitespace)) end += after().bytes;
-  return AddedTokenFinder::Match{begin, end, token.id};
+  return TokenMatch{begin, end, token.id};
 }
 
 std::vector<AddedToken> added_tokens_of(const TokenizerSpec& spec, bool normalized) {
@@ -90,7 +89,7 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens, SpecialText s
   }
 }
 
-std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(std::string_view text) const {
+std::optional<TokenMatch> AddedTokenFinder::find(std::string_view text) const {
   if (tokens_.empty()) return std::nullopt;
   // Special tokens mostly all start with "<", which memchr finds far sooner than this loop.
   const char first = tokens_.front().text[0];

@@ -13,16 +13,10 @@ namespace triax::model {
 
 class AddedTokenFinder {
  public:
-  struct Match {
-    size_t begin = 0;
-    size_t end = 0;
-    int32_t id = 0;
-  };
-
   // A special token that stays text is skipped whole.
   AddedTokenFinder(std::vector<AddedToken> tokens, SpecialText special);
 
-  std::optional<Match> find(std::string_view text) const;
+  std::optional<TokenMatch> find(std::string_view text) const;
 
   // Whether some token has these two bytes side by side.
   bool spans(char left, char right) const;

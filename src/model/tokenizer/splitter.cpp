@@ -1,7 +1,6 @@
 #include "model/tokenizer/splitter.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -74,13 +73,8 @@ std::string_view Splitter::add_prefix_spaces(std::string_view text) {
 }
 
 bool is_word_pattern(std::string_view pattern) {
-  constexpr std::array<std::string_view, 3> word_patterns = {
-      gpt2_pattern_source,
-      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
-      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
-  return std::ranges::count(word_patterns, pattern) > 0;
+  return pattern == gpt2_pattern_source || pattern == llama3_pattern_source ||
+         pattern == qwen2_pattern_source;
 }
 
 bool splits_after_words(const SplitRules& rules) {

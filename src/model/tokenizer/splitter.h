@@ -17,7 +17,14 @@ namespace triax::model {
 constexpr std::string_view gpt2_pattern_source =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-// Appends `offset` + the end of each of the pattern's matches in valid UTF-8.
+constexpr std::string_view llama3_pattern_source =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen2_pattern_source =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+// Appends `offset` + the end of each of GPT-2's pattern's matches in valid UTF-8.
 void split_as_gpt2(std::string_view text, uint32_t offset, std::vector<uint32_t>& ends);
 
 // A regular expression from a tokenizer.json, run by PCRE2. For one thread.

@@ -165,6 +165,8 @@ Tokenizer Tokenizer::load(const Path& path) { return Tokenizer(read_tokenizer(pa
 Tokenizer::Tokenizer(TokenizerSpec spec)
     : tables_(std::make_shared<Tables>(std::move(spec))), usable_ids_(vocab_size()) {}
 
+const TokenizerSpec& Tokenizer::spec() const { return tables_->spec; }
+
 int64_t Tokenizer::vocab_size() const { return std::ssize(tables_->byte_offsets) - 1; }
 
 Tokenizer Tokenizer::limited_to(int64_t rows) const {
@@ -247,9 +249,14 @@ std::optional<int32_t> Tokenizer::start_token() const {
   return before[0];
 }
 
-std::optional<int32_t> Tokenizer::find_special(std::string_view text) const {
-  const auto match = tables_->special.find(text);
-  return match ? std::optional(match->id) : std::nullopt;
+std::optional<TokenMatch> Tokenizer::find_special(std::string_view text) const {
+  return tables_->special.find(text);
+}
+
+bool Tokenizer::adds_space_after_tokens() const {
+  const auto& rules = tables_->spec.sentencepiece;
+  return !rules || rules->normalizer_prepends ||
+         rules->prefix == SentencePieceRules::Prefix::always;
 }
 
 bool Tokenizer::is_special(int32_t id) const {

@@ -24,6 +24,13 @@ struct TextFrame {
   bool operator==(const TextFrame&) const = default;
 };
 
+// Where a text spells a token, with any white space that the token swallows.
+struct TokenMatch {
+  size_t begin = 0;
+  size_t end = 0;
+  int32_t id = 0;
+};
+
 // What becomes of text that spells a special token.
 enum class SpecialText : uint8_t { stays_text, becomes_token };
 
@@ -36,6 +43,8 @@ class Tokenizer {
   static Tokenizer load(const Path& path);
 
   explicit Tokenizer(TokenizerSpec spec);
+
+  const TokenizerSpec& spec() const;
 
   int64_t vocab_size() const;  // the largest id + 1, added tokens included
 
@@ -60,7 +69,9 @@ class Tokenizer {
   bool is_special(int32_t id) const;
 
   // The first special token that the text spells.
-  std::optional<int32_t> find_special(std::string_view text) const;
+  std::optional<TokenMatch> find_special(std::string_view text) const;
+  // Whether the text after a special token gets a space before it, as a whole text does.
+  bool adds_space_after_tokens() const;
 
   // The id of the one token, special or not, whose text this is.
   std::optional<int32_t> find_token(std::string_view text) const;

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "corpus/tokens/dataset.h"
+#include "model/hf/lora.h"
 #include "model/layers/context.h"
 #include "model/schedule/schedule.h"
 #include "runtime/comm/mesh.h"
@@ -105,6 +106,8 @@ struct RunConfig {
   std::optional<Path> tokenizer;
   corpus::DataSpec data;
   bool document_mask = false;
+  bool has_conversations = false;       // no key: the token files say
+  std::optional<model::LoraKeys> lora;  // as given; model.lora follows from it
   ValidationConfig validation;
   std::optional<EvaluationConfig> evaluation;
   TrainConfig train;
@@ -113,6 +116,8 @@ struct RunConfig {
   ParallelConfig parallel;
   SaveConfig save;
   std::optional<SpikeGuardConfig> spike_guard;
+
+  bool masks_documents() const { return document_mask || has_conversations; }
 };
 
 // The keys of each table. The definitions are in run_fields.cpp.

@@ -75,6 +75,7 @@ void table_fields(FieldVisitor& visit, RunConfig& c) {
     table("lr", c.lr.peak, at_least(0));
     fields(table, c.optimizer);
   });
+  visit("lora", c.lora);
   visit("lr_schedule", c.lr);
   visit("parallel", c.parallel, {}, may_change);
   visit("checkpoint", c.save, {}, may_change);

@@ -78,6 +78,27 @@ model::ModelConfig read_shape(const Config& file, int64_t length, const FindMode
   }
 }
 
+void add_adapters(const Config& file, RunConfig& config) {
+  if (!config.lora) return;
+  if (!file["model"]["from"])
+    file["lora"].refuse("[lora] needs model.from, the model that it adapts");
+  if (config.optimizer.kind == OptimizerConfig::Kind::muon) {
+    file["optimizer"]["kind"].refuse_value("does not train adapters; leave it or [lora] out");
+  }
+  config.model.lora = model::resolve_lora(file["lora"], *config.lora, config.model);
+  config.lora = model::keys_of(*config.model.lora);
+}
+
+void refuse_frozen_new_rows(const Config& file, const model::ModelConfig& model,
+                            const model::ModelConfig& stored) {
+  if (model.vocab == stored.vocab &&
+      (model.rotates() || model.max_positions == stored.max_positions))
+    return;
+  file["lora"].refuse(
+      "[lora] freezes the embeddings, so their new rows for tokens or positions would never learn; "
+      "train without it");
+}
+
 // A run keeps the validation that it began with, though the defaults of these keys have changed.
 void keep_stored_validation(const Config& table, const RunConfig& stored, RunConfig& config) {
   if (!table["split"]) config.data.split.kind = stored.data.split.kind;
@@ -118,6 +139,7 @@ void choose_document_start(const std::optional<StoredSettings>& stored,
 RunConfig read_outline(const Config& file, const FindModel& find_model) {
   RunConfig config = read_run_fields(file);
   config.model = read_shape(file, config.train.sequence_length, find_model);
+  add_adapters(file, config);
   complete_layout(file["parallel"], std::nullopt, config);
   return config;
 }
@@ -128,7 +150,16 @@ model::SpecialTokens Job::special_tokens() const {
              : model::SpecialTokens{.end_of_document = tokenizer.end_of_document()};
   if (const auto id = dataset->start_token()) special.start = id;
   if (const auto id = dataset->end_of_document()) special.end_of_document = id;
+  if (const corpus::ChatFormat* chat = dataset->chat_format())
+    special.end_of_turn = chat->end_of_turn;
   return special;
+}
+
+model::Companions Job::companions() const {
+  model::Companions files = source ? source->companions : model::Companions();
+  if (const corpus::ChatFormat* chat = dataset->chat_format())
+    files[model::hf_chat_template_file] = chat->chat_template;
+  return files;
 }
 
 Job open_job(const Config& file, const JobOptions& options) {
@@ -150,6 +181,8 @@ Job open_job(const Config& file, const JobOptions& options) {
 
   std::optional<model::StoredModel> source;
   model::Tokenizer tokenizer = read_model(file, options, config, source);
+  add_adapters(file, config);
+  if (config.lora) refuse_frozen_new_rows(file, config.model, source->config);
   complete_layout(file["parallel"], options.processes, config);
   if (const int ranks = config.parallel.layout.ranks();
       !options.processes && ranks > most_thread_ranks) {
@@ -161,6 +194,7 @@ Job open_job(const Config& file, const JobOptions& options) {
   config.data.vocab_size = tokenizer.usable_ids();
   config.data.tokenizer_hash = tokenizer.hash();
   auto dataset = std::make_shared<const corpus::Dataset>(config.data);
+  config.has_conversations = dataset->has_conversations();
   return {std::move(config), std::move(tokenizer), std::move(dataset), std::move(source),
           nullptr,           stored_precision};
 }

@@ -26,6 +26,8 @@ struct Job {
 
   // The start and end tokens that the run's checkpoints will have.
   model::SpecialTokens special_tokens() const;
+  // Likewise, with the chat template that its conversations were rendered with.
+  model::Companions companions() const;
 };
 
 struct JobOptions {

@@ -6,22 +6,34 @@
 namespace triax::train {
 namespace {
 
-void read_tokens(const ReadSample& read, bool document_mask, HostBatch& batch) {
-  const int64_t rows = std::ssize(batch.sequence_of_row);
+void place_sample(const corpus::Sample& sample, bool document_mask, int64_t row, HostBatch& batch) {
   const int64_t length = batch.length;
-  batch.ids.assign(rows * length, 0);
-  batch.targets.assign(rows * length, -1);
-  if (document_mask) batch.first_key.assign(rows * length, 0);
+  const bool is_chat = !sample.targets.empty();
+  const auto targets = is_chat ? sample.targets.begin() : sample.tokens.begin() + 1;
+  std::copy_n(sample.tokens.begin(), length, batch.ids.begin() + row * length);
+  std::copy_n(targets, length, batch.targets.begin() + row * length);
+  batch.learned[row] = length - std::count(targets, targets + length, -1);
+  if (batch.first_key.empty()) return;
+
+  const auto keys = batch.first_key.begin() + row * length;
+  for (const int32_t start : sample.document_starts)
+    keys[start] = document_mask || is_chat ? start : 0;
+  std::partial_sum(keys, keys + length, keys, [](int32_t a, int32_t b) { return std::max(a, b); });
+  for (int32_t at = 0; at < length && !batch.positions.empty(); ++at) {
+    batch.positions[row * length + at] = at - (is_chat ? keys[at] : 0);
+  }
+}
+
+void read_tokens(const ReadSample& read, const RunConfig& config, HostBatch& batch) {
+  const int64_t rows = std::ssize(batch.sequence_of_row);
+  batch.ids.assign(rows * batch.length, 0);
+  batch.targets.assign(rows * batch.length, -1);
+  if (config.masks_documents()) batch.first_key = batch.ids;
+  if (config.has_conversations) batch.positions = batch.ids;
   corpus::Sample sample;
   for (int64_t row = 0; row < rows && batch.sequence_of_row[row] < batch.sequences.end; ++row) {
     read(batch.sequence_of_row[row], sample);
-    std::copy_n(sample.tokens.begin(), length, batch.ids.begin() + row * length);
-    std::copy_n(sample.tokens.begin() + 1, length, batch.targets.begin() + row * length);
-    if (!document_mask) continue;
-    const auto keys = batch.first_key.begin() + row * length;
-    for (const int32_t start : sample.document_starts) keys[start] = start;
-    std::partial_sum(keys, keys + length, keys,
-                     [](int32_t a, int32_t b) { return std::max(a, b); });
+    place_sample(sample, config.document_mask, row, batch);
   }
 }
 
@@ -34,10 +46,11 @@ HostBatch read_host_batch(const RunConfig& config, int data_rank, Range sequence
   const int64_t round = size * config.parallel.layout.data;
   for (int64_t first = sequences.begin; first < sequences.end; first += round) {
     for (int64_t row = 0; row < size; ++row) {
-      batch.sequence_of_row.push_back(first + data_rank * size + row);
+      const int64_t sequence = batch.sequence_of_row.emplace_back(first + data_rank * size + row);
+      batch.learned.push_back(sequence < sequences.end ? batch.length : 0);
     }
   }
-  if (read) read_tokens(read, config.document_mask, batch);
+  if (read) read_tokens(read, config, batch);
   return batch;
 }
 

@@ -22,8 +22,10 @@ struct HostBatch {
   std::vector<int64_t> sequence_of_row;  // sequences.end or more for padding
   // Each is [rows, length], or empty if it was not read.
   std::vector<int32_t> ids;
-  std::vector<int32_t> targets;    // -1 for padding
-  std::vector<int32_t> first_key;  // where each token's document starts, under a document mask
+  std::vector<int32_t> targets;    // -1 for padding, and where nothing is learned
+  std::vector<int32_t> first_key;  // where each token's attention starts, under masks_documents()
+  std::vector<int32_t> positions;  // only in a run with conversations
+  std::vector<int64_t> learned;    // by row, the targets that are not -1; also if none was read
 };
 
 // Without `read`, the tokens are left out.

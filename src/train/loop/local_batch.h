@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "model/layers/layer.h"
@@ -12,9 +13,8 @@ namespace triax::train {
 
 // A rank's losses, on their way to the host.
 struct TokenLosses {
-  std::vector<int64_t> sequence_of_row;  // without the padding, which comes last
-  int64_t length = 0;
-  std::shared_ptr<float[]> values;  // [rows, length]
+  std::vector<std::pair<int64_t, Range>> places;  // each sequence, and its part of the values
+  std::shared_ptr<float[]> values;
 
   // Once the stream has been waited for: adds each sequence's summed loss to its entry.
   void add_to(std::vector<double>& by_sequence) const;
@@ -33,14 +33,18 @@ class LocalBatch {
  private:
   TokenLosses request(const runtime::Buffer& losses) const;
 
+  void upload(const HostBatch& host);
+  void list_learned_rows(const HostBatch& host);
+
   runtime::Stream& stream_;
-  int64_t length_;
-  std::vector<int64_t> sequence_of_row_;
-  runtime::Buffer positions_;
+  std::vector<std::pair<int64_t, Range>> places_;
+  runtime::Buffer positions_;  // of one micro-batch, unless conversations make them differ
   // Each is [this rank's sequences, length].
   runtime::Buffer ids_;
   runtime::Buffer targets_;
   runtime::Buffer first_key_;
+  runtime::Buffer learned_rows_;
+  runtime::Buffer learned_places_;
   runtime::Buffer losses_;
   runtime::Buffer z_losses_;
   std::vector<model::MicroBatch> micro_batches_;

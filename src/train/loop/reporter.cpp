@@ -19,6 +19,10 @@ void describe_job(const RunConfig& config, const Reservation& reservation, int t
   note(fmt::format("model: {} parameters in {}; {} steps, {} tokens",
                    format_count(config.model.parameters()), name_of(*config.precision),
                    format_count(end.step), format_count(end.tokens)));
+  if (const auto& lora = config.model.lora) {
+    note(fmt::format("adapters: {} parameters of rank {} learn, and the model's are frozen",
+                     format_count(model::adapter_parameters(*lora, config.model)), lora->rank));
+  }
   std::string stages;
   for (const Range blocks : layout.pipeline > 1 ? stage_blocks(config) : std::vector<Range>()) {
     stages += (stages.empty() ? "; stages of " : "+") + std::to_string(blocks.size());

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "model/load/model_files.h"
 #include "model/load/new_rows.h"
 #include "runtime/comm/host.h"
 #include "train/log/profile.h"
@@ -109,9 +108,12 @@ void Trainer::restore(const ResumePoint& start) {
   state_ = start.state;
   loader_.restart(state_);
   Optimizer& optimizer = worker_.optimizer();
-  if (start.checkpoint) {
+  if (config_.model.lora) {
+    base_ = restore_with_base(setup_.job, start, optimizer, world_, *stream_);
+  } else if (start.checkpoint) {
     optimizer.restore([&](std::span<const TensorSlice> slices) {
-      start.checkpoint->load_together(world_, slices, *stream_, config_.parallel.timeout);
+      model::load_together(start.checkpoint->loader(), world_, slices, *stream_,
+                           config_.parallel.timeout);
     });
   } else if (const auto& source = setup_.job.source) {
     optimizer.start_from([&](std::span<const TensorSlice> slices) {
@@ -236,7 +238,7 @@ void Trainer::save(bool in_background) {
     snapshot.state = format_state(state_);
     const Job& job = setup_.job;
     snapshot.files = model::model_files(config_.model, job.tokenizer, job.special_tokens(),
-                                        job.source ? job.source->companions : model::Companions());
+                                        job.companions(), base_);
   });
   writer_.save(std::move(snapshot), *stream_, in_background);
   report([&](Reporter& reporter) { reporter.save_began(state_.progress.step, pause.seconds()); });

@@ -7,6 +7,7 @@
 #include "model/checkpoint/writer.h"
 #include "train/log/profile.h"
 #include "train/loop/batch_loader.h"
+#include "train/loop/frozen_base.h"
 #include "train/loop/reporter.h"
 #include "train/loop/stop_watcher.h"
 #include "train/loop/train.h"
@@ -70,6 +71,7 @@ class Trainer {
   model::CheckpointWriter writer_;
   std::optional<Reporter> reporter_;
   RunState state_;
+  model::BaseRecord base_;   // with adapters
   int64_t steps_taken_ = 0;  // by this job
 };
 

@@ -29,7 +29,6 @@ class Validation {
   int64_t first_of(size_t set) const { return set == 0 ? 0 : ends_[set - 1]; }
 
   const corpus::Dataset& dataset_;
-  int64_t sequence_length_;
   std::vector<int64_t> ends_;  // of each set's run of sequences
 };
 

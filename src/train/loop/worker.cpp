@@ -51,7 +51,11 @@ double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const
 
 Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t tokens_before) {
   const int64_t sequences = host.sequences.size();
-  const auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
+  auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
+  if (config_.has_conversations) {
+    const double own = std::accumulate(host.learned.begin(), host.learned.end(), 0.0);
+    tokens = std::max(1.0, runtime::sum_over(mesh_.group(runtime::Axis::data), {own})[0]);
+  }
   LocalBatch local(config_, context_, host);
   for (model::MicroBatch& batch : local.micro_batches()) {
     batch.training = true;
@@ -84,6 +88,7 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
   const runtime::Layout& layout = mesh_.layout;
   const int64_t pass = 16 * config_.train.micro_batch * layout.pipeline * layout.data;
   std::vector<double> losses(sequences);
+  std::vector<double> tokens(sequences);
   for (int64_t first = 0; first < sequences; first += pass) {
     LocalBatch local(config_, context_,
                      read_together({first, std::min(sequences, first + pass)}, read));
@@ -92,14 +97,21 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
     const TokenLosses own = local.request_losses();
     context_.stream.synchronize();
     own.add_to(losses);
+    for (const auto& [sequence, part] : own.places)
+      tokens[sequence] = static_cast<double>(part.size());
   }
   std::vector<double> sums;
   int64_t first = 0;
   for (const int64_t end : ends) {
-    sums.push_back(std::accumulate(losses.begin() + first, losses.begin() + end, 0.0));
+    for (const std::vector<double>* all : {&losses, &tokens}) {
+      sums.push_back(std::accumulate(all->begin() + first, all->begin() + end, 0.0));
+    }
     first = end;
   }
-  return sum_losses(sums);
+  sums = sum_losses(sums);
+  std::vector<double> means;
+  for (size_t i = 0; i < sums.size(); i += 2) means.push_back(sums[i] / std::max(1.0, sums[i + 1]));
+  return means;
 }
 
 void Worker::with_model(const std::function<void(const model::ForwardPass&)>& work) {
@@ -110,7 +122,7 @@ void Worker::with_model(const std::function<void(const model::ForwardPass&)>& wo
 
 HostBatch Worker::read_batch(Range sequences, const ReadSample& read) const {
   const bool needs_tokens =
-      engine_.has_input_layer() || engine_.has_output_layer() || config_.document_mask;
+      engine_.has_input_layer() || engine_.has_output_layer() || config_.masks_documents();
   return read_host_batch(config_, mesh_.coordinate.data, sequences, needs_tokens ? read : nullptr);
 }
 

@@ -16,7 +16,7 @@ namespace triax::train {
 // The blocks of each pipeline stage.
 std::vector<Range> stage_blocks(const RunConfig& config);
 
-// Means over a batch's tokens.
+// Means over a batch's learned tokens.
 struct BatchLoss {
   double cross_entropy = 0;
   double z_loss = 0;  // with its weight
@@ -40,7 +40,7 @@ class Worker {
   using PendingLoss = std::function<BatchLoss()>;
   PendingLoss start_gradients(const HostBatch& host, int64_t tokens_before);
 
-  // The summed loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
+  // The mean loss, without dropout, of each run of sequences. `ends` rise, and close the runs.
   std::vector<double> score(const std::vector<int64_t>& ends, const ReadSample& read);
 
   // Runs `work`, which must change nothing, on the model as it is now.

@@ -11,9 +11,7 @@
 namespace triax::train {
 namespace {
 
-bool decays(model::Role role) {
-  return role == model::Role::embedding || role == model::Role::matrix;
-}
+bool decays(model::Role role) { return role != model::Role::gain && role != model::Role::bias; }
 
 }  // namespace
 
@@ -29,8 +27,8 @@ Optimizer::Optimizer(const OptimizerConfig& config, ZeroStore& store, const mode
 }
 
 bool Optimizer::uses_adamw(const Shard& shard) const {
-  return config_.kind == OptimizerConfig::Kind::adamw ||
-         shard.parameter->spec.role != model::Role::matrix;
+  return !shard.frozen && (config_.kind == OptimizerConfig::Kind::adamw ||
+                           shard.parameter->spec.role != model::Role::matrix);
 }
 
 runtime::FlatBuffer Optimizer::take_moments(bool of_adamw_only) const {
@@ -45,6 +43,7 @@ runtime::FlatBuffer Optimizer::take_moments(bool of_adamw_only) const {
 void Optimizer::initialise(uint64_t seed, int threads) {
   clear();
   for (const Shard& shard : store_.shards()) {
+    if (shard.frozen) continue;
     shard.parameter->initialise(seed, shard.rows, shard.master, context_.stream, threads);
   }
   copy_masters_to_weights();
@@ -68,17 +67,29 @@ void Optimizer::restore(const Fill& fill) {
 
 void Optimizer::clear() {
   store_.wait_for_weights();
-  for (const Shard& shard : store_.shards()) context_.stream.run(runtime::Zero{shard.master});
+  for (const Shard& shard : store_.shards()) {
+    if (!shard.frozen) context_.stream.run(runtime::Zero{shard.master});
+  }
   context_.stream.run(runtime::Zero{moment1_.whole()});
   context_.stream.run(runtime::Zero{moment2_.whole()});
 }
 
 void Optimizer::copy_masters_to_weights() {
   for (const Shard& shard : store_.shards()) {
-    if (shard.weight.dtype == DType::fp32) continue;
+    if (shard.frozen || shard.weight.dtype == DType::fp32) continue;
     context_.stream.run(runtime::Copy{.in = shard.master, .out = shard.weight});
   }
-  store_.publish_weights();
+  store_.publish_weights(true);
+}
+
+std::vector<TensorSlice> Optimizer::frozen_slices(bool primary_only) {
+  store_.wait_for_weights();
+  std::vector<TensorSlice> slices;
+  for (const Shard& shard : store_.shards()) {
+    if (!shard.frozen || (primary_only && !shard.primary)) continue;
+    std::ranges::move(shard.slices(shard.weight), std::back_inserter(slices));
+  }
+  return slices;
 }
 
 std::vector<TensorSlice> Optimizer::slices_to_save() {
@@ -93,7 +104,6 @@ std::vector<TensorSlice> Optimizer::state_slices(bool primary_only) const {
     if (primary_only && !shard.primary) continue;
     for (const auto& [prefix, values] :
          {std::pair("", shard.master), {"moment1/", moment1_[i]}, {"moment2/", moment2_[i]}}) {
-      if (values.rows == 0) continue;
       for (TensorSlice& slice : shard.slices(values)) {
         slice.name.insert(0, prefix);
         slices.push_back(std::move(slice));
@@ -108,7 +118,7 @@ double Optimizer::gradient_norm() {
   const runtime::Buffer results = context_.arena.take(DType::fp32, 1, std::ssize(shards));
   context_.stream.run(runtime::Zero{*results});
   for (int64_t i = 0; i < results->cols; ++i) {
-    if (!shards[i].primary) continue;
+    if (!shards[i].primary || shards[i].frozen) continue;
     context_.stream.run(
         runtime::SumOfSquares{.in = shards[i].gradient.flat(), .out = results->slice_cols(i, 1)});
   }
@@ -149,7 +159,7 @@ void Optimizer::update(double lr, double gradient_norm, int64_t step) {
         .step = step});
   }
   if (muon_) muon_->update({lr, config_.momentum, config_.weight_decay, scale});
-  store_.publish_weights();
+  store_.publish_weights(false);
 }
 
 }  // namespace triax::train

@@ -43,10 +43,13 @@ class Optimizer {
   Optimizer(const OptimizerConfig& config, ZeroStore& store, const model::Context& context,
             runtime::Mesh& mesh);
 
-  // Each sets the whole state. `fill` writes the slices that it is given.
+  // Each sets all of the state but the frozen weights, which must have been set before. `fill`
+  // writes the slices that it is given.
   void initialise(uint64_t seed, int threads);
   void start_from(const Fill& fill);  // weights alone, with moments of zero
   void restore(const Fill& fill);
+
+  std::vector<TensorSlice> frozen_slices(bool primary_only);
 
   // Master weights under the parameters' names, and moments under "moment1/" and "moment2/". Muon's
   // matrices have only the first. Over all ranks, each value appears once.

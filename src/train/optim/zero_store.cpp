@@ -33,7 +33,9 @@ void ZeroStore::assign_shards(const std::vector<model::Layer*>& layers) {
       const size_t shard = spec.tie == Tie::copy
                                ? std::ranges::find_if(shards_, same_name) - shards_.begin()
                                : shards_.size();
-      state.uses.push_back({parameter, shard, uses++});
+      const bool frozen = context_.model.lora && spec.role != model::Role::adapter;
+      state.uses.push_back({parameter, shard, frozen ? 0 : uses++});
+      if (!frozen) state.trained.push_back(state.uses.back());
       if (shard < shards_.size()) continue;
 
       const bool is_replica =
@@ -41,7 +43,8 @@ void ZeroStore::assign_shards(const std::vector<model::Layer*>& layers) {
           (spec.split == model::ParameterSpec::Split::none && mesh_.coordinate.tensor > 0);
       shards_.push_back({.parameter = parameter,
                          .rows = shard_rows(*parameter, mesh_.coordinate.data),
-                         .primary = !is_replica});
+                         .primary = !is_replica,
+                         .frozen = frozen});
     }
   }
 }
@@ -59,9 +62,10 @@ void ZeroStore::take_buffers() {
   for (const Shard& shard : shards_) {
     weights.push_back(shape_of(*shard.parameter, stage_ < 3));
     masters.push_back(shape_of(*shard.parameter, false));
+    if (shard.frozen) masters.back().rows = 0;
   }
   for (const LayerState& layer : layers_) {
-    for (const Use& use : layer.uses) gradients.push_back(shape_of(*use.parameter, stage_ < 2));
+    for (const Use& use : layer.trained) gradients.push_back(shape_of(*use.parameter, stage_ < 2));
   }
   weights_ = runtime::FlatBuffer(context_.arena, context_.dtype, weights);
   gradients_ = runtime::FlatBuffer(context_.arena, DType::fp32, gradients);
@@ -73,10 +77,14 @@ void ZeroStore::take_buffers() {
     for (const Use& use : layer.uses) {
       model::Parameter& parameter = *use.parameter;
       if (stage_ < 3) parameter.weight = weights_[use.shard].slice_rows(0, parameter.rows);
+      if (borrows_shard(use)) continue;
+      shards_[use.shard].weight = stage_ < 3 ? shard_of(weights_[use.shard]) : weights_[use.shard];
+    }
+    for (const Use& use : layer.trained) {
+      model::Parameter& parameter = *use.parameter;
       if (stage_ < 2) parameter.gradient = gradients_[use.gradient].slice_rows(0, parameter.rows);
       if (borrows_shard(use)) continue;
       Shard& shard = shards_[use.shard];
-      shard.weight = stage_ < 3 ? shard_of(weights_[use.shard]) : weights_[use.shard];
       shard.gradient = gradient_shard(use);
       shard.master = masters_ ? masters_[use.shard] : shard.weight;
     }
@@ -89,10 +97,10 @@ runtime::FlatBuffer::Shape ZeroStore::shape_of(const model::Parameter& parameter
           parameter.cols};
 }
 
-runtime::FlatBuffer ZeroStore::take_whole(const LayerState& layer, DType dtype) const {
+runtime::FlatBuffer ZeroStore::take_whole(const std::vector<Use>& uses, DType dtype) const {
   std::vector<runtime::FlatBuffer::Shape> shapes;
-  shapes.reserve(layer.uses.size());
-  for (const Use& use : layer.uses) shapes.push_back(shape_of(*use.parameter, true));
+  shapes.reserve(uses.size());
+  for (const Use& use : uses) shapes.push_back(shape_of(*use.parameter, true));
   return {context_.arena, dtype, shapes};
 }
 
@@ -114,7 +122,7 @@ runtime::Event ZeroStore::communicate(Kind kind, std::vector<Tensor> tensors) {
 
 void ZeroStore::fetch_weights(LayerState& layer) {
   if (layer.weights) return;
-  layer.weights = take_whole(layer, context_.dtype);
+  layer.weights = take_whole(layer.uses, context_.dtype);
   for (size_t i = 0; i < layer.uses.size(); ++i) {
     const Use& use = layer.uses[i];
     context_.stream.run(
@@ -140,16 +148,18 @@ void ZeroStore::open_gradients(const model::Layer& layer) {
   // An earlier backward pass's last reduction has had a whole forward pass in which to finish.
   if (layer.traits().gradients_in_forward && !reductions_.empty()) finish_oldest_reduction();
   LayerState& state = *state_of_.at(&layer);
-  state.gradients = take_whole(state, DType::fp32);
+  if (state.trained.empty()) return;
+  state.gradients = take_whole(state.trained, DType::fp32);
   context_.stream.run(runtime::Zero{state.gradients.whole()});
-  for (size_t i = 0; i < state.uses.size(); ++i) {
-    model::Parameter& parameter = *state.uses[i].parameter;
+  for (size_t i = 0; i < state.trained.size(); ++i) {
+    model::Parameter& parameter = *state.trained[i].parameter;
     parameter.gradient = state.gradients[i].slice_rows(0, parameter.rows);
   }
 }
 
 void ZeroStore::close_gradients(const model::Layer& layer, bool ends_step) {
   LayerState& state = *state_of_.at(&layer);
+  if (state.trained.empty()) return;
   if (stage_ >= 2) {
     runtime::Event done = communicate(Kind::reduce_scatter, state.gradients.views());
     reductions_.push_back({&state, std::exchange(state.gradients, {}), std::move(done)});
@@ -157,8 +167,8 @@ void ZeroStore::close_gradients(const model::Layer& layer, bool ends_step) {
     if (reductions_.size() > (overlap_ ? 1 : 0)) finish_oldest_reduction();
   } else if (ends_step) {
     std::vector<Tensor> tensors;
-    tensors.reserve(state.uses.size());
-    for (const Use& use : state.uses) tensors.push_back(gradients_[use.gradient]);
+    tensors.reserve(state.trained.size());
+    for (const Use& use : state.trained) tensors.push_back(gradients_[use.gradient]);
     const Kind kind = stage_ == 0 ? Kind::all_reduce : Kind::reduce_scatter;
     reductions_.push_back({&state, {}, communicate(kind, std::move(tensors))});
   }
@@ -168,7 +178,7 @@ void ZeroStore::finish_oldest_reduction() {
   Reduction& reduction = reductions_.front();
   reduction.done.wait();
   for (size_t i = 0; i < reduction.gradients.views().size(); ++i) {
-    runtime::add_to(gradient_shard(reduction.layer->uses[i]), shard_of(reduction.gradients[i]),
+    runtime::add_to(gradient_shard(reduction.layer->trained[i]), shard_of(reduction.gradients[i]),
                     context_.stream);
   }
   reductions_.pop_front();
@@ -187,7 +197,8 @@ void ZeroStore::finish_gradients() {
 void ZeroStore::sum_gradients_over(runtime::Axis axis) {
   std::vector<Tensor> partial;
   for (const Shard& shard : shards_) {
-    if (shard.parameter->spec.replicated_over.has(axis)) partial.push_back(shard.gradient);
+    if (!shard.frozen && shard.parameter->spec.replicated_over.has(axis))
+      partial.push_back(shard.gradient);
   }
   if (!partial.empty()) mesh_.group(axis).run({Kind::all_reduce, partial}, context_.stream);
 }
@@ -195,7 +206,7 @@ void ZeroStore::sum_gradients_over(runtime::Axis axis) {
 // The two gradients meet only here, so their sum has the same bits at every pipeline depth.
 void ZeroStore::add_tied_gradients() {
   for (const LayerState& layer : layers_) {
-    for (const Use& use : layer.uses) {
+    for (const Use& use : layer.trained) {
       if (borrows_shard(use)) {
         runtime::add_to(shards_[use.shard].gradient, gradient_shard(use), context_.stream);
       } else if (use.parameter->spec.tie != Tie::none) {
@@ -205,14 +216,14 @@ void ZeroStore::add_tied_gradients() {
   }
 }
 
-void ZeroStore::publish_weights() {
+void ZeroStore::publish_weights(bool with_frozen) {
   if (stage_ == 0 || stage_ == 3) return;
   for (LayerState& layer : layers_) {
     std::vector<Tensor> tensors;
-    for (const Use& use : layer.uses) {
+    for (const Use& use : with_frozen ? layer.uses : layer.trained) {
       if (!borrows_shard(use)) tensors.push_back(weights_[use.shard]);
     }
-    layer.weights_ready = communicate(Kind::all_gather, std::move(tensors));
+    if (!tensors.empty()) layer.weights_ready = communicate(Kind::all_gather, std::move(tensors));
   }
 }
 

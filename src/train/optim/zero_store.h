@@ -9,7 +9,8 @@
 //   2       whole     shard       shard
 //   3       shard     shard       shard
 //
-// What is kept only as a shard exists whole for one layer at a time, in a temporary buffer.
+// What is kept only as a shard exists whole for one layer at a time, in a temporary buffer. A
+// frozen parameter has only weights.
 #pragma once
 
 #include <cstdint>
@@ -33,9 +34,11 @@ struct Shard {
   Tensor master;  // `weight` itself in fp32
   // Exactly one rank has the primary copy of each value: it counts in the norm and is saved.
   bool primary = false;
+  bool frozen = false;  // its gradient and master then have no rows
 
   // The slices of the whole model in `values`, which has the shape of a shard.
   std::vector<TensorSlice> slices(const Tensor& values) const {
+    if (values.rows == 0) return {};
     return parameter->slices(rows, values.slice_rows(0, rows.size()));
   }
 };
@@ -56,7 +59,7 @@ class ZeroStore final : public model::ParameterStore {
   void finish_gradients();
 
   // Starts sending new shards of the weights to the other data ranks.
-  void publish_weights();
+  void publish_weights(bool with_frozen);
   // Waits for that. Layers wait in open_weights; any other user of a shard must call this first.
   void wait_for_weights();
 
@@ -76,10 +79,11 @@ class ZeroStore final : public model::ParameterStore {
   struct Use {
     model::Parameter* parameter;
     size_t shard;     // index in shards_, weights_ and masters_
-    size_t gradient;  // index in gradients_
+    size_t gradient;  // index in gradients_, unless it is frozen
   };
   struct LayerState {
     std::vector<Use> uses;
+    std::vector<Use> trained;       // those that are not frozen
     runtime::FlatBuffer weights;    // stage 3, while open or being fetched
     runtime::FlatBuffer gradients;  // from stage 2, while open
     runtime::Event weights_ready;
@@ -93,7 +97,7 @@ class ZeroStore final : public model::ParameterStore {
   void assign_shards(const std::vector<model::Layer*>& layers);
   void take_buffers();
   runtime::FlatBuffer::Shape shape_of(const model::Parameter& parameter, bool whole) const;
-  runtime::FlatBuffer take_whole(const LayerState& layer, DType dtype) const;
+  runtime::FlatBuffer take_whole(const std::vector<Use>& uses, DType dtype) const;
   Tensor shard_of(const Tensor& whole) const;
   Tensor gradient_shard(const Use& use) const;
   bool borrows_shard(const Use& use) const { return shards_[use.shard].parameter != use.parameter; }

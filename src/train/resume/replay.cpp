@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "train/config/run_file.h"
@@ -39,6 +41,27 @@ Job reopen_job(const Path& run, const Segment& segment, const std::vector<std::s
   return job;
 }
 
+// The learned tokens stand between ⟦ and ⟧, and a line ends each conversation.
+std::string conversation_text(const corpus::Sample& sample, const model::Tokenizer& tokenizer) {
+  std::vector<int32_t> edges = sample.document_starts;
+  edges.push_back(static_cast<int32_t>(sample.targets.size()));
+  std::string text;
+  for (size_t i = 0; i + 1 < edges.size(); ++i) {
+    const auto targets = std::span(sample.targets).subspan(edges[i], edges[i + 1] - edges[i]);
+    if (std::ranges::max(targets) < 0) continue;  // padding
+    text += tokenizer.token_bytes(sample.tokens[edges[i]]);
+    bool learning = false;
+    for (int32_t at = edges[i]; at < edges[i + 1]; ++at) {
+      const int32_t target = sample.targets[at];
+      if (std::exchange(learning, target >= 0) != (target >= 0)) text += learning ? "⟦" : "⟧";
+      if (learning || at + 1 < edges[i + 1])
+        text += tokenizer.token_bytes(learning ? target : sample.tokens[at + 1]);
+    }
+    text += learning ? "⟧\n" : "\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
@@ -64,7 +87,11 @@ std::vector<ReplayedSample> replay_step(const Path& run, int64_t step,
     const corpus::SourceInfo& source = dataset.sources()[draw.source];
     dataset.read(draw.source, draw.index, sample);
     std::string text;
-    for (const int32_t id : sample.tokens) text += job.tokenizer.token_bytes(id);
+    if (sample.targets.empty()) {
+      for (const int32_t id : sample.tokens) text += job.tokenizer.token_bytes(id);
+    } else {
+      text = conversation_text(sample, job.tokenizer);
+    }
     samples.push_back({source.name, draw.index, draw.index / source.samples + 1, std::move(text)});
   }
   return samples;

@@ -80,7 +80,7 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
   project.train("b",
                 {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
                  "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]", "model.from=a",
-                 "evaluation.tasks=[{task='perplexity', data='small.jsonl'}]"});
+                 "lora.rank=1", "evaluation.tasks=[{task='perplexity', data='small.jsonl'}]"});
   project.train("c", {"train.epochs=0.001", "model.family=gemma3_text", "model.window=4",
                       "optimizer.kind=muon", "parallel.pipeline_schedule=interleaved",
                       "validation={sources=[{name='v', paths='tokens/small'}]}"});

@@ -1,5 +1,6 @@
 // Keeps the manual true: its commands, its defaults, its flags and its links.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -62,6 +63,22 @@ TEST(Manual, TheWalkthroughRuns) {
   EXPECT_THAT(read_file(folder / "report.html"), HasSubstr("Source: crawl"));
 }
 
+TEST(Manual, AChatFileBecomesAServedModel) {
+  SKIP_WITHOUT(hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"));
+  const TemporaryFolder folder;
+  std::string script = fmt::format("PATH='{}':$PATH\ntrap 'kill $(jobs -p) || true' EXIT\n",
+                                   triax_program().parent_path().string());
+  for (const std::string& block : spans_of(page("fine-tuning.md"), "```sh\n", "```\n"))
+    script += block;
+  // The page's port may be in use.
+  script = replace_all(script, "8000", std::to_string(20'000 + getpid() % 10'000));
+  const Outcome outcome = run_program({"bash", "-euc", script}, folder.path());
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr("\nI am Marvin, a gloomy robot.\n"));
+  EXPECT_THAT(outcome.out, HasSubstr(R"("content":"I am Marvin)"));
+  EXPECT_TRUE(exists(folder / "marvin.gguf"));
+}
+
 TEST(Manual, TheRunFilesDefaultsAreAsStated) {
   const Project project;
   const std::string least = R"(output = "run"
@@ -82,6 +99,10 @@ optimizer = { lr = 0.1 }
   EXPECT_GE(defaults.size(), 30);
   for (const auto& [key, value] : defaults) {
     Words overrides;
+    if (key.starts_with("lora.")) {
+      EXPECT_EQ(value, std::to_string(model::LoraKeys().rank));
+      continue;
+    }
     if (key.starts_with("model.rope_")) overrides = {"model.family=llama"};
     if (key == "model.window_pattern") overrides = {"model.window=2"};
     if (key == "optimizer.momentum") overrides = {"optimizer.kind=muon"};

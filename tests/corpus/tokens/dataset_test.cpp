@@ -265,7 +265,7 @@ TEST(Dataset, RefusesASpecThatCannotWork) {
 
 TEST(Dataset, RefusesAnotherTokenizersTokensOnOpening) {
   const TemporaryFolder folder;
-  TokenFileWriter writer(folder / "ours", 100, "abc", 0);
+  TokenFileWriter writer(folder / "ours", {"abc", 100, 0});
   writer.append(std::vector<int32_t>(50, 1));
   writer.commit();
   DataSpec spec = spec_of({{"a", {folder / "ours"}}});

@@ -31,7 +31,7 @@ std::vector<std::string> names_in(const Path& folder) {
 }
 
 void write_documents(const Path& prefix, const std::vector<Ids>& documents, int64_t vocab = 100) {
-  TokenFileWriter writer(prefix, vocab, "abc", 99);
+  TokenFileWriter writer(prefix, {"abc", vocab, 99});
   for (const Ids& ids : documents) {
     writer.append(ids);
     writer.end_document();
@@ -49,7 +49,7 @@ TEST(TokenFileWriter, RepeatsMegatronsFilesByteForByte) {
   file.check_all(5000);
 
   const TemporaryFolder folder;
-  TokenFileWriter writer(folder / "ours", 5000, "abc", 4999);
+  TokenFileWriter writer(folder / "ours", {"abc", 5000, 4999});
   for (int64_t document = 0; document < file.documents(); ++document) {
     const Ids ids = read_document(file, document, 5000);
     const auto text = std::span(ids).first(ids.size() - 1);
@@ -96,7 +96,7 @@ TEST(TokenFileWriter, WidensIdsWhereMegatronDoes) {
 TEST(TokenFileWriter, WritesMoreDocumentsThanItsBuffersHold) {
   const TemporaryFolder folder;
   std::vector<int64_t> lengths;
-  TokenFileWriter writer(folder / "a", 100, "abc", 99);
+  TokenFileWriter writer(folder / "a", {"abc", 100, 99});
   for (int document = 0; document < 600'000; ++document) {
     if (document > 0) writer.end_document();  // commit ends the last
     writer.append(Ids(1 + document % 13, 7));
@@ -119,7 +119,7 @@ TEST(TokenFileWriter, WritesAFileWithoutDocuments) {
 TEST(TokenFileWriter, LeavesNothingWithoutCommit) {
   const TemporaryFolder folder;
   for (const int32_t outside_vocabulary : {100, -1}) {
-    TokenFileWriter writer(folder / "a", 100, "abc", 99);
+    TokenFileWriter writer(folder / "a", {"abc", 100, 99});
     writer.append(Ids(2'000'000, 5));
     writer.end_document();
     writer.append(Ids{outside_vocabulary});
@@ -245,7 +245,7 @@ TEST(TokenFile, ChecksItsDescription) {
     return refusal([&] { TokenFile(folder / "a").tokens(); });
   };
   EXPECT_THAT(refusal_with("\"tokens\": 3", "\"tokens\": 4"), HasSubstr("a.json: counts 4 tokens"));
-  EXPECT_THAT(refusal_with("\"version\": 1", "\"version\": 2"), HasSubstr("format version 2"));
+  EXPECT_THAT(refusal_with("\"version\": 1", "\"version\": 3"), HasSubstr("format version 3"));
   EXPECT_THAT(refusal_with("\"abc\"", "5"), HasSubstr("\"tokenizer_hash\" is missing"));
   folder.write("a.json", "\xef\xbb\xbf" + text + "\r\n");
   EXPECT_EQ(TokenFile(folder / "a").info()->tokenizer_hash, "abc");

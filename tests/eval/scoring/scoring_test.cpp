@@ -239,8 +239,9 @@ TEST(Perplexity, StreamsALongTextAndItsTokenFileAlike) {
   std::string text;
   for (int i = 0; i < 200'000; ++i) text += " red " + std::to_string(i % 9973);
   const Ids ids = setting.tokenizer.encode(text);
-  TokenFileWriter writer(folder / "tokens", setting.tokenizer.vocab_size(),
-                         setting.tokenizer.hash(), *setting.special.end_of_document);
+  TokenFileWriter writer(
+      folder / "tokens",
+      {setting.tokenizer.hash(), setting.tokenizer.vocab_size(), *setting.special.end_of_document});
   writer.append(ids);
   writer.commit();
   for (const Path& data : {folder.write("a.txt", text), folder / "tokens"}) {

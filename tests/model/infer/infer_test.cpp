@@ -91,7 +91,7 @@ double trainer_score(StoredModel stored, const Ids& tokens, int64_t whole) {
     worker.optimizer().restore([&](auto slices) { stored.load(world, slices, *stream, 60); });
     loss = worker.score({1}, [&](int64_t, Sample& sample) { sample = {tokens, {0}}; })[0];
   });
-  return -loss;
+  return -loss * static_cast<double>(tokens.size() - 1);
 }
 
 // Most start with a part of an earlier one, and some repeat one whole.

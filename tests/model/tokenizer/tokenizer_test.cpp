@@ -277,7 +277,7 @@ std::vector<int32_t> encode_in_parts(const Tokenizer& tokenizer, std::string_vie
 }
 
 TEST_F(HuggingFace, AgreesOnEachFormOfMistralsSentencePieceVocabulary) {
-  const Path model = source_path("build/vocabulary/mistral_common/data/tokenizer.model.v1");
+  const Path model = source_path("build/test-files/mistral_common/data/tokenizer.model.v1");
   SKIP_WITHOUT(torch_python());
   SKIP_WITHOUT(model);
   text_ += "<s>a</s> <s> b▁▁c ▁<tool_call> \n d<tool_call> 𒀀ꙮ <0x41>" + repeated("長", 90) +

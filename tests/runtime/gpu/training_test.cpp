@@ -72,6 +72,19 @@ TEST_F(GpuTraining, TheOtherBlocksWithMuonAndTheZLoss) {
   }
 }
 
+TEST_F(GpuTraining, AdaptersOnConversations) {
+  set_family(trial_.config.model, "qwen2");
+  trial_.config.model.layers = 2;
+  trial_.config.has_conversations = true;
+  trial_.config.optimizer.epsilon = 1e-5;
+  add_adapters(trial_.config.model);
+  for (const int tensor : {1, 2}) {
+    trial_.config.model.dropout = 0.1 * (tensor - 1);
+    trial_.config.parallel = {.layout = {tensor, 1, 2}};
+    expect_like_reference();
+  }
+}
+
 // With one tensor rank, the loss and the residual are fused too.
 TEST_F(GpuTraining, Bf16StaysCloseAndRepeatsBitForBit) {
   trial_.config.precision = DType::bf16;

@@ -62,22 +62,24 @@ TEST(Layout, ThePapersReplicaOf280RanksMatchesOneRank) {
 }
 
 // A draw of the options: an index into each one's values.
-constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 2, 3, 11, 2, 2, 2};
+constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 3, 3, 11, 2, 3, 2};
 using Choice = std::array<int, option_sizes.size()>;
 
 Trial trial_of(const Choice& choice) {
   const auto [tensor, pipeline, data, schedule, sequence, zero, recompute, overlap, tied, mask,
-              micro_batch, family, grouped, muon, z_loss] = choice;
+              micro_batch, family, grouped, method, z_loss] = choice;
   Trial trial;
   set_family(trial.config.model, family_names()[family]);
   trial.config.model.block.attention.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
   // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
   if (trial.config.model.rotates()) trial.config.optimizer.epsilon = 1e-5;
-  trial.config.optimizer.kind = OptimizerConfig::Kind(muon);
+  if (method == 1) trial.config.optimizer.kind = OptimizerConfig::Kind::muon;
+  if (method == 2) add_adapters(trial.config.model);
   trial.config.train.z_loss = 0.01 * z_loss;
   trial.config.model.tie_embeddings = tied == 1;
   trial.config.document_mask = mask == 1;
+  trial.config.has_conversations = mask == 2;
   trial.config.train.micro_batch = 1 + micro_batch;
   trial.config.parallel = {
       .layout = {1 << tensor, 1 + pipeline, 1 + data},
@@ -237,6 +239,26 @@ TEST(Layouts, AnySplitOfABatchGivesTheSameGradients) {
     trial.config.train.global_batch = 8;
     trial.config.train.micro_batch = micro_batch;
     expect_like_one_rank(trial);
+  }
+}
+
+TEST(Layouts, RanksWithNoLearnedTokenOrOneOrMany) {
+  for (const DType precision : {DType::fp32, DType::bf16}) {
+    Trial trial;
+    set_family(trial.config.model, "llama");
+    if (precision == DType::bf16)
+      add_adapters(trial.config.model, {"k_proj", "v_proj", "down_proj"});
+    trial.config.has_conversations = true;
+    trial.config.train.global_batch = 3;
+    trial.config.train.micro_batch = 1;
+    trial.config.parallel = {.layout = {2, 1, 3}, .zero = 2};
+    const TrialResult expected = run_trial(on_one_rank(trial));
+    trial.config.precision = precision;
+    const TrialResult actual = run_trial(trial);
+    if (precision == DType::fp32) expect_close(actual, expected, trial.lr);
+    for (const auto& [name, values] : expected.gradients) {
+      EXPECT_LE(distance(actual.gradients.at(name), values), 0.05 * norm_of(values)) << name;
+    }
   }
 }
 

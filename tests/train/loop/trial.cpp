@@ -8,6 +8,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "model/hf/lora.h"
 #include "model/hf/model_of.h"
 #include "runtime/backends/cpu/cpu.h"
 #include "runtime/backends/trace/trace.h"
@@ -90,18 +91,30 @@ void random_sample(const RunConfig& config, int step, int64_t index, Sample& sam
     const bool inside = at > 0 && at < config.train.sequence_length;
     if (inside && random_uniform(key + 1, at) < 0.1) sample.document_starts.push_back(at);
   }
+  if (!config.has_conversations || index % 4 == 3) return;
+  // Sequences have no learned token, one, or many. Every fourth is plain text.
+  for (int32_t at = 0; at < config.train.sequence_length; ++at) {
+    const bool learns =
+        index % 4 == 0 ? random_uniform(key + 2, at) < 0.6 : index % 4 == 2 && at == 5;
+    sample.targets.push_back(learns ? sample.tokens[at + 1] : -1);
+  }
 }
 
 void set_initial_weights(const Trial& trial, Worker& worker, Stream& stream) {
   if (!trial.initial) return worker.optimizer().initialise(trial.config.seed, 1);
-  worker.optimizer().start_from([&](std::span<const TensorSlice> slices) {
+  const auto fill = [&](std::span<const TensorSlice> slices) {
     for (const TensorSlice& slice : slices) {
       std::vector<float> values;
       for (const int64_t place : places_of(slice))
         values.push_back(trial.initial(slice.name, place));
-      stream.upload(values.data(), slice.values);
+      std::vector<Bf16> rounded(values.size());
+      std::ranges::transform(values, rounded.begin(), to_bf16);
+      const bool rounds = slice.values.dtype == DType::bf16;
+      stream.upload(rounds ? static_cast<void*>(rounded.data()) : values.data(), slice.values);
     }
-  });
+  };
+  fill(worker.optimizer().frozen_slices(false));
+  worker.optimizer().start_from(fill);
 }
 
 TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly& gradients,
@@ -193,6 +206,10 @@ TrialResult run_trial(const Trial& trial) {
   results[0].gradients = gradients.finish();
   results[0].weights = weights.finish();
   return results[0];
+}
+
+void add_adapters(ModelConfig& model, const std::vector<std::string>& targets) {
+  model.lora = resolve_lora(Config::parse("", "lora"), {3, 4, targets}, model);
 }
 
 Trial on_one_rank(Trial trial) {

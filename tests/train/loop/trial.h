@@ -42,6 +42,9 @@ struct TrialResult {
 // each rank uses exactly the memory that its dry run found.
 TrialResult run_trial(const Trial& trial);
 
+// Of rank 3, on the named layers or else on all.
+void add_adapters(model::ModelConfig& model, const std::vector<std::string>& targets = {});
+
 // The same trial on one rank, in one micro-batch, with no option that saves memory.
 Trial on_one_rank(Trial trial);
 

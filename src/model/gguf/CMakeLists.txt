@@ -1,0 +1,1 @@
+triax_module(gguf USES hf)

@@ -1,0 +1,109 @@
+#include "model/layers/adapter.h"
+
+#include <cmath>
+
+namespace triax::model {
+namespace {
+
+// It keeps the layer's split only if that is along `side`.
+ParameterSpec sharing_split(ParameterSpec spec, const Parameter& weight,
+                            ParameterSpec::Split side) {
+  if (weight.spec.split == side) {
+    spec.split = side;
+  } else {
+    spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
+  }
+  return spec;
+}
+
+// Its first values have the variance of PEFT's.
+ParameterSpec spec_of_a(const std::string& name, const Parameter& weight, int64_t rows) {
+  return sharing_split({.name = name + ".lora_a",
+                        .role = Role::adapter,
+                        .rows = rows,
+                        .cols = weight.spec.cols,
+                        .deviation = static_cast<float>(1 / std::sqrt(3.0 * weight.spec.cols))},
+                       weight, ParameterSpec::Split::cols);
+}
+
+ParameterSpec spec_of_b(const std::string& name, const Parameter& weight,
+                        const std::vector<Range>& targets, int64_t rank) {
+  ParameterSpec spec{.name = name + ".lora_b", .role = Role::adapter, .cols = rank};
+  for (const Range target : targets) {
+    for (int64_t segment = target.begin; segment < target.end; ++segment) {
+      spec.rows += spec.segments.emplace_back(weight.spec.segments[segment]);
+    }
+  }
+  return sharing_split(spec, weight, ParameterSpec::Split::rows);
+}
+
+}  // namespace
+
+Adapter::Adapter(const Context& context, const std::string& name, const Parameter& weight,
+                 const std::vector<Range>& targets)
+    : context_(context),
+      rank_(context.model.lora->rank),
+      a_(spec_of_a(name, weight, std::ssize(targets) * rank_), context.tensor_ranks),
+      b_(spec_of_b(name, weight, targets, rank_), context.tensor_ranks) {
+  std::vector<int64_t> starts = {0};
+  for (const Region& region : weight.regions) starts.push_back(starts.back() + region.rows.size());
+  int64_t b_row = 0;
+  for (const Range target : targets) {
+    const int64_t width = starts[target.end] - starts[target.begin];
+    parts_.push_back({starts[target.begin], std::ssize(parts_) * rank_, b_row, width});
+    b_row += width;
+  }
+}
+
+void Adapter::scale(const Tensor& narrow) const {
+  const auto factor = static_cast<float>(context_.model.lora->scale());
+  context_.stream.run(runtime::ScaledSum{.a = narrow, .out = narrow, .a_factor = factor});
+}
+
+void Adapter::narrow(const Tensor& input, Saved& saved) const {
+  saved.narrow = context_.take(input.rows, a_.rows);
+  context_.stream.run(
+      runtime::Matmul{.a = input, .b = a_.weight, .out = *saved.narrow, .transpose_b = true});
+  scale(*saved.narrow);
+}
+
+void Adapter::add_to_output(const Tensor& output, const Saved& saved) const {
+  for (const Part& part : parts_) {
+    const runtime::Buffer change = context_.take(output.rows, part.width);
+    context_.stream.run(runtime::Matmul{.a = saved.narrow->slice_cols(part.narrow, rank_),
+                                        .b = b_.weight.slice_rows(part.b_row, part.width),
+                                        .out = *change,
+                                        .transpose_b = true});
+    runtime::add_to(output.slice_cols(part.output, part.width), *change, context_.stream);
+  }
+}
+
+void Adapter::add_to_input_gradient(const Tensor& d_input, const Tensor& d_output,
+                                    Saved& saved) const {
+  saved.d_narrow = context_.take(d_output.rows, a_.rows);
+  for (const Part& part : parts_) {
+    context_.stream.run(runtime::Matmul{.a = d_output.slice_cols(part.output, part.width),
+                                        .b = b_.weight.slice_rows(part.b_row, part.width),
+                                        .out = saved.d_narrow->slice_cols(part.narrow, rank_)});
+  }
+  scale(*saved.d_narrow);
+  const runtime::Buffer change = context_.take(d_input.rows, d_input.cols);
+  context_.stream.run(runtime::Matmul{.a = *saved.d_narrow, .b = a_.weight, .out = *change});
+  runtime::add_to(d_input, *change, context_.stream);
+}
+
+void Adapter::backward_weights(const Tensor& input, const Tensor& d_output,
+                               const Saved& saved) const {
+  const auto add_product = [&](const Tensor& left, const Tensor& right, const Tensor& gradient) {
+    context_.stream.run(runtime::Matmul{
+        .a = left, .b = right, .out = gradient, .transpose_a = true, .accumulate = true});
+  };
+  add_product(*saved.d_narrow, input, a_.gradient);
+  for (const Part& part : parts_) {
+    add_product(d_output.slice_cols(part.output, part.width),
+                saved.narrow->slice_cols(part.narrow, rank_),
+                b_.gradient.slice_rows(part.b_row, part.width));
+  }
+}
+
+}  // namespace triax::model

@@ -1,0 +1,1 @@
+triax_tests(finetune USES project)

@@ -1,0 +1,1 @@
+triax_tests(chat USES chat load LINKS nlohmann_json::nlohmann_json)
