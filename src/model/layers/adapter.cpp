@@ -69,12 +69,11 @@ void Adapter::narrow(const Tensor& input, Saved& saved) const {
 
 void Adapter::add_to_output(const Tensor& output, const Saved& saved) const {
   for (const Part& part : parts_) {
-    const runtime::Buffer change = context_.take(output.rows, part.width);
     context_.stream.run(runtime::Matmul{.a = saved.narrow->slice_cols(part.narrow, rank_),
                                         .b = b_.weight.slice_rows(part.b_row, part.width),
-                                        .out = *change,
-                                        .transpose_b = true});
-    runtime::add_to(output.slice_cols(part.output, part.width), *change, context_.stream);
+                                        .out = output.slice_cols(part.output, part.width),
+                                        .transpose_b = true,
+                                        .accumulate = true});
   }
 }
 
@@ -87,9 +86,8 @@ void Adapter::add_to_input_gradient(const Tensor& d_input, const Tensor& d_outpu
                                         .out = saved.d_narrow->slice_cols(part.narrow, rank_)});
   }
   scale(*saved.d_narrow);
-  const runtime::Buffer change = context_.take(d_input.rows, d_input.cols);
-  context_.stream.run(runtime::Matmul{.a = *saved.d_narrow, .b = a_.weight, .out = *change});
-  runtime::add_to(d_input, *change, context_.stream);
+  context_.stream.run(
+      runtime::Matmul{.a = *saved.d_narrow, .b = a_.weight, .out = d_input, .accumulate = true});
 }
 
 void Adapter::backward_weights(const Tensor& input, const Tensor& d_output,

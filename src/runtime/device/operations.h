@@ -62,7 +62,7 @@ struct Matmul {
   Tensor bias;  // optional, [1, n]
   bool transpose_a = false;
   bool transpose_b = false;
-  bool accumulate = false;  // out +=; needs an fp32 `out` and no bias
+  bool accumulate = false;  // out +=; needs no bias
   Tensor b_scales;          // if b is int8, and then transposed beside a bf16 `a`
   Tensor residual;          // fused, and optional: as `out`, and added to it unless it accumulates
 

@@ -50,16 +50,17 @@ TEST_P(Conformance, MatmulInEveryForm) {
                                  {7, 66, 33},
                                  {9, 17, 5},
                                  {46, 83, 41}}) {
-    for (int form = 0; form < 16; ++form) {
+    for (int form = 0; form < 20; ++form) {
       SCOPED_TRACE(fmt::format("{} x {} x {}, form {}", size.m, size.n, size.k, form));
       check([&](Operands& make) {
         Matmul op = make_product(make, size, (form & 1) != 0, (form & 2) != 0);
         const int ending = form / 4;
-        op.accumulate = ending == 3;
+        op.accumulate = ending >= 3;
         if (ending == 1 || ending == 2) op.bias = make.random(1, size.n);
-        op.out = op.accumulate
-                     ? make.random_fp32(size.m, size.n)
-                     : make.blank(ending == 2 ? DType::fp32 : make.dtype(), size.m, size.n);
+        op.out =
+            op.accumulate
+                ? (ending == 3 ? make.random_fp32(size.m, size.n) : make.random(size.m, size.n))
+                : make.blank(ending == 2 ? DType::fp32 : make.dtype(), size.m, size.n);
         return op;
       });
     }

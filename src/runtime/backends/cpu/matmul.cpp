@@ -93,6 +93,7 @@ void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
     const Tensor out = part.out;
     part.out =
         Tensor::dense(worker.staging.reserve<float>(out.size()), DType::fp32, out.rows, out.cols);
+    if (op.accumulate) kernels.copy(out, part.out);
     kernels.multiply(part, worker.panels);
     kernels.copy(part.out, out);
   }

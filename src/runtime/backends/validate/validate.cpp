@@ -38,7 +38,7 @@ class Validator {
     expect_weights("b", op.b, op.b_scales, op.a.dtype, op.transpose_b ? n : k,
                    op.transpose_b ? k : n);
     require(!op.b_scales || (op.transpose_b && k > 0), "int8 weights that are transposed");
-    expect("out", op.out, op.out.dtype == fp32 || op.accumulate ? fp32 : op.a.dtype, m, n);
+    expect("out", op.out, op.out.dtype == fp32 ? fp32 : op.a.dtype, m, n);
     if (op.bias) expect("bias", op.bias, op.a.dtype, 1, n);
     if (op.residual) expect_like("residual", op.residual, op.out);
     require(!op.accumulate || (!op.bias && !op.residual),

@@ -39,16 +39,15 @@ class TileWriter {
     cols_ = first_lanes(out_.cols - col);
     to_ = out_.slice_rows(row, rows_).slice_cols(col, 1).data;
     low_ = high_ = _mm512_setzero_ps();
-    if (!bias_) return;
-    const __m512i bias = _mm512_maskz_loadu_epi16(cols_, bias_.row<Bf16>(0) + col);
-    low_ = widened(_mm512_castsi512_si256(bias));
-    high_ = widened(_mm512_extracti64x4_epi64(bias, 1));
+    if (bias_) load_addend(bias_.row<Bf16>(0) + col);
   }
 
   TRIAX_BF16_INLINE void write(int64_t rows) {
     const int64_t stride = out_.stride * size_of(out_.dtype);
     for (const int64_t end = std::min(rows_, next_ + rows); next_ < end; ++next_, to_ += stride) {
-      if (accumulates_) {
+      if (accumulates_ && out_.dtype == DType::bf16) {
+        load_addend(to_);
+      } else if (accumulates_) {
         low_ = _mm512_maskz_loadu_ps(cols_, to_);
         high_ = _mm512_maskz_loadu_ps(cols_ >> half, to_ + sizeof low_);
       }
@@ -66,6 +65,12 @@ class TileWriter {
  private:
   TRIAX_BF16_INLINE static __m512 widened(__m256i values) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(values), 16));
+  }
+
+  TRIAX_BF16_INLINE void load_addend(const void* bf16_row) {
+    const __m512i values = _mm512_maskz_loadu_epi16(cols_, bf16_row);
+    low_ = widened(_mm512_castsi512_si256(values));
+    high_ = widened(_mm512_extracti64x4_epi64(values, 1));
   }
 
   __m512 low_{};  // the bias or the old result, which is added to a row
