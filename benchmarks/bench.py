@@ -15,6 +15,7 @@ generate   GPT-2's tokens/s beside transformers
 llama.cpp  tokens/s in int8 and bf16 beside llama-bench, which must be on the PATH
 extract    MB/s of HTML on one core beside trafilatura and resiliparse; needs --pages
 dedup      MB/s of text on one core beside datatrove's MinHash
+fineweb    MB/s of HTML on one core for FineWeb's recipe, beside datatrove; needs --pages
 growth     a curation's time and memory from 200 MB to 2 GB, which takes 8 GB of disk
 """
 
@@ -271,6 +272,12 @@ def bench_extract(workspace: Workspace, options: argparse.Namespace) -> None:
     print_speeds(*curate_speed.time_extraction(workspace, options.pages, options.rounds))
 
 
+def bench_fineweb(workspace: Workspace, options: argparse.Namespace) -> None:
+    if options.pages is None:
+        sys.exit("fineweb needs --pages FOLDER, with .html or .html.gz files")
+    print_speeds(*curate_speed.time_fineweb(workspace, options.pages, options.rounds))
+
+
 def bench_dedup(workspace: Workspace, options: argparse.Namespace) -> None:
     print_speeds(*curate_speed.time_dedup(workspace, options.text, options.rounds))
 
@@ -297,6 +304,7 @@ BENCHMARKS = {
     "llama.cpp": bench_llama_cpp,
     "extract": bench_extract,
     "dedup": bench_dedup,
+    "fineweb": bench_fineweb,
     "growth": bench_growth,
 }
 

@@ -1,4 +1,4 @@
-"""Times `triax curate`: extraction and de-duplication beside peers, and its growth with the input.
+"""Times `triax curate`: its stages beside peers, and its growth with the input.
 
 triax is timed as a whole process, which reads its input and writes and syncs its output.
 """
@@ -28,6 +28,16 @@ output = "corpus"
 sources = [{ name = "good", paths = ["good"], separator = "%" }, { name = "web", paths = ["web"] }]
 """
 ONE_SOURCE = 'output = "corpus"\nsources = [{ name = "web", paths = ["web"] }]\n'
+FINEWEB_STAGES = """
+[gopher_repetition]
+[gopher_quality]
+[c4]
+filter_no_terminal_punct = false
+[fineweb]
+line_punct_thr = 0
+[pii]
+[dedup]
+"""
 ALL_STAGES = """
 [language]
 [quality]
@@ -69,15 +79,16 @@ def curate(workspace: Workspace, recipe: str) -> float:
     return int((workspace.folder / "peak").read_text()) / 1024
 
 
+def read_pages(folder: Path) -> list[bytes]:
+    files = sorted(folder.glob("*.html*"))
+    return [gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files]
+
+
 def time_extraction(
     workspace: Workspace, folder: Path, rounds: int
 ) -> tuple[dict[str, float], float]:
     """The peers are timed only on extracting from decoded pages that are already in memory."""
-    files = sorted(folder.glob("*.html*"))
-    pages = [
-        gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files
-    ]
-    pages *= PAGE_COPIES
+    pages = read_pages(folder) * PAGE_COPIES
     (workspace.folder / "web").mkdir()
     for number, page in enumerate(pages):
         (workspace.folder / f"web/{number}.html").write_bytes(page)
@@ -117,23 +128,84 @@ def generate_corpus(folder: Path, megabytes: int) -> None:
                 left -= file.write(f'{{"text": "{text}"}}\n')
 
 
-def run_datatrove(folder: Path) -> None:
-    """Its four MinHash stages with their defaults, in this process."""
+def run_datatrove(folder: Path, source: str = "web") -> None:
+    """Its four MinHash stages with their defaults, which are FineWeb's, in this process."""
     minhash = importlib.import_module("datatrove.pipeline.dedup.minhash")
     read = importlib.import_module("datatrove.pipeline.readers").JsonlReader
     write = importlib.import_module("datatrove.pipeline.writers").JsonlWriter
     importlib.import_module("datatrove.utils.logging").logger.remove()
     work = folder / "datatrove"
     shutil.rmtree(work, ignore_errors=True)
-    web, signatures, pairs, removed = str(folder / "web"), *(f"{work}/{n}" for n in "spr")
+    web, signatures, pairs, removed = str(folder / source), *(f"{work}/{n}" for n in "spr")
     minhash.MinhashDedupSignature(signatures).run(read(web).run())
     buckets = minhash.MinhashConfig().num_buckets
     for bucket in range(buckets):
         minhash.MinhashDedupBuckets(signatures, pairs).run(None, bucket, buckets)
     minhash.MinhashDedupCluster(pairs, removed).run()
     kept = minhash.MinhashDedupFilter(removed).run(read(web).run())
+    if source != "web":
+        kept = importlib.import_module("datatrove.pipeline.formatters").PIIFormatter().run(kept)
     count = sum(1 for _ in write(f"{work}/corpus", compression=None).run(kept))
     print(f"  datatrove keeps {count:,} documents", file=sys.stderr)
+
+
+def write_warc(pages: list[bytes], path: Path) -> None:
+    """As Common Crawl's are, with a gzip member for each record."""
+    with path.open("wb") as file:
+        for number, page in enumerate(pages):
+            block = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n" + page
+            header = (
+                f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Record-ID: <urn:page:{number}>\r\n"
+                f"WARC-Date: 2026-01-01T00:00:00Z\r\nWARC-Target-URI: https://s{number}.org/\r\n"
+                "WARC-Identified-Payload-Type: text/html\r\n"
+                "Content-Type: application/http; msgtype=response\r\n"
+                f"Content-Length: {len(block)}\r\n\r\n"
+            )
+            file.write(gzip.compress(header.encode() + block + b"\r\n\r\n", 6))
+
+
+def run_datatrove_fineweb(folder: Path, blocked: list[str]) -> None:
+    pipeline = {
+        name: importlib.import_module(f"datatrove.pipeline.{name}")
+        for name in ("readers", "extractors", "filters", "writers")
+    }
+    importlib.import_module("datatrove.utils.logging").logger.remove()
+    filters = pipeline["filters"]
+    urls = filters.URLFilter(extra_domains=blocked, use_integrated_lists=False)
+    urls.tldextractor = type(urls.tldextractor)(suffix_list_urls=())  # so that it downloads nothing
+    shutil.rmtree(folder / "filtered", ignore_errors=True)
+    documents = pipeline["readers"].WarcReader(str(folder / "crawl")).run()
+    for step in (
+        urls,
+        pipeline["extractors"].Trafilatura(favour_precision=True),
+        filters.GopherRepetitionFilter(),
+        filters.GopherQualityFilter(),
+        filters.C4QualityFilter(filter_no_terminal_punct=False),
+        filters.FineWebQualityFilter(),
+        pipeline["writers"].JsonlWriter(str(folder / "filtered"), compression=None),
+    ):
+        documents = step.run(documents)
+    deque(documents, maxlen=0)
+    run_datatrove(folder, "filtered")
+
+
+def time_fineweb(workspace: Workspace, pages: Path, rounds: int) -> tuple[dict[str, float], float]:
+    """examples/fineweb.toml without its language stage, for which datatrove downloads a model."""
+    folder, markup = workspace.folder, read_pages(pages)
+    (folder / "crawl").mkdir()
+    write_warc(markup, folder / "crawl/pages.warc.gz")
+    blocked = [f"s{number}.org" for number in range(0, len(markup), 100)]
+    (folder / "domains.txt").write_text("\n".join(blocked))
+    recipe = (runs.ROOT / "examples/fineweb.toml").read_text()
+    programs: dict[str, Callable[[], object]] = {
+        "triax": partial(curate, workspace, recipe.replace('[language]\nkeep = ["en"]', "")),
+        "datatrove": partial(run_datatrove_fineweb, folder, blocked),
+    }
+    with one_core():
+        seconds = median_seconds(programs, rounds)
+    count = json.loads((folder / "fineweb/stats.json").read_text())["documents"]
+    print(f"  triax keeps {count:,} documents", file=sys.stderr)
+    return seconds, sum(map(len, markup)) / 1e6
 
 
 def time_dedup(
@@ -171,6 +243,7 @@ def time_growth(workspace: Workspace, rounds: int) -> Iterator[tuple[object, ...
 
     for name, recipe, limit in (
         ("dedup", ONE_SOURCE + "[dedup]", 96),
+        ("fineweb", ONE_SOURCE + FINEWEB_STAGES, 96),
         ("all", SOURCES + ALL_STAGES, 288),
     ):
         peaks.clear()

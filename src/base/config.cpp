@@ -200,6 +200,12 @@ std::string Config::text_or_empty() const {
   return string ? *string : node_->typed;
 }
 
+std::variant<double, std::string> Config::number_or_text() const {
+  if (const auto* flag = std::get_if<bool>(&node_->value)) return *flag ? "true" : "false";
+  if (const auto* string = std::get_if<std::string>(&node_->value)) return *string;
+  return number(std::numeric_limits<double>::lowest());
+}
+
 int64_t Config::bytes() const {
   const auto* string = std::get_if<std::string>(&node_->value);
   if (string == nullptr) return integer(0);

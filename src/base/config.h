@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "base/files.h"
@@ -45,7 +46,8 @@ class Config {
   bool boolean() const;
   std::string text() const;
   std::string text_or_empty() const;
-  int64_t bytes() const;             // from 4096, "512 MiB", "4GB" or "4G"
+  std::variant<double, std::string> number_or_text() const;  // true and false count as text
+  int64_t bytes() const;                                     // from 4096, "512 MiB", "4GB" or "4G"
   Path path() const;                 // absolute; relative to the file, or to the working folder
   double seconds() const;            // from 90, "90s", "23h50m", "2d" or "23:50:00"
   std::vector<Config> list() const;  // a lone value is a list of one

@@ -9,14 +9,11 @@
 #include "base/unicode.h"
 
 namespace triax {
-namespace {
 
 bool is_python_space(int32_t code) {
   return (code >= 0x1c && code <= 0x1f) ||
          (code >= 0 && class_of(code) == CharacterClass::whitespace);
 }
-
-}  // namespace
 
 std::string_view strip(std::string_view text) {
   while (!text.empty() && is_python_space(first_character(text).code)) {
@@ -26,11 +23,8 @@ std::string_view strip(std::string_view text) {
 }
 
 std::string_view strip_end(std::string_view text) {
-  while (!text.empty()) {
-    size_t last = text.size() - 1;
-    while (last > 0 && is_continuation_byte(text[last])) --last;
-    if (!is_python_space(first_character(text.substr(last)).code)) break;
-    text = text.substr(0, last);
+  while (!text.empty() && is_python_space(last_character(text).code)) {
+    text.remove_suffix(last_character(text).bytes);
   }
   return text;
 }

@@ -10,6 +10,7 @@
 
 namespace triax {
 
+bool is_python_space(int32_t code);
 std::string_view strip(std::string_view text);
 std::string_view strip_end(std::string_view text);
 std::string capitalized(std::string_view text);  // the first letter raised, the others lowered

@@ -50,6 +50,12 @@ Character first_character(std::string_view text) {
   return character;
 }
 
+Character last_character(std::string_view text) {
+  size_t start = text.size() - 1;
+  while (start > 0 && is_continuation_byte(text[start])) --start;
+  return first_character(text.substr(start));
+}
+
 CharacterClass class_of(int32_t code) {
   const uint32_t category = U_GET_GC_MASK(code);
   if ((category & U_GC_L_MASK) != 0) return CharacterClass::letter;

@@ -17,8 +17,9 @@ struct Character {
 
 constexpr bool is_continuation_byte(char byte) { return (byte & 0xc0) == 0x80; }
 
-// The character that starts `text`, which is not empty.
+// The character that starts or ends `text`, which is not empty.
 Character first_character(std::string_view text);
+Character last_character(std::string_view text);
 
 // By general category (L, N) and the White_Space property.
 CharacterClass class_of(int32_t code);

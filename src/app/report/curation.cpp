@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
+#include "app/report/plot.h"
 #include "app/report/sections.h"
 #include "base/format.h"
 
@@ -63,7 +65,69 @@ void add_scores(const Json& tally, HtmlPage& page) {
   page.bars(bars);
 }
 
-void add_distributions(const Json& account, HtmlPage& page) {
+// The counts are on a logarithmic axis, since most rules drop few documents.
+Figure histogram(const std::string& rule, const Json& measure) {
+  const std::vector<int64_t> counts = measure.at("counts");
+  const double width = measure.at("bin_width");
+  const double threshold = measure.at("threshold");
+  const bool drops_above = measure.at("drops") == "above";
+  const double end = std::max(width * static_cast<double>(counts.size()), threshold + 2 * width);
+  const auto most = static_cast<double>(counts.empty() ? 0 : std::ranges::max(counts));
+  Plot plot(Plot::narrow, 170, {.high = end},
+            {.low = 0.5,
+             .high = std::max(1.5 * most, 10.0),
+             .name = "documents",
+             .is_logarithmic = true});
+  std::array<int64_t, 2> totals{};  // that pass and fail
+  for (size_t bin = 0; bin < counts.size(); ++bin) {
+    if (counts[bin] == 0) continue;
+    const double low = width * static_cast<double>(bin);
+    const bool fails = (low + width / 2 > threshold) == drops_above;
+    totals[fails ? 1 : 0] += counts[bin];
+    const bool is_open = low + width / 2 > 3 * threshold;
+    plot.path(fmt::format("M{:.1f} {:.1f}V{:.1f}H{:.1f}V{:.1f}", plot.x(low), plot.bottom(),
+                          plot.y(static_cast<double>(counts[bin])), plot.x(low + 0.9 * width),
+                          plot.bottom()),
+              fmt::format(R"(fill="{}")", chart_colour(fails ? 1 : 0)),
+              fmt::format("{} {}: {}", short_number(low),
+                          is_open ? "or more" : "to " + short_number(low + width),
+                          format_count(counts[bin])));
+  }
+  plot.path(fmt::format("M{:.1f} {:.1f}V{:.1f}", plot.x(threshold), plot.bottom(), plot.top()),
+            fmt::format(R"(stroke="{}" stroke-width="2")", red_colour));
+  return {.title = in_words(rule),
+          .svg = plot.finish(),
+          .legend = {
+              {format_count(totals[0]) + " pass", chart_colour(0)},
+              {format_count(totals[1]) + " fail", chart_colour(1)},
+              {fmt::format("at {} {:g}", drops_above ? "most" : "least", threshold), red_colour}}};
+}
+
+void add_measures(const std::string& stage, const Json& measures, HtmlPage& page) {
+  page.heading(3, "Rules of " + stage);
+  page.paragraph(
+      "Each rule is measured by itself, so a document may fail several. A bar at three times the "
+      "threshold includes all larger values.");
+  std::vector<Figure> figures;
+  for (const auto& [rule, measure] : measures.items()) figures.push_back(histogram(rule, measure));
+  page.figures(figures);
+  for (const auto& [rule, measure] : measures.items()) {
+    HtmlPage::Rows rows;
+    for (const auto* side : {"passed", "failed"}) {
+      for (const Json& sample : measure.at(side)) {
+        rows.push_back({fmt::format("{} with {:.4g}\n{}", side, sample.at("value").get<double>(),
+                                    sample.at("id").get<std::string>()),
+                        sample.at("excerpt")});
+      }
+    }
+    page.folded_table(in_words(rule) + ": the nearest on both sides", rows);
+  }
+}
+
+void add_distributions(const std::string& stage, const Json& account, HtmlPage& page) {
+  if (account.contains("measures")) add_measures(stage, account["measures"], page);
+  if (account.contains("removed_lines"))
+    add_ranking("Lines that " + stage + " removed", account["removed_lines"], page);
   if (account.contains("languages")) add_ranking("Languages", account["languages"], page);
   if (account.contains("scores")) add_scores(account["scores"], page);
   if (account.contains("kept_from")) {
@@ -108,7 +172,7 @@ void add_curation(const Json& stats, HtmlPage& page) {
     page.heading(2, "Source: " + name);
     page.paragraph(describe_size(totals));
     add_funnel(accounts, page);
-    for (const auto& [stage, account] : accounts) add_distributions(account, page);
+    for (const auto& [stage, account] : accounts) add_distributions(stage, account, page);
     add_examples(accounts, page);
   }
 }

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/progress.h"
+#include "corpus/curate/filter.h"
 #include "corpus/curate/passes.h"
 #include "corpus/curate/stats.h"
 #include "corpus/curate/workspace.h"
@@ -27,12 +28,14 @@ struct Preparation {
   std::optional<TaskIndex> index;
   std::optional<QualityModel> model;
   std::string description;
+  int64_t filter_memory = 0;
   int threads = 1;
   int64_t batch_memory = 0;
 };
 
 void divide_memory(const Recipe& recipe, int threads, Preparation& prepared) {
-  int64_t fixed = program_memory + (prepared.index ? prepared.index->memory() : 0);
+  int64_t fixed = program_memory + prepared.filter_memory;
+  if (prepared.index) fixed += prepared.index->memory();
   for (const InputGroup& group : prepared.inputs.groups) {
     fixed += std::ssize(group.files) * memory_per_file;
   }
@@ -75,12 +78,13 @@ Preparation prepare(const Recipe& recipe, int threads) {
     prepared.index.emplace(*recipe.decontaminate);
     for (const std::string& line : prepared.index->notes()) prepared.inputs.notes.push_back(line);
   }
-  prepared.description = describe_curation(2, recipe, prepared.inputs, prepared.index);
+  prepared.description = describe_curation(3, recipe, prepared.inputs, prepared.index);
   if (recipe.classifier && recipe.classifier->model) {
     const std::string& label = recipe.classifier->label;
     prepared.model.emplace(*recipe.classifier->model,
                            label.empty() ? std::nullopt : std::optional(label));
   }
+  for (const auto& filter : recipe.filters) prepared.filter_memory += filter->load();
   divide_memory(recipe, threads, prepared);
   return prepared;
 }
@@ -138,8 +142,9 @@ void write_reports(const Job& job, const Parts& parts, Totals totals, const Opti
     join_logs(parts, workspace.written, cuts_log, workspace.done / cuts_log);
   }
   totals.folder = workspace.done;
-  totals.sources.resize(job.recipe.sources.size());
+  totals.sources.resize(job.recipe.own_sources());
   for (const Part& part : parts.list) {
+    if (job.recipe.sources[part.source].is_earlier_corpus) continue;
     totals.sources[part.source].add(
         load_summary(part_file(workspace.written / part.name, ".json")));
   }

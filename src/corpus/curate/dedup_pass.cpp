@@ -217,6 +217,8 @@ class VerifyStream : public BatchStreamOf<PairBatch> {
         part_(part),
         reached_(part.documents.begin),
         file_(matches_file(pass.job, part)) {
+    // No document of an earlier corpus is dropped, so none needs a match.
+    if (pass.job.recipe.sources[part.source].is_earlier_corpus) return;
     for (const WorkFile& column : pass.columns) {
       candidates_.add(
           {column, records_of<CandidatePair>(column, part.documents), cursor_bytes / 4});

@@ -34,6 +34,15 @@ class Filter {
   // Runs after the keys are read. The recipe has its sources and the earlier filters by then.
   virtual void validate(const Config& /*table*/, Recipe& /*recipe*/) {}
 
+  // Those that it reads. A stopped job resumes only if they have not changed.
+  virtual std::vector<Path> files() const { return {}; }
+
+  // Runs once on each rank, before any work. Gives the bytes of memory that it holds from then on.
+  virtual int64_t load() { return 0; }
+
+  // Takes out of an excerpt for the statistics what this filter keeps out of the corpus.
+  virtual void redact(std::string& /*excerpt*/) const {}
+
   // If so, this filter and the later ones wait for the pass that follows the classifier's training.
   virtual bool needs_classifier() const { return false; }
 

@@ -47,6 +47,7 @@ InputRecord read_html_file(const InputFile& file) {
   InputRecord record{.kind = InputRecord::Kind::html, .file = &file, .position = "1"};
   try {
     ByteSource source(file.path);
+    record.bytes.reserve(std::min(file.bytes, max_page_bytes));
     for (std::string_view block; !(block = source.next_block()).empty();) {
       record.bytes += block;
       if (std::ssize(record.bytes) <= max_page_bytes) continue;

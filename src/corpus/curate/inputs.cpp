@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/unicode.h"
+#include "corpus/curate/filter.h"
 #include "corpus/records/input_files.h"
 
 namespace triax::corpus::curate {
@@ -79,8 +80,15 @@ void refuse_inside_output(const Path& input, const Recipe& recipe) {
 
 Inputs find_inputs(const Recipe& recipe) {
   Inputs inputs;
-  for (size_t source = 0; source < recipe.sources.size(); ++source) {
-    add_source(recipe, source, inputs);
+  // Earlier corpora are read first, since de-duplication keeps the first of a match.
+  const size_t count = recipe.sources.size();
+  for (size_t i = 0; i < count; ++i) add_source(recipe, (recipe.own_sources() + i) % count, inputs);
+  for (const auto& filter : recipe.filters) {
+    for (int number = 1; const Path& file : filter->files()) {
+      refuse_inside_output(file, recipe);
+      inputs.description += fmt::format("file {} of [{}] = {}", number++, filter->name(),
+                                        describe_state(status_of_input(file)));
+    }
   }
   if (recipe.classifier && recipe.classifier->model) {
     const Path& model = *recipe.classifier->model;

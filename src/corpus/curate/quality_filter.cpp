@@ -1,4 +1,5 @@
-// [quality]: keeps a document if a Pareto(alpha) draw exceeds 1 - its score, as the paper does.
+// [quality]: keeps a document if its score reaches a threshold, as DCLM does, or else if a
+// Pareto(alpha) draw exceeds 1 - its score, as the paper does.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "corpus/curate/filter.h"
+#include "corpus/curate/rule_checker.h"
 #include "corpus/filters/quality.h"
 
 namespace triax::corpus::curate {
@@ -16,7 +18,9 @@ class QualityFilter final : public Filter {
   bool needs_classifier() const override { return true; }
 
   void fields(FieldVisitor& visit) override {
-    visit("alpha", alpha_, at_least(0));
+    visit("threshold", threshold_, between(0, 1), recorded_unless(!threshold_));
+    visit("alpha", alpha_,
+          at_least(0).only_if(!threshold_, "has no meaning beside quality.threshold; remove it"));
     visit("model", classifier_.model, {}, recorded_apart);
     const bool trains = !classifier_.model;
     const std::string beside_model = "has no meaning beside quality.model; remove it";
@@ -55,6 +59,11 @@ class QualityFilter final : public Filter {
     const double score = context.classifier->score(document.text);
     const int bin = std::min(static_cast<int>(score * score_bins), score_bins - 1);
     context.stats.tally("scores", fmt::format("{:.2f}", static_cast<double>(bin) / score_bins));
+    if (threshold_) {
+      RuleChecker check(document, context.stats);
+      check.at_least("low_quality", score, threshold_);
+      return check.first_failure();
+    }
     const uint64_t key =
         random_bits(derive_key(context.recipe.seed, "pareto"), hash_bytes(document.id));
     if (random_uniform(key, hash_bytes(document.text)) < std::pow(2 - score, -alpha_))
@@ -62,6 +71,7 @@ class QualityFilter final : public Filter {
     return "low_quality";
   }
 
+  std::optional<double> threshold_;
   double alpha_ = 3;
   ClassifierSource classifier_;
 };

@@ -166,7 +166,7 @@ void check_source(const Job& job, size_t source, const StageStats& stats) {
   const auto damage = stats.examples.find(damaged_reason);
   if (damage == stats.examples.end()) return;
   const std::string& name = job.recipe.sources[source].name;
-  const DroppedExample& first = damage->second[0];
+  const Excerpt& first = damage->second[0];
   if (stats.reasons.size() == 1 && stats.kept == 0) {
     throw InputError("{}: no record of the source {} can be read; the first is {}: {}",
                      job.recipe.file.string(), name, first.id, first.excerpt);

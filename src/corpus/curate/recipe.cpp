@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "base/text_tools.h"
+#include "base/unicode.h"
 #include "corpus/curate/filter.h"
 #include "corpus/curate/workspace.h"
 #include "corpus/tasks/task.h"
@@ -23,6 +24,7 @@ const std::vector<KeyAlias> recipe_aliases = {
     {"text_key", "sources.text_field"}, {"languages", "language.keep"}, {"n_grams", "dedup.ngram"},
     {"num_buckets", "dedup.bands"}, {"num_bands", "dedup.bands"},
     {"hashes_per_bucket", "dedup.rows"}, {"compression", "compress"},
+    {"keep_labels", "quality.label"}, {"model_url", "quality.model"},
     {"max_ngram_size", "decontaminate.ngram"}, {"key_threshold", "decontaminate.common"}};
 // clang-format on
 
@@ -46,7 +48,8 @@ std::string describe_stage(std::string_view stage, const VisitFields& visit_fiel
   struct Describer final : FieldVisitor {
     void visit(const Field& field) override {
       if (field.on_resume == OnResume::may_change) return;
-      text += fmt::format("{}.{} = {}\n", table, field.key, field.write({}));
+      // A list of tables is written on several lines.
+      text += fmt::format("{}.{} = {}\n", table, field.key, replace_all(field.write({}), "\n", ""));
     }
     std::string_view table;
     std::string text;
@@ -95,6 +98,7 @@ void fields(FieldVisitor& visit, DedupStage& c) {
   visit("bands", c.bands, if_fuzzy(between(1, 256)));
   visit("rows", c.rows, if_fuzzy(between(1, 32).by_default(default_rows(c))));
   visit("whole_components", c.whole_components, if_fuzzy({}), recorded_unless(!c.whole_components));
+  visit("against", c.against, {}, recorded_apart);
 }
 
 void validate(const Config&, DedupStage& c) {
@@ -140,7 +144,17 @@ void validate(const Config& file, Recipe& c) {
     if (names.insert(ascii_lowered(table["name"].text())).second) continue;
     table["name"].refuse_value("is the name of an earlier source; give each its own");
   }
-  if (c.dedup) c.dedup->apply_to = read_source_set(file[dedup_stage]["apply_to"], c);
+  if (c.dedup) {
+    // The slash sets these names apart from any source's.
+    for (const Path& corpus : c.dedup->against) {
+      const Path name = (corpus / "").lexically_normal().parent_path().filename();
+      c.sources.push_back({.name = to_valid_utf8(name.string()) + "/",
+                           .paths = {corpus},
+                           .is_earlier_corpus = true});
+    }
+    SourceSet& set = c.dedup->apply_to = read_source_set(file[dedup_stage]["apply_to"], c);
+    std::fill(set.begin() + static_cast<int64_t>(c.own_sources()), set.end(), true);
+  }
   if (c.decontaminate) {
     c.decontaminate->apply_to = read_source_set(file[decontaminate_stage]["apply_to"], c);
   }
@@ -185,6 +199,7 @@ std::string describe_settings(Recipe recipe) {
   std::string text = describe_keys("", fields_of(recipe));
   text += fmt::format("compress = {}\n", recipe.compress);
   for (size_t number = 0; Source & source : recipe.sources) {
+    if (source.is_earlier_corpus) break;
     text += fmt::format("source {} = {}\n", ++number, source.name);
     text += describe_keys(source.name + "'s ", fields_of(source));
   }
@@ -197,11 +212,12 @@ std::string describe_settings(Recipe recipe) {
 }
 
 SourceSet read_source_set(const Config& value, const Recipe& recipe) {
-  SourceSet set(recipe.sources.size(), !value);
+  SourceSet set(recipe.own_sources(), !value);
+  set.resize(recipe.sources.size(), false);
   if (!value) return set;
   std::vector<std::string> names;
   names.reserve(set.size());
-  for (const Source& source : recipe.sources) names.push_back(source.name);
+  for (size_t i = 0; i < recipe.own_sources(); ++i) names.push_back(recipe.sources[i].name);
   for (const Config& name : value.list()) {
     const auto found = std::ranges::find(names, name.text());
     if (found == names.end()) name.refuse_value("is not a source; use " + format_list(names, "or"));

@@ -26,6 +26,7 @@ struct Source {
   std::vector<Path> paths;
   std::string text_field = "text";
   std::optional<std::string> separator;
+  bool is_earlier_corpus = false;  // of dedup.against: it is read for its keys, and not written
 };
 
 using SourceSet = std::vector<bool>;  // by the source's place in the recipe
@@ -53,6 +54,7 @@ struct DedupStage {
   int64_t bands = 32;  // 0 finds only exact copies
   int64_t rows = 0;
   bool whole_components = false;  // also drop what matches only dropped documents
+  std::vector<Path> against;
 };
 
 struct TaskData {
@@ -80,7 +82,7 @@ struct Recipe {
   int64_t part_size = int64_t{64} << 20;
   bool compress = false;
   bool strict = false;
-  std::vector<Source> sources;  // best first
+  std::vector<Source> sources;  // best first, and then the earlier corpora
 
   std::vector<std::shared_ptr<Filter>> filters;
   std::vector<std::string> languages = {"en"};  // the wanted ones, which [language] sets
@@ -88,6 +90,7 @@ struct Recipe {
   std::optional<DedupStage> dedup;
   std::optional<DecontaminateStage> decontaminate;
 
+  size_t own_sources() const { return sources.size() - (dedup ? dedup->against.size() : 0); }
   bool trains_classifier() const { return classifier && !classifier->model; }
   std::vector<Stage> stages() const;  // those that are on, in order
 };

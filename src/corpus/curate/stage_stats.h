@@ -2,6 +2,7 @@
 // come out the same wherever the input was cut.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -24,6 +25,9 @@ using Reason = std::string_view;  // to drop a document, such as "short"
 
 constexpr Reason damaged_reason = "damaged";
 
+// The tally of documents that a filter keeps because it cannot judge them, by the cause.
+constexpr std::string_view unjudged_tally = "unjudged";
+
 // The stages that are not filters.
 constexpr std::string_view read_stage = "read";
 constexpr std::string_view dedup_stage = "dedup";
@@ -38,17 +42,39 @@ struct ByName : std::map<std::string, T, std::less<>> {
   }
 };
 
-struct DroppedExample {
+struct Excerpt {
   std::string id;  // as JSON
   std::string excerpt;
+};
+
+// What a rule measured, for choosing its threshold.
+struct Measure {
+  // Bins are of equal width from 0, and the last has no upper end.
+  static constexpr int bins_below_threshold = 20;
+  static constexpr int bins = 3 * bins_below_threshold + 1;
+
+  struct Sample {
+    double value = 0;
+    Excerpt document;
+  };
+
+  double threshold = 0;  // above 0
+  bool drops_above = false;
+  std::array<int64_t, bins> counts{};
+  std::vector<Sample> passed;  // these two are the few nearest to the threshold
+  std::vector<Sample> failed;
+
+  void count(const Document& document, double value, bool fails);
+  void add(const Measure& later);
 };
 
 struct StageStats {
   int64_t in = 0;
   int64_t kept = 0;
-  ByName<int64_t> reasons;                       // of those that were dropped
-  ByName<ByName<int64_t>> tallies;               // such as documents by language
-  ByName<std::vector<DroppedExample>> examples;  // the first few, by reason
+  ByName<int64_t> reasons;                // of those that were dropped
+  ByName<ByName<int64_t>> tallies;        // such as documents by language
+  ByName<std::vector<Excerpt>> examples;  // the first few, by reason
+  ByName<Measure> measures;               // by the rule's reason
 
   // Counts a document as dropped if there is a reason. Gives whether it is kept.
   bool count(const Document& document, std::optional<Reason> reason);

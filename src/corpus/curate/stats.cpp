@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text_tools.h"
+#include "corpus/curate/filter.h"
 #include "corpus/curate/workspace.h"
 #include "corpus/records/listed_files.h"
 
@@ -16,12 +17,31 @@ using Json = nlohmann::ordered_json;
 
 constexpr int stats_format_version = 1;
 
-Json example_json(const DroppedExample& example) {
+Json example_json(Excerpt example, const Recipe& recipe) {
+  for (const auto& filter : recipe.filters) filter->redact(example.excerpt);
   const Json id = Json::parse(example.id, nullptr, /*allow_exceptions=*/false);
   return {{"id", id.is_string() ? id : Json(example.id)}, {"excerpt", example.excerpt}};
 }
 
-Json stage_json(const StageStats& stats) {
+Json measure_json(const Measure& measure, const Recipe& recipe) {
+  std::vector<int64_t> counts(measure.counts.begin(), measure.counts.end());
+  while (counts.back() == 0) counts.pop_back();
+  const auto samples_json = [&](const std::vector<Measure::Sample>& samples) {
+    Json list = Json::array();
+    for (const auto& [value, document] : samples) {
+      list.emplace_back(example_json(document, recipe))["value"] = value;
+    }
+    return list;
+  };
+  return {{"threshold", measure.threshold},
+          {"drops", measure.drops_above ? "above" : "below"},
+          {"bin_width", measure.threshold / Measure::bins_below_threshold},
+          {"counts", counts},
+          {"passed", samples_json(measure.passed)},
+          {"failed", samples_json(measure.failed)}};
+}
+
+Json stage_json(const StageStats& stats, const Recipe& recipe) {
   Json json = {{"in", stats.in},
                {"kept", stats.kept},
                {"dropped", stats.in - stats.kept},
@@ -29,8 +49,11 @@ Json stage_json(const StageStats& stats) {
   for (const auto& [name, tally] : stats.tallies) json[name] = tally;
   json["examples"] = Json::object();
   for (const auto& [reason, examples] : stats.examples) {
-    for (const auto& example : examples) json["examples"][reason].push_back(example_json(example));
+    for (const auto& example : examples)
+      json["examples"][reason].push_back(example_json(example, recipe));
   }
+  for (const auto& [rule, measure] : stats.measures)
+    json["measures"][rule] = measure_json(measure, recipe);
   return json;
 }
 
@@ -60,10 +83,15 @@ std::string describe_stages(const Json& stats) {
   for (const auto& [name, source] : stats.at("sources").items()) {
     width = std::max(width, name.size());
   }
+  size_t stage_width = decontaminate_stage.size();
+  for (const auto& [name, stage] : stats.at("stages").items())
+    stage_width = std::max(stage_width, name.size());
   const auto row = [&](std::string_view source, std::string_view stage, std::string_view in,
                        std::string_view kept, std::string_view dropped) {
-    return fmt::format("{:{}}  {:13} {:>13} {:>13}{}\n", source, width, stage, in, kept, dropped);
+    return fmt::format("{:{}}  {:{}} {:>13} {:>13}{}\n", source, width, stage, stage_width, in,
+                       kept, dropped);
   };
+  std::string notes;
   std::string table = row("source", "stage", "in", "kept", "  dropped");
   for (const auto& [name, source] : stats.at("sources").items()) {
     for (const auto& [stage, by_source] : stats.at("stages").items()) {
@@ -71,9 +99,14 @@ std::string describe_stages(const Json& stats) {
       const Json& counts = by_source[name];
       table += row(stage == "read" ? name : "", stage, format_count(counts.at("in")),
                    format_count(counts.at("kept")), describe_reasons(counts.at("reasons")));
+      const Json unjudged = counts.value(std::string(unjudged_tally), Json::object());
+      for (const auto& [cause, count] : unjudged.items()) {
+        notes += fmt::format("note: [{}] kept {} documents of {} {}, which it cannot judge\n",
+                             stage, format_count(count), name, cause);
+      }
     }
   }
-  return table;
+  return table + notes;
 }
 
 }  // namespace
@@ -106,7 +139,7 @@ std::string stats_json(const Recipe& recipe, Totals totals) {
     for (size_t source = 0; source < totals.sources.size(); ++source) {
       if (!stage.apply_to[source]) continue;
       stats["stages"][std::string(stage.name)][recipe.sources[source].name] =
-          stage_json(totals.sources[source].stages[stage.name]);
+          stage_json(totals.sources[source].stages[stage.name], recipe);
     }
   }
   return stats.dump(2) + "\n";

@@ -254,14 +254,17 @@ class WriteStream : public BatchStreamOf<WriteBatch> {
 void write_corpus(const Job& job, const Parts& parts, const TaskIndex* index,
                   const std::vector<bool>& common) {
   job.pool.run_once("making folders", [&] {
-    for (const Source& source : job.recipe.sources) make_folder(job.workspace.done / source.name);
+    for (const Source& source : job.recipe.sources) {
+      if (!source.is_earlier_corpus) make_folder(job.workspace.done / source.name);
+    }
     return "";
   });
   const WritePass pass{job, parts, index, common};
   job.pool.run("writing", parts.weights(), [&](size_t number) -> std::unique_ptr<BatchStream> {
     const Part& part = parts.list[number];
+    if (job.recipe.sources[part.source].is_earlier_corpus) return nullptr;
     if (is_there(part_file(job.workspace.written / part.name, ".json"))) return nullptr;
-    const Part& first = *std::ranges::lower_bound(parts.list, part.source, {}, &Part::source);
+    const Part& first = *std::ranges::find(parts.list, part.source, &Part::source);
     const Path file = job.workspace.done / job.recipe.sources[part.source].name /
                       fmt::format("part-{:06}.jsonl", &part - &first);
     return std::make_unique<WriteStream>(pass, part, file);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace triax::corpus {
 
@@ -12,7 +13,7 @@ constexpr bool is_html_space(char c) {
   return c == ' ' || c == '\n' || c == '\t' || c == '\r' || c == '\f';
 }
 constexpr bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
-constexpr bool is_ascii_letter(char c) { return is_ascii_upper(c) || (c >= 'a' && c <= 'z'); }
+constexpr bool is_ascii_letter(char c) { return static_cast<uint8_t>((c | 0x20) - 'a') < 26; }
 constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_ascii_alphanumeric(char c) { return is_ascii_letter(c) || is_ascii_digit(c); }
 constexpr char fold_ascii(char c) { return is_ascii_upper(c) ? static_cast<char>(c + 32) : c; }
@@ -71,5 +72,15 @@ class WordTable {
 
   std::array<Slot, size_t{1} << slot_bits> slots_{};
 };
+
+// From rows of a value and the words that have it.
+template <typename Value, size_t rows>
+WordTable<Value> table_of_words(const std::pair<Value, std::string_view> (&lists)[rows]) {
+  WordTable<Value> table;
+  for (const auto& row : lists) {
+    for_each_listed(row.second, [&](std::string_view word) { table.add(word, row.first); });
+  }
+  return table;
+}
 
 }  // namespace triax::corpus

@@ -5,7 +5,7 @@
 namespace triax::corpus {
 namespace {
 
-bool ends_tag_name(char c) { return is_html_space(c) || c == '/' || c == '>'; }
+bool ends_tag_name(char c) { return c <= '>' && (is_html_space(c) || c == '/' || c == '>'); }
 
 bool starts_with_tag_name(std::string_view text, std::string_view lower_name) {
   return text.size() > lower_name.size() && ends_tag_name(text[lower_name.size()]) &&
@@ -14,8 +14,8 @@ bool starts_with_tag_name(std::string_view text, std::string_view lower_name) {
 
 }  // namespace
 
-std::string_view HtmlLexer::take(size_t count) {
-  const std::string_view taken = rest_.substr(0, count);
+inline std::string_view HtmlLexer::take(size_t count) {
+  const std::string_view taken(rest_.data(), std::min(count, rest_.size()));
   rest_.remove_prefix(taken.size());
   return taken;
 }

@@ -1,4 +1,4 @@
-// What the elements of HTML mean for parsing and laying out text, and the roles that they hint at.
+// What the elements and attributes of HTML mean for parsing and laying out text.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,9 @@ namespace triax::corpus {
 
 // Elements in one group are treated alike.
 enum class TagKind : uint8_t {
-  phrase,  // b, span, and all that are unknown
+  phrase,      // span, and all that are unknown
+  formatting,  // b, em
+  formula,     // math, sub, sup
   link,
   code,
   foreign,  // svg
@@ -45,25 +47,17 @@ struct Tag {
 
 Tag find_tag(std::string_view name);
 
-// Where hints disagree, the later role wins.
-enum class Role : uint8_t {
-  none,
-  header,       // a title with its byline, or the site's banner
-  boilerplate,  // by class or id: menus, advertisements, captions, related stories
-  comments,
-  content,
-  landmark,  // boilerplate by tag or ARIA role, such as nav
-  hidden,
+// Those that matter here, with their character references as written.
+struct Attributes {
+  std::string_view classes, id, role, style, hidden, itemprop, itemtype;
+  std::string_view href, src, alt, alttext, type, encoding, rel, name, content, colspan, rowspan;
 };
 
-struct ElementHints {
-  Role role = Role::none;
-  uint16_t style = 0;         // a hash of the first class, or 0 without one
-  bool has_target = false;    // href
-  bool marks_thread = false;  // the page calls itself a forum's thread
-};
+// Of the start tag that `lexer` has just given. A bare `hidden` or `href` gets its name as its
+// value.
+Attributes read_attributes(HtmlLexer& lexer);
 
-// Reads the attributes of the start tag that `lexer` has just given.
-ElementHints read_hints(const Tag& tag, HtmlLexer& lexer);
+// Whether a style attribute gives the property a value that starts so.
+bool sets_style(std::string_view style, std::string_view property, std::string_view value);
 
 }  // namespace triax::corpus

@@ -3,25 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "corpus/web/lines.h"
+
 namespace triax::corpus {
 namespace {
-
-constexpr uint32_t long_line = 100;
-constexpr uint32_t shortest_sentence = 25;
-
-bool ends_with_stop(std::string_view text) {
-  constexpr std::string_view closers[] = {"\"", "'", ")", "”", "’", "»", "」", "）"};
-  constexpr std::string_view stops[] = {".", "!", "?", ":", "。", "！", "？", "：", "।", "؟"};
-  for (const std::string_view closer : closers) {
-    if (text.ends_with(closer)) text.remove_suffix(closer.size());
-  }
-  return std::ranges::any_of(stops, [&](std::string_view stop) { return text.ends_with(stop); });
-}
-
-// Authors spell out addresses; menus do not.
-bool is_address(std::string_view text) {
-  return text.starts_with("http://") || text.starts_with("https://") || text.starts_with("www.");
-}
 
 // In letters of prose.
 constexpr float least_paragraph = 60;
@@ -58,6 +43,7 @@ struct Amount {
 float trust_in(Role role) {
   if (role == Role::none || role == Role::content) return 1;
   if (role == Role::comments) return 0;  // they have a rule of their own
+  if (role == Role::notice) return 0.01F;
   return role == Role::landmark ? 0.1F : 0.3F;
 }
 
@@ -70,9 +56,6 @@ bool is_text_block(const Element& element) {
   return element.kind == TagKind::paragraph || element.kind == TagKind::preformatted ||
          element.kind == TagKind::quote;
 }
-
-// Posts, sections and rows that are made from one template have the same look.
-uint32_t look_of(const Element& element) { return element.style << 8 | element.tag_id; }
 
 bool are_twins(const Element& a, const Element& b) {
   const bool tells = a.style != 0 || (a.kind != TagKind::container && a.kind != TagKind::cell);
@@ -89,6 +72,7 @@ class RegionFinder {
       aside_[i] = elements_[i].role != Role::none && elements_[i].role != Role::content;
     }
     measure();
+    article_ = find_article();
     restore_comments(restore_richest());
     restore_titles_and_quotes();
     measure();
@@ -116,9 +100,30 @@ class RegionFinder {
     }
   }
 
+  // The innermost article or main element around the first headline, if it has a sentence, or 0.
+  size_t find_article() const {
+    const auto is_headline = [](const Element& element) {
+      return (element.cues & bit_of(Cue::headline)) != 0;
+    };
+    const size_t headline = std::ranges::find_if(elements_, is_headline) - elements_.begin();
+    size_t article = 0;
+    for (size_t i = headline % elements_.size(); i != 0; i = elements_[i].parent) {
+      const bool is_marked =
+          elements_[i].role == Role::content || (elements_[i].cues & bit_of(Cue::article_tag)) != 0;
+      if (article != 0 && aside_[i]) return 0;
+      if (article == 0 && is_marked && amounts_[i].sentences >= least_paragraph) article = i;
+    }
+    return aside_[article] ? 0 : article;
+  }
+
+  bool is_within(size_t inner, size_t outer) const {
+    return inner >= outer && inner < elements_[outer].end;
+  }
+
   // Hints mislead: the wrapper of a whole page may be called "sidebar-layout", and each entry of a
   // list "teaser". So boilerplate of one class counts as content again, with its ancestors, if it
-  // has far more prose than the rest of the page. Gives the larger of the two amounts of prose.
+  // has far more prose than the rest of the page, unless it lies beside the article. Gives the
+  // larger of the two amounts of prose.
   float restore_richest() {
     std::vector<float> trust(elements_.size(), 1);
     std::unordered_map<uint16_t, float> prose_by_style;
@@ -126,7 +131,7 @@ class RegionFinder {
     float most = amounts_[0].prose;
     for (size_t i = 1; i < elements_.size(); ++i) {
       trust[i] = std::min(trust[elements_[i].parent], trust_in(elements_[i].role));
-      if (!aside_[i]) continue;
+      if (!aside_[i] || !is_within(i, article_)) continue;
       float prose = trust[i] * amounts_[i].prose;
       if (elements_[i].style != 0) prose = prose_by_style[elements_[i].style] += prose;
       if (prose <= most) continue;
@@ -155,7 +160,7 @@ class RegionFinder {
     const bool little_else = article < least_article
                                  ? comments > article
                                  : article < longest_introduction && comments > 4 * article;
-    if (!page_.is_thread && !little_else) return;
+    if (!page_.metadata.is_thread() && !little_else) return;
     for (size_t i = 1; i < elements_.size(); ++i) {
       if (elements_[i].role == Role::comments) aside_[i] = false;
     }
@@ -251,7 +256,7 @@ class RegionFinder {
     for (size_t i = dominant_child(0); i != 0; i = dominant_child(i)) {
       if (is_container(elements_[i])) root = i;
     }
-    return root;
+    return is_within(root, article_) || is_within(article_, root) ? root : article_;
   }
 
   // A list is kept whole if it is mostly not links, or if it is much of what a marked root has.
@@ -263,22 +268,26 @@ class RegionFinder {
   }
 
   MainRegion region_under(size_t root) const {
-    MainRegion region(elements_.size(), Keep::nothing);
-    region[root] = amounts_[root].is_link_list() ? Keep::everything : Keep::prose;
-    for (size_t i = root + 1; i < elements_[root].end; ++i) {
-      if (aside_[i]) continue;
-      region[i] = region[elements_[i].parent];
+    MainRegion region(elements_.size());
+    region[root].keep = amounts_[root].is_link_list() ? Keep::everything : Keep::prose;
+    for (uint32_t i = 1; i < elements_.size(); ++i) {
+      const Verdict& outer = region[elements_[i].parent];
+      region[i].is_beside_article = !is_within(i, article_);
+      region[i].aside = aside_[i] ? i : outer.aside;
+      if (aside_[i] || i == root) continue;
+      Keep& keep = region[i].keep = outer.keep;
       // A table with sentences in it may be the layout of the page, menu and all.
       const bool is_data =
           elements_[i].kind == TagKind::table && amounts_[i].sentences < amounts_[i].prose / 2;
       const bool is_list = elements_[i].kind == TagKind::list || is_data;
-      if (is_list && region[i] == Keep::prose && keeps_links(i, root)) region[i] = Keep::everything;
+      if (is_list && keep == Keep::prose && keeps_links(i, root)) keep = Keep::everything;
     }
     return region;
   }
 
   const Page& page_;
   const std::vector<Element>& elements_;
+  size_t article_ = 0;
   // These three are by element.
   std::vector<bool> aside_;
   std::vector<Amount> amounts_;
@@ -286,34 +295,6 @@ class RegionFinder {
 };
 
 }  // namespace
-
-bool Line::is_navigation() const {
-  const uint32_t plain = length - link_length;
-  if (runs[0].is_preformatted || plain >= long_line) return false;
-  if (ends_sentence && plain >= shortest_sentence) return false;
-  return link_length > (kind == TagKind::cell ? 4 : 1.5) * plain;
-}
-
-float Line::worth() const {
-  if (is_navigation()) return 0;
-  const bool is_prose = length >= long_line || (ends_sentence && length >= shortest_sentence);
-  if (runs[0].is_preformatted || (is_prose && kind != TagKind::heading)) return 1;
-  return kind == TagKind::container || kind == TagKind::heading ? 0.2F : 0.5F;
-}
-
-Line first_line(const Page& page, std::span<const Run> runs) {
-  size_t count = 1;
-  while (count < runs.size() && runs[count].gap != Gap::line) ++count;
-  Line line{.runs = runs.first(count)};
-  for (const Run& run : line.runs) {
-    line.length += run.length;
-    if (run.is_link && !is_address(page.text_of(run))) line.link_length += run.length;
-  }
-  const Element& element = page.elements[runs[0].element];
-  line.kind = is_block(element.kind) ? element.kind : page.elements[element.parent].kind;
-  line.ends_sentence = ends_with_stop(page.text_of(line.runs.back()));
-  return line;
-}
 
 MainRegion find_main_region(const Page& page) { return RegionFinder(page).find(); }
 

@@ -1,52 +1,27 @@
-// Judges a page's lines as prose or navigation, and finds the part of its tree with the main text.
+// Finds by rules the part of a page's tree that has the main text.
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "corpus/web/page.h"
 
 namespace triax::corpus {
 
-// A paragraph, heading, list item, table row or block of code.
-struct Line {
-  std::span<const Run> runs;
-  uint32_t length = 0;
-  uint32_t link_length = 0;
-  TagKind kind = TagKind::container;  // of the block in which it starts
-  bool ends_sentence = false;
-
-  // Whether it is little but links.
-  bool is_navigation() const;
-
-  // Whether it names what follows: a heading, or a term that is then defined.
-  bool is_title() const { return kind == TagKind::heading || kind == TagKind::definition; }
-
-  // From 0 to 1: how far its letters count as signs of the main text.
-  float worth() const;
-};
-
-// The line that starts `runs`, which is not empty.
-Line first_line(const Page& page, std::span<const Run> runs);
-
-template <typename Visit>
-void for_each_line(const Page& page, Visit visit) {
-  for (std::span<const Run> runs = page.runs; !runs.empty();) {
-    const Line line = first_line(page, runs);
-    visit(line);
-    runs = runs.subspan(line.runs.size());
-  }
-}
-
 enum class Keep : uint8_t {
-  nothing,
-  prose,       // all but lines of links
   everything,  // links are content here, as in an index
+  prose,       // all but lines of links
+  nothing,
 };
 
-// What is kept of each element's own text.
-using MainRegion = std::vector<Keep>;
+// The verdict on an element's own text.
+struct Verdict {
+  Keep keep = Keep::nothing;
+  bool is_beside_article = false;  // on a page that marks one, with its headline
+  uint32_t aside = 0;  // the innermost element around it that is set aside as boilerplate, or 0
+};
+
+using MainRegion = std::vector<Verdict>;  // by element
 
 MainRegion find_main_region(const Page& page);
 

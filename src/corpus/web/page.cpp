@@ -4,105 +4,13 @@
 #include <array>
 #include <utility>
 
-#include "base/unicode.h"
-#include "corpus/web/html_lexer.h"
+#include "corpus/web/ascii.h"
+#include "corpus/web/formulas.h"
+#include "corpus/web/run_writer.h"
+#include "corpus/web/tables.h"
 
 namespace triax::corpus {
 namespace {
-
-// The bytes of the space or control character that starts `text`, or 0.
-size_t blank_bytes(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  if (first <= ' ') return 1;
-  if (first == 0xe3) return text.starts_with("\u3000") ? 3 : 0;
-  return first == 0xc2 && text.starts_with("\u00a0") ? 2 : 0;
-}
-
-// A character from U+3000 to U+DFFF (Chinese, Japanese, Korean) says as much as three letters.
-uint32_t length_in_letters(std::string_view text) {
-  uint32_t length = 0;
-  for (const char c : text) {
-    const auto byte = static_cast<uint8_t>(c);
-    length += !is_continuation_byte(c) + 2 * (byte >= 0xe3 && byte <= 0xed);
-  }
-  return length;
-}
-
-// Adds text to a page as a browser shows it: references decoded and white space collapsed.
-class RunWriter {
- public:
-  // Once the page has `run_limit` runs, all further text joins the last.
-  RunWriter(Page& page, size_t run_limit) : page_(page), run_limit_(run_limit) {}
-
-  void separate(Gap gap) { gap_ = std::max(gap_, gap); }
-
-  // Of `place`, the element and the flags are read.
-  void write(std::string_view html_text, const Run& place) {
-    const std::string_view text = decode_entities(html_text, decoded_);
-    if (place.is_preformatted) {
-      write_preformatted(text, place);
-    } else {
-      write_collapsed(text, place);
-    }
-  }
-
- private:
-  void write_collapsed(std::string_view text, const Run& place) {
-    while (!text.empty()) {
-      if (const size_t blank = blank_bytes(text)) {
-        separate(Gap::space);
-        text.remove_prefix(blank);
-        continue;
-      }
-      // Words with single spaces between them are copied together.
-      size_t end = 1;
-      for (; end < text.size(); ++end) {
-        const size_t next = end + (text[end] == ' ' && end + 1 < text.size());
-        if (blank_bytes(text.substr(next)) > 0) break;
-      }
-      append(text.substr(0, end), place);
-      text.remove_prefix(end);
-    }
-  }
-
-  void write_preformatted(std::string_view text, const Run& place) {
-    while (!text.empty()) {
-      size_t end = 0;
-      while (end < text.size() && text[end] != '\r' && text[end] != '\0') ++end;
-      if (end > 0) append(text.substr(0, end), place);
-      text.remove_prefix(end);
-      if (text.starts_with('\r') && !text.starts_with("\r\n")) append("\n", place);
-      if (!text.empty()) text.remove_prefix(1);
-    }
-  }
-
-  void append(std::string_view text, const Run& place) {
-    const auto continues = [&](const Run& last) {
-      return gap_ != Gap::line && last.element == place.element && last.is_link == place.is_link;
-    };
-    if (page_.runs.empty() || (!continues(page_.runs.back()) && page_.runs.size() < run_limit_)) {
-      Run& run = page_.runs.emplace_back(place);
-      run.start = page_.text.size();
-      run.gap = gap_;
-      if (page_.runs.size() == run_limit_) {  // it stands for the rest of the page
-        run.element = 0;
-        run.is_link = false;
-      }
-    } else {
-      page_.text += text_of_gap(gap_);
-    }
-    gap_ = Gap::none;
-    page_.text += text;
-    Run& run = page_.runs.back();
-    run.size = page_.text.size() - run.start;
-    run.length += length_in_letters(text);
-  }
-
-  Page& page_;
-  size_t run_limit_;
-  Gap gap_ = Gap::line;
-  std::string decoded_;
-};
 
 // Deeper tags still break lines, but open no element.
 constexpr size_t deepest_nesting = 4096;
@@ -129,6 +37,7 @@ class PageBuilder {
     }
     close(1);
     page_.elements[0].end = page_.elements.size();
+    align_tables(page_);
     return std::move(page_);
   }
 
@@ -140,32 +49,90 @@ class PageBuilder {
     size_t runs_before = 0;
     size_t outer_same_id = 0;
     size_t outer_same_kind = 0;
-    size_t block = 0;  // the innermost, which may be this one
+    size_t block = 0;           // the innermost, which may be this one
+    Cues cues = 0;              // its own and its ancestors'
+    bool keeps_spaces = false;  // these two are by a style of its own or an ancestor's
+    bool is_monospaced = false;
+    bool is_box = false;  // inline, but not mere formatting
   };
 
   size_t& innermost(TagKind kind) { return innermost_of_kind_[static_cast<size_t>(kind)]; }
   bool inside(TagKind kind) { return innermost(kind) > 0; }
 
-  void add_text(std::string_view text) {
+  bool inside_code() {
+    return inside(TagKind::preformatted) || inside(TagKind::code) || stack_.back().is_monospaced;
+  }
+
+  void write(std::string_view text) {
     if (inside(TagKind::foreign) || inside(TagKind::unread)) return;
-    writer_.write(text, {.element = stack_.back().element,
-                         .is_link = in_link_ && inside(TagKind::link),
-                         .is_preformatted = inside(TagKind::preformatted)});
+    const Run place{.element = stack_.back().element,
+                    .is_link = in_link_ && inside(TagKind::link),
+                    .is_code = inside_code(),
+                    .is_preformatted = inside(TagKind::preformatted)};
+    // Editors give plain prose such a style too.
+    const auto has_layout = [&] {
+      return text.find_first_of("\n\t") != std::string_view::npos ||
+             text.find("  ") != std::string_view::npos;
+    };
+    if (place.is_preformatted || (stack_.back().keeps_spaces && has_layout())) {
+      writer_.write_preformatted(text, place);
+    } else {
+      writer_.write_collapsed(text, place);
+    }
+    closed_box_ = false;
+  }
+
+  void add_text(std::string_view html_text) { write(decode_entities(html_text, decoded_)); }
+
+  void add_formula(std::string_view text) {
+    write(text);
+    writer_.end_formula();
   }
 
   void start(Tag tag) {
-    const ElementHints hints = read_hints(tag, lexer_);
-    page_.is_thread |= hints.marks_thread;
+    const Attributes attributes = read_attributes(lexer_);
+    const ElementHints hints = hints_.read(tag, attributes);
+    page_.metadata.note_tag(tag, attributes, stack_.back().cues | hints.cues);
+    if (tag.name == "img" && !is_typeset_copy(attributes, writer_.follows_formula())) {
+      if (const auto tex = tex_of_image(attributes)) add_formula(*tex);
+    }
     if (tag.kind == TagKind::empty || tag.kind == TagKind::root) return;
     if (tag.kind == TagKind::line_break) return break_line();
     // Browsers ignore the slash on HTML's own tags, but XHTML pages mean it.
     if (lexer_.self_closing() && !is_block(tag.kind)) return;
-    if (tag.kind == TagKind::raw) return static_cast<void>(lexer_.raw_text(tag.name));
+    if (tag.kind == TagKind::raw) return read_raw(tag, attributes);
+    if (tag.kind == TagKind::formula) return read_formula_element(tag, attributes, hints);
     if (starts_cell(tag)) tag.kind = TagKind::phrase;
+    if (is_typeset_copy(attributes, writer_.follows_formula())) tag.kind = TagKind::foreign;
     close_implied_by(tag.kind);
-    if (tag.kind == TagKind::link) in_link_ = hints.has_target;
+    if (tag.kind == TagKind::link) in_link_ = !attributes.href.empty();
     separate_at(tag.kind);
-    open(tag, hints);
+    open(tag, attributes, hints);
+  }
+
+  void read_raw(const Tag& tag, const Attributes& attributes) {
+    const std::string_view text = lexer_.raw_text(tag.name);
+    if (tag.name == "title" && !inside(TagKind::foreign)) page_.metadata.note_title(text);
+    if (attributes.type == "application/ld+json") page_.metadata.note_schema(text);
+    if (attributes.type.starts_with("math/")) {
+      if (attributes.type != "math/mml") return add_formula(tex_text(text));
+      HtmlLexer inner(text);
+      add_formula(read_formula(find_tag("math"), {}, inner, {}));
+    }
+  }
+
+  void read_formula_element(const Tag& tag, const Attributes& attributes,
+                            const ElementHints& hints) {
+    const size_t place = stack_.size();
+    if (hints.role != Role::none && place <= deepest_nesting) open(tag, attributes, hints);
+    const std::string text = read_formula(tag, attributes, lexer_, writer_.touched_text());
+    if (tag.name == "math") {
+      add_formula(text);
+    } else {
+      write(text);
+      if (text.starts_with('^') || text.starts_with('_')) writer_.end_formula();
+    }
+    if (stack_.size() > place) close(place);
   }
 
   void end(const Tag& tag) {
@@ -191,7 +158,7 @@ class PageBuilder {
   }
 
   void break_line() {
-    if (inside(TagKind::preformatted)) return add_text("\n");
+    if (inside(TagKind::preformatted)) return write("\n");
     writer_.separate(Gap::line);
   }
 
@@ -223,34 +190,67 @@ class PageBuilder {
     }
   }
 
-  Role role_here(const Tag& tag, Role hinted) {
+  Role role_here(const Tag& tag, const Attributes& attributes, Role hinted) {
+    // MathML is often hidden behind a picture of it.
+    if (hinted == Role::hidden && attributes.classes.find("mathml") != std::string_view::npos)
+      return Role::none;
     // Highlighted code has classes such as "comment" and "meta".
-    const bool in_code = inside(TagKind::preformatted) || inside(TagKind::code);
-    if (in_code && hinted < Role::landmark) return Role::none;
+    if (inside_code() && hinted < Role::landmark) return Role::none;
     // The title of a folding section.
     const bool is_title = tag.name == "button" && stack_.back().tag.kind == TagKind::heading;
     return is_title ? Role::none : hinted;
   }
 
-  void open(const Tag& tag, const ElementHints& hints) {
+  void open(const Tag& tag, const Attributes& attributes, const ElementHints& hints) {
     if (stack_.size() > deepest_nesting) {
       ++unopened_[tag.id];
       return;
     }
     const size_t place = stack_.size();
+    const Open& outer = stack_.back();
     Open entry{.tag = tag,
-               .element = stack_.back().element,
+               .element = outer.element,
                .runs_before = page_.runs.size(),
                .outer_same_id = std::exchange(innermost_of_id_[tag.id], place),
                .outer_same_kind = std::exchange(innermost(tag.kind), place),
-               .block = is_block(tag.kind) ? place : stack_.back().block};
-    const Role role = role_here(tag, hints.role);
+               .block = is_block(tag.kind) ? place : outer.block,
+               .cues = outer.cues | hints.cues,
+               .keeps_spaces = outer.keeps_spaces,
+               .is_monospaced = outer.is_monospaced};
+    read_style(attributes.style, entry);
+    if (entry.is_box && closed_box_ && !inside_code()) writer_.separate_boxes();
+    const uint8_t column = place_in_table(tag, attributes);
+    const Role role = role_here(tag, attributes, hints.role);
     if ((is_block(tag.kind) || role != Role::none) && page_.elements.size() < limit_) {
-      page_.elements.push_back({entry.element, 0, hints.style, tag.id, tag.kind, role});
+      page_.elements.push_back(
+          {hints.cues, entry.element, 0, hints.style, tag.id, tag.kind, role, column});
       entry.element = page_.elements.size() - 1;
       entry.owns_element = true;
     }
     stack_.push_back(entry);
+  }
+
+  // Word processors cut words and numbers into spans that only set a font.
+  static void read_style(std::string_view style, Open& entry) {
+    const auto has = [&](std::string_view part) {
+      return find_folded(style, part) != std::string_view::npos;
+    };
+    const bool is_inline = entry.tag.kind == TagKind::phrase || entry.tag.kind == TagKind::link;
+    entry.is_box = is_inline && (style.empty() || has("display") || has("width") || has("float"));
+    if (style.empty()) return;
+    if (has("white-space:")) {
+      entry.keeps_spaces = sets_style(style, "white-space", "pre") && !has("pre-line");
+    }
+    entry.is_monospaced |= has("monospace");
+  }
+
+  // Gives a cell's column.
+  uint8_t place_in_table(const Tag& tag, const Attributes& attributes) {
+    if (tag.kind == TagKind::table) grids_.emplace_back();
+    if (grids_.empty()) return 0;
+    if (tag.kind == TagKind::row_group) grids_.back().start_row_group();
+    if (tag.kind == TagKind::row) grids_.back().start_row();
+    return tag.kind == TagKind::cell ? grids_.back().add_cell(attributes) : 0;
   }
 
   void close_within(size_t place, size_t boundary) {
@@ -265,6 +265,8 @@ class PageBuilder {
       innermost_of_id_[entry.tag.id] = entry.outer_same_id;
       innermost(entry.tag.kind) = entry.outer_same_kind;
       separate_at(entry.tag.kind);
+      closed_box_ |= entry.is_box;
+      if (entry.tag.kind == TagKind::table) grids_.pop_back();
       if (!entry.owns_element) continue;
       page_.elements[entry.element].end = page_.elements.size();
       if (page_.runs.size() == entry.runs_before) page_.elements.resize(entry.element);
@@ -272,6 +274,7 @@ class PageBuilder {
   }
 
   HtmlLexer lexer_;
+  HintReader hints_;
   size_t limit_;
   Page page_;
   RunWriter writer_;
@@ -279,7 +282,10 @@ class PageBuilder {
   std::array<size_t, 256> innermost_of_id_{};
   std::array<size_t, static_cast<size_t>(TagKind::cell) + 1> innermost_of_kind_{};
   std::array<uint32_t, 256> unopened_{};  // by id: start tags that were too deep
+  std::vector<TableGrid> grids_;          // of the open tables
+  std::string decoded_;
   bool in_link_ = false;
+  bool closed_box_ = false;  // since the last text
 };
 
 }  // namespace

@@ -7,19 +7,24 @@
 #include <string_view>
 #include <vector>
 
-#include "corpus/web/html_tags.h"
+#include "corpus/web/page_metadata.h"
 
 namespace triax::corpus {
 
 // Blocks with text in them, and inline elements that have a role as well.
 struct Element {
+  Cues cues = 0;
   uint32_t parent = 0;
   uint32_t end = 0;  // the element's descendants come right after it, up to this index
   uint16_t style = 0;
   uint8_t tag_id = 0;
   TagKind kind = TagKind::container;
   Role role = Role::none;
+  uint8_t column = 0;  // of a cell
 };
+
+// Posts, sections and rows that are made from one template have the same look.
+inline uint32_t look_of(const Element& element) { return element.style << 8 | element.tag_id; }
 
 // What separates a run from the one before. Of several, the largest counts.
 enum class Gap : uint8_t { none, space, cell, line };
@@ -31,22 +36,26 @@ struct Run {
   uint32_t element = 0;
   uint32_t length = 0;  // in letters; an ideograph counts as several
   Gap gap = Gap::none;
-  bool is_link = false;
-  bool is_preformatted = false;
+  // In a table of data, the columns that the gap crosses. Elsewhere, a line's indentation.
+  uint8_t width = 0;
+  bool is_link : 1 = false;
+  bool is_code : 1 = false;
+  bool is_preformatted : 1 = false;
+  bool is_in_table : 1 = false;  // of data
 };
 
 struct Page {
   std::string text;
   std::vector<Element> elements;  // in document order; the first is the root
   std::vector<Run> runs;
-  bool is_thread = false;
+  PageMetadata metadata;
 
   std::string_view text_of(const Run& run) const {
     return std::string_view(text).substr(run.start, run.size);
   }
 };
 
-// `html` is valid UTF-8, shorter than 1 GiB.
+// `html` is valid UTF-8, shorter than 1 GiB, and outlives the page.
 Page parse_page(std::string_view html);
 
 std::string_view text_of_gap(Gap gap);

@@ -114,7 +114,7 @@ optimizer = { lr = 0.1 }
 }
 
 TEST(Manual, TheRecipesKeysAndDefaultsAreAsStated) {
-  const std::string manual = page("curation.md");
+  const std::string manual = page("curation.md") + page("filters.md");
   for (const std::string& key : curate::recipe_keys()) {
     EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", key)));
   }
@@ -123,9 +123,16 @@ TEST(Manual, TheRecipesKeysAndDefaultsAreAsStated) {
   const std::string least = R"(output = "corpus"
 sources = [{ name = "a", paths = ["a.jsonl"] }, { name = "b", paths = ["a.jsonl"] }]
 quality = { positives = ["a"] }
+urls = { extra_domains = "a.org" }
+where = { keep = [{ field = "a", equals = 1 }] }
 decontaminate = { tasks = [{ task = "lambada_openai", data = "a.jsonl" }] }
 [language]
+[gopher_repetition]
+[gopher_quality]
+[c4]
+[fineweb]
 [clean]
+[pii]
 [dedup]
 )";
   const auto settings = [&](const Words& overrides) {

@@ -48,7 +48,10 @@ class FullCuration : public Curation {
     [decontaminate]
     tasks = [{ task = "lambada_openai", data = "lambada.jsonl" }]
     )";
-  const std::string quality = "[quality]\npositives = ['books']\napply_to = ['web']\nalpha = 0.5";
+  const std::string quality =
+      "[gopher_repetition]\n[gopher_quality]\nmax_non_alpha_words_ratio = "
+      "0.1\n[c4]\nfilter_no_terminal_punct = false\n[fineweb]\nline_punct_thr = 0\n[pii]\n"
+      "[quality]\npositives = ['books']\napply_to = ['web']\nalpha = 0.5";
 };
 
 TEST(CurationJob, GivesTheSameFilesForAnyThreadsMemoryAndProcesses) {

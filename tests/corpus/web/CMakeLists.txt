@@ -1,1 +1,1 @@
-triax_tests(web USES web LINKS nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::zstd)
+triax_tests(web USES web LINKS ICU::uc nlohmann_json::nlohmann_json ZLIB::ZLIB PkgConfig::zstd)

@@ -1,10 +1,12 @@
-// Scores main_text against the articles that people marked on real pages.
+// Scores main_text against the labelled main text of real pages.
 #include <fmt/format.h>
+#include <unicode/unistr.h>
+#include <zlib.h>
 
-#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/line_log.h"
 #include "base/unicode.h"
 #include "corpus/records/byte_source.h"
 #include "corpus/web/charset.h"
@@ -80,26 +82,63 @@ std::string unpacked_page(const Path& path) {
   return bytes;
 }
 
+// The sites that scripts/train_extractor.py keeps from the model.
+bool is_held_out(const std::string& url) {
+  const size_t start = url.find("//") + 2;
+  std::string name = url.substr(start, url.find('/', start) - start);
+  name.resize(name.rfind('.'));
+  const size_t dot = name.rfind('.');
+  if (dot != std::string::npos && name.size() - dot <= 4) name.resize(dot);
+  name.erase(0, name.rfind('.') + 1);
+  return crc32(0, reinterpret_cast<const Bytef*>(name.data()), name.size()) % 6 == 0;
+}
+
 TEST(ExtractionScore, OnNewsAndBlogs) {
   const Path folder = testing::shared_path("web/article-extraction");
   SKIP_WITHOUT(folder);
   const auto truth = nlohmann::json::parse(read_file(folder / "ground-truth.json"));
   ExtractionScore all;
-  std::array<ExtractionScore, 2> halves;
   for (const auto& [id, article] : truth.items()) {
     const std::string html = unpacked_page(folder / "html" / (id + ".html.gz"));
     const ShingleCounts found = shingle_counts(main_text(to_utf8(html, "", true)));
     const ShingleCounts wanted = shingle_counts(article["articleBody"].get<std::string>());
     const double precision = share_found(found, wanted);
     const double recall = share_found(wanted, found);
-    halves[all.pages % 2].add(precision, recall);
-    all.add(precision, recall);
+    if (is_held_out(article["url"])) all.add(precision, recall);
   }
-  halves[0].print("tuning half");
-  halves[1].print("held-out half");
-  all.print("all");
-  EXPECT_GE(halves[0].f1(), 0.96);
-  EXPECT_GE(halves[1].f1(), 0.96);
+  all.print("held out");
+  EXPECT_GE(all.f1(), 0.965);
+}
+
+ShingleCounts word_counts(const std::string& text) {
+  std::string lowered;
+  icu::UnicodeString::fromUTF8(text).toLower().toUTF8String(lowered);
+  ShingleCounts counts;
+  for (const std::string& word : scored_words(lowered)) ++counts[word];
+  return counts;
+}
+
+TEST(ExtractionScore, OnPagesOfAllTypes) {
+  const Path folder = testing::shared_path("web/wcxb");
+  SKIP_WITHOUT(folder);
+  double total = 0;
+  int pages = 0;
+  const std::string truth = unpacked_page(folder / "ground-truth.jsonl.gz");
+  for (const std::string_view line : finished_lines(truth)) {
+    const auto page = nlohmann::json::parse(line);
+    if (!is_held_out(page["url"])) continue;
+    const std::string html =
+        unpacked_page(folder / "html" / (page["id"].get<std::string>() + ".html.gz"));
+    const ShingleCounts found = word_counts(main_text(to_utf8(html, "", true)));
+    const ShingleCounts wanted =
+        word_counts(page["main_content"].is_null() ? "" : page["main_content"]);
+    const double precision = share_found(found, wanted);
+    const double recall = share_found(wanted, found);
+    total += precision > 0 ? 2 * precision * recall / (precision + recall) : 0;
+    ++pages;
+  }
+  fmt::print("held out: {} pages, F1 {:.4f}\n", pages, total / pages);
+  EXPECT_GE(total / pages, 0.875);  // the rules alone get 0.858
 }
 
 }  // namespace

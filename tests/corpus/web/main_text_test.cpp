@@ -162,7 +162,8 @@ TEST(MainText, BadMarkupIsReadAsInBrowsers) {
 }
 
 TEST(MainText, NoTextIsLostAtAnyDepth) {
-  for (const std::string start : {"<div>", "<b>", "<table><tr><td>", "<ul><li>", "<x-y>"}) {
+  for (const std::string start :
+       {"<div>", "<b>", "<table><tr><td>", "<ul><li>", "<x-y>", "<math>"}) {
     EXPECT_EQ(main_text(copies_of(start, 100'000) + "deep" + copies_of("</i>", 100'000)), "deep");
   }
   EXPECT_TRUE(main_text(copies_of("<div>x", 100'000)) + "\n" == copies_of("x\n", 100'000));
@@ -177,11 +178,45 @@ TEST(MainText, GiantTablesAndTagsAreReadWhole) {
 }
 
 TEST(MainText, AnyMarkupGivesValidUtf8) {
-  const std::string pieces[] = {
-      "<",   "</", ">",    "/>",  " class=", "nav",    "comment",     "p",
-      "div", "td", "a",    "pre", "table",   "svg",    " href=x",     "li",
-      "&",   "#x", "d8",   ";",   "<!--",    "-->",    "\"",          "\xe2",
-      "日",  " ",  "\r\n", "<p>", "<div>",   "</div>", prose_on("it")};
+  const std::string pieces[] = {"<",
+                                "</",
+                                ">",
+                                "/>",
+                                " class=",
+                                "nav",
+                                "comment",
+                                "p",
+                                "div",
+                                "td",
+                                "a",
+                                "pre",
+                                "table",
+                                "svg",
+                                " href=x",
+                                "li",
+                                "&",
+                                "#x",
+                                "d8",
+                                ";",
+                                "<!--",
+                                "-->",
+                                "\"",
+                                "\xe2",
+                                "日",
+                                " ",
+                                "\r\n",
+                                "<p>",
+                                "<div>",
+                                "</div>",
+                                prose_on("it"),
+                                "<sup>",
+                                "<math>",
+                                "<mfrac>",
+                                "<td rowspan=3>",
+                                "<tr>",
+                                "&nbsp;",
+                                "<code>",
+                                "7"};
   for (int page = 0; page < 3000; ++page) {
     std::string html;
     for (int i = 0; i < 150; ++i) html += pieces[random_bits(page, i) % std::size(pieces)];

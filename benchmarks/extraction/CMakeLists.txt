@@ -1,0 +1,2 @@
+add_executable(line_features line_features.cpp)
+target_link_libraries(line_features PRIVATE triax_web)
