@@ -97,10 +97,9 @@ Figure histogram(const std::string& rule, const Json& measure) {
             fmt::format(R"(stroke="{}" stroke-width="2")", red_colour));
   return {.title = in_words(rule),
           .svg = plot.finish(),
-          .legend = {
-              {format_count(totals[0]) + " pass", chart_colour(0)},
-              {format_count(totals[1]) + " fail", chart_colour(1)},
-              {fmt::format("at {} {:g}", drops_above ? "most" : "least", threshold), red_colour}}};
+          .legend = {{format_count(totals[0]) + " pass", chart_colour(0)},
+                     {format_count(totals[1]) + " fail", chart_colour(1)},
+                     {fmt::format("{} {:g}", drops_above ? "max" : "min", threshold), red_colour}}};
 }
 
 void add_measures(const std::string& stage, const Json& measures, HtmlPage& page) {

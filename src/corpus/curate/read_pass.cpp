@@ -96,7 +96,8 @@ class GroupStream : public BatchStreamOf<RecordBatch> {
       const std::optional<Reason> reason = parse_or_report(record, field, document, batch);
       std::string().swap(record.bytes);
       record.row = {};
-      if (stats.count(document, reason)) filters.add(document, batch.block);
+      if (!stats.count(document, reason)) continue;
+      at_place(record.place(), [&] { filters.add(document, batch.block); });
     }
   }
 

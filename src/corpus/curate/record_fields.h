@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "corpus/curate/stage_stats.h"
@@ -10,17 +9,10 @@
 
 namespace triax::corpus::curate {
 
-class RecordFields {
- public:
-  explicit RecordFields(const Document& document);
+Value record_of(const Document& document);
 
-  // Dots in `path` lead into objects, also those that a table's cell holds as JSON. Nothing if the
-  // field is absent, null or empty. Throws an InputError if it is ambiguous.
-  std::optional<Value> find(std::string_view path) const;
-
- private:
-  const Document& document_;
-  Value record_;
-};
+// Dots in `path` lead into objects, also those that a table's cell holds as JSON. Nothing if the
+// field is absent, null or empty. Throws an InputError without a place if it is ambiguous.
+std::optional<Value> find_field(const Value& record, std::string_view path);
 
 }  // namespace triax::corpus::curate

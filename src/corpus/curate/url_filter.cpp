@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/text_tools.h"
 #include "corpus/curate/filter.h"
 #include "corpus/curate/record_fields.h"
 #include "corpus/filters/block_list.h"
-#include "corpus/records/record_reader.h"
 #include "corpus/web/ascii.h"
 
 namespace triax::corpus::curate {
@@ -62,9 +62,9 @@ class UrlFilter final : public Filter {
   }
 
   std::optional<Reason> apply(Document& document, const FilterContext& context) const override {
-    const RecordFields record(document);
-    std::optional<Value> url = record.find(field_.value_or("url"));
-    if (!url && !field_) url = record.find("metadata.url");
+    const Value record = record_of(document);
+    std::optional<Value> url = find_field(record, field_.value_or("url"));
+    if (!url && !field_) url = find_field(record, "metadata.url");
     if (!url || url->kind != Value::Kind::text) {
       context.stats.tally(unjudged_tally, "without a URL");
       return std::nullopt;

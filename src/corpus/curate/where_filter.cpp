@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/error.h"
 #include "base/text_tools.h"
 #include "corpus/curate/filter.h"
 #include "corpus/curate/record_fields.h"
@@ -13,7 +14,8 @@
 namespace triax::corpus::curate {
 namespace where {
 
-// The recipe's type decides how a field is compared: as a number, or as text, which orders dates.
+// The recipe's type decides how a field is compared: as a number, or as text. Of texts, only
+// dates have an order.
 using Operand = std::variant<double, std::string>;
 
 enum Test : uint8_t { equals, not_equals, at_least, at_most, tests };
@@ -43,12 +45,24 @@ void fields(FieldVisitor& visit, Condition& c) {
   }
 }
 
+// As in ISO 8601, whose dates sort as text: a year, which may go on with a month, a day and a time.
+bool is_date(std::string_view text) {
+  constexpr std::string_view form = "0000-00-00";
+  const std::string_view start = text.substr(0, form.size());
+  const auto shape = [](char c) { return c >= '0' && c <= '9' ? '0' : c; };
+  return start.size() % 3 == 1 && start.size() > 1 &&
+         std::ranges::equal(start, form.substr(0, start.size()), {}, shape);
+}
+
 void validate(const Config& table, Condition& c) {
   for (size_t test = 0; test < tests; ++test) {
     const Config given = table[test_keys[test]];
     if (!given) continue;
     for (const Config& item : test < at_least ? given.list() : std::vector{given}) {
-      c.operands[test].push_back(item.number_or_text());
+      const auto* text =
+          std::get_if<std::string>(&c.operands[test].emplace_back(item.number_or_text()));
+      if (test < at_least || text == nullptr || is_date(*text)) continue;
+      item.refuse_value(R"(must be a number without quotes, or a date such as "2024-01-31")");
     }
     c.reasons[test] = c.field + std::array{" differs", " excluded", " too low", " too high"}[test];
   }
@@ -64,7 +78,14 @@ std::optional<double> number_in(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  return error == std::errc() && end == text.end() && !std::isnan(number) ? std::optional(number)
+                                                                          : std::nullopt;
+}
+
+bool marks_missing(std::string_view text) {
+  constexpr std::string_view marks[] = {"na",  "n/a",  "#n/a", "nan", "-nan",
+                                        "nat", "null", "none", "-"};
+  return std::ranges::count(marks, ascii_lowered(strip(text))) > 0;
 }
 
 // A list is equal if one of its items is. Spreadsheets and pandas have their own case for booleans.
@@ -86,11 +107,11 @@ class WhereFilter final : public Filter {
   void fields(FieldVisitor& visit) override { visit("keep", conditions_, required()); }
 
   std::optional<Reason> apply(Document& document, const FilterContext& context) const override {
-    const RecordFields record(document);
+    const Value record = record_of(document);
     std::optional<Reason> first;
     for (const where::Condition& condition : conditions_) {
       const std::optional<Reason> reason =
-          judge(condition, record.find(condition.field), document, context.stats);
+          judge(condition, find_field(record, condition.field), document, context.stats);
       if (!first) first = reason;
     }
     return first;
@@ -111,15 +132,21 @@ class WhereFilter final : public Filter {
     RuleChecker check(document, stats);
     for (const where::Test test : {where::at_least, where::at_most}) {
       if (c.operands[test].empty()) continue;
-      if (const auto* text = std::get_if<std::string>(&c.operands[test].front())) {
-        const int order = strip(value->text).substr(0, text->size()).compare(*text);
+      if (where::marks_missing(value->text)) return if_missing(c);
+      if (const auto* date = std::get_if<std::string>(&c.operands[test].front())) {
+        if (!where::is_date(strip(value->text))) refuse(c, *value, "a date such as 2024-01-31");
+        const int order = replace_all(strip(value->text), " ", "T")
+                              .substr(0, date->size())
+                              .compare(replace_all(*date, " ", "T"));
         if (test == where::at_least ? order < 0 : order > 0) return c.reasons[test];
         continue;
       }
-      const double number = number_of(*value, c, document);
-      if (std::isnan(number)) return if_missing(c);
+      const std::optional<double> number = where::number_in(value->text);
+      if (!number) refuse(c, *value, "a number such as 3.5");
       const auto rule = test == where::at_least ? &RuleChecker::at_least : &RuleChecker::at_most;
-      (check.*rule)(c.reasons[test], number, std::get<double>(c.operands[test].front()));
+      // JSON has no infinity for the statistics.
+      (check.*rule)(c.reasons[test], std::clamp(*number, -1e300, 1e300),
+                    std::get<double>(c.operands[test].front()));
     }
     return check.first_failure();
   }
@@ -128,18 +155,11 @@ class WhereFilter final : public Filter {
     return c.keeps_missing ? std::nullopt : std::optional<Reason>(c.missing_reason);
   }
 
-  // NaN stands for the ways in which tables mark a missing value.
-  static double number_of(const Value& value, const where::Condition& c, const Document& document) {
-    if (const auto number = where::number_in(value.text)) return std::clamp(*number, -1e300, 1e300);
-    const std::string text = ascii_lowered(strip(value.text));
-    for (const auto* mark : {"na", "n/a", "#n/a", "null", "none", "-"}) {
-      if (text == mark) return NAN;
-    }
-    throw InputError(
-        R"(the document {}: [where] needs a number such as 3.5 in the field "{}", which has {})",
-        printable(document.id, 200), c.field,
-        value.kind == Value::Kind::text ? '"' + printable(value.text) + '"'
-                                        : "a list or an object");
+  [[noreturn]] static void refuse(const where::Condition& c, const Value& value,
+                                  const char* wanted) {
+    throw InputError(R"([where] needs {} in the field "{}", which has {})", wanted, c.field,
+                     value.kind == Value::Kind::text ? '"' + printable(value.text) + '"'
+                                                     : "a list or an object");
   }
 
   std::vector<where::Condition> conditions_;

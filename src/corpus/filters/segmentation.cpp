@@ -25,6 +25,7 @@ bool is_sentence_stop(int32_t code) { return u_hasBinaryProperty(code, UCHAR_S_T
 
 size_t space_bytes(std::string_view text) {
   const auto first = static_cast<uint8_t>(text[0]);
+  if (first == ' ') return 1;
   if (first < 0xc2) return first <= ' ' && is_python_space(first) ? 1 : 0;
   const Character character = first_character(text);
   return is_python_space(character.code) ? character.bytes : 0;
@@ -40,11 +41,13 @@ size_t line_end_bytes(std::string_view text) {
   return 0;
 }
 
-// Gives `take` each piece before a separator, and the last unless it is empty.
+// No separator is printable ASCII. Gives `take` each piece before one, and the last unless it is
+// empty.
 template <typename Separator, typename Take>
 void split_by(std::string_view text, Separator separator_bytes, Take take) {
   for (size_t end = 0; end < text.size();) {
-    const size_t bytes = separator_bytes(text.substr(end));
+    const size_t bytes =
+        static_cast<int8_t>(text[end]) > ' ' ? 0 : separator_bytes(text.substr(end));
     if (bytes == 0) {
       ++end;
       continue;
@@ -78,7 +81,8 @@ Segments split_sentences(std::string_view text) {
   Segments sentences;
   bool is_ended = true;
   for (const std::string_view word : split_words(text)) {
-    const bool is_mark = all_characters(word, [](int32_t code) { return u_ispunct(code) != 0; });
+    const bool is_mark = !is_ascii_alphanumeric(word[0]) &&
+                         all_characters(word, [](int32_t code) { return u_ispunct(code) != 0; });
     if (sentences.empty() || (is_ended && !is_mark)) {
       sentences.push_back(word);
       is_ended = false;
@@ -107,6 +111,7 @@ Segments split_at_line_feeds(std::string_view text, size_t least) {
 }
 
 bool has_letter(std::string_view word) {
+  if (is_ascii_letter(word[0])) return true;
   return !all_characters(word,
                          [](int32_t code) { return class_of(code) != CharacterClass::letter; });
 }

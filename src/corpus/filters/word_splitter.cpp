@@ -5,6 +5,8 @@
 #include <unicode/uchar.h>
 
 #include <algorithm>
+#include <deque>
+#include <string>
 #include <unordered_set>
 
 #include "base/text_tools.h"
@@ -38,6 +40,7 @@ bool is_quote(int32_t code) {
 }
 
 bool is_separate_mark(int32_t code) {
+  if (code >= 'a' && code <= 'z') return false;
   return is_quote(code) || is_among(code, U"!#&()*:;<>?[]_{}¡·¿،؛؟٪۔।…、。！，：；？～");
 }
 
@@ -60,33 +63,40 @@ bool is_whole_word(std::string_view word) {
   return is_initial || whole.contains(word);
 }
 
-// Where a contraction's second word starts, or 0. Most are also known without their apostrophe.
-size_t find_clitic(std::string_view word) {
-  static const WordSet subjects =
-      set_of("i you he she it we they who what when where why how there that this these those");
-  static const WordSet verbs = set_of(
-      "ai are ca could dare did do does had has have is may might must need ought sha should was "
-      "were wo would");
-  static const WordSet plain_words = set_of("is its ill hell shell shed well were whore wes");
-  if (word.size() < 2 || word.size() > 11) return 0;
-  const auto starts_clitic = [&](std::string_view clitic, const WordSet& hosts) {
-    if (!word.ends_with(clitic) || word.size() == clitic.size()) return false;
-    std::string lowered(word);
-    lowered[0] = fold_ascii(lowered[0]);
-    return hosts.contains(std::string_view(lowered).substr(0, word.size() - clitic.size())) &&
-           !plain_words.contains(lowered);
-  };
-  for (const std::string_view clitic : {"nt", "n't", "n’t", "'ve", "’ve"}) {
-    if (starts_clitic(clitic, verbs)) return word.size() - clitic.size();
+// Gives where a contraction's second word starts, or 0. Most are also known without their
+// apostrophe.
+class Contractions {
+ public:
+  Contractions() {
+    add("ai are ca could dare did do does had has have is may might must need ought sha should was "
+        "were wo would",
+        "n't n’t nt 've ’ve");
+    add("i you he she it we they who what when where why how there that this these those",
+        "'d ’d d 'll ’ll ll 're ’re re 've ’ve ve s");
+    add("i", "'m ’m m");
+    add("can", "not");
+    add("gon", "na");
+    add("got", "ta");
+    for_each_listed("is its ill hell shell shed well were whore wes ire",
+                    [&](std::string_view word) { table_.add(word, 0); });
   }
-  for (const std::string_view clitic : {"'m", "’m", "m", "'d", "’d", "d", "'ll", "’ll", "ll", "'re",
-                                        "’re", "re", "'ve", "’ve", "ve", "s"}) {
-    if (clitic.back() == word.back() && starts_clitic(clitic, subjects)) {
-      return word.size() - clitic.size();
-    }
+
+  size_t find(std::string_view word) const {
+    return is_ascii_upper(word.back()) ? 0 : table_[word];
   }
-  return word == "cannot" || word == "gonna" || word == "gotta" ? 3 : 0;
-}
+
+ private:
+  void add(std::string_view hosts, std::string_view clitics) {
+    for_each_listed(hosts, [&](std::string_view host) {
+      for_each_listed(clitics, [&](std::string_view clitic) {
+        table_.add(words_.emplace_back(host).append(clitic), host.size());
+      });
+    });
+  }
+
+  std::deque<std::string> words_;
+  WordTable<size_t> table_;
+};
 
 size_t leading_dots(std::string_view word) {
   return word.starts_with("..") ? std::min(word.find_first_not_of('.'), word.size()) : 0;
@@ -132,7 +142,8 @@ size_t suffix_bytes(std::string_view word) {
   if (word.empty()) return 0;
   if (word.ends_with("..")) return word.size() - (word.find_last_not_of('.') + 1);
   if (word.ends_with('.')) return is_full_stop_after(word.substr(0, word.size() - 1)) ? 1 : 0;
-  for (const std::string_view ending : {"'s", "'S", "’s", "’S", "……"}) {
+  static constexpr std::string_view endings[] = {"'s", "'S", "’s", "’S", "……"};
+  for (const std::string_view ending : endings) {
     if (word.ends_with(ending)) return ending.size();
   }
   const auto [code, bytes] = last_character(word);
@@ -173,7 +184,8 @@ size_t infix_bytes(int32_t before, std::string_view rest) {
 }
 
 void append_stem(std::string_view stem, Segments& words) {
-  if (is_whole_word(stem) || is_address(stem)) return words.push_back(stem);
+  if (std::ranges::all_of(stem, is_ascii_alphanumeric) || is_whole_word(stem) || is_address(stem))
+    return words.push_back(stem);
   size_t start = 0;
   for (size_t at = first_character(stem).bytes; at < stem.size(); ++at) {
     if (is_ascii_alphanumeric(stem[at]) || is_continuation_byte(stem[at])) continue;
@@ -188,7 +200,8 @@ void append_stem(std::string_view stem, Segments& words) {
 }
 
 bool append_contraction(std::string_view word, Segments& words) {
-  const size_t clitic = find_clitic(word);
+  static const Contractions contractions;
+  const size_t clitic = contractions.find(word);
   if (clitic > 0) words.insert(words.end(), {word.substr(0, clitic), word.substr(clitic)});
   return clitic > 0;
 }

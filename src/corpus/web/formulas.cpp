@@ -12,7 +12,8 @@ namespace triax::corpus {
 namespace {
 
 constexpr size_t deepest_formula = 32;  // deeper tags are passed over
-constexpr size_t longest_script = 40;   // bytes; a longer one is only small print
+constexpr size_t most_operands = 4096;
+constexpr size_t longest_script = 40;  // bytes; a longer one is only small print
 
 using Operands = std::vector<std::string>;
 
@@ -132,6 +133,10 @@ class FormulaReader {
     Operands parts;
     std::string storage;
     while (true) {
+      if (parts.size() > most_operands) {  // which keeps memory in proportion to the text
+        parts[most_operands - 1] += parts.back();
+        parts.pop_back();
+      }
       const HtmlLexer at_token = lexer_;
       const HtmlToken token = lexer_.next();
       if (token.kind == HtmlToken::Kind::text) {

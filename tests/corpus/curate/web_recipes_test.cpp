@@ -52,7 +52,7 @@ TEST(WebFilters, NameTheFirstRuleThatFailsAndMeasureAll) {
   EXPECT_EQ(words["failed"][0]["value"], 49);
   EXPECT_EQ(stats["measures"]["gopher_too_many_hashes"]["failed"][0]["excerpt"], "# # <b> of");
   EXPECT_THAT(read_file(curation / "corpus/report.html"),
-              AllOf(HasSubstr("at least 50"), HasSubstr("failed with 49"), HasSubstr("3 pass"),
+              AllOf(HasSubstr("min 50"), HasSubstr("failed with 49"), HasSubstr("3 pass"),
                     Not(HasSubstr("# <b>"))));
 
   curation.run({"--overwrite", "--set=gopher_quality.min_doc_words=0",
@@ -145,7 +145,11 @@ TEST(WebFilters, ConditionsReadFieldsOfJsonAndOfTables) {
   EXPECT_THAT(curation.try_run().err, HasSubstr("differs from this one in where.keep"));
   curation.recipe("[where]\nkeep = [{ field = 'date', at_least = 3 }]");
   EXPECT_THAT(curation.try_run({"--overwrite"}).err,
-              HasSubstr(R"(needs a number such as 3.5 in the field "date")"));
+              HasSubstr(R"(a.jsonl:1: [where] needs a number such as 3.5 in the field "date")"));
+  curation.write("web/b.csv", "text,date\nt,05/01/2024\n");
+  curation.recipe("[where]\nkeep = [{ field = 'date', at_least = 2024-01-01 }]");
+  EXPECT_THAT(curation.try_run({"--overwrite"}).err,
+              HasSubstr("b.csv:2: [where] needs a date such as 2024-01-31"));
 }
 
 TEST(WebFilters, AddressesAreMaskedInTheCorpusAndTheReport) {
