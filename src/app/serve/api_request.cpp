@@ -82,7 +82,7 @@ std::vector<std::string> read_stop_strings(const OrderedJson& given) {
         stop.get_ref<const std::string&>().size() > longest_stop_string) {
       refuse_field("stop", "must be a string or a list of up to 64, each of up to 1,024 bytes");
     }
-    if (stop != "") stops.push_back(stop.get<std::string>());
+    if (auto text = stop.get<std::string>(); !text.empty()) stops.push_back(std::move(text));
   }
   return stops;
 }

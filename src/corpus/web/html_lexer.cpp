@@ -15,7 +15,7 @@ bool starts_with_tag_name(std::string_view text, std::string_view lower_name) {
 }  // namespace
 
 inline std::string_view HtmlLexer::take(size_t count) {
-  const std::string_view taken(rest_.data(), std::min(count, rest_.size()));
+  const std::string_view taken(rest_.begin(), std::min(count, rest_.size()));
   rest_.remove_prefix(taken.size());
   return taken;
 }

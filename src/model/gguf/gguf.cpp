@@ -121,7 +121,7 @@ class GgufWriter {
                           GgufType type) {
       append_gguf(name, header);
       append_gguf(static_cast<uint32_t>(shape.size()), header);
-      for (auto side = shape.rbegin(); side != shape.rend(); ++side) append_gguf(*side, header);
+      for (size_t side = shape.size(); side-- > 0;) append_gguf(shape[side], header);
       append_gguf(static_cast<uint32_t>(type), header);
       append_gguf(offset, header);
       offset += round_up(encoded_bytes(type, shape[0] * (shape.size() > 1 ? shape[1] : 1)),

@@ -142,7 +142,8 @@ std::vector<HfTensor> peft_tensors(const LoraConfig& lora, const ModelConfig& mo
 std::string read_peft_base_name(const Path& folder) {
   const HfObject config = peft_settings(folder);
   const char* key = "base_model_name_or_path";
-  if (!config[key].is_string() || config[key] == "") config.refuse(key, "must name the base model");
+  if (!config[key].is_string() || config[key].get<std::string>().empty())
+    config.refuse(key, "must name the base model");
   return config[key].get<std::string>() +
          (config["revision"].is_string() ? "@" + config["revision"].get<std::string>() : "");
 }

@@ -94,8 +94,8 @@ std::vector<BatchUpdate> Batcher::step() {
   }
   const Range active{0, decoding()};
   if (active.empty()) return updates;
-  std::vector<int32_t> latest;
-  for (int64_t i = 0; i < active.end; ++i) latest.push_back(slots_[i]->history.back());
+  std::vector<int32_t> latest(active.end);
+  for (int64_t i = 0; i < active.end; ++i) latest[i] = slots_[i]->history.back();
   decoder_.feed(active, latest);
   computed_tokens_ += active.size();
   draw(active, 0, updates);

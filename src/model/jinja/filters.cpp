@@ -116,7 +116,7 @@ Value or_default(const Value& value, const Arguments& arguments) {
 }
 
 Value as_number(bool whole, const Value& value, const Arguments& arguments) {
-  const Value fallback = arguments.bind({"default"})[0];
+  Value fallback = arguments.bind({"default"})[0];
   double number = value.is_number() ? value.real() : NAN;
   if (value.is(Value::Kind::string)) {
     const std::string digits(strip(to_utf8(printed(value))));

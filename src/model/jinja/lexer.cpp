@@ -113,11 +113,10 @@ class Lexer {
   }
 
   void read_number() {
-    const char* end = rest_.data() + rest_.size();
     int64_t integer = 0;
     double real = 0;
-    const auto whole = std::from_chars(rest_.data(), end, integer);
-    const auto any = std::from_chars(rest_.data(), end, real);
+    const auto whole = std::from_chars(rest_.begin(), rest_.end(), integer);
+    const auto any = std::from_chars(rest_.begin(), rest_.end(), real);
     // In `a.0.b`, the dots select.
     const bool is_real = any.ptr > whole.ptr && any.ptr[-1] != '.' && tokens_.back().word != ".";
     if ((is_real ? any : whole).ec != std::errc()) refuse("a number is too large");

@@ -36,14 +36,20 @@ def run_triax(triax, table):
     recipe = 'output = "corpus"\nsources = [{ name = "web", paths = "all.jsonl" }]\n'
     Path("recipe.toml").write_text(recipe + table)
     stats = subprocess.check_output([triax, "curate", "recipe.toml", "--overwrite", "--json"])
-    records = [json.loads(line) for part in Path("corpus/web").iterdir() for line in part.open()]
+    records = [
+        json.loads(line)
+        for part in Path("corpus/web").iterdir()
+        for line in part.read_bytes().splitlines()
+    ]
     reasons = list(json.loads(stats)["stages"].values())[-1]["web"]["reasons"]
     return {record["id"]: record["text"] for record in records}, Counter(reasons)
 
 
 def main():
     triax, *files = sys.argv[1:]
-    texts = [json.loads(line)["text"] for file in files for line in Path(file).open()]
+    texts = [
+        json.loads(line)["text"] for file in files for line in Path(file).read_bytes().splitlines()
+    ]
     texts = [text for text in texts if text.strip()]
     lines = [json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts)]
     Path("all.jsonl").write_text("".join(lines))

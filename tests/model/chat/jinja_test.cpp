@@ -20,8 +20,8 @@ const std::vector<std::string> snippets = {
     "  {%+ if 1 +%}\n x {#- c -#}  y{# d #}\n{{- ' z ' -}} \n{% endif %}\r\n  {{ 1 }}\n\n",
     R"({{ 'a\n\x41\u00e9\101\q' "b" }}{{ {'a': {'b': 1}}.a.b }}{{ [[1]].0.0 }})",
     "{{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 3 ** 2 }} {{ 1 + 2 * 3 ~ 4 | length }}",
-    "{{ -7 // 2 }} {{ -7 % 3 }} {{ 4 / 2 }} {{ 2 ** 3 ** 2 }} {{ 1e16 }} {{ 1.5e-5 }} {{ 'a' * 2 "
-    "}}",
+    "{{ -7 // 2 }} {{ -7 % 3 }} {{ 4 / 2 }} {{ 2 ** 3 ** 2 }} {{ 1e16 }} {{ 1.5e-5 }}",
+    "{{ 'a' * 2 }}",
     "{{ 0 or 'x' }} {{ 1 and [] }} {{ not 1 == 2 }} {{ 1 not in [2] }} {{ 'a' if none }}|",
     R"({{ [1, 'it\'s', "\"'\t\x00é", none, true, (1,), (), {'k': 2.0}] }})",
     "{{ 'héllo'[1:-1] }} {{ [1, 2, 3][::-1] }} {{ 'abc'[5:] }} {{ [1][7] }} {{ 'abcd'[-9:9:2] }}",
@@ -68,7 +68,7 @@ print(json.dumps([text(source) for source in json.loads(sys.argv[1])])))",
     if (expected[i].is_null()) {
       EXPECT_THROW(rendered(snippets[i]), InputError);
     } else {
-      EXPECT_EQ(rendered(snippets[i]), expected[i]);
+      EXPECT_EQ(rendered(snippets[i]), expected[i].get<std::string>());
     }
   }
 }
