@@ -2,7 +2,9 @@
 
     python benchmarks/harness_peer.py MODEL --task piqa=piqa/valid.jsonl --limit 20 --output DIR
 
-Each --task is NAME=PATH, with a file as its authors publish it (for race, the folder test/high).
+Each --task is NAME=PATH, with a file as its authors publish it (for race, the folder test/high),
+or a Parquet file of the Hub's. MMLU goes by subject, as in mmlu_anatomy. With --shots, the shots are
+the first examples of --shots-from, as triax takes them with first_shots = true.
 The task's YAML and code are the installed harness's; only its download is replaced. `perplexity`
 takes JSON Lines or one plain-text document, and uses the harness's rolling windows.
 
@@ -15,11 +17,13 @@ import argparse
 import gzip
 import json
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import datasets
 import lm_eval.tasks
+import pyarrow.parquet
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.evaluator import evaluate
@@ -28,10 +32,22 @@ from lm_eval.tasks._yaml_loader import load_yaml
 
 Row = dict[str, Any]
 
+VERDICTS = ("acc", "acc_norm", "exact_match", "exact_match_flexible")
 TASK_FILES = {
     "anli_r1": "anli/anli_r1.yaml",
     "anli_r2": "anli/anli_r2.yaml",
     "anli_r3": "anli/anli_r3.yaml",
+    "arc_challenge": "arc/arc_challenge.yaml",
+    "arc_easy": "arc/arc_easy.yaml",
+    "commonsense_qa": "commonsense_qa/default.yaml",
+    "copa": "super_glue/copa/default.yaml",
+    "gsm8k": "gsm8k/gsm8k.yaml",
+    "nq_open": "nq_open/nq_open.yaml",
+    "openbookqa": "openbookqa/openbookqa.yaml",
+    "sciq": "sciq/sciq.yaml",
+    "social_iqa": "siqa/siqa.yaml",
+    "triviaqa": "triviaqa/default.yaml",
+    "truthfulqa_mc2": "truthfulqa/truthfulqa_mc2.yaml",
     "boolq": "super_glue/boolq/default.yaml",
     "hellaswag": "hellaswag/hellaswag.yaml",
     "lambada_openai": "lambada/lambada_openai.yaml",
@@ -59,6 +75,8 @@ def hub_rows(name: str, path: Path) -> list[Row]:
     if name == "race":
         rows = [race_row(file) for file in sorted(path.glob("*.txt"))]
         return [row for row in rows if row["problems"] != "[]"]
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
     rows = read_json_lines(path)
     if name == "piqa":
         labels = path.with_name(f"{path.stem}-labels.lst").read_text().split()
@@ -80,24 +98,56 @@ def hub_rows(name: str, path: Path) -> list[Row]:
     return rows
 
 
-def harness_task(name: str, rows: list[Row]) -> ConfigurableTask:
-    config = load_yaml(Path(lm_eval.tasks.__file__).parent / TASK_FILES[name])
+@dataclass
+class Prompting:
+    shots: int = 0
+    shots_from: Path | None = None
+    chat: bool = False
+    max_tokens: int | None = None  # of a generated answer
+
+
+def harness_task(name: str, rows: list[Row], prompting: Prompting) -> ConfigurableTask:
+    file = f"mmlu/default/{name}.yaml" if name.startswith("mmlu_") else TASK_FILES[name]
+    config = load_yaml(Path(lm_eval.tasks.__file__).parent / file)
     data = datasets.Dataset.from_list(rows)
-    splits = [config.get(f"{kind}_split") for kind in ("training", "validation", "test")]
-    config["custom_dataset"] = lambda **_: {split: data for split in splits if split}
-    config["num_fewshot"] = 0
+    sets = {config.get(f"{kind}_split"): data for kind in ("training", "validation", "test")}
+    sets["shots"] = data
+    if prompting.shots_from:
+        sets["shots"] = datasets.Dataset.from_list(hub_rows(name, prompting.shots_from))
+    config["custom_dataset"] = lambda **_: {split: sets[split] for split in sets if split}
+    config |= {"num_fewshot": prompting.shots, "fewshot_split": "shots"}
+    config["fewshot_config"] = {"sampler": "first_n"}
+    if prompting.max_tokens and "generation_kwargs" in config:
+        config["generation_kwargs"]["max_gen_toks"] = prompting.max_tokens
     return ConfigurableTask(config=config)
 
 
-def run_task(model: HFLM, name: str, path: Path, limit: int | None) -> tuple[Row, list[Row]]:
-    task = harness_task(name, hub_rows(name, path)[:limit])
+def generated_examples(samples: list[Row]) -> list[Row]:
+    """The harness lists each example once for each way of finding its answer."""
+    examples: dict[int, Row] = {}
+    for sample in samples:
+        texts = {"context": sample["arguments"][0][0], "generated": sample["resps"][0][0]}
+        metric = "exact_match_flexible" if "flexible" in sample["filter"] else "exact_match"
+        examples.setdefault(sample["doc_id"], texts)[metric] = int(sample["exact_match"])
+    return list(examples.values())
+
+
+def run_task(
+    model: HFLM, name: str, path: Path, limit: int | None, prompting: Prompting | None = None
+) -> tuple[Row, list[Row]]:
+    prompting = prompting or Prompting()
+    task = harness_task(name, hub_rows(name, path)[:limit], prompting)
+    chat = {"apply_chat_template": prompting.chat, "fewshot_as_multiturn": prompting.chat}
     start = time.perf_counter()
     # With no iterations means get no errors; a few keep LAMBADA's bootstrap out of the time.
-    report = evaluate(model, {"tasks": {name: task}, "groups": {}}, bootstrap_iters=10)
+    report = evaluate(model, {"tasks": {name: task}, "groups": {}}, bootstrap_iters=10, **chat)
     result = {"task": name, "seconds": time.perf_counter() - start}
     for key, value in report["results"][name].items():
         if key.endswith(",none") and not key.startswith("perplexity_stderr"):
             result[key.removesuffix(",none")] = value
+    if task.OUTPUT_TYPE == "generate_until":
+        examples = generated_examples(report["samples"][name])
+        return result | {"examples": len(examples)}, examples
     examples = []
     for sample in report["samples"][name]:
         pairs = zip(sample["arguments"], sample["filtered_resps"], strict=True)
@@ -105,7 +155,7 @@ def run_task(model: HFLM, name: str, path: Path, limit: int | None) -> tuple[Row
             {"context": a[0], "continuation": a[1], "log_probability": r[0], "greedy": r[1]}
             for a, r in pairs
         ]
-        verdicts = {key: int(sample[key]) for key in ("acc", "acc_norm") if key in sample}
+        verdicts = {key: float(sample[key]) for key in ("acc", "acc_norm") if key in sample}
         examples.append({"index": sample["doc_id"], **verdicts, "candidates": candidates})
     return result | {"examples": len(examples)}, examples
 
@@ -126,11 +176,13 @@ def compare(theirs: list[Row], ours: list[Row]) -> Row:
     """How triax's examples differ from the harness's."""
     largest, texts, verdicts = 0.0, 0, 0
     for their, our in zip(theirs, ours, strict=True):
-        verdicts += any(their[key] != our[key] for key in ("acc", "acc_norm") if key in their)
+        verdicts += any(abs(their[key] - our[key]) > 1e-3 for key in VERDICTS if key in their)
         pairs = zip(their.get("candidates", [their]), our.get("candidates", [our]), strict=True)
         for a, b in pairs:
-            largest = max(largest, abs(a["log_probability"] - b["log_probability"]))
-            texts += any(a.get(key) != b.get(key) for key in ("context", "continuation"))
+            largest = max(largest, abs(a.get("log_probability", 0) - b.get("log_probability", 0)))
+            texts += any(
+                a.get(key) != b.get(key) for key in ("context", "continuation", "generated")
+            )
     return {"largest_difference": largest, "other_texts": texts, "other_verdicts": verdicts}
 
 
@@ -141,6 +193,10 @@ def main() -> None:
     parser.add_argument("model", help="a Hugging Face folder or a Hub name")
     parser.add_argument("--task", action="append", required=True, metavar="NAME=PATH")
     parser.add_argument("--limit", type=int, help="score only the first N examples of each")
+    parser.add_argument("--shots", type=int, default=0)
+    parser.add_argument("--shots-from", type=Path)
+    parser.add_argument("--chat", action="store_true", help="apply the model's chat template")
+    parser.add_argument("--max-tokens", type=int, help="of a generated answer")
     parser.add_argument("--batch-size", type=int, default=1)
     parser.add_argument("--max-length", type=int, help="default: the model's positions")
     parser.add_argument("--fp64-softmax", action="store_true", help="slower, but nearer the truth")
@@ -149,7 +205,8 @@ def main() -> None:
     flags = parser.parse_args()
     tasks = [word.partition("=")[::2] for word in flags.task]
     for name, path in tasks:
-        if name not in [*TASK_FILES, "perplexity"] or not path or not Path(path).exists():
+        is_known = name in [*TASK_FILES, "perplexity"] or name.startswith("mmlu_")
+        if not is_known or not path or not Path(path).exists():
             parser.error(f"--task {name}={path}: give one of {[*TASK_FILES]} and an existing path")
 
     model = HFLM(
@@ -161,13 +218,14 @@ def main() -> None:
         softmax_dtype="float64" if flags.fp64_softmax else None,
     )
     flags.output.mkdir(parents=True, exist_ok=True)
+    prompting = Prompting(flags.shots, flags.shots_from, flags.chat, flags.max_tokens)
     results = []
     for name, path in tasks:
         if name == "perplexity":
             result, examples = run_perplexity(model, Path(path), flags.limit)
         else:
-            result, examples = run_task(model, name, Path(path), flags.limit)
-        file = f"{name}.examples.jsonl"
+            result, examples = run_task(model, name, Path(path), flags.limit, prompting)
+        file = f"{name}{f'-{flags.shots}shot' if flags.shots else ''}.examples.jsonl"
         (flags.output / file).write_text("".join(json.dumps(row) + "\n" for row in examples))
         if flags.compare:
             result |= compare(examples, read_json_lines(flags.compare / file))

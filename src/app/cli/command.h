@@ -46,6 +46,7 @@ Command export_command();
 Command study_bias_command();
 Command study_hans_command();
 Command inspect_command();
+Command compare_command();
 Command report_command();
 Command doctor_command();
 Command completion_command();

@@ -25,6 +25,7 @@ struct EvalFlags {
   std::optional<Path> suite;
   std::vector<std::string> overrides;
   std::optional<Path> output;
+  bool chat = false;
   bool overwrite = false;
   bool json = false;
 };
@@ -36,7 +37,7 @@ struct EvalWork {
 };
 
 void check_eval_counts(const eval::EvalEntry& entry) {
-  if (entry.shots < 0) throw InputError("--shots must be 0 or more");
+  if (entry.shots.value_or(0) < 0) throw InputError("--shots must be 0 or more");
   if (entry.limit.value_or(1) < 1) throw InputError("--limit must be at least 1");
   if (entry.max_length.value_or(1) < 1) throw InputError("--max-length must be at least 1");
   if (entry.max_tokens.value_or(1) < 1) throw InputError("--max-tokens must be at least 1");
@@ -54,6 +55,7 @@ std::vector<eval::EvalEntry> entries_of_suite(const EvalFlags& flags) {
   }
   std::vector<eval::EvalEntry> entries = eval::read_suite(*flags.suite, flags.overrides);
   for (eval::EvalEntry& entry : entries) {
+    if (flags.chat && entry.task != corpus::perplexity_task) entry.chat = true;
     if (shared.limit) entry.limit = shared.limit;
     if (shared.max_length) entry.max_length = shared.max_length;
     if (shared.max_tokens && entry.task == corpus::perplexity_task)
@@ -70,6 +72,7 @@ eval::EvalEntry entry_of_flags(const EvalFlags& flags) {
   }
   if (flags.data.empty()) throw InputError("--task needs --data, the data set's file or folder");
   for (const std::string& path : flags.data) entry.data.push_back(expand_home(path));
+  if (flags.chat) entry.chat = true;
   if (const std::optional<std::string_view> key = eval::unused_key(entry)) {
     std::string flag(*key);
     std::ranges::replace(flag, '_', '-');
@@ -78,7 +81,6 @@ eval::EvalEntry entry_of_flags(const EvalFlags& flags) {
   if (entry.task == corpus::perplexity_task && !flags.overrides.empty()) {
     throw InputError("--set changes a suite or a task file, and perplexity has none; remove it");
   }
-  if (entry.shots_from && entry.shots == 0) note("--shots-from is not used with 0 shots");
   return entry;
 }
 
@@ -99,6 +101,8 @@ void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
   check_eval_counts(flags.entry);
   work.jobs = flags.suite ? eval::open_jobs(entries_of_suite(flags))
                           : eval::open_jobs(std::vector{entry_of_flags(flags)}, flags.overrides);
+  if (flags.entry.shots_from && work.jobs[0]->blank_result().shots == 0)
+    note("--shots-from is not used with 0 shots");
   check_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
 }
 
@@ -147,7 +151,8 @@ int run_eval(const EvalFlags& flags) {
   const auto prepare = [&](const model::StoredModel& model) {
     work.model = eval::describe_model(flags.model.model, model);
     const eval::EvalSetting setting{model.tokenizer, model.special, model.config.max_positions,
-                                    static_cast<uint64_t>(flags.model.seed)};
+                                    static_cast<uint64_t>(flags.model.seed),
+                                    [&] { return model::own_chat_template(model); }};
     for (const auto& job : work.jobs) job->prepare(setting);
   };
   const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
@@ -173,10 +178,12 @@ Command eval_command() {
           {{"--task", &entry.task,
             "A task file, or " + format_list(corpus::built_in_task_names(), "or")},
            {"--data", &flags->data, "The data set's file or folder; may be repeated"},
-           {"--shots", &entry.shots, "Solved examples before each question (default: 0)"},
+           {"--shots", &entry.shots,
+            "Solved examples before each question (default: the task's, mostly 0)"},
            {"--shots-from", &entry.shots_from,
             "Their file or folder (default: the training split in --data, or else its examples)"},
            {"--suite", &flags->suite, "A TOML file that lists tasks, in the place of --task"},
+           {"--chat", &flags->chat, "Put the prompts through the model's chat template"},
            {"--set", &flags->overrides, "KEY=VALUE, to override a key of the suite or task file"},
            {"--limit", &entry.limit, "Score only the first N examples or documents"},
            {"--max-length", &entry.max_length,

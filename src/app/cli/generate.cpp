@@ -15,8 +15,12 @@
 #include "app/cli/model_launch.h"
 #include "app/cli/sampling_flags.h"
 #include "base/error.h"
+#include "base/line_log.h"
 #include "base/progress.h"
+#include "base/text_tools.h"
 #include "base/unicode.h"
+#include "corpus/records/input_files.h"
+#include "corpus/records/record_reader.h"
 #include "corpus/records/text_stream.h"
 #include "model/infer/generate.h"
 #include "model/infer/generation_defaults.h"
@@ -31,6 +35,7 @@ struct GenerateFlags {
   ModelFlags model;
   std::optional<std::string> prompt;
   std::optional<Path> prompt_file;
+  std::optional<Path> prompts;
   SamplingFlags sampling;
   int64_t samples = 1;
   bool special_tokens = false;
@@ -42,8 +47,10 @@ void check_generate_flags(const GenerateFlags& flags) {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw InputError(message);
   };
-  require(flags.prompt || flags.prompt_file || flags.interactive,
-          "--prompt is required, or --prompt-file or --interactive");
+  require(flags.prompt || flags.prompt_file || flags.prompts || flags.interactive,
+          "--prompt is required, or --prompt-file, --prompts or --interactive");
+  require(!flags.prompts || (!flags.prompt && !flags.prompt_file && !flags.interactive),
+          "--prompts cannot go with --prompt, --prompt-file or --interactive");
   require(!flags.prompt || !flags.prompt_file, "--prompt and --prompt-file are both set; keep one");
   require(!find_invalid_utf8(flags.prompt.value_or("")), "--prompt is not UTF-8");
   require(flags.samples >= 1 && flags.samples <= most_samples,
@@ -67,6 +74,41 @@ std::string read_prompt_file(const Path& path) {
   return text;
 }
 
+struct Prompt {
+  std::string place;
+  std::string text;
+};
+
+// The field "prompt" of each record, or each line of plain text that is not blank.
+std::vector<Prompt> read_prompts(const Path& file) {
+  std::vector<Prompt> prompts;
+  if (corpus::plain_name(file).extension() == ".txt") {
+    const std::string text = corpus::read_whole_text(file) + "\n";
+    for (int64_t number = 0; const std::string_view line : finished_lines(text)) {
+      ++number;
+      if (!strip(line).empty())
+        prompts.push_back({corpus::Location{file, number}.text(), std::string(line)});
+    }
+  } else {
+    for (const corpus::Record& record :
+         corpus::read_records(*corpus::open_records(file, {.fields = {"prompt"}}), file)) {
+      const std::string place = record.where.text();
+      const corpus::Value* text =
+          corpus::at_place(place, [&] { return record.fields.find("prompt"); });
+      if (text == nullptr || text->kind != corpus::Value::Kind::text) {
+        throw InputError(R"({}: the record has no text in a field "prompt" (it has {}))", place,
+                         record.fields.describe_keys());
+      }
+      prompts.push_back({place, text->text});
+    }
+  }
+  if (prompts.empty())
+    throw InputError(
+        "{}: has no prompts; give records with a \"prompt\", or a .txt file with one on each line",
+        file.string());
+  return prompts;
+}
+
 void check_prompt_fits(const std::vector<int32_t>& ids, const model::ModelConfig& model) {
   if (std::ssize(ids) <= model.max_positions) return;
   throw InputError("the prompt has {} tokens, but the model sees at most {}; shorten it",
@@ -74,7 +116,7 @@ void check_prompt_fits(const std::vector<int32_t>& ids, const model::ModelConfig
 }
 
 std::string samples_as_json(const std::string& prompt,
-                            const std::vector<model::Continuation>& samples) {
+                            std::span<const model::Continuation> samples) {
   constexpr std::string_view endings[] = {"max_tokens", "stop_string", "end_of_document"};
   nlohmann::ordered_json line = {{"prompt", prompt}};
   for (const model::Continuation& sample : samples) {
@@ -133,6 +175,22 @@ class GenerateRank {
     return texts;
   }
 
+  // It prints after each part, so that a long job shows its results on the way.
+  void continue_each(std::span<const Prompt> prompts) {
+    const auto part_size = static_cast<size_t>(ceil_div(1024, options_.samples));
+    for (size_t first = 0; first < prompts.size(); first += part_size) {
+      const auto part = prompts.subspan(first, std::min(part_size, prompts.size() - first));
+      std::vector<std::vector<int32_t>> ids;
+      for (const Prompt& prompt : part)
+        ids.push_back(model::encode_prompt(prompt.text, stored_, flags_.special_tokens));
+      const std::vector<model::Continuation> all = model_.generate_each(ids, options_, {});
+      for (size_t i = 0; i < part.size(); ++i) {
+        print_samples(part[i], std::span(all).subspan(i * options_.samples, options_.samples));
+      }
+      options_.seed += part.size();
+    }
+  }
+
   void run_interactive(const std::optional<std::string>& opening) {
     LineInput input(world_,
                     "Type a prompt; end a line with \\ to add another. /1 goes on from sample 1, "
@@ -159,6 +217,14 @@ class GenerateRank {
   }
 
  private:
+  void print_samples(const Prompt& prompt, std::span<const model::Continuation> samples) const {
+    note_special_text(prompt.text);
+    if (flags_.json) return print(samples_as_json(prompt.text, samples));
+    print(fmt::format("=== {} ===\n", prompt.place));
+    for (size_t i = 0; i < samples.size(); ++i)
+      print(heading(i) + prompt.text + samples[i].text + "\n");
+  }
+
   void note_special_text(std::string_view text) const {
     if (flags_.special_tokens || world_.rank() != 0) return;
     if (const auto match = stored_.tokenizer.find_special(text)) {
@@ -182,20 +248,29 @@ class GenerateRank {
 
 int run_generate(const GenerateFlags& flags) {
   std::optional<std::string> prompt = flags.prompt;
+  std::vector<Prompt> prompts;
   const model::StoredModel* stored = nullptr;
   model::GenerationDefaults defaults;
   const auto read_inputs = [&] {
     check_generate_flags(flags);
     if (flags.prompt_file) prompt = read_prompt_file(*flags.prompt_file);
+    if (flags.prompts) prompts = read_prompts(*flags.prompts);
   };
   const auto prepare = [&](const model::StoredModel& model) {
     stored = &model;
     defaults = model::read_generation_defaults(model);
+    for (const Prompt& each : prompts) {
+      corpus::at_place(each.place, [&] {
+        check_prompt_fits(model::encode_prompt(each.text, model, flags.special_tokens),
+                          model.config);
+      });
+    }
     if (!prompt) return;
     check_prompt_fits(model::encode_prompt(*prompt, model, flags.special_tokens), model.config);
   };
   const auto run_rank = [&](model::LanguageModel& model, runtime::Group& world) {
     GenerateRank rank(flags, *stored, defaults, model, world);
+    if (flags.prompts) return rank.continue_each(prompts);
     // The file may be /dev/stdin, which a launcher gives to the first process alone.
     std::optional<std::string> shared;
     if (prompt) shared = runtime::on_first_rank(world, [&] { return *prompt; });
@@ -219,6 +294,8 @@ Command generate_command() {
               flags->sampling, "The most to add (default: the model's, or 100)",
               {{"--prompt", &flags->prompt, "The text to continue; it may be empty"},
                {"--prompt-file", &flags->prompt_file, "A file with that text"},
+               {"--prompts", &flags->prompts,
+                "A file of records that each have a \"prompt\", to continue in batches"},
                {"--interactive", &flags->interactive, "Read prompts from standard input"}},
               {{"--samples", &flags->samples, "How many to make (default: 1)"},
                {"--special-tokens", &flags->special_tokens,

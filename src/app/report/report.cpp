@@ -1,5 +1,6 @@
 #include "app/report/report.h"
 
+#include "app/report/comparison.h"
 #include "app/report/sections.h"
 #include "base/error.h"
 
@@ -30,6 +31,18 @@ void require_results(const Path& folder) {
       folder.string());
 }
 
+void add_comparison(std::vector<Path> folders, HtmlPage& page) {
+  std::erase_if(folders, [](const Path& folder) {
+    return !is_run_folder(folder) && !exists(folder / "results.json");
+  });
+  if (folders.size() < 2) return;
+  const Comparison comparison = compare_folders(folders);
+  page.heading(2, "Comparison");
+  if (!comparison.rows.empty()) page.table(scores_table(comparison));
+  if (!comparison.settings.empty())
+    page.folded_table("The settings that differ", settings_table(comparison));
+}
+
 }  // namespace
 
 void report::with_json_file(const Path& file, const std::function<void(const Json&)>& use) {
@@ -46,6 +59,7 @@ std::string report_page(const std::vector<Path>& folders) {
   std::vector<Path> runs;
   std::ranges::copy_if(folders, std::back_inserter(runs), is_run_folder);
   if (!runs.empty()) report::add_runs(runs, page);
+  add_comparison(folders, page);
   for (const Path& folder : folders) {
     for (const ResultKind& kind : result_kinds) {
       if (!exists(folder / kind.file)) continue;

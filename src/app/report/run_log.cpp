@@ -22,6 +22,7 @@ void go_back(int64_t step, LoggedRun& run) {
     curve.erase(curve.upper_bound(step), curve.end());
   };
   cut(run.validation);
+  run.results.erase(run.results.upper_bound(step), run.results.end());
   for (auto& [name, curve] : run.validation_by_set) cut(curve);
   for (auto& [name, curve] : run.evaluation) cut(curve);
   std::erase_if(run.skips, [&](int64_t skipped) { return skipped > step; });
@@ -54,6 +55,7 @@ void add_event(const Json& line, LoggedRun& run) {
                                                                     standard_error(result, metric)};
       }
     }
+    run.results[step] = line["results"].dump();
   }
 }
 

@@ -33,6 +33,7 @@ struct LoggedRun {
   Curve validation;
   std::map<std::string, Curve> validation_by_set;
   std::map<std::string, Curve> evaluation;  // by task and metric
+  std::map<int64_t, std::string> results;   // of each evaluation, as JSON
   // The steps of these events.
   std::vector<int64_t> restarts;
   std::vector<int64_t> rollbacks;

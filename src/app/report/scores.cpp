@@ -130,7 +130,7 @@ void add_evaluation(const Json& evaluation, HtmlPage& page) {
   HtmlPage::Rows rows = {{"Task", "Metric", "Value", "Examples", "Truncated"}};
   for (const Json& result : evaluation.at("results")) {
     for (const std::string& metric : metrics_of(result)) {
-      if (metric.starts_with("acc"))
+      if (metric.starts_with("acc") || metric.starts_with("exact_match"))
         accuracies.push_back(accuracy_bar(task_label(result) + ": " + metric, result, metric));
       rows.push_back({task_label(result), metric, with_error(result, metric, 1),
                       format_count(result.at("examples")), format_count(result.at("truncated"))});

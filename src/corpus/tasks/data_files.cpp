@@ -158,7 +158,8 @@ std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split s
                      format_list(distinct_sets(files), "and"));
   }
   drop_columnar_copies(folder, found);
-  if (const std::vector<std::string> sets = distinct_sets(found); sets.size() > 1) {
+  if (const std::vector<std::string> sets = distinct_sets(found);
+      sets.size() > 1 && task.group_by.empty()) {
     throw InputError("{}: the {} of {} could be {}; name the file to use", folder.string(),
                      split == Split::shots ? "shots" : "examples", task.name,
                      format_list(sets, "or"));

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
+#include "corpus/tasks/derived_fields.h"
 #include "corpus/tasks/labels.h"
 #include "corpus/tasks/prompts.h"
 #include "corpus/tasks/readers.h"
@@ -18,15 +19,14 @@
 namespace triax::corpus {
 namespace {
 
+constexpr std::string_view lettered_field = "lettered_choices";
+
 // The names under which a file may hold what the task needs.
 std::vector<std::string> wanted_fields(const Task& task) {
-  std::set<std::string> names = {task.label, task.choices_field, reader_field(task.reader)};
-  for (const std::vector<std::string>& list :
-       {task.prompt.fields(), task.answer.fields(), task.columns}) {
-    names.insert(list.begin(), list.end());
-  }
-  for (const Template& choice : task.choices)
-    names.insert(choice.fields().begin(), choice.fields().end());
+  std::set<std::string> names = {reader_field(task.reader)};
+  names.insert(task.columns.begin(), task.columns.end());
+  for (const std::string& name : task.used_fields())
+    names.insert({name, std::string(root_field(name))});
   for (const std::vector<std::string>& others : task.fields)
     names.insert(others.begin(), others.end());
   names.erase("");
@@ -71,6 +71,7 @@ void add_labels_from_beside(const Task& task, const Path& file, std::vector<Reco
   const auto labelled = [&](const Record& record) {
     return at_place(record.where.text(), [&] { return has_label(task, record.fields); });
   };
+  if (task.right_choice || !task.truth_field.empty()) return;
   if (!task.has_choices() || task.reader.starts_with("race")) return;  // it has its own labels
   if (std::ranges::any_of(records, labelled)) return;
   const std::optional<Path> label_file = find_label_file(file);
@@ -125,7 +126,7 @@ void check_question(const Task& task, const Value& record) {
                      part, field);
   };
   for (const std::string& name : task.prompt.fields()) {
-    const bool is_needed = is_same_key(name, "question") ||
+    const bool is_needed = is_same_key(root_field(name), "question") ||
                            (task.has_choices() && has_only_blank_fields(task.prompt, record));
     if (is_needed && is_blank_field(record, name)) refuse("question", name);
   }
@@ -133,11 +134,47 @@ void check_question(const Task& task, const Value& record) {
     refuse("answer", task.answer.fields()[0]);
 }
 
+// "A. First\nB. Second"
+void set_lettered_choices(const Task& task, Example& example) {
+  if (!task.prompt.uses(lettered_field)) return;
+  std::string text;
+  for (size_t i = 0; i < example.choices.size(); ++i) {
+    text += fmt::format("{}{}. {}", i > 0 ? "\n" : "", letter_of(i), example.choices[i]);
+  }
+  example.fields.set(lettered_field, Value::of(text));
+}
+
+void read_lists(const Task& task, Example& example) {
+  const Value& record = example.fields;
+  if (!task.group_by.empty()) example.group = record.text_at(task.group_by);
+  if (!task.answers_field.empty()) {
+    for (const Value& answer : record.list_at(task.answers_field))
+      example.answers.push_back(answer.text);
+  } else if (task.generation) {
+    example.answers = {task.answer.fill(
+        [&](const std::string& name) -> std::string_view { return record.text_at(name); })};
+  }
+  if (task.truth_field.empty()) return;
+  for (const Value& truth : record.list_at(task.truth_field)) {
+    example.truths.push_back(parse_whole_number(truth.text) == 1 ||
+                             ascii_lowered(truth.text) == "true");
+  }
+  example.label = std::ranges::find(example.truths, true) - example.truths.begin();
+  if (example.truths.size() == example.choices.size() && example.label < std::ssize(example.truths))
+    return;
+  throw InputError("the field \"{}\" must have a 0 or 1 for each choice, and at least one 1",
+                   task.truth_field);
+}
+
 Example make_example(const Task& task, TaskRecord record) {
   Example example{record.where.text(), std::move(record.fields)};
   at_place(example.place, [&] {
+    for (const std::string& name : task.used_fields()) derive_field(name, example.fields);
+    if (task.prompt.uses(lettered_field)) example.fields.set(lettered_field, Value::of(""));
     check_question(task, example.fields);
     example.choices = choices_of(task, example.fields);
+    set_lettered_choices(task, example);
+    read_lists(task, example);
     if (task.has_choices() &&
         std::ssize(example.choices) - std::ranges::count(example.choices, "") < 2) {
       throw InputError(
@@ -162,11 +199,13 @@ Example make_example(const Task& task, TaskRecord record) {
 void drop_empty_choices(const Task& task, Example& example) {
   const auto right = example.choices.begin() + example.label;
   if (right->empty()) {
-    throw InputError("{}: the label \"{}\" names an empty choice; repair or remove the record",
-                     example.place, printable(example.field(task.label)));
+    throw InputError(
+        "{}: the label \"{}\" names an empty choice; repair or remove the record", example.place,
+        task.right_choice ? std::to_string(example.label) : printable(example.field(task.label)));
   }
   example.label -= std::count(example.choices.begin(), right, "");
   std::erase(example.choices, "");
+  set_lettered_choices(task, example);
 }
 
 void read_labels(const Task& task, std::vector<Example>& examples) {
@@ -174,7 +213,7 @@ void read_labels(const Task& task, std::vector<Example>& examples) {
     return at_place(example.place, [&] { return has_label(task, example.fields); });
   };
   for (const Example& example : examples) {
-    if (labelled(example)) continue;
+    if (task.right_choice || labelled(example)) continue;
     if (std::ranges::any_of(examples, labelled)) {
       throw InputError("{}: the record has no label in \"{}\"; repair or remove it", example.place,
                        task.label);
@@ -217,7 +256,12 @@ std::vector<Example> read_examples(const Task& task, const Path& data, Split spl
   std::vector<Example> examples;
   examples.reserve(records.size());
   for (TaskRecord& record : records) examples.push_back(make_example(task, std::move(record)));
-  if (task.has_choices()) read_labels(task, examples);
+  if (task.has_choices() && task.truth_field.empty()) read_labels(task, examples);
+  if (task.only_group.empty()) return examples;
+  std::erase_if(examples, [&](const Example& example) { return example.group != task.only_group; });
+  if (examples.empty())
+    throw InputError("{}: has no example whose {} is {}", data.string(), task.group_by,
+                     task.only_group);
   return examples;
 }
 

@@ -32,7 +32,10 @@ struct Example {
   Value fields;       // the record's, those that the task's reader adds, and under the task's names
   std::vector<std::string> choices;  // none if the task has one answer
   int64_t label = 0;                 // the right choice
-  uint64_t identity = 0;             // the same for the same question, whichever file it is in
+  std::vector<bool> truths;          // of each choice, if several may be right
+  std::vector<std::string> answers;  // that count as right, if the task generates
+  std::string group;
+  uint64_t identity = 0;  // the same for the same question, whichever file it is in
 
   // Throws an InputError that names the place.
   const std::string& field(std::string_view name) const;

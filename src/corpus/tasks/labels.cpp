@@ -53,6 +53,18 @@ int64_t find_by_name(const Task& task, const Example& example) {
       example.place, printable(label), example.choices.size(), format_list(expected, "or"));
 }
 
+int64_t find_in_record(const Task& task, const Example& example) {
+  ChoiceIndex index = task.right_choice;
+  if (!index) {
+    std::vector<std::string> names;
+    for (const Value& name : example.fields.list_at(task.labels_field)) names.push_back(name.text);
+    index = find_by_text(example.fields.text_at(task.label), names);
+  }
+  if (index && *index < std::ssize(example.choices)) return *index;
+  throw InputError("the label is none of the {} choices{}; repair it", example.choices.size(),
+                   task.right_choice ? "" : ", which go by " + task.labels_field);
+}
+
 // The choice that one label names in each form.
 struct LabelReadings {
   std::array<ChoiceIndex, 3> choices;
@@ -171,6 +183,11 @@ class LabelForms {
 }  // namespace
 
 void resolve_labels(const Task& task, std::span<Example> examples) {
+  if (task.right_choice || !task.labels_field.empty()) {
+    for (Example& example : examples)
+      example.label = at_place(example.place, [&] { return find_in_record(task, example); });
+    return;
+  }
   if (!task.labels.empty()) {
     for (Example& example : examples) example.label = find_by_name(task, example);
     return;

@@ -10,28 +10,36 @@ namespace {
 
 Candidate fill_candidate(const Task& task, const Template& prompt, const Example& example,
                          size_t choice) {
+  const std::string letter = letter_of(choice);
   const auto text_of = [&](const std::string& field) -> std::string_view {
-    return task.has_choices() && field == "choice" ? example.choices[choice] : example.field(field);
+    if (!task.has_choices()) return example.field(field);
+    if (field == "letter" && example.fields.find(field) == nullptr) return letter;
+    return field == "choice" ? example.choices[choice] : example.field(field);
   };
   return {prompt.fill(text_of), (task.leading_space ? " " : "") + task.answer.fill(text_of)};
 }
 
 }  // namespace
 
+Dialogue build_dialogue(const Task& task, const Example& example,
+                        std::span<const Example* const> shots) {
+  const Template& prompt = task.shot_prompt && !shots.empty() ? *task.shot_prompt : task.prompt;
+  Dialogue dialogue{fill_candidate(task, task.description, example, 0).context};
+  for (const Example* shot : shots)
+    dialogue.shots.push_back(fill_candidate(task, prompt, *shot, shot->label));
+  for (size_t i = 0; i < std::max<size_t>(example.choices.size(), 1); ++i) {
+    dialogue.candidates.push_back(fill_candidate(task, prompt, example, i));
+  }
+  return dialogue;
+}
+
 std::vector<Candidate> build_candidates(const Task& task, const Example& example,
                                         std::span<const Example* const> shots) {
-  const Template& prompt = task.shot_prompt && !shots.empty() ? *task.shot_prompt : task.prompt;
-  std::string solved;
-  for (const Example* shot : shots) {
-    const Candidate right = fill_candidate(task, prompt, *shot, shot->label);
-    solved.append(right.context).append(right.continuation).append("\n\n");
-  }
-  std::vector<Candidate> candidates(std::max<size_t>(example.choices.size(), 1));
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    candidates[i] = fill_candidate(task, prompt, example, i);
-    candidates[i].context.insert(0, solved);
-  }
-  return candidates;
+  auto [opening, solved, candidates] = build_dialogue(task, example, shots);
+  for (const Candidate& shot : solved)
+    opening.append(shot.context).append(shot.continuation).append(task.shot_separator);
+  for (Candidate& candidate : candidates) candidate.context.insert(0, opening);
+  return std::move(candidates);
 }
 
 ShotPool::ShotPool(std::span<const Example> examples) {

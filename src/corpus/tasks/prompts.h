@@ -16,8 +16,19 @@ struct Candidate {
   std::string continuation;  // with its leading space
 };
 
-// One for each choice, or the one answer. The shots come first, each with its right answer and a
-// blank line.
+inline std::string letter_of(size_t choice) { return {static_cast<char>('A' + choice % 26)}; }
+
+// The parts of a prompt, which a chat template takes as messages.
+struct Dialogue {
+  std::string description;
+  std::vector<Candidate> shots;       // each with its right answer
+  std::vector<Candidate> candidates;  // one for each choice, or the one answer
+};
+
+Dialogue build_dialogue(const Task& task, const Example& example,
+                        std::span<const Example* const> shots);
+
+// The dialogue's candidates, each after the description and the shots.
 std::vector<Candidate> build_candidates(const Task& task, const Example& example,
                                         std::span<const Example* const> shots = {});
 

@@ -65,6 +65,24 @@ void read_winogrande(Value& record) {
   set_text(record, "after", strip(std::string_view(sentence).substr(blank + 1)));
 }
 
+// Adds stem, which leads into the alternatives, and lowers their first letters.
+void read_copa(Value& record) {
+  const std::string premise(strip(record.text_at("premise")));
+  const std::string relation = ascii_lowered(strip(record.text_at("question")));
+  if (premise.empty() || (relation != "cause" && relation != "effect")) {
+    throw InputError(
+        R"(the record needs a premise, and the question "cause" or "effect"; repair it)");
+  }
+  set_text(record, "stem",
+           premise.substr(0, character_offset(premise, count_characters(premise) - 1)) +
+               (relation == "cause" ? " because" : " therefore"));
+  for (const char* key : {"choice1", "choice2"}) {
+    const std::string choice = record.text_at(key);
+    set_text(record, key,
+             ascii_lowered(choice.substr(0, 1)) + choice.substr(choice.empty() ? 0 : 1));
+  }
+}
+
 // The authors' files give the word's index in each sentence, as in "3-5".
 std::string_view word_at_position(std::string_view sentence, std::string_view positions) {
   std::optional<int64_t> index = parse_whole_number(positions.substr(0, positions.find('-')));
@@ -175,6 +193,7 @@ struct BuiltInReader {
 };
 
 constexpr BuiltInReader built_in_readers[] = {
+    {"copa", "premise", read_each<read_copa>},
     {"hellaswag", "ctx_a", read_each<read_hellaswag>},
     {"lambada", "text", read_each<read_lambada>},
     {"race", "article", [](std::vector<TaskRecord>& records) { read_race(records, false); }},

@@ -1,1 +1,1 @@
-triax_module(scoring USES infer tasks tokens LINKS nlohmann_json::nlohmann_json)
+triax_module(scoring USES chat infer tasks tokens LINKS nlohmann_json::nlohmann_json)

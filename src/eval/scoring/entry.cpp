@@ -12,6 +12,7 @@ void fields(FieldVisitor& visit, EvalEntry& c) {
   visit("shots_from", c.shots_from);
   visit("limit", c.limit, at_least(1));
   visit("max_length", c.max_length, at_least(1));
+  visit("chat", c.chat);
   visit("max_tokens", c.max_tokens, at_least(1));
   visit("text_field", c.text_field);
   visit("separator", c.separator);
@@ -31,6 +32,7 @@ std::optional<std::string_view> unused_key(const EvalEntry& entry) {
   if (entry.task == corpus::perplexity_task) {
     if (entry.shots > 0) return "shots";
     if (entry.shots_from) return "shots_from";
+    if (entry.chat == true) return "chat";
   } else {
     if (entry.max_tokens) return "max_tokens";
     if (entry.text_field) return "text_field";

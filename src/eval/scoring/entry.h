@@ -15,10 +15,11 @@ struct EvalEntry {
   std::string task;                 // a built-in name or a file
   std::optional<std::string> name;  // in the results, in the place of the task's
   std::vector<Path> data;
-  int64_t shots = 0;
+  std::optional<int64_t> shots;  // or else the task's own number
   std::optional<Path> shots_from;
   std::optional<int64_t> limit;       // examples or documents
   std::optional<int64_t> max_length;  // tokens that the model is given at once
+  std::optional<bool> chat;           // whether prompts go through the model's chat template
 
   // For `perplexity` alone.
   std::optional<int64_t> max_tokens;

@@ -43,7 +43,14 @@ EvalResult run_job(const EvalJob& job, model::LanguageModel& model, const model:
     const auto show_slice = [&](double share) {
       if (show) show(before + share * (done - before));
     };
-    tally.add(slice.items, model.score(slice.requests, show_slice), take);
+    if (const corpus::Generation* rules = slice.generation) {
+      const model::GenerateOptions options{.max_tokens = rules->max_tokens,
+                                           .sampling = {.temperature = 0},
+                                           .stop_strings = rules->until};
+      tally.add_generated(slice, model.generate_each(slice.prompts, options, show_slice), take);
+    } else {
+      tally.add(slice.items, model.score(slice.requests, show_slice), take);
+    }
     before = done;
   });
   return tally.result();
@@ -54,6 +61,12 @@ Evaluation::Evaluation(std::span<const EvalEntry> entries, const EvalSetting& se
     job->prepare(setting);
     Entry entry{job->blank_result()};
     job->for_each_slice([&](Slice slice, double) {
+      if (slice.generation != nullptr) {
+        throw InputError(
+            "the task {} generates text, which a run cannot do as it trains; use triax eval on its "
+            "checkpoints",
+            entry.blank.task);
+      }
       for (Slice::Item& item : slice.items) {
         for (ScoredExample::Answer& answer : item.example.answers) std::exchange(answer.text, {});
         entry.items.push_back(std::move(item));

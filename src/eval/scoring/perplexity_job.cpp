@@ -298,7 +298,7 @@ class PerplexityJob : public EvalJob {
     return {.task = entry_.name.value_or(std::string(corpus::perplexity_task)),
             .task_version = 1,
             .metrics = {{"token_perplexity"}, {"bits_per_byte"}},
-            .inputs = {length_, entry_.data, text_hash_}};
+            .inputs = {.max_length = length_, .data = entry_.data, .data_hash = text_hash_}};
   }
 
   void prepare(const EvalSetting& setting) override {

@@ -51,11 +51,36 @@ BuiltRequest RequestBuilder::build(std::string_view context, std::string_view co
 
 BuiltWindows RequestBuilder::build_windows(std::string_view context,
                                            std::string_view continuation) {
+  return build_after({}, context, continuation);
+}
+
+// The text after the last special token is encoded again, with the continuation.
+BuiltWindows RequestBuilder::build_windows(std::vector<int32_t> context,
+                                           std::string_view continuation) {
+  const auto is_special = [&](int32_t id) { return tokenizer_.is_special(id); };
+  const auto tail = std::find_if(context.rbegin(), context.rend(), is_special).base();
+  std::string text;
+  for (auto id = tail; id != context.end(); ++id)
+    text += id == tail ? tokenizer_.opening_bytes(*id) : tokenizer_.token_bytes(*id);
+  return build_after({context.begin(), tail}, text, continuation);
+}
+
+std::vector<int32_t> RequestBuilder::encode(std::string_view prompt) {
+  std::vector<int32_t> tokens;
+  encoder_.encode(prompt, tokens);
+  if (special_.start || tokens.empty()) tokens.insert(tokens.begin(), opening_token(special_));
+  return tokens;
+}
+
+BuiltWindows RequestBuilder::build_after(std::span<const int32_t> opening, std::string_view context,
+                                         std::string_view continuation) {
   std::vector<int32_t> tokens;
   encoder_.encode(std::string(context).append(continuation), tokens);
   const auto scored = static_cast<int64_t>(tokens.size() - count_context_tokens(context, tokens));
   if (continuation.empty() || scored == 0) throw InputError("the answer is empty; repair it");
-  if (special_.start || scored == std::ssize(tokens)) {
+  if (!opening.empty()) {
+    tokens.insert(tokens.begin(), opening.begin(), opening.end());
+  } else if (special_.start || scored == std::ssize(tokens)) {
     tokens.insert(tokens.begin(), opening_token(special_));
   }
   // A window's last token is only predicted, so it needs no position.

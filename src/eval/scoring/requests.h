@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/chat/chat_template.h"
 #include "model/checkpoint/stored_model.h"
 #include "model/infer/language_model.h"
 #include "model/tokenizer/tokenizer.h"
@@ -40,7 +41,19 @@ class RequestBuilder {
   // The same, but a continuation that is too long is scored half a window at a time.
   BuiltWindows build_windows(std::string_view context, std::string_view continuation);
 
+  // The same, after what a chat template has made.
+  BuiltWindows build_windows(std::vector<int32_t> context, std::string_view continuation);
+
+  std::vector<int32_t> encode(const model::ChatTemplate& chat,
+                              const model::Conversation& conversation) {
+    return chat.prompt(conversation, encoder_);
+  }
+  std::vector<int32_t> encode(std::string_view prompt);  // after any start token
+
  private:
+  // An empty `opening` stands for the start token, where one is due.
+  BuiltWindows build_after(std::span<const int32_t> opening, std::string_view context,
+                           std::string_view continuation);
   size_t count_context_tokens(std::string_view context, const std::vector<int32_t>& whole);
 
   model::Tokenizer tokenizer_;

@@ -25,6 +25,7 @@ ResultJson inputs_json(const EvalInputs& inputs) {
   for (const Path& path : inputs.data)
     json["data"].push_back(absolute(path).lexically_normal().native());
   json["data_hash"] = inputs.data_hash;
+  if (inputs.chat) json["chat"] = true;
   if (inputs.shots_from)
     json["shots_from"] = absolute(*inputs.shots_from).lexically_normal().native();
   if (inputs.shots_hash) json["shots_hash"] = *inputs.shots_hash;
@@ -45,7 +46,8 @@ ResultJson results_array(std::span<const EvalResult> results) {
       json[metric.name] = metric.value;
       if (metric.standard_error) json[metric.name + "_stderr"] = *metric.standard_error;
     }
-    json.update(inputs_json(result.inputs));
+    if (!result.inputs.data.empty()) json.update(inputs_json(result.inputs));
+    if (!result.groups.empty()) json["groups"] = results_array(result.groups);
     all.push_back(std::move(json));
   }
   return all;
@@ -67,7 +69,16 @@ std::string example_json(const ScoredExample& example) {
   }
   json["truncated"] = example.truncated;
   if (example.label) json["label"] = *example.label;
-  for (const auto& [metric, right] : example.verdicts) json[metric] = right ? 1 : 0;
+  if (!example.group.empty()) json["group"] = example.group;
+  for (const auto& [metric, value] : example.verdicts) {
+    json[metric] = example.truths.empty() ? ResultJson(static_cast<int>(value)) : ResultJson(value);
+  }
+  if (!example.right_answers.empty()) {
+    json["context"] = example.answers[0].text.context;
+    json["generated"] = example.answers[0].text.continuation;
+    json["answers"] = example.right_answers;
+    return json_text(json);
+  }
   for (const ScoredExample::Answer& answer : example.answers) {
     json["candidates"].push_back({{"context", answer.text.context},
                                   {"continuation", answer.text.continuation},
@@ -126,7 +137,12 @@ std::string results_summary(std::span<const EvalResult> results) {
 std::string results_table(std::span<const EvalResult> results) {
   std::vector<std::vector<std::string>> rows = {
       {"task", "metric", "value", "stderr", "shots", "examples", "truncated"}};
+  std::vector<EvalResult> listed;
   for (const EvalResult& result : results) {
+    listed.push_back(result);
+    listed.insert(listed.end(), result.groups.begin(), result.groups.end());
+  }
+  for (const EvalResult& result : listed) {
     for (const Metric& metric : result.metrics) {
       const bool has_error = metric.standard_error && std::isfinite(*metric.standard_error);
       rows.push_back({result.task, metric.name, format_metric(metric.value),

@@ -24,6 +24,7 @@ struct Metric {
 // What an entry was scored on.
 struct EvalInputs {
   int64_t max_length = 0;
+  bool chat = false;
   std::vector<Path> data;
   std::string data_hash;  // of the texts and labels that were scored
   std::optional<Path> shots_from;
@@ -51,6 +52,7 @@ struct EvalResult {
   std::optional<int64_t> bytes;
   std::vector<Metric> metrics;
   EvalInputs inputs;
+  std::vector<EvalResult> groups;  // such as MMLU's subjects
 };
 
 // One example's scores, or one document's.
@@ -67,7 +69,10 @@ struct ScoredExample {
   std::optional<int64_t> label;  // among choices
   std::optional<int64_t> bytes;  // of a document
   std::vector<Answer> answers;
-  std::vector<std::pair<std::string, bool>> verdicts;  // by metric
+  std::string group;
+  std::vector<bool> truths;                // of each answer, if several may be right
+  std::vector<std::string> right_answers;  // if one is generated; it is then the only answer's text
+  std::vector<std::pair<std::string, double>> verdicts;  // by metric
 };
 
 std::string example_json(const ScoredExample& example);  // on one line

@@ -1,11 +1,13 @@
 #include "eval/scoring/tally.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 #include <utility>
 
 #include "base/error.h"
+#include "corpus/tasks/answers.h"
 
 namespace triax::eval {
 namespace {
@@ -24,6 +26,19 @@ int64_t best_answer(const ScoredExample& example, const std::vector<int64_t>& ch
     if (worth(i) > worth(best)) best = i;
   }
   return static_cast<int64_t>(best);
+}
+
+// Of the probability of all its answers.
+double true_share(const ScoredExample& example) {
+  const double largest = example.answers[best_answer(example, {}, "acc")].score.log_probability;
+  double all = 0;
+  double right = 0;
+  for (size_t i = 0; i < example.answers.size(); ++i) {
+    const double weight = std::exp(example.answers[i].score.log_probability - largest);
+    all += weight;
+    right += example.truths[i] ? weight : 0;
+  }
+  return right / all;
 }
 
 model::Score sum_of(std::span<const model::Score> windows) {
@@ -62,11 +77,34 @@ std::span<const model::Score> Tally::add(std::span<const Slice::Item> items,
     } else if (!add_window(example, item.ends_example)) {
       continue;
     }
-    example.index = result_.examples++;
-    if (example.truncated) ++result_.truncated;
-    if (take) take(example);
+    count(example, take);
   }
   return scores;
+}
+
+void Tally::add_generated(const Slice& slice, std::span<const model::Continuation> texts,
+                          const TakeExample& take) {
+  for (size_t item = 0; item < texts.size(); ++item) {
+    ScoredExample example = slice.items[item].example;
+    example.answers[0].text.continuation = texts[item].text;
+    for (size_t i = 0; i < values_.size(); ++i) {
+      const std::string& metric = result_.metrics[i].name;
+      const auto pattern =
+          std::ranges::find(slice.generation->extract, metric, &corpus::AnswerPattern::metric);
+      const bool right = corpus::is_exact_match(*slice.generation, *pattern, texts[item].text,
+                                                example.right_answers);
+      example.verdicts.emplace_back(metric, values_[i].emplace_back(right ? 1 : 0));
+    }
+    count(example, take);
+  }
+}
+
+void Tally::count(ScoredExample& example, const TakeExample& take) {
+  example.index = result_.examples++;
+  if (example.truncated) ++result_.truncated;
+  if (!example.group.empty()) groups_[example.group].push_back(example.index);
+  truncated_.push_back(example.truncated);
+  if (take) take(example);
 }
 
 void Tally::judge(ScoredExample& example, const std::vector<int64_t>& characters) {
@@ -78,8 +116,8 @@ void Tally::judge(ScoredExample& example, const std::vector<int64_t>& characters
     }
     const bool right = example.label ? best_answer(example, characters, metric) == *example.label
                                      : example.answers[0].score.greedy;
-    values_[i].push_back(right ? 1 : 0);
-    example.verdicts.emplace_back(metric, right);
+    values_[i].push_back(example.truths.empty() ? (right ? 1 : 0) : true_share(example));
+    example.verdicts.emplace_back(metric, values_[i].back());
   }
 }
 
@@ -96,15 +134,36 @@ bool Tally::add_window(ScoredExample& window, bool ends_document) {
 }
 
 EvalResult Tally::result() const {
-  EvalResult result = result_;
+  EvalResult result = summarize(result_, nullptr);
+  if (groups_.size() < 2) return result;
+  for (const auto& [name, examples] : groups_) {
+    const auto truncated = std::ranges::count_if(examples, [&](size_t i) { return truncated_[i]; });
+    result.groups.push_back(summarize({.task = result_.task + "_" + printable(name),
+                                       .task_version = result_.task_version,
+                                       .shots = result_.shots,
+                                       .examples = std::ssize(examples),
+                                       .truncated = truncated,
+                                       .metrics = result_.metrics},
+                                      &examples));
+  }
+  return result;
+}
+
+// Fills in the metrics, of the examples `among` or else of all.
+EvalResult Tally::summarize(EvalResult result, const std::vector<size_t>* among) const {
   for (size_t i = 0; i < values_.size(); ++i) {
     Metric& metric = result.metrics[i];
     if (metric.name == "token_perplexity") {
       metric.value = std::exp(-log_probability_ / static_cast<double>(*result.tokens));
     } else if (metric.name == "bits_per_byte") {
       metric.value = -log_probability_ / std::numbers::ln2 / static_cast<double>(*result.bytes);
-    } else {
+    } else if (among == nullptr) {
       set_mean(values_[i], metric);
+    } else {
+      std::vector<double> own(among->size());
+      std::ranges::transform(*among, own.begin(),
+                             [&](size_t example) { return values_[i][example]; });
+      set_mean(own, metric);
     }
     if (metric.name == "perplexity") {
       // The delta method: the mean's standard error times the exponential's slope.

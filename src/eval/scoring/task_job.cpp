@@ -1,16 +1,16 @@
 // The job of a task that has examples.
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
-#include "base/format.h"
 #include "base/hash.h"
-#include "base/progress.h"
 #include "base/random.h"
 #include "corpus/records/record_reader.h"
 #include "corpus/tasks/prompts.h"
 #include "eval/scoring/job.h"
 #include "eval/scoring/requests.h"
+#include "eval/scoring/shots.h"
 
 namespace triax::eval {
 namespace {
@@ -23,6 +23,8 @@ std::string hash_examples(const corpus::Task& task, std::span<const corpus::Exam
       hash.add(fmt::format("{} {} {} {}{}", example.label, text.context.size(),
                            text.continuation.size(), text.context, text.continuation));
     }
+    for (const bool truth : example.truths) hash.add(truth ? "1" : "0");
+    for (const std::string& answer : example.answers) hash.add(answer);
   }
   return hash.text();
 }
@@ -40,13 +42,24 @@ class TaskJob : public EvalJob {
         sample_.push_back(examples_[i]);
       }
       scored_ = sample_;
+    } else if (entry_.limit && !task_.group_by.empty()) {
+      std::map<std::string, int64_t> taken;
+      std::ranges::copy_if(
+          examples_, std::back_inserter(sample_),
+          [&](const corpus::Example& example) { return taken[example.group]++ < *entry_.limit; });
+      scored_ = sample_;
     }
-    inputs_ = {.data = entry_.data, .data_hash = hash_examples(task_, scored_)};
-    if (entry_.shots > 0) open_shots();
+    inputs_ = {.chat = entry_.chat == true,
+               .data = entry_.data,
+               .data_hash = hash_examples(task_, scored_)};
+    if (shot_count() == 0) return;
+    shots_.emplace(entry_, task_, shot_count(), examples_, scored_);
+    inputs_.shots_from = shots_->source();
+    inputs_.shots_hash = hash_examples(task_, shots_->candidates());
   }
 
   EvalResult blank_result() const override {
-    EvalResult result{entry_.name.value_or(task_.name), task_.version, entry_.shots};
+    EvalResult result{entry_.name.value_or(task_.name), task_.version, shot_count()};
     for (const std::string& name : task_.metrics) result.metrics.push_back({name});
     result.inputs = inputs_;
     return result;
@@ -56,6 +69,17 @@ class TaskJob : public EvalJob {
   void prepare(const EvalSetting& setting) override {
     setting_ = setting;
     inputs_.max_length = usable_length(entry_, setting);
+    if (inputs_.chat) {
+      if (!setting.chat_template)
+        throw InputError("chat = true works only in triax eval; remove it");
+      chat_ = setting.chat_template();
+    }
+    if (task_.generation && task_.generation->max_tokens >= inputs_.max_length) {
+      throw InputError(
+          "{}: its answers of up to {} tokens leave no room for a prompt within {}; lower "
+          "generate.max_tokens with --set",
+          task_.name, task_.generation->max_tokens, inputs_.max_length);
+    }
     RequestBuilder builder = request_builder();
     for (const corpus::Example& example : scored_) {
       Slice unused;
@@ -70,7 +94,7 @@ class TaskJob : public EvalJob {
     int64_t size = 0;
     for (size_t i = 0; i < scored_.size(); ++i) {
       std::vector<const corpus::Example*> shots;
-      if (pool_) shots = pool_->draw(scored_[i], entry_.shots, key);
+      if (shots_) shots = shots_->before(scored_[i], key);
       size += add_example(scored_[i], shots, builder, slice);
       if (size < slice_tokens && i + 1 < scored_.size()) continue;
       take(std::exchange(slice, {}),
@@ -80,39 +104,76 @@ class TaskJob : public EvalJob {
   }
 
  private:
-  void open_shots() {
-    const Path source = entry_.shots_from.value_or(entry_.data[0]);
-    const bool apart = entry_.shots_from || corpus::has_shots_split(task_, source);
-    if (apart) shots_ = corpus::read_examples(task_, source, corpus::Split::shots);
-    pool_.emplace(apart ? shots_ : examples_);
-    inputs_.shots_from = source;
-    inputs_.shots_hash = hash_examples(task_, apart ? shots_ : examples_);
-    int64_t available = pool_->size();
-    for (const corpus::Example& example : scored_) {
-      available = std::min(available, pool_->available_for(example));
-    }
-    if (entry_.shots > available) {
-      throw InputError(
-          "{}: has too few examples for {} shots, since an example is never among its own; use at "
-          "most {}, or draw them from a larger set (--shots-from, or shots_from in a file)",
-          source.string(), format_count(entry_.shots), format_count(available));
-    }
-    if (!apart) note(fmt::format("{}: the shots are other examples of the scored set", task_.name));
-  }
+  int64_t shot_count() const { return entry_.shots.value_or(task_.shots); }
 
   RequestBuilder request_builder() const {
     return {setting_->tokenizer, setting_->special, usable_length(entry_, *setting_)};
   }
 
+  struct Question {
+    corpus::Candidate text;
+    std::vector<int32_t> chat_tokens;  // of the context, if a template made it
+  };
+
+  // The description is the system's message, and each shot a turn. Answers have no leading space.
+  std::vector<Question> questions_of(const corpus::Example& example,
+                                     std::span<const corpus::Example* const> shots,
+                                     RequestBuilder& builder) const {
+    std::vector<Question> questions;
+    if (!chat_) {
+      for (corpus::Candidate& text : corpus::build_candidates(task_, example, shots))
+        questions.push_back({std::move(text)});
+      return questions;
+    }
+    const corpus::Dialogue dialogue = corpus::build_dialogue(task_, example, shots);
+    const size_t space = task_.leading_space ? 1 : 0;
+    model::Conversation opening;
+    if (!dialogue.description.empty()) opening.add("system", dialogue.description);
+    for (const corpus::Candidate& shot : dialogue.shots) {
+      opening.add("user", shot.context);
+      opening.add("assistant", shot.continuation.substr(space));
+    }
+    for (const corpus::Candidate& text : dialogue.candidates) {
+      model::Conversation whole = opening;
+      whole.add("user", text.context);
+      questions.push_back({{chat_->text(whole, true), text.continuation.substr(space)},
+                           builder.encode(*chat_, whole)});
+    }
+    return questions;
+  }
+
+  int64_t add_prompt(Slice::Item item, Question question, RequestBuilder& builder,
+                     Slice& slice) const {
+    std::vector<int32_t> tokens =
+        chat_ ? std::move(question.chat_tokens) : builder.encode(question.text.context);
+    const int64_t excess = std::ssize(tokens) + task_.generation->max_tokens - inputs_.max_length;
+    item.example.truncated = excess > 0;
+    tokens.erase(tokens.begin(), tokens.begin() + std::max<int64_t>(excess, 0));
+    item.example.answers.push_back({std::move(question.text)});
+    slice.items.push_back(std::move(item));
+    slice.generation = &*task_.generation;
+    return 2 * std::ssize(slice.prompts.emplace_back(std::move(tokens)));
+  }
+
   // Gives the memory that it took, in tokens.
   int64_t add_example(const corpus::Example& example, std::span<const corpus::Example* const> shots,
                       RequestBuilder& builder, Slice& slice) const {
-    Slice::Item item{.example = {.place = example.place}};
+    Slice::Item item{.example = {.place = example.place,
+                                 .group = example.group,
+                                 .truths = example.truths,
+                                 .right_answers = example.answers}};
+    std::vector<Question> questions =
+        corpus::at_place(example.place, [&] { return questions_of(example, shots, builder); });
+    if (task_.generation)
+      return add_prompt(std::move(item), std::move(questions[0]), builder, slice);
     if (task_.has_choices()) item.example.label = example.label;
     int64_t size = 0;
-    for (corpus::Candidate& text : corpus::build_candidates(task_, example, shots)) {
-      BuiltWindows built = corpus::at_place(
-          example.place, [&] { return builder.build_windows(text.context, text.continuation); });
+    for (Question& question : questions) {
+      corpus::Candidate& text = question.text;
+      BuiltWindows built = corpus::at_place(example.place, [&] {
+        if (chat_) return builder.build_windows(std::move(question.chat_tokens), text.continuation);
+        return builder.build_windows(text.context, text.continuation);
+      });
       size += std::ssize(text.context) / 4;
       for (model::ScoreRequest& request : built.requests) {
         size += std::ssize(request.tokens);
@@ -121,7 +182,7 @@ class TaskJob : public EvalJob {
       item.example.truncated |= built.truncated;
       item.windows.push_back(std::ssize(built.requests));
       item.characters.push_back(count_characters(text.continuation) -
-                                (task_.leading_space ? 1 : 0));
+                                (task_.leading_space && !chat_ ? 1 : 0));
       item.example.answers.push_back({std::move(text), built.scored});
     }
     slice.items.push_back(std::move(item));
@@ -134,8 +195,8 @@ class TaskJob : public EvalJob {
   std::vector<corpus::Example> sample_;  // those within the limit, unless they are the first
   std::span<const corpus::Example> scored_;
   EvalInputs inputs_;
-  std::vector<corpus::Example> shots_;  // unless they come from examples_
-  std::optional<corpus::ShotPool> pool_;
+  std::optional<Shots> shots_;
+  std::optional<model::ChatTemplate> chat_;
   std::optional<EvalSetting> setting_;
 };
 

@@ -107,10 +107,23 @@ void Batcher::admit() {
   const BatchRequest& request =
       slots_.emplace_back(std::make_unique<Slot>(std::move(waiting_.front()), tokenizer_))->request;
   waiting_.pop_front();
-  if (!request.reuses_cache || request.rates_prompt) left_in_cache_.clear();
-  const auto reusable = std::span(request.prompt).first(request.prompt.size() - 1);
-  decoder_.shorten(std::ssize(slots_) - 1,
-                   std::ranges::mismatch(reusable, left_in_cache_).in1 - reusable.begin());
+  const int64_t index = std::ssize(slots_) - 1;
+  const bool reuses = request.reuses_cache && !request.rates_prompt;
+  const auto reusable = std::span(request.prompt).first(reuses ? request.prompt.size() - 1 : 0);
+  const auto shared_with = [&](std::span<const int32_t> cached) {
+    return std::ranges::mismatch(reusable, cached).in1 - reusable.begin();
+  };
+  int64_t shared = shared_with(left_in_cache_);
+  int64_t source = index;
+  for (int64_t other = 0; other < index; ++other) {
+    const int64_t more =
+        std::min<int64_t>(shared_with(slots_[other]->history), decoder_.filled_positions(other));
+    if (more <= shared) continue;
+    shared = more;
+    source = other;
+  }
+  if (source != index) decoder_.copy(source, index, shared);
+  decoder_.shorten(index, shared);
   left_in_cache_.clear();
 }
 
@@ -204,9 +217,9 @@ void Batcher::remove(int64_t index) {
 }
 
 std::unique_ptr<Batcher> start_batcher(LoadedModel& model, const Tokenizer& tokenizer,
-                                       BatcherSize size) {
+                                       BatcherSize size, std::string_view remedy) {
   const auto measure = [&](const ForwardPass& pass) { measure_steps(pass, size); };
-  return std::make_unique<Batcher>(model.prepare(measure, "a shorter --context"), tokenizer, size);
+  return std::make_unique<Batcher>(model.prepare(measure, remedy), tokenizer, size);
 }
 
 }  // namespace triax::model

@@ -24,7 +24,7 @@ struct BatchRequest {
   // If not negative, tokens are rated, each beside this many of the likeliest.
   int64_t alternatives = -1;
   bool rates_prompt = false;  // from its second token on
-  // Keeps what the last request to end has cached, which may change the last bits of logits.
+  // Starts from what another request has cached, which may change the last bits of logits.
   bool reuses_cache = false;
 };
 
@@ -96,6 +96,7 @@ class Batcher {
 // Collective. Reserves all the memory that any steps will need. The model must do nothing else
 // while the batcher exists.
 std::unique_ptr<Batcher> start_batcher(LoadedModel& model, const Tokenizer& tokenizer,
-                                       BatcherSize size);
+                                       BatcherSize size,
+                                       std::string_view remedy = "a shorter --context");
 
 }  // namespace triax::model

@@ -43,8 +43,8 @@ void Decoder::start(std::span<const int32_t> prompt) {
   }
 }
 
-void Decoder::copy(int64_t from, int64_t to) {
-  const int64_t rows = filled_[to] = filled_[from];
+void Decoder::copy(int64_t from, int64_t to, int64_t most_tokens) {
+  const int64_t rows = filled_[to] = std::min(filled_[from], most_tokens);
   for (const Tensor& block : cache_.views()) {
     if (block.rows == 0) continue;
     pass_.context.stream.run(runtime::Copy{.in = block.slice_rows(from * capacity_, rows),

@@ -37,7 +37,7 @@ class Decoder {
   int64_t free_positions() const { return capacity_ - filled_[0]; }
   void clear() { filled_.assign(filled_.size(), 0); }
   void shorten(int64_t sequence, int64_t tokens) { filled_[sequence] = tokens; }
-  void copy(int64_t from, int64_t to);  // a sequence's cache
+  void copy(int64_t from, int64_t to, int64_t most_tokens = INT64_MAX);  // a sequence's cache
 
  private:
   void feed_run(Range sequences, std::span<const int32_t> tokens, bool keeps_all_logits);

@@ -64,6 +64,19 @@ class LanguageModel {
   virtual std::vector<Continuation> generate(std::span<const int32_t> prompt,
                                              const GenerateOptions& options,
                                              const ShowText& show) = 0;
+
+  // The samples of one prompt after another, as `generate` makes them with the seed raised by the
+  // prompt's index. A model may batch them, and compute once what they start with in common.
+  virtual std::vector<Continuation> generate_each(std::span<const std::vector<int32_t>> prompts,
+                                                  GenerateOptions options,
+                                                  const ShowProgress& /*show*/) {
+    std::vector<Continuation> all;
+    for (const std::vector<int32_t>& prompt : prompts) {
+      for (Continuation& sample : generate(prompt, options, {})) all.push_back(std::move(sample));
+      ++options.seed;
+    }
+    return all;
+  }
 };
 
 }  // namespace triax::model

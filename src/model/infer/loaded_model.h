@@ -38,6 +38,9 @@ class LoadedModel final : public LanguageModel {
                            const ShowProgress& show) override;
   std::vector<Continuation> generate(std::span<const int32_t> prompt,
                                      const GenerateOptions& options, const ShowText& show) override;
+  std::vector<Continuation> generate_each(std::span<const std::vector<int32_t>> prompts,
+                                          GenerateOptions options,
+                                          const ShowProgress& show) override;
 
   // Measures `work` in a dry run, and returns a pass with enough memory for it.
   ForwardPass prepare(const std::function<void(const ForwardPass&)>& work,
