@@ -17,6 +17,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
+#include <mutex>
 
 #include "base/format.h"
 #include "base/json_string.h"
@@ -169,6 +171,42 @@ std::vector<Bytes> choose_bytes(const arrow::Schema& schema,
 constexpr int64_t rows_at_a_time = 64;
 constexpr int64_t most_decoded_bytes = int64_t{2} << 30;  // at one time
 
+// One open file's memory, with a cap of its own. Arrow's I/O threads may free a buffer after its
+// reader has ended, so a pool is never destroyed, but passes to a later file.
+class BorrowedPool {
+ public:
+  BorrowedPool() {
+    const std::scoped_lock lock(spare().mutex);
+    if (spare().pools.empty()) spare().pools.emplace_back();
+    own_.splice(own_.end(), spare().pools, spare().pools.begin());
+  }
+  BorrowedPool(const BorrowedPool&) = delete;
+  BorrowedPool& operator=(const BorrowedPool&) = delete;
+  ~BorrowedPool() {
+    const std::scoped_lock lock(spare().mutex);
+    spare().pools.splice(spare().pools.end(), own_);
+  }
+
+  arrow::MemoryPool* get() { return &own_.front().capped; }
+
+ private:
+  struct Pool {
+    arrow::ProxyMemoryPool counted{arrow::system_memory_pool()};
+    arrow::CappedMemoryPool capped{&counted, most_decoded_bytes};
+  };
+  struct Spare {
+    std::mutex mutex;
+    std::list<Pool> pools;
+  };
+
+  static Spare& spare() {
+    static auto* const lasting = new Spare;
+    return *lasting;
+  }
+
+  std::list<Pool> own_;
+};
+
 // A file's metadata may claim any size, so all memory comes from a capped pool.
 class ColumnarReader final : public RecordReader {
  public:
@@ -234,7 +272,7 @@ class ColumnarReader final : public RecordReader {
   }
 
   arrow::Status open() {
-    ARROW_ASSIGN_OR_RAISE(const auto file, arrow::io::ReadableFile::Open(path_, &pool_));
+    ARROW_ASSIGN_OR_RAISE(const auto file, arrow::io::ReadableFile::Open(path_, pool_.get()));
     ARROW_ASSIGN_OR_RAISE(bytes_, file->GetSize());
     ARROW_ASSIGN_OR_RAISE(const auto start, file->ReadAt(0, 4));
     ARROW_RETURN_NOT_OK(file->Seek(0));
@@ -245,7 +283,7 @@ class ColumnarReader final : public RecordReader {
   }
 
   arrow::Status open_parquet(const std::shared_ptr<arrow::io::ReadableFile>& file) {
-    parquet::ReaderProperties pages(&pool_);
+    parquet::ReaderProperties pages(pool_.get());
     pages.enable_buffered_stream();  // or it would read a whole row group at once
     pages.set_buffer_size(1 << 18);
     pages.set_page_checksum_verification(true);
@@ -254,7 +292,7 @@ class ColumnarReader final : public RecordReader {
     batches.set_batch_size(rows_at_a_time);
     parquet::arrow::FileReaderBuilder builder;
     ARROW_RETURN_NOT_OK(builder.Open(file, pages));
-    ARROW_ASSIGN_OR_RAISE(parquet_, builder.memory_pool(&pool_)->properties(batches)->Build());
+    ARROW_ASSIGN_OR_RAISE(parquet_, builder.memory_pool(pool_.get())->properties(batches)->Build());
     ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<arrow::RecordBatchReader> reader,
                           parquet_->GetRecordBatchReader());
     read_batch_ = [reader] { return reader->Next(); };
@@ -263,7 +301,9 @@ class ColumnarReader final : public RecordReader {
     return {};
   }
 
-  arrow::ipc::IpcReadOptions ipc_options() { return {.memory_pool = &pool_, .use_threads = false}; }
+  arrow::ipc::IpcReadOptions ipc_options() {
+    return {.memory_pool = pool_.get(), .use_threads = false};
+  }
 
   arrow::Status open_arrow_file(const std::shared_ptr<arrow::io::ReadableFile>& file) {
     ARROW_ASSIGN_OR_RAISE(const auto reader,
@@ -289,8 +329,7 @@ class ColumnarReader final : public RecordReader {
   Path path_;
   std::vector<std::string> fields_;  // that will be asked for
   std::vector<Bytes> bytes_as_;
-  arrow::ProxyMemoryPool counted_{arrow::system_memory_pool()};  // so that the cap is this file's
-  arrow::CappedMemoryPool pool_{&counted_, most_decoded_bytes};
+  BorrowedPool pool_;
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
   std::function<arrow::Result<Batch>()> read_batch_;  // null at the end
   std::function<double()> share_read_ = [] { return 0; };
