@@ -1,4 +1,4 @@
-"""Zero-shot evaluation of GPT-2 124M in fp32: triax beside lm-evaluation-harness."""
+"""Evaluation of GPT-2 124M in fp32: triax beside lm-evaluation-harness."""
 
 import os
 import statistics
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import harness_peer
 import torch
+from harness_peer import Prompting
 from lm_eval.models.huggingface import HFLM
 from runs import TRIAX
 
@@ -27,7 +28,11 @@ SAMPLES = {
     "race": ("race/test/high", 18),
     "anli_r2": ("anli/R2/test.jsonl", 80),
     "wic": ("wic/val.jsonl", 150),
+    "mmlu_anatomy": ("hub/mmlu/anatomy/test-*", 60),
+    "gsm8k": ("hub/gsm8k/main/test-*", 16),
 }
+# The others have no shots. Both programs take the first ones of this split.
+SHOTS = {"mmlu_anatomy": (5, "dev"), "gsm8k": (5, "train")}
 
 
 @dataclass
@@ -40,10 +45,13 @@ class Comparison:
     largest_difference: float  # of a log-likelihood
 
 
-def time_triax(task: str, data: Path, limit: int, output: Path) -> float:
+def time_triax(task: str, data: Path, limit: int, output: Path, prompting: Prompting) -> float:
     """The whole process, with loading the model."""
     words = [str(TRIAX), "eval", MODEL, f"--task={task}", f"--data={data}", f"--limit={limit}"]
     words += [f"--output={output}", "--overwrite"]
+    if prompting.shots:
+        words += [f"--shots={prompting.shots}", f"--shots-from={prompting.shots_from}"]
+        words += ["--set=first_shots=true"]
     start = time.perf_counter()
     subprocess.run(words, check=True, capture_output=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     return time.perf_counter() - start
@@ -52,19 +60,22 @@ def time_triax(task: str, data: Path, limit: int, output: Path) -> float:
 def compare(
     task: str, data: Path, limit: int, model: HFLM, output: Path, rounds: int
 ) -> Comparison:
+    shots, split = SHOTS.get(task, (0, ""))
+    prompting = Prompting(shots, min(data.parent.glob(f"{split}-*")) if shots else None)
+
     def run_harness(batch_size: int) -> tuple[float, list[harness_peer.Row]]:
         model.batch_size_per_gpu = batch_size
-        result, examples = harness_peer.run_task(model, task, data, limit)
+        result, examples = harness_peer.run_task(model, task, data, limit, prompting)
         return result["seconds"], examples
 
     batch_size = min(BATCH_SIZES, key=lambda size: run_harness(size)[0])
     ours, theirs = [], []
     for _ in range(rounds):
-        ours.append(time_triax(task, data, limit, output))
+        ours.append(time_triax(task, data, limit, output, prompting))
         seconds, examples = run_harness(batch_size)
         theirs.append(seconds)
         print(f"  {task}: triax {ours[-1]:.1f} s, lm-eval {seconds:.1f} s", file=sys.stderr)
-    scored = harness_peer.read_json_lines(output / f"{task}.examples.jsonl")
+    scored = harness_peer.read_json_lines(min(output.glob(f"{task}[.-]*jsonl")))
     difference = harness_peer.compare(examples, scored)["largest_difference"]
     medians = statistics.median(ours), statistics.median(theirs)
     return Comparison(task, limit, *medians, batch_size, difference)

@@ -3,8 +3,8 @@
     python benchmarks/harness_peer.py MODEL --task piqa=piqa/valid.jsonl --limit 20 --output DIR
 
 Each --task is NAME=PATH, with a file as its authors publish it (for race, the folder test/high),
-or a Parquet file of the Hub's. MMLU goes by subject, as in mmlu_anatomy. With --shots, the shots are
-the first examples of --shots-from, as triax takes them with first_shots = true.
+or a Parquet file of the Hub's. MMLU goes by subject, as in mmlu_anatomy. With --shots, the shots
+are the first examples of --shots-from, as triax takes them with first_shots = true.
 The task's YAML and code are the installed harness's; only its download is replaced. `perplexity`
 takes JSON Lines or one plain-text document, and uses the harness's rolling windows.
 
@@ -54,6 +54,7 @@ TASK_FILES = {
     "piqa": "piqa/piqa.yaml",
     "race": "race/race.yaml",
     "wic": "super_glue/wic/default.yaml",
+    "wikitext": "wikitext/wikitext.yaml",
     "winogrande": "winogrande/default.yaml",
 }
 
@@ -145,6 +146,9 @@ def run_task(
     for key, value in report["results"][name].items():
         if key.endswith(",none") and not key.startswith("perplexity_stderr"):
             result[key.removesuffix(",none")] = value
+    if task.OUTPUT_TYPE == "loglikelihood_rolling":
+        examples = [{"log_probability": s["filtered_resps"][0]} for s in report["samples"][name]]
+        return result | {"examples": len(examples)}, examples
     if task.OUTPUT_TYPE == "generate_until":
         examples = generated_examples(report["samples"][name])
         return result | {"examples": len(examples)}, examples

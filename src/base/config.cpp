@@ -215,6 +215,7 @@ int64_t Config::bytes() const {
 }
 
 Path Config::path() const {
+  if (names_hub_data(text())) return text();
   // "." can go, but ".." must stay, since the folder before it may be a link.
   Path result;
   for (const Path& part : node_->folder / expand_home(text())) {

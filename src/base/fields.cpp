@@ -99,7 +99,7 @@ std::string write_number(double value) { return fmt::format("{}", value); }
 // Relative, so that a project can move as a whole.
 std::string write_path(const Path& path, const Path& folder) {
   std::error_code error;
-  const Path way = folder.empty() ? path : relative(path, folder, error);
+  const Path way = folder.empty() || names_hub_data(path) ? path : relative(path, folder, error);
   return toml_string((error || way.empty() ? path : way).string());
 }
 

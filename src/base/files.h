@@ -17,6 +17,9 @@ std::string read_file(const Path& path, int64_t limit = int64_t{1} << 30);
 // As read_file, in UTF-8 without a byte-order mark, from UTF-8 or UTF-16.
 std::string read_text_file(const Path& path, int64_t limit = int64_t{1} << 30);
 
+// Whether it stands for a data set on the Hub, as "hf:owner/name" does.
+inline bool names_hub_data(const Path& path) { return path.native().starts_with("hf:"); }
+
 // Replaces a leading "~/" by the home folder.
 Path expand_home(const Path& path);
 

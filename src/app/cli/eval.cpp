@@ -32,6 +32,7 @@ struct EvalFlags {
 
 // What all ranks of a process share.
 struct EvalWork {
+  std::vector<eval::EvalEntry> entries;
   eval::EvalJobs jobs;
   eval::ScoredModel model;
 };
@@ -70,7 +71,6 @@ eval::EvalEntry entry_of_flags(const EvalFlags& flags) {
     throw InputError("give --task and --data, or --suite; the built-in tasks are {}",
                      format_list(corpus::built_in_task_names(), "and"));
   }
-  if (flags.data.empty()) throw InputError("--task needs --data, the data set's file or folder");
   for (const std::string& path : flags.data) entry.data.push_back(expand_home(path));
   if (flags.chat) entry.chat = true;
   if (const std::optional<std::string_view> key = eval::unused_key(entry)) {
@@ -99,8 +99,9 @@ std::vector<Path> eval_outputs(const EvalFlags& flags, const eval::EvalJobs& job
 
 void read_eval_inputs(const EvalFlags& flags, EvalWork& work) {
   check_eval_counts(flags.entry);
-  work.jobs = flags.suite ? eval::open_jobs(entries_of_suite(flags))
-                          : eval::open_jobs(std::vector{entry_of_flags(flags)}, flags.overrides);
+  work.entries = flags.suite ? entries_of_suite(flags) : std::vector{entry_of_flags(flags)};
+  work.jobs =
+      eval::open_jobs(work.entries, flags.suite ? std::vector<std::string>() : flags.overrides);
   if (flags.entry.shots_from && work.jobs[0]->blank_result().shots == 0)
     note("--shots-from is not used with 0 shots");
   check_outputs(eval_outputs(flags, work.jobs), flags.overwrite);
@@ -136,6 +137,7 @@ void evaluate_and_report(const EvalFlags& flags, const EvalWork& work,
     AtomicFile* examples = publication ? &publication->open(examples_file(flags, *job)) : nullptr;
     results.push_back(run_job_in_view(*job, model, examples));
   }
+  if (const auto mean = eval::centred_mean(work.entries, results)) results.push_back(*mean);
   if (!flags.json) fmt::print("{}", eval::results_table(results));
   if (!flags.json && !flags.output) return;
   const std::string report =
@@ -177,12 +179,15 @@ Command eval_command() {
           flags->model,
           {{"--task", &entry.task,
             "A task file, or " + format_list(corpus::built_in_task_names(), "or")},
-           {"--data", &flags->data, "The data set's file or folder; may be repeated"},
+           {"--data", &flags->data,
+            "A file, a folder or hf:owner/name; may be repeated (default: the task's set on the "
+            "Hub)"},
            {"--shots", &entry.shots,
             "Solved examples before each question (default: the task's, mostly 0)"},
            {"--shots-from", &entry.shots_from,
             "Their file or folder (default: the training split in --data, or else its examples)"},
-           {"--suite", &flags->suite, "A TOML file that lists tasks, in the place of --task"},
+           {"--suite", &flags->suite,
+            "paper, base or a TOML file that lists tasks, in the place of --task"},
            {"--chat", &flags->chat, "Put the prompts through the model's chat template"},
            {"--set", &flags->overrides, "KEY=VALUE, to override a key of the suite or task file"},
            {"--limit", &entry.limit, "Score only the first N examples or documents"},

@@ -95,11 +95,11 @@ std::string try_to_record(const Path& path, std::string_view text) {
   }
 }
 
-std::string cache_name_of(std::string repository) {
+std::string cache_name_of(std::string repository, RepositoryKind kind) {
   if (const size_t slash = repository.find('/'); slash != std::string::npos) {
     repository.replace(slash, 1, "--");
   }
-  return "models--" + repository;
+  return (kind == RepositoryKind::model ? "models--" : "datasets--") + repository;
 }
 
 }  // namespace
@@ -127,11 +127,23 @@ void PartialBlob::publish(const Path& path) {
   file_.check(rename(file_.path.c_str(), path.c_str()) == 0 || (errno == ENOENT && exists(path)));
 }
 
-ModelCache::ModelCache(const Path& cache, const std::string& repository)
-    : folder_(cache / cache_name_of(repository)),
-      locks_(cache / ".locks" / cache_name_of(repository)) {}
+bool is_hub_words(std::string_view text, int most) {
+  const size_t slash = text.find('/');
+  const std::string_view word = text.substr(0, slash);
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
+  };
+  return most > 0 && !word.empty() && word.size() <= 96 && !word.starts_with('.') &&
+         !word.starts_with('-') && word.find("--") == std::string_view::npos &&
+         std::ranges::all_of(word, allowed) &&
+         (slash == std::string_view::npos || is_hub_words(text.substr(slash + 1), most - 1));
+}
 
-std::vector<std::string> ModelCache::find_commits(const std::string& revision) const {
+HubCache::HubCache(const Path& cache, const std::string& repository, RepositoryKind kind)
+    : folder_(cache / cache_name_of(repository, kind)),
+      locks_(cache / ".locks" / cache_name_of(repository, kind)) {}
+
+std::vector<std::string> HubCache::find_commits(const std::string& revision) const {
   if (is_sha1(revision)) return {revision};
   std::vector<std::string> commits;
   for (const char* refs : {"refs", ".triax/refs"}) {
@@ -140,8 +152,8 @@ std::vector<std::string> ModelCache::find_commits(const std::string& revision) c
   return commits;
 }
 
-void ModelCache::remember_commit(const std::string& revision, const std::string& commit,
-                                 bool whole) const {
+void HubCache::remember_commit(const std::string& revision, const std::string& commit,
+                               bool whole) const {
   if (is_sha1(revision)) return;
   const Path own = folder_ / ".triax/refs" / revision;
   if (whole && read_ref(own) != commit) try_to_record(own, commit);
@@ -151,7 +163,7 @@ void ModelCache::remember_commit(const std::string& revision, const std::string&
   if (!failure.empty() && read_ref(ref) != commit) note(failure);
 }
 
-std::optional<std::set<std::string>> ModelCache::find_listing(const std::string& commit) const {
+std::optional<std::set<std::string>> HubCache::find_listing(const std::string& commit) const {
   for (const char* place : {".triax", "trees"}) {
     const Path path = folder_ / place / (commit + ".json");
     if (access(path.c_str(), R_OK) != 0) continue;
@@ -165,21 +177,21 @@ std::optional<std::set<std::string>> ModelCache::find_listing(const std::string&
   return std::nullopt;
 }
 
-void ModelCache::remember_listing(const std::string& commit,
-                                  const std::set<std::string>& files) const {
+void HubCache::remember_listing(const std::string& commit,
+                                const std::set<std::string>& files) const {
   if (find_listing(commit) == files) return;
   nlohmann::json json;
   for (const std::string& file : files) json["files"][file] = nlohmann::json::object();
   try_to_record(folder_ / ".triax" / (commit + ".json"), json.dump());
 }
 
-bool ModelCache::is_known_to_lack(const std::string& commit, const std::string& file) const {
+bool HubCache::is_known_to_lack(const std::string& commit, const std::string& file) const {
   std::error_code ignored;
   return exists(folder_ / ".no_exist" / commit / file, ignored);
 }
 
-void ModelCache::add(const std::string& commit, const std::string& file, const Blob& blob,
-                     const std::function<void(PartialBlob&)>& download) const {
+void HubCache::add(const std::string& commit, const std::string& file, const Blob& blob,
+                   const std::function<void(PartialBlob&)>& download) const {
   const Path path = folder_ / "blobs" / blob.hash;
   const Path link = snapshot(commit) / file;
   for (const Path& folder : {path.parent_path(), link.parent_path(), locks_}) {

@@ -1,4 +1,5 @@
-// One model's part of the Hugging Face cache, in the layout that huggingface_hub keeps:
+// One repository's part of the Hugging Face cache, in the layout that huggingface_hub keeps. A data
+// set has `datasets` in the place of `models`.
 //   models--OWNER--MODEL/blobs/HASH             a file's bytes
 //   models--OWNER--MODEL/snapshots/COMMIT/FILE  a link to them
 //   models--OWNER--MODEL/refs/REVISION          the commit that it last meant
@@ -25,6 +26,11 @@ namespace triax {
 bool is_sha1(std::string_view text);  // as a commit is
 bool is_sha256(std::string_view text);
 
+// Up to `most` words between slashes, none of which could lead out of the cache.
+bool is_hub_words(std::string_view text, int most);
+
+enum class RepositoryKind : uint8_t { model, data_set };
+
 struct Blob {
   std::string hash;  // Git's SHA-1 for a small file, and SHA-256 for one in Git LFS
   int64_t bytes = 0;
@@ -47,9 +53,10 @@ class PartialBlob {
   Blob blob_;
 };
 
-class ModelCache {
+class HubCache {
  public:
-  ModelCache(const Path& cache, const std::string& repository);
+  HubCache(const Path& cache, const std::string& repository,
+           RepositoryKind kind = RepositoryKind::model);
 
   Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 

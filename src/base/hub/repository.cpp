@@ -63,13 +63,18 @@ std::optional<Blob> blob_described_by(const HttpAnswer& answer) {
 
 }  // namespace
 
-Repository::Repository(const HubSettings& settings, std::string name)
-    : settings_(settings), name_(std::move(name)), cache_(settings.cache, name_), http_(settings) {}
+Repository::Repository(const HubSettings& settings, std::string name, RepositoryKind kind)
+    : settings_(settings),
+      name_(std::move(name)),
+      is_model_(kind == RepositoryKind::model),
+      cache_(settings.cache, name_, kind),
+      http_(settings) {}
 
 Listing Repository::list(const std::string& revision, bool insist) {
   std::string body;
   const HttpRequest request{
-      .path = fmt::format("/api/models/{}/revision/{}", name_, percent_encode(revision)),
+      .path = fmt::format("/api/{}/{}/revision/{}", is_model_ ? "models" : "datasets", name_,
+                          percent_encode(revision)),
       .receive =
           [&](int64_t offset, std::string_view bytes) {
             if (offset > hub_json_limit) throw Error("{}: the Hub's answer does not end", name_);
@@ -84,10 +89,10 @@ Listing Repository::list(const std::string& revision, bool insist) {
   if (insist && answer.status != 0 && wait_to_retry(answer, 1)) answer = send_insisting(request, 1);
 
   if (answer.header("x-error-code") == "RevisionNotFound") {
-    return {.failure = fmt::format("has no revision \"{}\" of that model", revision)};
+    return {.failure = fmt::format("has no revision \"{}\" of that {}", revision, noun())};
   }
   if (is_denial(answer)) {
-    return {.failure = fmt::format("has no such model, or keeps it private ({}; HF_TOKEN {})",
+    return {.failure = fmt::format("has no such {}, or keeps it private ({}; HF_TOKEN {})", noun(),
                                    answer.failure,
                                    settings_.token.empty() ? "is not set" : "does not open it")};
   }
@@ -98,7 +103,8 @@ Listing Repository::list(const std::string& revision, bool insist) {
 
   const auto json = nlohmann::json::parse(body, nullptr, false);
   Listing listing{.commit = text_or_empty(member_or_null(json, "sha"))};
-  if (!is_sha1(listing.commit)) return {.failure = "gives an answer that is not a model's listing"};
+  if (!is_sha1(listing.commit))
+    return {.failure = fmt::format("gives an answer that is not a {}'s listing", noun())};
   for (const auto& sibling : member_or_null(json, "siblings")) {
     listing.files.insert(text_or_empty(member_or_null(sibling, "rfilename")));
   }
@@ -107,7 +113,8 @@ Listing Repository::list(const std::string& revision, bool insist) {
 
 void Repository::fetch(const std::string& commit, const std::string& file) {
   if (std::error_code ignored; exists(cache_.snapshot(commit) / file, ignored)) return;
-  const std::string path = fmt::format("/{}/resolve/{}/{}", name_, commit, encode_file_name(file));
+  const std::string path =
+      fmt::format("/{}/resolve/{}/{}", url_name(), commit, encode_file_name(file));
   const HttpAnswer answer =
       send_insisting({.path = path, .patience_seconds = settings_.answer_seconds});
   if (!answer.failure.empty()) fail(file, answer);
@@ -143,9 +150,9 @@ bool Repository::wait_to_retry(const HttpAnswer& answer, int failures) const {
 void Repository::fail(const std::string& file, const HttpAnswer& answer) const {
   if (answer.status == 401 || answer.status == 403) {
     throw InputError(
-        "{}: {} is withheld ({}); if the model is gated, accept its terms at {}/{} and set "
+        "{}: {} is withheld ({}); if the {} is gated, accept its terms at {}/{} and set "
         "HF_TOKEN to that account's token",
-        name_, file, answer.failure, settings_.endpoint, name_);
+        name_, file, answer.failure, noun(), settings_.endpoint, url_name());
   }
   throw Error("{}: cannot download {} from {}: {}; a new try keeps what has come whole or in part",
               name_, file, settings_.endpoint, describe_failure(answer));

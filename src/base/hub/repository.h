@@ -1,4 +1,4 @@
-// One model on the Hub: what files it has, and fetching them into the cache.
+// One model or data set on the Hub: what files it has, and fetching them into the cache.
 #pragma once
 
 #include <set>
@@ -18,7 +18,8 @@ struct Listing {
 
 class Repository {
  public:
-  Repository(const HubSettings& settings, std::string name);
+  Repository(const HubSettings& settings, std::string name,
+             RepositoryKind kind = RepositoryKind::model);
 
   // With `insist`, a transient failure is retried.
   Listing list(const std::string& revision, bool insist);
@@ -34,9 +35,13 @@ class Repository {
   void download(const std::string& path, const std::string& file, const Blob& blob,
                 PartialBlob& partial);
 
+  const char* noun() const { return is_model_ ? "model" : "data set"; }
+  std::string url_name() const { return (is_model_ ? "" : "datasets/") + name_; }
+
   HubSettings settings_;
   std::string name_;
-  ModelCache cache_;
+  bool is_model_;
+  HubCache cache_;
   HttpClient http_;
 };
 

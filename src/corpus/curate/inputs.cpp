@@ -73,7 +73,7 @@ void add_source(const Recipe& recipe, size_t source, Inputs& inputs) {
 std::string InputFile::name() const { return to_valid_utf8(path.substr(name_begin)); }
 
 void refuse_inside_output(const Path& input, const Recipe& recipe) {
-  if (!lies_within(input, recipe.output)) return;
+  if (names_hub_data(input) || !lies_within(input, recipe.output)) return;
   throw InputError("{}: is an input, but lies in the output folder; move it or change `output`",
                    input.string());
 }

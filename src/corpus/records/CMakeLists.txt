@@ -1,2 +1,2 @@
-triax_module(records USES base LINKS simdjson::simdjson nlohmann_json::nlohmann_json PkgConfig::zstd
+triax_module(records USES hub LINKS simdjson::simdjson nlohmann_json::nlohmann_json PkgConfig::zstd
                                      PkgConfig::brotli ZLIB::ZLIB)

@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
+#include "corpus/records/hub_data.h"
 
 namespace triax::corpus {
 namespace {
@@ -158,7 +159,8 @@ InputFiles find_input_files(const std::vector<std::string>& inputs, const InputO
   InputFiles found;
   std::error_code ignored;
   for (const std::string& input : inputs) {
-    const std::vector<Path> paths = expand_glob(input);
+    const std::vector<Path> paths =
+        names_hub_data(input) ? fetch_corpus(input) : expand_glob(input);
     if (paths.empty()) throw InputError("{}: no such file or folder", input);
     const size_t before = found.files.size();
     std::set<Path> visited;

@@ -1,6 +1,5 @@
 // Finds the files of a data set: one split's among those of a folder, and the labels beside a file.
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 
@@ -9,6 +8,7 @@
 #include "base/progress.h"
 #include "base/text_tools.h"
 #include "corpus/records/formats.h"
+#include "corpus/records/hub_data.h"
 #include "corpus/records/input_files.h"
 #include "corpus/tasks/examples.h"
 
@@ -16,28 +16,6 @@ namespace triax::corpus {
 namespace {
 
 using NameWords = std::vector<std::string>;
-
-// The runs of letters and digits, in lower case.
-NameWords words_of(const Path& name) {
-  NameWords words = {""};
-  for (const char letter : ascii_lowered(name.native())) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte >= 0x80 || std::isalnum(byte) != 0) {
-      words.back() += letter;
-    } else {
-      words.emplace_back();
-    }
-  }
-  std::erase(words, "");
-  return words;
-}
-
-bool has_any_of(const Path& name, const std::vector<std::string>& phrases) {
-  const NameWords words = words_of(name);
-  return std::ranges::any_of(phrases, [&](const std::string& phrase) {
-    return !std::ranges::search(words, words_of(phrase)).empty();
-  });
-}
 
 bool has_columnar_name(const Path& file) { return format_by_name(file) == &columnar_format; }
 
@@ -134,8 +112,9 @@ void drop_columnar_copies(const Path& folder, std::vector<Path>& files) {
   });
 }
 
-std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split split) {
-  const std::vector<Path> files = list_data_files(folder);
+// `files` and the result are relative to the folder.
+std::vector<Path> choose_among(const Task& task, const Path& folder, const std::vector<Path>& files,
+                               Split split) {
   if (files.empty()) {
     throw InputError(
         "{}: has no JSON, CSV, TSV or Parquet files; name the data set's file or folder",
@@ -164,7 +143,6 @@ std::vector<Path> choose_in_folder(const Task& task, const Path& folder, Split s
                      split == Split::shots ? "shots" : "examples", task.name,
                      format_list(sets, "or"));
   }
-  for (Path& file : found) file = folder / file;
   return found;
 }
 
@@ -177,13 +155,20 @@ NameWords words_that_pair(const Path& file) {
 }  // namespace
 
 std::vector<Path> find_data_files(const Task& task, const Path& data, Split split) {
+  if (names_hub_data(data)) {
+    const HubDataSet set(data);
+    Task wanted = task;
+    if (set.split()) wanted.split = wanted.shots_split = {*set.split()};
+    return set.fetch(choose_among(wanted, data, set.files(), split));
+  }
   const std::vector<Path> matches = expand_glob(data);
   if (matches.empty()) throw InputError("{}: no such file or folder", data.string());
   std::vector<Path> files;
   std::error_code ignored;
   for (const Path& match : matches) {
     if (is_directory(match, ignored)) {
-      std::ranges::move(choose_in_folder(task, match, split), std::back_inserter(files));
+      for (const Path& file : choose_among(task, match, list_data_files(match), split))
+        files.push_back(match / file);
     } else if (matches.size() == 1 || !is_label_file(match)) {
       files.push_back(match);
     }
@@ -192,6 +177,8 @@ std::vector<Path> find_data_files(const Task& task, const Path& data, Split spli
 }
 
 bool has_shots_split(const Task& task, const Path& data) {
+  if (names_hub_data(data))
+    return !files_of_split(task, HubDataSet(data).files(), task.shots_split).empty();
   std::error_code ignored;
   return is_directory(data, ignored) &&
          !files_of_split(task, list_data_files(data), task.shots_split).empty();

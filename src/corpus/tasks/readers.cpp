@@ -83,6 +83,34 @@ void read_copa(Value& record) {
   }
 }
 
+// Takes the spaces from just inside each pair of these marks.
+std::string tightened(std::string_view text, char open, char close) {
+  std::string tight;
+  for (size_t start = text.find(open); start != std::string_view::npos; start = text.find(open)) {
+    const size_t end = text.find(close, start + 1);
+    if (end == std::string_view::npos) break;
+    tight.append(text.substr(0, start + 1))
+        .append(strip(text.substr(start + 1, end - start - 1))) += close;
+    text.remove_prefix(end + 1);
+  }
+  return tight.append(text);
+}
+
+// Adds text: the page without the spaces and marks that WikiText's tokenizer put in.
+void read_wikitext(Value& record) {
+  std::string text = replace_all(record.text_at("page"), "s '", "s'");
+  for (const std::string mark : {"-", ",", "."}) text = replace_all(text, " @" + mark + "@ ", mark);
+  for (const std::string mark : {": ", "; ", ". ", "! ", "? ", ", "})
+    text = replace_all(text, " " + mark, mark);
+  for (const char* pair : {"()", "[]", "{}", "\"\"", "''"})
+    text = tightened(text, pair[0], pair[1]);
+  constexpr std::pair<const char*, const char*> others[] = {
+      {"= = = =", "===="}, {"= = =", "==="}, {"= =", "=="},  {" ° ", "°"},
+      {" \n", "\n"},       {"\n ", "\n"},    {" N ", " 1 "}, {" 's", "'s"}};
+  for (const auto& [from, to] : others) text = replace_all(text, from, to);
+  set_text(record, "text", text);
+}
+
 // The authors' files give the word's index in each sentence, as in "3-5".
 std::string_view word_at_position(std::string_view sentence, std::string_view positions) {
   std::optional<int64_t> index = parse_whole_number(positions.substr(0, positions.find('-')));
@@ -200,6 +228,7 @@ constexpr BuiltInReader built_in_readers[] = {
     {"race_every_question", "article",
      [](std::vector<TaskRecord>& records) { read_race(records, true); }},
     {"wic", "sentence1", read_each<read_wic>},
+    {"wikitext", "page", read_each<read_wikitext>},
     {"winogrande", "sentence", read_each<read_winogrande>}};
 
 }  // namespace

@@ -108,6 +108,7 @@ std::vector<std::string> read_metrics(const Config& list, const Task& task) {
   std::vector<std::string> known = {"acc", "perplexity"};
   if (task.has_choices()) known = {"acc", "acc_norm", "acc_per_token"};
   if (!task.truth_field.empty()) known = {"acc"};
+  if (!task.whole_text.empty()) known = {"word_perplexity", "byte_perplexity", "bits_per_byte"};
   if (task.generation) {
     known.clear();
     for (const AnswerPattern& pattern : task.generation->extract) known.push_back(pattern.metric);
@@ -126,6 +127,8 @@ Task read_task(const Config& file) {
   const VisitFields keys = [&](FieldVisitor& visit) {
     visit("name", task.name);
     visit("version", task.version);
+    visit("data", task.data);
+    visit("whole_text", task.whole_text);
     visit("fields", task.fields);
     visit("columns", task.columns);
     visit("leading_space", task.leading_space);
@@ -165,7 +168,12 @@ Task read_task(const Config& file) {
   if (std::ranges::any_of(task.fields, [](const auto& names) { return names.size() < 2; })) {
     file["fields"].refuse(R"(fields lists other names, as in [["premise", "context"]])");
   }
-  task.prompt = read_template(file["prompt"]);
+  if (task.whole_text.empty()) task.prompt = read_template(file["prompt"]);
+  for (const char* key :
+       {"prompt", "choices", "choices_field", "generate", "description", "group_by"}) {
+    if (file["whole_text"] && file[key])
+      file[key].refuse(fmt::format("{} has no meaning beside whole_text; remove it", key));
+  }
   if (file["shot_prompt"]) task.shot_prompt = read_template(file["shot_prompt"]);
   task.answer = file["answer"] ? read_template(file["answer"]) : Template("{choice}");
   if (file["description"]) task.description = read_template(file["description"]);
@@ -191,6 +199,7 @@ std::optional<Task> load_built_in(const std::string& name,
     if (may_be_group) {
       task.only_group = name.substr(stem.size() + 1);
       task.name = name;
+      if (task.data) *task.data += "/" + task.only_group;
     }
     return task;
   }
@@ -200,8 +209,8 @@ std::optional<Task> load_built_in(const std::string& name,
 }  // namespace
 
 std::vector<std::string> Task::used_fields() const {
-  std::vector<std::string> names = {label,        choices_field, answers_field,
-                                    labels_field, truth_field,   group_by};
+  std::vector<std::string> names = {label,       choices_field, answers_field, labels_field,
+                                    truth_field, group_by,      whole_text};
   std::vector<Template> templates = choices;
   templates.insert(templates.end(), {description, prompt, shot_prompt.value_or(prompt), answer});
   for (const Template& text : templates)

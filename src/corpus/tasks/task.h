@@ -1,4 +1,4 @@
-// Task files, which say how a data set's records become prompts. docs/evaluation.md has their keys.
+// Task files, which say how a data set's records become prompts. docs/task-files.md has their keys.
 #pragma once
 
 #include <cstdint>
@@ -54,6 +54,7 @@ struct Generation {
 struct Task {
   std::string name;
   int64_t version = 1;
+  std::optional<Path> data;                      // unless the user gives other
   std::string reader;                            // a built-in one, or empty
   std::vector<std::vector<std::string>> fields;  // a field's name, then its other names
   std::vector<std::string> columns;              // of a table that has no header
@@ -66,6 +67,9 @@ struct Task {
   std::string choices_field;            // the field with that list
   std::string answers_field;            // a list of right answers, of which shots show the first
   std::optional<Generation> generation;
+  // If set, the answer is a document that is scored in rolling windows, and this field gives the
+  // words and bytes by which its metrics divide.
+  std::string whole_text;
   bool leading_space = true;  // before the answer
 
   std::string label = "label";                   // its field

@@ -1,21 +1,78 @@
 #include "eval/scoring/job.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "base/hash.h"
+#include "corpus/records/hub_data.h"
 
 namespace triax::eval {
+namespace {
+
+// The result then records the commit, and all of the job's files come from it.
+void pin_revision(Path& data) {
+  if (names_hub_data(data)) data = corpus::HubDataSet(data).pinned_name();
+}
+
+std::unique_ptr<EvalJob> open_job(EvalEntry entry, const std::vector<std::string>& task_overrides) {
+  std::optional<corpus::Task> task;
+  if (entry.task != corpus::perplexity_task) task = corpus::load_task(entry.task, task_overrides);
+  if (entry.data.empty() && task && task->data) entry.data = {*task->data};
+  if (entry.data.empty())
+    throw InputError(
+        "--task needs --data, the data set's file or folder, as {} has none of its own",
+        entry.task);
+  std::ranges::for_each(entry.data, pin_revision);
+  if (entry.shots_from) pin_revision(*entry.shots_from);
+  return task ? open_task_job(entry, std::move(*task)) : open_perplexity_job(entry);
+}
+
+Metric metric_in_mean(const EvalEntry& entry, const EvalResult& result) {
+  const std::string name = entry.metric.value_or(result.metrics[0].name);
+  const auto found = std::ranges::find(result.metrics, name, &Metric::name);
+  if (found != result.metrics.end() && (name.starts_with("acc") || name.starts_with("exact_match")))
+    return *found;
+  throw InputError("{}: has no accuracy called {} to count in the mean; set `metric` to one",
+                   result.task, name);
+}
+
+}  // namespace
+
+std::optional<EvalResult> centred_mean(std::span<const EvalEntry> entries,
+                                       std::span<const EvalResult> results) {
+  EvalResult mean{.task = "mean", .task_version = 1};
+  RunningHash hash;
+  double count = 0;
+  double sum = 0;
+  double variance = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (!entries[i].chance) continue;
+    const Metric metric = metric_in_mean(entries[i], results[i]);
+    const double room = 1 - *entries[i].chance;
+    ++count;
+    sum += (metric.value - *entries[i].chance) / room;
+    variance += std::pow(metric.standard_error.value_or(0) / room, 2);
+    mean.examples += results[i].examples;
+    mean.truncated += results[i].truncated;
+    hash.add(fmt::format("{} {} {} {}\n", results[i].inputs.data_hash, results[i].shots,
+                         metric.name, room));
+  }
+  if (count == 0) return std::nullopt;
+  mean.metrics = {{"centred", sum / count, std::sqrt(variance) / count}};
+  mean.inputs.data_hash = hash.text();
+  return mean;
+}
 
 EvalJobs open_jobs(std::span<const EvalEntry> entries,
                    const std::vector<std::string>& task_overrides) {
   EvalJobs jobs;
   std::set<std::string> labels;
   for (const EvalEntry& entry : entries) {
-    jobs.push_back(entry.task == corpus::perplexity_task
-                       ? open_perplexity_job(entry)
-                       : open_task_job(entry, corpus::load_task(entry.task, task_overrides)));
+    jobs.push_back(open_job(entry, task_overrides));
+    if (entry.chance) metric_in_mean(entry, jobs.back()->blank_result());
     if (labels.insert(job_label(*jobs.back())).second) continue;
     throw InputError(R"(two entries would both be reported as {}; give one a name = "...")",
                      job_label(*jobs.back()));

@@ -33,6 +33,10 @@ using EvalJobs = std::vector<std::unique_ptr<EvalJob>>;
 EvalJobs open_jobs(std::span<const EvalEntry> entries,
                    const std::vector<std::string>& task_overrides = {});
 
+// The mean of (score - chance) / (1 - chance) over the entries that give their chance, if any do.
+std::optional<EvalResult> centred_mean(std::span<const EvalEntry> entries,
+                                       std::span<const EvalResult> results);
+
 // Such as "piqa" or "piqa-5shot". No two of the jobs that are opened together share one.
 std::string job_label(const EvalJob& job);
 

@@ -20,14 +20,17 @@ std::string json_text(const ResultJson& json, int indent = -1) {
   return json.dump(indent, ' ', false, ResultJson::error_handler_t::replace);
 }
 
+std::string recorded_name(const Path& data) {
+  return names_hub_data(data) ? data : absolute(data).lexically_normal();
+}
+
 ResultJson inputs_json(const EvalInputs& inputs) {
+  if (inputs.data.empty()) return {{"data_hash", inputs.data_hash}};  // of a mean
   ResultJson json = {{"max_length", inputs.max_length}};
-  for (const Path& path : inputs.data)
-    json["data"].push_back(absolute(path).lexically_normal().native());
+  for (const Path& path : inputs.data) json["data"].push_back(recorded_name(path));
   json["data_hash"] = inputs.data_hash;
   if (inputs.chat) json["chat"] = true;
-  if (inputs.shots_from)
-    json["shots_from"] = absolute(*inputs.shots_from).lexically_normal().native();
+  if (inputs.shots_from) json["shots_from"] = recorded_name(*inputs.shots_from);
   if (inputs.shots_hash) json["shots_hash"] = *inputs.shots_hash;
   return json;
 }
@@ -46,7 +49,7 @@ ResultJson results_array(std::span<const EvalResult> results) {
       json[metric.name] = metric.value;
       if (metric.standard_error) json[metric.name + "_stderr"] = *metric.standard_error;
     }
-    if (!result.inputs.data.empty()) json.update(inputs_json(result.inputs));
+    if (!result.inputs.data_hash.empty()) json.update(inputs_json(result.inputs));
     if (!result.groups.empty()) json["groups"] = results_array(result.groups);
     all.push_back(std::move(json));
   }

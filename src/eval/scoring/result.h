@@ -68,6 +68,7 @@ struct ScoredExample {
   bool truncated = false;
   std::optional<int64_t> label;  // among choices
   std::optional<int64_t> bytes;  // of a document
+  int64_t words = 0;
   std::vector<Answer> answers;
   std::string group;
   std::vector<bool> truths;                // of each answer, if several may be right

@@ -128,6 +128,7 @@ bool Tally::add_window(ScoredExample& window, bool ends_document) {
   if (!ends_document) return false;
   result_.tokens = result_.tokens.value_or(0) + document_.tokens;
   result_.bytes = result_.bytes.value_or(0) + *window.bytes;
+  words_ += window.words;
   log_probability_ += document_.score.log_probability;
   window.answers[0] = std::exchange(document_, {});
   return true;
@@ -153,8 +154,11 @@ EvalResult Tally::result() const {
 EvalResult Tally::summarize(EvalResult result, const std::vector<size_t>* among) const {
   for (size_t i = 0; i < values_.size(); ++i) {
     Metric& metric = result.metrics[i];
-    if (metric.name == "token_perplexity") {
-      metric.value = std::exp(-log_probability_ / static_cast<double>(*result.tokens));
+    if (metric.name.ends_with("_perplexity")) {
+      const int64_t units = metric.name.starts_with("token")  ? *result.tokens
+                            : metric.name.starts_with("byte") ? *result.bytes
+                                                              : words_;
+      metric.value = std::exp(-log_probability_ / static_cast<double>(units));
     } else if (metric.name == "bits_per_byte") {
       metric.value = -log_probability_ / std::numbers::ln2 / static_cast<double>(*result.bytes);
     } else if (among == nullptr) {

@@ -74,7 +74,8 @@ class Tally {
   std::vector<bool> truncated_;                        // by example
   std::map<std::string, std::vector<size_t>> groups_;  // their examples
   ScoredExample::Answer document_;                     // its windows so far
-  double log_probability_ = 0;                         // of all documents
+  int64_t words_ = 0;
+  double log_probability_ = 0;  // of all documents
 };
 
 }  // namespace triax::eval

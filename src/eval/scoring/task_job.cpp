@@ -6,10 +6,13 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/text_tools.h"
+#include "base/unicode.h"
 #include "corpus/records/record_reader.h"
 #include "corpus/tasks/prompts.h"
 #include "eval/scoring/job.h"
 #include "eval/scoring/requests.h"
+#include "eval/scoring/rolling_windows.h"
 #include "eval/scoring/shots.h"
 
 namespace triax::eval {
@@ -29,9 +32,25 @@ std::string hash_examples(const corpus::Task& task, std::span<const corpus::Exam
   return hash.text();
 }
 
+// As Python splits it at runs of white space, with an empty word at an end that has some.
+int64_t count_words(std::string_view text) {
+  int64_t words = 1;
+  for (bool after_space = false; !text.empty();) {
+    const Character next = first_character(text);
+    const bool is_space = is_python_space(next.code);
+    if (!std::exchange(after_space, is_space) && is_space) ++words;
+    text.remove_prefix(next.bytes);
+  }
+  return words;
+}
+
 class TaskJob : public EvalJob {
  public:
   TaskJob(EvalEntry entry, corpus::Task task) : entry_(std::move(entry)), task_(std::move(task)) {
+    if (!task_.whole_text.empty() && (shot_count() > 0 || entry_.chat == true)) {
+      throw InputError("{}: scores whole texts, so it takes neither shots nor a chat template",
+                       task_.name);
+    }
     for (const Path& data : entry_.data) {
       std::ranges::move(corpus::read_examples(task_, data), std::back_inserter(examples_));
     }
@@ -80,6 +99,7 @@ class TaskJob : public EvalJob {
           "generate.max_tokens with --set",
           task_.name, task_.generation->max_tokens, inputs_.max_length);
     }
+    if (!task_.whole_text.empty()) return prepare_documents();
     RequestBuilder builder = request_builder();
     for (const corpus::Example& example : scored_) {
       Slice unused;
@@ -88,6 +108,12 @@ class TaskJob : public EvalJob {
   }
 
   void for_each_slice(const TakeSlice& take) const override {
+    if (!task_.whole_text.empty()) {
+      RollingWindows windows(inputs_.max_length, opening_token(setting_->special), document_tokens_,
+                             take);
+      for (const DocumentPart& document : documents_) windows.add(document);
+      return windows.flush();
+    }
     RequestBuilder builder = request_builder();
     const uint64_t key = derive_key(setting_->seed, "shots");
     Slice slice;
@@ -105,6 +131,19 @@ class TaskJob : public EvalJob {
 
  private:
   int64_t shot_count() const { return entry_.shots.value_or(task_.shots); }
+
+  void prepare_documents() {
+    for (const corpus::Example& example : scored_) {
+      const std::string& counted = example.field(task_.whole_text);
+      std::vector<int32_t> tokens =
+          setting_->tokenizer.encode(corpus::build_candidates(task_, example)[0].continuation);
+      if (tokens.empty())
+        throw InputError("{}: the text is empty; remove the record", example.place);
+      document_tokens_ += std::ssize(tokens);
+      documents_.push_back(
+          {example.place, std::move(tokens), std::ssize(counted), true, count_words(counted)});
+    }
+  }
 
   RequestBuilder request_builder() const {
     return {setting_->tokenizer, setting_->special, usable_length(entry_, *setting_)};
@@ -195,6 +234,8 @@ class TaskJob : public EvalJob {
   std::vector<corpus::Example> sample_;  // those within the limit, unless they are the first
   std::span<const corpus::Example> scored_;
   EvalInputs inputs_;
+  std::vector<DocumentPart> documents_;  // of a task that scores whole texts
+  int64_t document_tokens_ = 0;
   std::optional<Shots> shots_;
   std::optional<model::ChatTemplate> chat_;
   std::optional<EvalSetting> setting_;

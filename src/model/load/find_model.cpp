@@ -23,19 +23,6 @@ struct HubName {
   std::string revision = "main";
 };
 
-// Up to `most` words between slashes, none of which could lead out of the cache.
-bool is_hub_words(std::string_view text, int most) {
-  const size_t slash = text.find('/');
-  const std::string_view word = text.substr(0, slash);
-  const auto allowed = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
-  };
-  return most > 0 && !word.empty() && word.size() <= 96 && !word.starts_with('.') &&
-         !word.starts_with('-') && word.find("--") == std::string_view::npos &&
-         std::ranges::all_of(word, allowed) &&
-         (slash == std::string_view::npos || is_hub_words(text.substr(slash + 1), most - 1));
-}
-
 std::optional<HubName> parse_hub_name(const std::string& text) {
   const size_t at = text.find('@');
   HubName name{.repository = text.substr(0, at)};
@@ -132,7 +119,7 @@ struct CachedCommit {
     return files;
   }
 
-  const ModelCache& cache;
+  const HubCache& cache;
   std::string commit;
 };
 
@@ -146,7 +133,7 @@ std::vector<std::string> files_lacking(const CachedCommit& cached, const HubName
   return files;
 }
 
-std::optional<CachedCommit> last_whole_commit(const ModelCache& cache, const HubName& model,
+std::optional<CachedCommit> last_whole_commit(const HubCache& cache, const HubName& model,
                                               ModelFiles wanted) {
   for (const std::string& commit : cache.find_commits(model.revision)) {
     CachedCommit cached{cache, commit};
@@ -156,7 +143,7 @@ std::optional<CachedCommit> last_whole_commit(const ModelCache& cache, const Hub
 }
 
 // Empty if the cache has nothing of the revision.
-std::string describe_gaps(const ModelCache& cache, const HubName& model, ModelFiles wanted) {
+std::string describe_gaps(const HubCache& cache, const HubName& model, ModelFiles wanted) {
   for (const std::string& commit : cache.find_commits(model.revision)) {
     const CachedCommit cached{cache, commit};
     if (std::error_code ignored; !exists(cached.folder(), ignored)) continue;
@@ -259,7 +246,7 @@ Path find_model(const HubSettings& settings, const std::string& name, const Path
                 ModelFiles wanted, const BeforeWeights& before_weights) {
   if (const auto path = as_local_path(name, base)) return *path;
   const HubName model = *parse_hub_name(name);
-  const ModelCache cache(settings.cache, model.repository);
+  const HubCache cache(settings.cache, model.repository);
   const std::optional<CachedCommit> known = last_whole_commit(cache, model, wanted);
   const bool is_final = is_sha1(model.revision) && cache.find_listing(model.revision);
   if (known && (settings.offline || is_final)) return use_unchecked(*known);

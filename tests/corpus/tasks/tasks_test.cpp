@@ -343,7 +343,7 @@ TEST(TaskFiles, FaultsAreRefusedWithTheirLine) {
   EXPECT_THAT(fault(good + "labels = ['x']"), HasSubstr("one for each of the 2 choices"));
   EXPECT_THAT(fault(good + "metrics = ['perplexity']"), HasSubstr("acc_norm or acc_per_token"));
   EXPECT_THAT(fault(good + "answer = '{a}'"), HasSubstr("all choices would be alike"));
-  EXPECT_THAT(fault(good + "reader = 'x'"), HasSubstr("wic or winogrande"));
+  EXPECT_THAT(fault(good + "reader = 'x'"), HasSubstr("wikitext or winogrande"));
   EXPECT_THAT(fault("prompt = '{q'"), HasSubstr("t.toml:1: prompt = \"{q\" has a stray brace"));
   EXPECT_THAT(fault("prompt = '{{q}}'"), HasSubstr("single braces"));
   EXPECT_THAT(fault("prompt = '{q}'"), HasSubstr("needs choices, choices_field or answer"));

@@ -144,7 +144,7 @@ TEST(Program, RefusesBadInputBeforeItLooksForTheModel) {
   folder.write("twice.toml", "tasks = [{task='piqa', data='a.csv'}, {task='piqa', data='a.csv'}]");
   const std::vector<std::pair<Words, std::string>> faults = {
       {{}, "give --task and --data, or --suite"},
-      {{"--task", "piqa"}, "--task needs --data"},
+      {{"--task", "perplexity"}, "--task needs --data"},
       {{"--task", "piqa", "--data", "b.csv"}, "b.csv: no such file"},
       {{"--task", "boolq", "--data", "a.csv"}, "a.csv:2: the record has no field \"passage\""},
       {{"--task", "piqa", "--data", "a.csv", "--shots", "2"}, "use at most 1"},
@@ -186,6 +186,102 @@ TEST(Program, Gpt2KeepsItsPerplexityInInt8) {
 
 // The short maximum length keeps this quick, and has both programs truncate and roll windows.
 // PyTorch's fp32 softmax is off by some 2e-5 a token, always the same way.
+TEST(Program, GeneratesAnswersAndPromptsInBatchesOnAnyLayout) {
+  const Farm farm;
+  farm.write("say.toml", R"(prompt = "the {pet.kind|strip} says"
+    answers_field = "sounds"
+    group_by = "home"
+    [generate]
+    max_tokens = 9
+    extract = [{ pattern = '(\w+)' }, { pattern = '\w+$', last = true, metric = "exact_match_last" }]
+    ignore = ['^a ']
+    ignore_case = true
+    ignore_punctuation = true)");
+  farm.write("say.jsonl",
+             R"({"pet": {"kind": " cat"}, "sounds": ["purr", "a Meow!"], "home": "house"}
+{"pet": {"kind": "cow"}, "sounds": ["baa"], "home": "barn"}
+{"pet": {"kind": "pig"}, "sounds": ["oink"], "home": "barn"})");
+  const Words say = {"eval", "run", "--task=say.toml", "--data=say.jsonl", "--json"};
+  const Json result = Json::parse(farm.succeed(say))["results"][0];
+  EXPECT_DOUBLE_EQ(result["exact_match"], 2.0 / 3);
+  EXPECT_EQ(result["groups"][0]["task"], "say_barn");
+  EXPECT_EQ(result["groups"][0]["exact_match_last"], 0.5);
+
+  // The longest outgrows the model's positions.
+  const Words prompts = {"the cat", "the cow says", "the cat", "",
+                         "the owl says hoot the pig says oink the"};
+  std::string records;
+  std::string alone;
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    records += Json{{"prompt", prompts[i]}}.dump() + "\n";
+    alone += farm.succeed({"generate", "run", "--json", "--samples=2", "--max-tokens=7",
+                           "--temperature=3", "--prompt", prompts[i],
+                           fmt::format("--seed={}", 1234 + i)});
+  }
+  farm.write("prompts.jsonl", records);
+  for (const char* layout : {"--tensor=1", "--tensor=2", "--pipeline=2", "--data-parallel=3"}) {
+    EXPECT_EQ(farm.succeed({"generate", "run", "--json", "--samples=2", "--max-tokens=7",
+                            "--temperature=3", "--prompts=prompts.jsonl", layout}),
+              alone)
+        << layout;
+  }
+  farm.write("prompts.csv", "text\nthe cat\n");
+  EXPECT_THAT(run_triax(farm.path(), {"generate", "run", "--prompts=prompts.csv"}).err,
+              HasSubstr("prompts.csv:2: the record has no text"));
+}
+
+TEST(Program, ComparesOnlyWhatWasMeasuredOnTheSameData) {
+  const Farm farm;
+  farm.succeed({"train", "run.toml", "--set=output==early", "--set=train.steps=1"});
+  farm.succeed(
+      {"eval", "=early", "--suite=suite.toml", "--set=tasks.0.chance=0.5", "--output=@first"});
+  farm.succeed(
+      {"eval", "run", "--suite=suite.toml", "--set=tasks.0.chance=0.5", "--output=second"});
+  farm.succeed({"eval", "run", "--suite=suite.toml", "--limit=4", "--output=third"});
+  const Json first = Json::parse(read_file(farm / "@first/results.json"))["results"];
+  EXPECT_DOUBLE_EQ(first.back()["centred"], 2 * first[0]["acc"].get<double>() - 1);
+  const Json found = Json::parse(farm.succeed({"compare", "@first", "second", "third", "--json"}));
+  EXPECT_EQ(found["settings"]["eval.step"], (Json{"1", "150", "150"}));
+  EXPECT_FALSE(found["settings"].contains("eval.seed"));
+  const Json& rows = found["scores"];
+  EXPECT_DOUBLE_EQ(rows[1]["difference"], 1 - first[0]["acc"].get<double>());
+  EXPECT_LT(rows[1]["interval"][0], rows[1]["interval"][1]);
+  EXPECT_EQ(rows[2]["note"], "not compared: other data");
+  EXPECT_TRUE(rows[2]["difference"].is_null());
+  for (const Json& row : rows) {
+    if (row["metric"] != "bits_per_byte" || row["folder"] != "second") continue;
+    EXPECT_NEAR(row["difference"],
+                (row["interval"][0].get<double>() + row["interval"][1].get<double>()) / 2, 1e-9);
+    EXPECT_LT(row["interval"][1], 0);
+  }
+  EXPECT_THAT(farm.succeed({"compare", "@first", "second", "--csv"}),
+              HasSubstr(R"("quiz","acc","'@first",)"));
+  EXPECT_THAT(farm.succeed({"compare", "=early", "run"}),
+              ::testing::ContainsRegex("train.steps +=early +1\n +run +150"));
+}
+
+TEST(Program, ReadsDataSetsFromAStandInForTheHub) {
+  SKIP_WITHOUT(torch_python());
+  const Farm farm;
+  const Outcome outcome = run_program(
+      {torch_python(), source_path("tests/eval/scoring/hub_data.py"), triax_program(), "run"},
+      farm.path());
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST(Program, ScoresTheNewerTasksAsTheHarnessDoes) {
+  SKIP_WITHOUT(shared_path("eval/hub"));
+  SKIP_WITHOUT(torch_python());
+  const Path model = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct");
+  SKIP_WITHOUT(model);
+  const TemporaryFolder folder;
+  const Outcome outcome =
+      run_program({torch_python(), source_path("tests/eval/scoring/harness_tasks.py"),
+                   triax_program(), model, shared_path("eval/hub")},
+                  folder.path());
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
 TEST(Program, ScoresGpt2AsTheHarnessDoes) {
   SKIP_WITHOUT(shared_path("eval"));
   SKIP_WITHOUT(torch_python());
