@@ -33,7 +33,7 @@ td:first-child { width: 20%; }
 details td { border-top: 1px solid #8884; white-space: pre-wrap; font-size: .9em; }
 summary { cursor: pointer; }
 .plain { table-layout: auto; margin: 1rem 0; font-variant-numeric: tabular-nums; }
-.plain td, th { width: auto; padding: .2rem .8rem .2rem 0; border-bottom: 1px solid #8884; text-align: left; }
+.plain td, th { width: auto; max-width: 20rem; overflow-wrap: break-word; padding: .2rem .8rem .2rem 0; border-bottom: 1px solid #8884; text-align: left; }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)); gap: 1rem 1.5rem; margin: 1rem 0; }
 figure { margin: 0; }
 figure.wide { grid-column: 1 / -1; }

@@ -35,6 +35,8 @@ void add_event(const Json& line, LoggedRun& run) {
   if (event == Event::start || event == Event::resume) {
     go_back(step, run);
     if (event == Event::resume) run.restarts.push_back(step);
+    run.flops_per_token.erase(run.flops_per_token.lower_bound(step), run.flops_per_token.end());
+    if (line.contains("flops_per_token")) run.flops_per_token[step] = line["flops_per_token"];
     run.is_finished = false;
   } else if (event == Event::rollback) {
     go_back(line.at("to_step"), run);

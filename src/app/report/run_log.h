@@ -38,6 +38,7 @@ struct LoggedRun {
   std::vector<int64_t> restarts;
   std::vector<int64_t> rollbacks;
   std::vector<int64_t> skips;
+  std::map<int64_t, double> flops_per_token;  // after each start; the first release logged none
   bool is_finished = false;
   int64_t damaged_lines = 0;
 

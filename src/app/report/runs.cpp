@@ -23,6 +23,19 @@ std::string last_parts(const Path& folder, size_t count) {
   return name;
 }
 
+// The runs of a sweep differ in a few words, which a legend would lose among the rest.
+std::vector<std::string> without_long_common_start(std::vector<std::string> names) {
+  constexpr size_t shortest_cut = 12;
+  std::string_view common = names[0];
+  for (const std::string& name : names) {
+    common = common.substr(0, std::ranges::mismatch(common, name).in1 - common.begin());
+  }
+  const size_t cut = common.find_last_of("-_/ ") + 1;
+  if (names.size() < 2 || cut < shortest_cut) return names;
+  for (std::string& name : names) name.replace(0, cut, "…");
+  return names;
+}
+
 // For each run, the shortest end of its path that no other run's has.
 std::vector<std::string> short_names(const std::vector<LoggedRun>& runs) {
   std::vector<std::string> names;
@@ -35,7 +48,7 @@ std::vector<std::string> short_names(const std::vector<LoggedRun>& runs) {
     while (std::ranges::any_of(runs, is_namesake)) ++count;
     names.push_back(last_parts(run.folder, count));
   }
-  return names;
+  return without_long_common_start(std::move(names));
 }
 
 // The indexes of the runs that were validated on each text.
@@ -49,6 +62,17 @@ std::vector<std::vector<size_t>> group_by_validation(const std::vector<LoggedRun
     (same == groups.end() ? groups.emplace_back() : *same).push_back(i);
   }
   return groups;
+}
+
+double flops_of(const LoggedRun& run, const Step& step) {
+  if (run.flops_per_token.empty()) return NAN;
+  const auto later = run.flops_per_token.lower_bound(step.number);
+  return step.batch_tokens *
+         (later == run.flops_per_token.begin() ? later : std::prev(later))->second;
+}
+
+double seconds_of(const LoggedRun& /*run*/, const Step& step) {
+  return step.batch_tokens / step.tokens_per_second;
 }
 
 // Runs with different batches are compared by tokens.
@@ -65,6 +89,9 @@ class RunCharts {
     charts[3].is_logarithmic = true;
     const std::vector<LineChart> validations = validation();
     charts.insert(charts.begin() + 1, validations.begin(), validations.end());
+    if (overlays())
+      charts.insert(charts.begin() + 1,
+                    {loss_by("FLOPs", flops_of), loss_by("seconds in steps", seconds_of)});
     std::set<std::string> metrics;
     for (const LoggedRun& run : runs_) {
       for (const auto& [name, curve] : run.evaluation) metrics.insert(name);
@@ -128,6 +155,21 @@ class RunCharts {
     mark("restart", &LoggedRun::restarts, grey_colour);
     mark("rollback", &LoggedRun::rollbacks, text_colour);
     mark("skipped step", &LoggedRun::skips, red_colour);
+    return chart;
+  }
+
+  // A run whose cost is unknown has no line.
+  LineChart loss_by(const std::string& unit, double (*cost)(const LoggedRun&, const Step&)) const {
+    LineChart chart = line_for_each_run("Training loss", [&](const LoggedRun& run) {
+      std::vector<LineChart::Point> points;
+      double total = 0;
+      for (const Step& step : run.steps) {
+        total += cost(run, step);
+        if (std::isfinite(total)) points.push_back({total, step.loss});
+      }
+      return points;
+    });
+    chart.across = unit;
     return chart;
   }
 

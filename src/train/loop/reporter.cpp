@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "train/config/model_name.h"
 #include "train/config/run_fields.h"
+#include "train/config/step_flops.h"
 
 namespace triax::train {
 namespace {
@@ -48,6 +49,8 @@ Reporter::Reporter(const RunConfig& config, const Reservation& reservation, int 
       from_(config.from),
       end_(end),
       peak_bytes_(reservation.fullest.reserved),
+      token_flops_(step_flops(config, false) /
+                   static_cast<double>(config.train.global_batch * config.train.sequence_length)),
       log_(config.output, resolved_config(config), config.file),
       tensorboard_(config.output / "tensorboard") {
   describe_job(config, reservation, threads, end);
@@ -66,7 +69,7 @@ void Reporter::started(const ResumePoint& start) {
   tensorboard_.go_on_from(step);
   note_damage(start);
   if (!start.checkpoint) {
-    LogFields fields = {{"peak_bytes", peak_bytes_}};
+    LogFields fields = {{"peak_bytes", peak_bytes_}, {"flops_per_token", token_flops_}};
     if (from_) {
       note("starting from the weights of " + from_->string());
       fields["from"] = name_seen_from(output_, *from_);
@@ -80,9 +83,11 @@ void Reporter::started(const ResumePoint& start) {
   for (const Change& change : start.changes) {
     note("changed " + changes.emplace_back(change.describe()));
   }
-  log_.add_event(
-      Event::resume, step,
-      {{"checkpoint", from_output(folder)}, {"changes", changes}, {"peak_bytes", peak_bytes_}});
+  log_.add_event(Event::resume, step,
+                 {{"checkpoint", from_output(folder)},
+                  {"changes", changes},
+                  {"peak_bytes", peak_bytes_},
+                  {"flops_per_token", token_flops_}});
 }
 
 void Reporter::rolled_back(const ResumePoint& start, const StepResult& spike, Range skip) {

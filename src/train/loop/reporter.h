@@ -51,6 +51,7 @@ class Reporter {
   std::optional<Path> from_;
   Progress end_;
   int64_t peak_bytes_;
+  double token_flops_;
   RunLog log_;
   TensorboardLog tensorboard_;
   LiveLine line_;

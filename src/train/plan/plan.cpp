@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/machine.h"
+#include "train/config/step_flops.h"
 #include "train/loop/validation.h"
 
 namespace triax::train {

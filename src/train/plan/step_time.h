@@ -78,8 +78,4 @@ class StepModel {
   bool has_tiled_attention_ = false;
 };
 
-// The FLOPs of a step's matrix products as the papers count them: attention is not halved for being
-// causal, and full recomputation is one more forward pass of the blocks.
-double step_flops(const RunConfig& config, bool counts_recomputation);
-
 }  // namespace triax::train

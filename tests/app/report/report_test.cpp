@@ -97,7 +97,9 @@ TEST_F(Report, RunsAreOverlaidAndTheirNamesStayText) {
     EXPECT_THAT(document, AllOf(HasSubstr("</i>&lt;img src=x"), Not(HasSubstr("<img")),
                                 Not(HasSubstr("<script"))));
   }
-  EXPECT_EQ(count_of(read_file(project_ / "report.html"), "</i>run"), 6);
+  EXPECT_EQ(count_of(read_file(project_ / "report.html"), "</i>run"), 8);
+  EXPECT_THAT(read_file(project_ / "report.html"),
+              AllOf(HasSubstr(">FLOPs<"), HasSubstr("optimizer.lr")));
 }
 
 TEST_F(Report, OnlyRunsWithTheSameHeldOutTextShareAValidationChart) {
@@ -111,7 +113,7 @@ TEST_F(Report, OnlyRunsWithTheSameHeldOutTextShareAValidationChart) {
   const size_t start = mixed.find("held-out set 1");
   EXPECT_THAT(mixed.substr(start, mixed.find("</figcaption>", start) - start),
               AllOf(HasSubstr("</i>a/run"), HasSubstr("</i>b/run"), Not(HasSubstr("other"))));
-  EXPECT_EQ(count_of(mixed, "</i>other"), 6);
+  EXPECT_EQ(count_of(mixed, "</i>other"), 8);
 }
 
 TEST(Chart, NoTwoLinesOrMarksShareAColour) {

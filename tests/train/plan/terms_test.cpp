@@ -4,6 +4,7 @@
 #include "model/hf/model_of.h"
 #include "runtime/backends/trace/trace.h"
 #include "support/support.h"
+#include "train/config/step_flops.h"
 #include "train/loop/trial.h"
 #include "train/plan/bounds.h"
 #include "train/plan/cluster.h"
