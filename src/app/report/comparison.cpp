@@ -38,7 +38,8 @@ void flatten_settings(const ConfigNode& node, const std::string& key,
   const auto flatten = [&]<typename T>(const T& value) {
     if constexpr (std::same_as<T, ConfigNode::Table>) {
       for (const auto& [name, inner] : value)
-        flatten_settings(*inner, key + (key.empty() ? "" : ".") + name, settings);
+        flatten_settings(*inner, fmt::format("{}{}{}", key, key.empty() ? "" : ".", name),
+                         settings);
     } else if constexpr (std::same_as<T, ConfigNode::List>) {
       for (size_t i = 0; i < value.size(); ++i)
         flatten_settings(*value[i], fmt::format("{}.{}", key, i), settings);

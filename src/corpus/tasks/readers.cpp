@@ -99,9 +99,10 @@ std::string tightened(std::string_view text, char open, char close) {
 // Adds text: the page without the spaces and marks that WikiText's tokenizer put in.
 void read_wikitext(Value& record) {
   std::string text = replace_all(record.text_at("page"), "s '", "s'");
-  for (const std::string mark : {"-", ",", "."}) text = replace_all(text, " @" + mark + "@ ", mark);
+  for (const std::string mark : {"-", ",", "."})
+    text = replace_all(text, fmt::format(" @{}@ ", mark), mark);
   for (const std::string mark : {": ", "; ", ". ", "! ", "? ", ", "})
-    text = replace_all(text, " " + mark, mark);
+    text = replace_all(text, fmt::format(" {}", mark), mark);
   for (const char* pair : {"()", "[]", "{}", "\"\"", "''"})
     text = tightened(text, pair[0], pair[1]);
   constexpr std::pair<const char*, const char*> others[] = {

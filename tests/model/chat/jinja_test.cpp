@@ -26,21 +26,21 @@ const std::vector<std::string> snippets = {
     R"({{ [1, 'it\'s', "\"'\t\x00é", none, true, (1,), (), {'k': 2.0}] }})",
     "{{ 'héllo'[1:-1] }} {{ [1, 2, 3][::-1] }} {{ 'abc'[5:] }} {{ [1][7] }} {{ 'abcd'[-9:9:2] }}",
     "{% set x = 1 %}{% for i in [1, 2] %}{{ x }}{% set x = x + i %}{{ x }}{% endfor %}{{ x }}",
-    "{% set n = namespace(a=0) %}{% for i in range(9) if i is odd %}{% if i == 3 %}{% continue %}"
-    "{% elif i > 5 %}{% break %}{% endif %}{% set n.a = n.a + i %}{{ loop.revindex }}{% endfor %}"
-    "{{ n.a }}{% for i in [] %}{% else %}none{% endfor %}",
-    "{% macro f(n, s='!') %}{{ n }}{{ f(n - 1, s=s) if n else s }}{% endmacro %}{{ f(2) | length "
-    "}}",
+    ("{% set n = namespace(a=0) %}{% for i in range(9) if i is odd %}{% if i == 3 %}{% continue %}"
+     "{% elif i > 5 %}{% break %}{% endif %}{% set n.a = n.a + i %}{{ loop.revindex }}{% endfor %}"
+     "{{ n.a }}{% for i in [] %}{% else %}none{% endfor %}"),
+    ("{% macro f(n, s='!') %}{{ n }}{{ f(n - 1, s=s) if n else s }}{% endmacro %}{{ f(2) | length "
+     "}}"),
     "{% for k, v in {'b': 1, 'A': 2} | dictsort %}{{ k }}{{ v }}{{ loop.nextitem }}{% endfor %}",
     "{% set t %} a {{ 1 }} {% endset %}{{ t | trim | upper }}{{ 'aXa'.strip('a').lower() }}",
-    "{{ ' a  b c '.split() }}{{ 'a,b,c'.split(',', 1) }}{{ 'aa'.replace('a', 'b', 1) }}{{ 'x "
-    "y'.title() }}",
+    ("{{ ' a  b c '.split() }}{{ 'a,b,c'.split(',', 1) }}{{ 'aa'.replace('a', 'b', 1) }}{{ 'x "
+     "y'.title() }}"),
     R"({{ {'b': [1, {}], 'a': 'é😀\x7f'} | tojson(indent=1, ensure_ascii=true, sort_keys=true) }})",
-    "{{ [{'a': 2}, {'a': 1}, {}] | selectattr('a', 'defined') | sort(attribute='a') | "
-    "map(attribute='a') | join('+') }}",
+    ("{{ [{'a': 2}, {'a': 1}, {}] | selectattr('a', 'defined') | sort(attribute='a') | "
+     "map(attribute='a') | join('+') }}"),
     "{{ 'y' if [] | select else 'n' }}{{ ['a', 'A', 'b'] | unique | list }}{{ [3, 4] | last }}",
-    "{{ x | default('d') }}{{ '' | d('e', true) }}{{ '4.7' | int }}{{ 'z' | float }}{{ x is "
-    "iterable }}",
+    ("{{ x | default('d') }}{{ '' | d('e', true) }}{{ '4.7' | int }}{{ 'z' | float }}{{ x is "
+     "iterable }}"),
     "{{ {}.get('a') }}{{ {}.get('a', 3) }}{{ 'y' if {}['items'] else 'n' }}{{ true is number }}",
     "{{ 1 < 2 <= 2 }} {{ 1 < 3 < 2 }} {{ 3 < 2 < x.y }}",
     "{{ dict({'a': 1}, b=2, **{'a': 3}) }}",
