@@ -10,7 +10,7 @@ Value record_of(const Document& document) {
 
 std::optional<Value> find_field(const Value& record, std::string_view path) {
   if (record.kind == Value::Kind::text && record.text.starts_with('{')) {
-    return find_field(parse_json_value(record.text), path);
+    return find_field(parse_printed_object(record.text), path);
   }
   if (const Value* value = record.find(path)) {
     if (value->kind != Value::Kind::text || !strip(value->text).empty()) return *value;

@@ -1,4 +1,4 @@
-// parse_printed_list: Python's and NumPy's way to print lists, dictionaries and strings.
+// Python's and NumPy's way to print lists, dictionaries and strings.
 #include <algorithm>
 #include <charconv>
 
@@ -111,6 +111,17 @@ std::optional<Value> parse_printed_list(std::string_view text) {
     PrintedValueParser parser(text);
     const std::optional<Value> list = parser.value(0);
     return parser.ended() ? list : std::nullopt;
+  }
+}
+
+Value parse_printed_object(std::string_view text) {
+  try {
+    return parse_json_value(text);
+  } catch (const InputError&) {
+    PrintedValueParser parser(strip(text));
+    const std::optional<Value> object = parser.value(0);
+    if (!object || !parser.ended()) throw;
+    return *object;
   }
 }
 

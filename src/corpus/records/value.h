@@ -42,5 +42,7 @@ Value parse_json_value(std::string_view text);
 
 // A list as Python, NumPy or JSON prints it, which is how lists end up in CSV cells.
 std::optional<Value> parse_printed_list(std::string_view text);
+// Likewise for an object. It throws JSON's error if the text is neither.
+Value parse_printed_object(std::string_view text);
 
 }  // namespace triax::corpus

@@ -12,7 +12,7 @@ namespace {
 // A table's cell may spell an object or a list.
 std::optional<Value> step_into(Value value, std::string_view step) {
   if (value.kind == Value::Kind::text && value.text.starts_with('{'))
-    value = parse_json_value(value.text);
+    value = parse_printed_object(value.text);
   if (step[0] == '.') {
     const Value* member = value.find(step.substr(1));
     return member != nullptr ? std::optional(*member) : std::nullopt;
