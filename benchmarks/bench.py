@@ -3,6 +3,7 @@
 
 train      tokens/s and memory beside PyTorch (the default)
 scaling    two MPI ranks of one thread beside one rank of two, on gpt2
+axes       experts beside a dense model and transformers, and expert 2 and context 2 beside one rank
 save       the pause that a checkpoint causes, on gpt2
 plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
@@ -31,6 +32,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+import axes_speed
 import curate_speed
 import runs
 import time_to_loss
@@ -122,6 +124,18 @@ def bench_scaling(workspace: Workspace, options: argparse.Namespace) -> None:
         share = result.tokens_per_s / results["one rank"].tokens_per_s
         allowed = layouts[name][1] if name in layouts else 1
         print_row(name, f"{result.tokens_per_s:,.0f}", f"{share:.0%}", f"{share / allowed:.0%}")
+
+
+def bench_axes(workspace: Workspace, options: argparse.Namespace) -> None:
+    precision = "bf16" if "bf16" in processor_peak() else "fp32"
+    rows = axes_speed.measure(workspace, options.rounds, options.steps, precision)
+    print_header("Run", "tokens/s", "MiB", "Beside", "tokens/s", "MiB", "Ratio")
+    for name, ours, other, theirs in rows:
+        print_row(
+            *(name, f"{ours.tokens_per_s:,.0f}", f"{ours.peak_mib:,.0f}"),
+            *(other, f"{theirs.tokens_per_s:,.0f}", f"{theirs.peak_mib:,.0f}"),
+            f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
+        )
 
 
 def bench_save(workspace: Workspace, options: argparse.Namespace) -> None:
@@ -292,6 +306,7 @@ def bench_growth(workspace: Workspace, options: argparse.Namespace) -> None:
 BENCHMARKS = {
     "train": bench_train,
     "scaling": bench_scaling,
+    "axes": bench_axes,
     "save": bench_save,
     "plan": bench_plan,
     "precision": bench_precision,

@@ -65,6 +65,12 @@ void print_shape(const model::ModelConfig& model, const std::optional<model::Lor
              fmt::format("{}, with {} key-value heads, an MLP of {} and {} embeddings",
                          model.family, model.block.attention.kv_heads, model.block.mlp.width,
                          model.tie_embeddings ? "tied" : "untied"));
+  if (const model::ExpertConfig& experts = model.block.mlp.experts; experts.count > 0) {
+    print_fact("experts",
+               fmt::format("{} of {} for each token in {} layers, so {} parameters are active",
+                           experts.per_token, experts.count, model.expert_layers(),
+                           format_count(model.active_parameters())));
+  }
   if (!lora) return;
   print_fact("adapters",
              fmt::format("{} parameters, rank {}, alpha {}, on {}",

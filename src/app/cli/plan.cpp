@@ -14,6 +14,7 @@
 #include "corpus/tokens/token_paths.h"
 #include "model/engine/engine.h"
 #include "runtime/launch/launch.h"
+#include "train/config/layout_file.h"
 #include "train/plan/plan.h"
 
 namespace triax::app {
@@ -43,11 +44,10 @@ struct PlanFlags {
 };
 
 void use_devices(int64_t devices, runtime::Layout& layout) {
-  const int replica = layout.tensor * layout.pipeline;
+  const int replica = layout.ranks() / layout.data;
   if (devices % replica != 0) {
-    throw InputError(
-        "--devices {} is not a multiple of tensor = {} times pipeline = {}; add --search", devices,
-        layout.tensor, layout.pipeline);
+    throw InputError("--devices {} is not a multiple of {}, which {} need; add --search", devices,
+                     replica, train::describe_replica(layout));
   }
   layout.data = static_cast<int>(devices / replica);
 }
@@ -132,7 +132,10 @@ int run_plan(const PlanFlags& flags) {
     note("note: without the data, the evaluation's memory is not counted");
   }
   const auto devices = static_cast<int>(flags.devices.value_or(config.parallel.layout.ranks()));
-  if (!flags.search) use_devices(devices, config.parallel.layout);
+  if (!flags.search) {
+    use_devices(devices, config.parallel.layout);
+    train::check_expert_degree(file["parallel"], config);
+  }
 
   const std::string text =
       flags.cluster ? train::cluster_text(*flags.cluster) : measure_this_machine(config, devices);

@@ -13,7 +13,8 @@ void add_step(const Json& line, LoggedRun& run) {
   const double tokens = line.at("tokens");
   const bool follows = step == (run.steps.empty() ? 1 : run.steps.back().number + 1);
   run.steps.push_back({step, tokens, follows ? tokens - run.tokens_at(step - 1) : NAN,
-                       number("loss"), number("grad_norm"), number("lr"), number("tokens_per_s")});
+                       number("loss"), number("grad_norm"), number("lr"), number("tokens_per_s"),
+                       line.value("expert_load", std::vector<double>())});
 }
 
 // What was logged after a step that the run went back to no longer describes it.

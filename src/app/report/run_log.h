@@ -19,6 +19,7 @@ struct LoggedRun {
     double gradient_norm;
     double lr;
     double tokens_per_second;
+    std::vector<double> expert_load;  // by layer with experts
   };
   struct Estimate {
     double value;

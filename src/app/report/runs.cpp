@@ -92,6 +92,7 @@ class RunCharts {
     if (overlays())
       charts.insert(charts.begin() + 1,
                     {loss_by("FLOPs", flops_of), loss_by("seconds in steps", seconds_of)});
+    for (size_t run = 0; run < runs_.size(); ++run) charts.push_back(expert_load(run));
     std::set<std::string> metrics;
     for (const LoggedRun& run : runs_) {
       for (const auto& [name, curve] : run.evaluation) metrics.insert(name);
@@ -192,6 +193,22 @@ class RunCharts {
       for (const size_t run : group) chart.lines.push_back(all.lines[run]);
     }
     return charts;
+  }
+
+  // A line for each layer.
+  LineChart expert_load(size_t index) const {
+    const LoggedRun& run = runs_[index];
+    LineChart chart{
+        "Busiest expert's load over an even share" + (overlays() ? " in " + names_[index] : ""),
+        overlays() ? "tokens" : "step"};
+    for (const Step& step : run.steps) {
+      for (size_t layer = 0; layer < step.expert_load.size(); ++layer) {
+        if (layer == chart.lines.size())
+          chart.lines.push_back({fmt::format("layer {}", layer), {}, layer});
+        chart.lines[layer].points.push_back({place(run, step.number), step.expert_load[layer]});
+      }
+    }
+    return chart;
   }
 
   LineChart evaluation(const std::string& name) const {

@@ -53,11 +53,15 @@ ModelConfig canonical(const ModelConfig& model) {
   RotaryConfig& rotary = attention.rotary ? *attention.rotary : unused;
   attention.kv_heads = attention.heads;
   attention.qk_norm_spans_heads &= attention.qk_norm;
-  attention.window_pattern = rotary.pattern = "";
+  ExpertConfig& experts = same.block.mlp.experts;
+  attention.window_pattern = rotary.pattern = experts.pattern = "";
   for (int64_t layer = 0; layer < model.layers; ++layer) {
     attention.window_pattern += model.window_of(layer) > 0 ? 'S' : 'L';
     rotary.pattern += model.rotates_in(layer) ? 'R' : 'N';
+    experts.pattern += model.experts_in(layer) > 0 ? 'E' : 'D';
   }
+  if (experts.count == 0) experts = {};
+  if (model.expert_layers() == model.layers) experts.dense_width = 0;
   if (attention.window_pattern.find('S') == std::string::npos) attention.window = 0;
   if (attention.window == 0) rotary.window_theta.reset();
   return same;

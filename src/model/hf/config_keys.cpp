@@ -157,6 +157,26 @@ json write_qwen_keys(const ModelConfig& model) {
   return config;
 }
 
+void read_expert_keys(const HfObject& config, ModelConfig& model) {
+  ExpertConfig& experts = model.block.mlp.experts;
+  const int64_t local = config.size("num_local_experts", experts.count, most_experts);
+  experts.count = config.size("num_experts", local, most_experts);
+  if (config.has("num_local_experts") && local != experts.count) {
+    config.refuse("num_local_experts", fmt::format("contradicts num_experts = {}", experts.count));
+  }
+  experts.per_token = config.size("num_experts_per_tok", experts.per_token);
+  if (experts.per_token > experts.count) {
+    config.refuse("num_experts_per_tok", fmt::format("is more than the {} experts", experts.count));
+  }
+}
+
+json write_expert_keys(const ModelConfig& model, const std::string& count_key) {
+  json config = write_llama_keys(model);
+  config[count_key] = model.block.mlp.experts.count;
+  config["num_experts_per_tok"] = model.block.mlp.experts.per_token;
+  return config;
+}
+
 std::string shortest_pattern(const std::string& letters) {
   size_t period = 1;
   while (!letters.starts_with(std::string_view(letters).substr(period))) ++period;

@@ -37,6 +37,11 @@ nlohmann::json layer_types_of(const ModelConfig& model);
 void read_qwen_windows(const HfObject& config, ModelConfig& model);
 nlohmann::json write_qwen_keys(const ModelConfig& model);
 
+// The number of experts, under either of its names, and how many a token gets.
+void read_expert_keys(const HfObject& config, ModelConfig& model);
+// Those, beside the keys of write_llama_keys.
+nlohmann::json write_expert_keys(const ModelConfig& model, const std::string& count_key);
+
 // What Gemma 2 and 3 share. gemma2.cpp has them.
 void read_gemma_keys(const HfObject& config, ModelConfig& model);
 nlohmann::json write_gemma_keys(const ModelConfig& model);

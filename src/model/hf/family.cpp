@@ -49,6 +49,35 @@ void add_block_norms(const ModelConfig& model, const TensorNames& names, const s
            model.qk_norm_width(model.kv_width()), tensors);
 }
 
+// transformers has a module for each expert, where triax stacks them.
+void add_experts(const ModelConfig& model, const TensorNames& names, const std::string& hf,
+                 const std::string& ours, std::vector<HfTensor>& tensors) {
+  const MlpConfig& mlp = model.block.mlp;
+  const int64_t experts = mlp.experts.count;
+  tensors.push_back(whole_tensor(hf + names.router + ".weight", Form::matrix,
+                                 ours + "mlp.router.weight", {experts, model.hidden}));
+  const auto add_linear = [&](const std::vector<std::string>& modules, const char* layer,
+                              MatrixShape shape) {
+    const int64_t count = experts * std::ssize(modules);
+    for (int64_t i = 0; i < count; ++i) {
+      const std::string module = fmt::format("{}{}.{}.{}", hf, names.experts, i / modules.size(),
+                                             modules[i % modules.size()]);
+      const std::vector<Range> rows = {{i * shape.rows, (i + 1) * shape.rows}};
+      tensors.push_back({module + ".weight",
+                         Form::matrix,
+                         ours + layer + ".weight",
+                         {count * shape.rows, shape.cols},
+                         rows});
+      if (!mlp.bias) continue;
+      tensors.push_back(
+          {module + ".bias", Form::vector, ours + layer + ".bias", {count * shape.rows, 1}, rows});
+    }
+  };
+  add_linear({names.expert_up.end() - (mlp.gated ? 2 : 1), names.expert_up.end()}, "mlp.experts.up",
+             {mlp.width, model.hidden});
+  add_linear({names.expert_down}, "mlp.experts.down", {model.hidden, mlp.width});
+}
+
 void add_block(const ModelConfig& model, const TensorNames& names, int64_t index,
                std::vector<HfTensor>& tensors) {
   const std::string hf = fmt::format("{}{}.{}.", names.prefix, names.blocks, index);
@@ -75,8 +104,9 @@ void add_block(const ModelConfig& model, const TensorNames& names, int64_t index
   add_linear(names.qkv, "attention.qkv", model.qkv_segments(), model.hidden, attention.qkv_bias,
              names.qkv_runs ? names.qkv_runs(model) : std::vector<Range>());
   add_linear({names.out}, "attention.out", {model.hidden}, model.query_width(), attention.out_bias);
-  add_linear(names.up, "mlp.up", model.up_segments(), model.hidden, mlp.bias);
-  add_linear({names.down}, "mlp.down", {model.hidden}, mlp.width, mlp.bias);
+  if (model.experts_in(index) > 0) return add_experts(model, names, hf, ours, tensors);
+  add_linear(names.up, "mlp.up", model.up_segments(index), model.hidden, mlp.bias);
+  add_linear({names.down}, "mlp.down", {model.hidden}, model.mlp_width(index), mlp.bias);
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class HfObject;
 
 constexpr int64_t most_layers = 10'000;
 constexpr int64_t most_width = 1 << 20;  // of a model or its context
+constexpr int64_t most_experts = 4096;
 
 // The names of transformers' modules, without ".weight" or ".bias". The defaults are Llama's.
 struct TensorNames {
@@ -41,6 +42,10 @@ struct TensorNames {
   std::vector<std::string> up = {"mlp.gate_proj", "mlp.up_proj"};
   std::string down = "mlp.down_proj";
   std::string mlp_post_norm = "post_feedforward_layernorm";
+  std::string router = "mlp.gate";
+  std::string experts = "mlp.experts";  // then come an expert's number and these two
+  std::vector<std::string> expert_up = {"gate_proj", "up_proj"};
+  std::string expert_down = "down_proj";
   bool transposed = false;  // a block's matrices are stored as [inputs, outputs]
   float gain_offset = 0;    // a norm's gain is the stored value plus this
   // For a single qkv tensor whose rows are not in triax's order: the runs of rows that it holds.
@@ -70,14 +75,17 @@ struct Family {
 };
 
 // Each function is defined in its family's file. The first is the default.
-#define TRIAX_FAMILIES(X) \
-  X(gpt2_family)          \
-  X(llama_family)         \
-  X(mistral_family)       \
-  X(qwen2_family)         \
-  X(qwen3_family)         \
-  X(olmo2_family)         \
-  X(gpt_neox_family) X(gemma2_family) X(gemma3_family) X(phi3_family) X(smollm3_family)
+#define TRIAX_FAMILIES(X)                                                                 \
+  X(gpt2_family)                                                                          \
+  X(llama_family)                                                                         \
+  X(mistral_family)                                                                       \
+  X(qwen2_family)                                                                         \
+  X(qwen3_family)                                                                         \
+  X(olmo2_family)                                                                         \
+  X(gpt_neox_family)                                                                      \
+  X(gemma2_family)                                                                        \
+  X(gemma3_family) X(phi3_family) X(smollm3_family) X(mixtral_family) X(qwen3_moe_family) \
+      X(olmoe_family)
 
 #define TRIAX_DECLARE_FAMILY(function) Family function();
 TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)

@@ -22,11 +22,12 @@ struct LinearShape {
 
 LinearShape linear_shape(const std::string& layer, const ModelConfig& model) {
   if (layer == "attention.qkv") return {model.qkv_segments(), model.hidden};
-  if (layer == "mlp.up") return {model.up_segments(), model.hidden};
+  if (layer == "mlp.up") return {model.up_segments(0), model.hidden};
   return {{model.hidden}, layer == "mlp.down" ? model.block.mlp.width : model.query_width()};
 }
 
-// One for each of transformers' modules, so a matrix that it fuses has one adapter.
+// One for each of transformers' modules, so a matrix that it fuses has one adapter. A model with
+// experts has them only in attention.
 std::vector<Target> all_targets(const ModelConfig& model) {
   const TensorNames& names = find_family(model.family).tensors;
   std::vector<Target> targets;
@@ -38,6 +39,7 @@ std::vector<Target> all_targets(const ModelConfig& model) {
   };
   add(names.qkv, "attention.qkv");
   add({names.out}, "attention.out");
+  if (model.block.mlp.experts.count > 0) return targets;
   add(names.up, "mlp.up");
   add({names.down}, "mlp.down");
   return targets;
@@ -74,8 +76,11 @@ LoraConfig resolve_lora(const Config& table, const LoraKeys& keys, const ModelCo
   for (const std::string& end : keys.targets) {
     if (std::ranges::any_of(lora.targets, [&](const Target& t) { return selects(end, t); }))
       continue;
-    table["targets"].refuse(fmt::format("lora.targets has \"{}\", but a block of {} has only {}",
-                                        end, model.family, quoted_choices(keys_of(lora).targets)));
+    const std::string holder = model.block.mlp.experts.count > 0
+                                   ? "a model with experts takes adapters only on"
+                                   : fmt::format("a block of {} has only", model.family);
+    table["targets"].refuse(fmt::format("lora.targets has \"{}\", but {} {}", end, holder,
+                                        quoted_choices(keys_of(lora).targets)));
   }
   std::erase_if(lora.targets, [&](const Target& target) {
     return !keys.targets.empty() && std::ranges::none_of(keys.targets, [&](const auto& end) {

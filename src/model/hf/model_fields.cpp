@@ -43,6 +43,26 @@ void attention_fields(FieldVisitor& visit, int64_t hidden, AttentionConfig& c) {
   visit("window_pattern", c.window_pattern, only_if(c.window > 0, "needs model.window"));
 }
 
+// A single pick that is scaled to 1 would give the router no gradient.
+void expert_fields(FieldVisitor& visit, const ExpertConfig& usual, MlpConfig& mlp) {
+  ExpertConfig& c = mlp.experts;
+  visit("experts", c.count, between(1, most_experts), fixed);
+  const auto with_experts = [&](Rule rule) {
+    return std::move(rule).only_if(c.count > 0, "needs model.experts");
+  };
+  visit("experts_per_token", c.per_token,
+        with_experts(between(1, c.count).by_default(std::min(usual.per_token, c.count))));
+  visit("normalize_expert_weights", c.normalises,
+        with_experts(Rule().by_default(usual.normalises && c.per_token > 1 ? 1 : 0)));
+  visit("expert_pattern", c.pattern, with_experts({}), fixed);
+  const bool has_plain_layers = c.count > 0 && c.pattern.find('D') != std::string::npos;
+  visit("dense_mlp_hidden", c.dense_width,
+        between(1, 4 * most_width)
+            .by_default(c.per_token * mlp.width)
+            .only_if(has_plain_layers, "needs a D in model.expert_pattern"),
+        fixed);
+}
+
 void rotary_fields(FieldVisitor& visit, ModelConfig& c) {
   const auto rotating = [&](Rule rule = {}) {
     return std::move(rule).only_if(
@@ -99,6 +119,7 @@ void fields(FieldVisitor& visit, ModelConfig& c) {
   visit("mlp_hidden", mlp.width, between(1, 4 * most_width).by_default(default_mlp_width(c)),
         fixed);
   visit("mlp_bias", mlp.bias, {}, fixed);
+  expert_fields(visit, family.block.mlp.experts, mlp);
   visit("activation", mlp.activation, one_of({"gelu_tanh", "gelu", "silu"}));
   visit("parallel_residual", c.block.parallel_residual);
   visit("vocab", c.vocab, between(1, 16 * most_width), fixed);

@@ -42,6 +42,8 @@ class LoadedModel::Runner final : private ParameterStore {
                  .stream = stream,
                  .arena = arena_,
                  .tensor_ranks = mesh.group(runtime::Axis::tensor),
+                 .context_ranks = mesh.group(runtime::Axis::context),
+                 .expert_ranks = mesh.group(runtime::Axis::expert),
                  .tuning = device.tuning()},
         engine_(context_, mesh,
                 partition_layers(static_cast<int>(context_.model.layers), mesh.layout.pipeline,

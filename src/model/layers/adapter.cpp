@@ -11,7 +11,7 @@ ParameterSpec sharing_split(ParameterSpec spec, const Parameter& weight,
   if (weight.spec.split == side) {
     spec.split = side;
   } else {
-    spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
+    spec.replicated_over = runtime::replica_axes.with(runtime::Axis::tensor);
   }
   return spec;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/layers/head_exchange.h"
 #include "model/layers/layer.h"
 #include "model/layers/linear.h"
 #include "model/layers/qk_norm.h"
@@ -15,7 +16,8 @@ namespace triax::model {
 class Attention {
  public:
   struct Saved {
-    runtime::Buffer qkv;       // [tokens, the rank's queries, keys and values], after the rotation
+    // [tokens, the rank's queries, keys and values], after the rotation and any HeadExchange.
+    runtime::Buffer qkv;
     runtime::Buffer attended;  // [tokens, the rank's heads]
     runtime::Buffer log_sum;
     QkNorm::Saved query_norm;
@@ -41,19 +43,24 @@ class Attention {
   std::vector<Parameter*> parameters();
 
  private:
-  Tensor keys_and_values_of(const Tensor& qkv) const {
-    return qkv.slice_cols(query_width_, 2 * key_width_);
+  const HeadExchange& heads_for(const MicroBatch& batch) const {
+    return batch.context_parts > 1 ? shared_heads_ : all_heads_;
   }
-  runtime::Attention operation(const Saved& saved, const Tensor& keys_and_values,
-                               const MicroBatch& batch) const;
+  // For a run of the heads of saved.qkv. `attended` has all of those heads.
+  runtime::Attention operation(const HeadExchange::HeadRun& run, const Saved& saved,
+                               const Tensor& attended, const MicroBatch& batch) const;
+  // Gives the gradient of saved.qkv.
+  runtime::Buffer attend_backward(runtime::Buffer d_attended, const Saved& saved,
+                                  const MicroBatch& batch) const;
   void rotate(const Tensor& qkv, bool backward, const MicroBatch& batch) const;
-  // Returns this block's whole cache.
-  Tensor append_to_cache(const Tensor& keys_and_values, const MicroBatch& batch) const;
+  void append_to_cache(const Tensor& keys_and_values, const MicroBatch& batch) const;
 
   const Context& context_;
   int64_t block_;
   int64_t query_width_;
   int64_t key_width_;
+  HeadExchange all_heads_;
+  HeadExchange shared_heads_;
   Rotation rotation_;
   Rotation long_rotation_;
   ColumnLinear qkv_;

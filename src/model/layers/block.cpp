@@ -11,8 +11,13 @@ Block::Block(const Context& context, int64_t index)
       is_last_(index == context.model.layers - 1),
       around_attention_(context, fmt::format("blocks.{}.attention", index)),
       attention_(context, fmt::format("blocks.{}.attention", index), index),
-      around_mlp_(context, fmt::format("blocks.{}.mlp", index)),
-      mlp_(context, fmt::format("blocks.{}.mlp", index)) {}
+      around_mlp_(context, fmt::format("blocks.{}.mlp", index)) {
+  if (context.model.experts_in(index) > 0) {
+    experts_.emplace(context, fmt::format("blocks.{}.mlp", index), index);
+  } else {
+    mlp_.emplace(context, fmt::format("blocks.{}.mlp", index), index);
+  }
+}
 
 runtime::Buffer Block::forward(runtime::Buffer input, const MicroBatch& batch) {
   Saved saved{.around_attention = {.input = std::move(input)}};
@@ -44,13 +49,17 @@ runtime::Buffer Block::compute(Saved& saved, const MicroBatch& batch, bool needs
 
   const Tensor stream = *middle;
   saved.around_mlp.input = config.parallel_residual ? context_.copy_of(*input) : std::move(middle);
-  mlp_.expand(around_mlp_.enter(saved.around_mlp), saved.mlp);
+  const Tensor entered = around_mlp_.enter(saved.around_mlp);
+  mlp_ ? mlp_->expand(entered, saved.mlp) : experts_->expand(entered, saved.experts, batch);
   if (!needs_output && !config.norm.after) {
-    mlp_.skip_projection(saved.mlp);
+    if (mlp_) mlp_->skip_projection(saved.mlp);
     return {};
   }
   return around_mlp_.leave(
-      stream, [&](const Bypass& bypass) { return mlp_.project(saved.mlp, bypass); },
+      stream,
+      [&](const Bypass& bypass) {
+        return mlp_ ? mlp_->project(saved.mlp, bypass) : experts_->project(saved.experts, bypass);
+      },
       saved.around_mlp, batch);
 }
 
@@ -62,11 +71,14 @@ runtime::Buffer Block::backward_input(runtime::Buffer d_output, const MicroBatch
 
   if (selective) {
     around_mlp_.enter(saved.around_mlp);
-    mlp_.activate(saved.mlp);
+    if (mlp_) mlp_->activate(saved.mlp);
   }
   runtime::Buffer d_middle = parallel ? context_.copy_of(*d_output) : runtime::Buffer();
   Tensor d_sublayer = around_mlp_.leave_backward(std::move(d_output), saved.around_mlp, batch);
-  runtime::Buffer d_past_mlp = mlp_.backward_input(d_sublayer, saved.mlp);
+  runtime::Buffer d_past_mlp =
+      mlp_ ? mlp_->backward_input(d_sublayer, saved.mlp)
+           : experts_->backward_input(saved.around_mlp.sublayer_input(), d_sublayer,
+                                      std::move(saved.experts), batch);
   around_mlp_.enter_backward(*d_past_mlp, *saved.around_mlp.d_output, saved.around_mlp);
 
   if (selective) around_attention_.enter(saved.around_attention);
@@ -79,18 +91,23 @@ runtime::Buffer Block::backward_input(runtime::Buffer d_output, const MicroBatch
 }
 
 void Block::backward_weights(const MicroBatch& batch) {
-  const auto& [around_attention, attention, around_mlp, mlp] = saved_.at(batch.index);
+  const auto& [around_attention, attention, around_mlp, mlp, experts] = saved_.at(batch.index);
   attention_.backward_weights(around_attention.sublayer_input(), around_attention.d_sublayer(),
                               attention);
   around_attention_.backward_weights(around_attention);
-  mlp_.backward_weights(around_mlp.sublayer_input(), around_mlp.d_sublayer(), mlp);
+  if (mlp_) mlp_->backward_weights(around_mlp.sublayer_input(), around_mlp.d_sublayer(), mlp);
   around_mlp_.backward_weights(around_mlp);
   saved_.erase(batch.index);
 }
 
 std::vector<Parameter*> Block::parameters() {
   return join({around_attention_.parameters(), attention_.parameters(), around_mlp_.parameters(),
-               mlp_.parameters()});
+               parameters_of(mlp_), parameters_of(experts_)});
+}
+
+Layer::LayerTraits Block::traits() const {
+  using enum LayerTraits::Pass;
+  return {.adds_gradients = experts_ ? backward_input : backward_weights};
 }
 
 }  // namespace triax::model

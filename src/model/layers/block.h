@@ -7,9 +7,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "model/layers/attention.h"
+#include "model/layers/experts.h"
 #include "model/layers/layer.h"
 #include "model/layers/mlp.h"
 #include "model/layers/residual.h"
@@ -24,6 +26,7 @@ class Block final : public Layer {
   runtime::Buffer backward_input(runtime::Buffer d_output, const MicroBatch& batch) override;
   void backward_weights(const MicroBatch& batch) override;
   std::vector<Parameter*> parameters() override;
+  LayerTraits traits() const override;
 
  private:
   struct Saved {
@@ -31,6 +34,7 @@ class Block final : public Layer {
     Attention::Saved attention;
     Residual::Saved around_mlp;
     Mlp::Saved mlp;
+    Experts::Saved experts;
   };
 
   // Fills `saved` from its input. Without `needs_output` it may stop early and give nothing.
@@ -41,7 +45,8 @@ class Block final : public Layer {
   Residual around_attention_;
   Attention attention_;
   Residual around_mlp_;
-  Mlp mlp_;
+  std::optional<Mlp> mlp_;  // a block has one of these two
+  std::optional<Experts> experts_;
   std::map<int, Saved> saved_;  // by micro-batch
 };
 

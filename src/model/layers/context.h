@@ -28,6 +28,8 @@ struct Context {
   runtime::Stream& stream;
   runtime::Arena& arena;
   runtime::Group& tensor_ranks;
+  runtime::Group& context_ranks;
+  runtime::Group& expert_ranks;
   runtime::DeviceTuning tuning;
 
   runtime::Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }

@@ -117,7 +117,9 @@ runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& ba
 
   runtime::Buffer d_normed =
       batch.training ? context_.take(normed->rows, normed->cols) : runtime::Buffer();
-  const int64_t chunks = std::max<int64_t>(1, normed->rows / context_.tuning.logit_rows);
+  // Context ranks are there to save memory, so their chunks are smaller.
+  const int64_t least_rows = ceil_div(context_.tuning.logit_rows, std::min(batch.context_parts, 4));
+  const int64_t chunks = std::max<int64_t>(1, normed->rows / least_rows);
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range rows = even_part(normed->rows, chunks, chunk);
     if (batch.statistics) rank_chunk(*normed, rows, batch);

@@ -44,7 +44,7 @@ class OutputLayer final : public Layer {
   void backward_weights(const MicroBatch& /*batch*/) override {}
   std::vector<Parameter*> parameters() override;
   LayerTraits traits() const override {
-    return {.gradients_in_forward = true, .backward_reads_weights = false};
+    return {.adds_gradients = LayerTraits::Pass::forward, .backward_reads_weights = false};
   }
 
  private:

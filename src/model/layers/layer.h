@@ -20,13 +20,26 @@ struct KvCache {
   std::span<const int64_t> filled;  // by sequence: the tokens already there
 };
 
+// What the routers of a rank add to a step's loss, and what they report of it.
+struct RouterTotals {
+  double token_share = 0;  // 1 / (the step's tokens without padding × the layers with experts)
+  double balance_weight = 0;
+  double z_weight = 0;
+
+  double balance_loss = 0;  // these two are without their weights
+  double z_loss = 0;
+  std::vector<double> picks;  // [blocks, experts]
+};
+
 // The sequences that pass through the model together.
 struct MicroBatch {
   int index = 0;  // within the step
   int64_t sequences = 0;
   int64_t length = 0;
+  // The context ranks that share them. Outside attention, each has an equal run of their tokens.
+  int context_parts = 1;
 
-  // Each is int32, [1, tokens].
+  // Each is int32, [1, tokens], but first_key covers the tokens of all context ranks.
   Tensor ids;
   Tensor positions;
   Tensor targets;     // negative for padding
@@ -67,9 +80,13 @@ struct MicroBatch {
   uint64_t dropout_key = 0;  // the run's
   int64_t first_token = 0;   // the run-wide index of its first token
 
+  // For training a model with experts.
+  RouterTotals* router_totals = nullptr;
+  std::vector<int64_t> unpadded;  // by sequence: its tokens up to the last that has a target
+
   const KvCache* cache = nullptr;
 
-  int64_t tokens() const { return sequences * length; }
+  int64_t tokens() const { return sequences * length / context_parts; }
 };
 
 // Buffers passed in and out are the rank's own rows of the residual stream, or their gradients.
@@ -78,7 +95,9 @@ class Layer {
  public:
   // Tells the stage in which passes this layer needs its weights and gradient buffers.
   struct LayerTraits {
-    bool gradients_in_forward = false;
+    enum class Pass { forward, backward_input, backward_weights };
+
+    Pass adds_gradients = Pass::backward_weights;
     bool backward_reads_weights = true;
   };
 

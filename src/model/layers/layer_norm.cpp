@@ -11,7 +11,8 @@ Parameter norm_parameter(const Context& context, std::string name, Role role,
                      .role = role,
                      .rows = options.width,
                      .mean = role == Role::gain ? 1.0F : 0.0F};
-  if (options.ranks_differ) spec.replicated_over = {runtime::Axis::data, runtime::Axis::tensor};
+  if (options.ranks_differ)
+    spec.replicated_over = runtime::replica_axes.with(runtime::Axis::tensor);
   return {std::move(spec), context.tensor_ranks};
 }
 

@@ -7,16 +7,42 @@
 namespace triax::model {
 namespace {
 
-int64_t total_rows(const std::vector<int64_t>& segments) {
-  return std::reduce(segments.begin(), segments.end());
+ParameterSpec named(std::string name, ParameterSpec spec) {
+  spec.name = std::move(name);
+  return spec;
 }
 
 }  // namespace
 
-Linear::Linear(const Context& context, const std::string& name, ParameterSpec weight_spec,
-               ParameterSpec bias_spec, bool has_bias)
-    : weight(std::move(weight_spec), context.tensor_ranks), context_(context) {
-  if (has_bias) bias.emplace(std::move(bias_spec), context.tensor_ranks);
+ParameterSpec column_weight(const ModelConfig& model, const std::vector<int64_t>& segments) {
+  return {.rows = std::reduce(segments.begin(), segments.end()),
+          .cols = model.hidden,
+          .split = ParameterSpec::Split::rows,
+          .segments = segments,
+          .deviation = static_cast<float>(model.init_std)};
+}
+
+// The smaller deviation keeps the residual stream's variance from growing with the depth.
+ParameterSpec row_weight(const ModelConfig& model, int64_t inputs) {
+  return {.rows = model.hidden,
+          .cols = inputs,
+          .split = ParameterSpec::Split::cols,
+          .segments = {model.hidden},
+          .deviation = static_cast<float>(model.init_std / std::sqrt(2 * model.layers))};
+}
+
+ParameterSpec bias_beside(const ParameterSpec& weight) {
+  using enum ParameterSpec::Split;
+  return {.role = Role::bias,
+          .rows = weight.rows,
+          .split = weight.split == rows ? rows : none,
+          .segments = weight.segments};
+}
+
+Linear::Linear(const Context& context, const std::string& name, const ParameterSpec& weight_spec,
+               bool has_bias)
+    : weight(named(name + ".weight", weight_spec), context.tensor_ranks), context_(context) {
+  if (has_bias) bias.emplace(named(name + ".bias", bias_beside(weight_spec)), context.tensor_ranks);
   if (!context.model.lora) return;
   std::vector<Range> targets;
   for (const LoraConfig::Target& target : context.model.lora->targets) {
@@ -60,20 +86,7 @@ void Linear::add_gradients(const Tensor& input, const Tensor& d_output, const Sa
 
 ColumnLinear::ColumnLinear(const Context& context, const std::string& name,
                            const std::vector<int64_t>& segments, bool has_bias)
-    : Linear(context, name,
-             {.name = name + ".weight",
-              .role = Role::matrix,
-              .rows = total_rows(segments),
-              .cols = context.model.hidden,
-              .split = ParameterSpec::Split::rows,
-              .segments = segments,
-              .deviation = static_cast<float>(context.model.init_std)},
-             {.name = name + ".bias",
-              .role = Role::bias,
-              .rows = total_rows(segments),
-              .split = ParameterSpec::Split::rows,
-              .segments = segments},
-             has_bias) {}
+    : Linear(context, name, column_weight(context.model, segments), has_bias) {}
 
 runtime::Buffer ColumnLinear::forward(const Tensor& input, Saved& saved) const {
   const runtime::Buffer gathered = context_.gather(input);
@@ -90,18 +103,8 @@ void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output,
   add_gradients(value_or(gathered, input), d_output, saved, d_bias);
 }
 
-// The smaller deviation keeps the residual stream's variance from growing with the depth.
 RowLinear::RowLinear(const Context& context, const std::string& name, int64_t inputs, bool has_bias)
-    : Linear(context, name,
-             {.name = name + ".weight",
-              .role = Role::matrix,
-              .rows = context.model.hidden,
-              .cols = inputs,
-              .split = ParameterSpec::Split::cols,
-              .deviation =
-                  static_cast<float>(context.model.init_std / std::sqrt(2 * context.model.layers))},
-             {.name = name + ".bias", .role = Role::bias, .rows = context.model.hidden}, has_bias) {
-}
+    : Linear(context, name, row_weight(context.model, inputs), has_bias) {}
 
 runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass, Saved& saved) const {
   if (context_.tuning.fuses && context_.tensor_ranks.size() == 1 &&

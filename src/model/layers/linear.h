@@ -12,6 +12,11 @@
 
 namespace triax::model {
 
+// The parameters of the two halves, but for their names.
+ParameterSpec column_weight(const ModelConfig& model, const std::vector<int64_t>& segments);
+ParameterSpec row_weight(const ModelConfig& model, int64_t inputs);
+ParameterSpec bias_beside(const ParameterSpec& weight);
+
 class Linear {
  public:
   using Saved = Adapter::Saved;
@@ -29,8 +34,8 @@ class Linear {
   std::optional<Parameter> bias;
 
  protected:
-  Linear(const Context& context, const std::string& name, ParameterSpec weight_spec,
-         ParameterSpec bias_spec, bool has_bias);
+  Linear(const Context& context, const std::string& name, const ParameterSpec& weight_spec,
+         bool has_bias);
 
   // The plain layer on this rank's shard, for all tokens.
   runtime::Buffer multiply(const Tensor& input, const Tensor& added_bias, Saved& saved,

@@ -13,10 +13,32 @@ std::pair<Tensor, Tensor> halves_of(const Tensor& fused) {
 
 }  // namespace
 
-Mlp::Mlp(const Context& context, const std::string& name)
+void activate(const Tensor& up, const Tensor& activated, const Context& context) {
+  const MlpConfig& config = context.model.block.mlp;
+  const auto [input, factor] = config.gated ? halves_of(up) : std::pair(up, Tensor());
+  context.stream.run(runtime::Activation{
+      .in = input, .out = activated, .function = config.activation, .up = factor});
+}
+
+Tensor activate_backward(const Tensor& up, const Tensor& d_activated, const Context& context,
+                         const Tensor& d_bias) {
+  const MlpConfig& config = context.model.block.mlp;
+  const auto [input, factor] = config.gated ? halves_of(up) : std::pair(up, Tensor());
+  context.stream.run(runtime::ActivationBackward{.in = input,
+                                                 .d_out = d_activated,
+                                                 .d_in = config.gated ? input : d_activated,
+                                                 .d_bias = d_bias,
+                                                 .function = config.activation,
+                                                 .up = factor,
+                                                 .d_up = factor});
+  return config.gated ? up : d_activated;
+}
+
+Mlp::Mlp(const Context& context, const std::string& name, int64_t block)
     : context_(context),
-      up_(context, name + ".up", context.model.up_segments(), context.model.block.mlp.bias),
-      down_(context, name + ".down", context.model.block.mlp.width, context.model.block.mlp.bias) {}
+      up_(context, name + ".up", context.model.up_segments(block), context.model.block.mlp.bias),
+      down_(context, name + ".down", context.model.mlp_width(block), context.model.block.mlp.bias) {
+}
 
 void Mlp::expand(const Tensor& input, Saved& saved) const {
   saved.up = up_.forward(input, saved.up_layer);
@@ -25,10 +47,7 @@ void Mlp::expand(const Tensor& input, Saved& saved) const {
 
 void Mlp::activate(Saved& saved) const {
   saved.activated = context_.take(saved.up->rows, down_.weight.cols);
-  const MlpConfig& config = context_.model.block.mlp;
-  const auto [input, factor] = config.gated ? halves_of(*saved.up) : std::pair(*saved.up, Tensor());
-  context_.stream.run(runtime::Activation{
-      .in = input, .out = *saved.activated, .function = config.activation, .up = factor});
+  model::activate(*saved.up, *saved.activated, context_);
 }
 
 runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const {
@@ -39,25 +58,11 @@ runtime::Buffer Mlp::backward_input(const Tensor& d_output, Saved& saved) const 
 // Works in place in one of the two buffers, and frees the other.
 runtime::Buffer Mlp::activation_backward(runtime::Buffer d_activated, Saved& saved) const {
   runtime::Buffer up = std::move(saved.up);
-  const MlpConfig& config = context_.model.block.mlp;
-  if (!config.gated) {
-    if (up_.bias && context_.tuning.fuses)
-      saved.d_up_bias = context_.arena.take(DType::fp32, 1, up->cols);
-    context_.stream.run(runtime::ActivationBackward{.in = *up,
-                                                    .d_out = *d_activated,
-                                                    .d_in = *d_activated,
-                                                    .d_bias = *saved.d_up_bias,
-                                                    .function = config.activation});
-    return d_activated;
-  }
-  const auto [gate, input] = halves_of(*up);
-  context_.stream.run(runtime::ActivationBackward{.in = gate,
-                                                  .d_out = *d_activated,
-                                                  .d_in = gate,
-                                                  .function = config.activation,
-                                                  .up = input,
-                                                  .d_up = input});
-  return up;
+  const bool gated = context_.model.block.mlp.gated;
+  if (!gated && up_.bias && context_.tuning.fuses)
+    saved.d_up_bias = context_.arena.take(DType::fp32, 1, up->cols);
+  activate_backward(*up, *d_activated, context_, *saved.d_up_bias);
+  return std::move(gated ? up : d_activated);
 }
 
 void Mlp::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved) const {

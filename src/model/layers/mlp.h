@@ -9,6 +9,12 @@
 
 namespace triax::model {
 
+// What lies between the projections. `up` has any gate's columns, and then the input's.
+void activate(const Tensor& up, const Tensor& activated, const Context& context);
+// Gives the gradient of `up`: in its place if it is gated, and else in that of `d_activated`.
+Tensor activate_backward(const Tensor& up, const Tensor& d_activated, const Context& context,
+                         const Tensor& d_bias = {});
+
 class Mlp {
  public:
   struct Saved {
@@ -20,7 +26,7 @@ class Mlp {
     runtime::Buffer d_up_bias;  // likewise, where the activation's gradient sums it
   };
 
-  Mlp(const Context& context, const std::string& name);
+  Mlp(const Context& context, const std::string& name, int64_t block);
 
   // The forward pass has two steps, since recomputation seldom needs the second.
   void expand(const Tensor& input, Saved& saved) const;

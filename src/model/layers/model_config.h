@@ -29,11 +29,22 @@ struct AttentionConfig {
   bool operator==(const AttentionConfig&) const = default;
 };
 
+struct ExpertConfig {
+  int64_t count = 0;  // 0 for a plain MLP in every layer
+  int64_t per_token = 2;
+  bool normalises = true;     // the chosen experts' weights, so that they add up to 1
+  std::string pattern = "E";  // repeats over the layers: E has experts, and D a plain MLP
+  int64_t dense_width = 0;    // of those plain MLPs
+
+  bool operator==(const ExpertConfig&) const = default;
+};
+
 struct MlpConfig {
-  int64_t width = 0;
+  int64_t width = 0;  // of each expert, if there are any
   runtime::Nonlinearity activation = runtime::Nonlinearity::gelu_tanh;
   bool gated = false;
   bool bias = false;
+  ExpertConfig experts;
 
   bool operator==(const MlpConfig&) const = default;
 };
@@ -114,9 +125,13 @@ struct ModelConfig {
   // The row counts of the fused matrices' parts: queries, keys and values; any gate, then the
   // input.
   std::vector<int64_t> qkv_segments() const { return {query_width(), kv_width(), kv_width()}; }
-  std::vector<int64_t> up_segments() const {
-    return std::vector<int64_t>(block.mlp.gated ? 2 : 1, block.mlp.width);
+  std::vector<int64_t> up_segments(int64_t layer) const {
+    return std::vector<int64_t>(block.mlp.gated ? 2 : 1, mlp_width(layer));
   }
+
+  int64_t experts_in(int64_t layer) const;  // 0 if it has a plain MLP
+  int64_t expert_layers() const;
+  int64_t mlp_width(int64_t layer) const;
 
   int64_t window_of(int64_t layer) const;  // 0 if it has none
   bool rotates_in(int64_t layer) const;
@@ -126,14 +141,20 @@ struct ModelConfig {
     return rotates() && block.attention.rotary->is_long(tokens);
   }
 
-  int64_t block_matrix_elements() const;
+  // The weights of a block that one token is multiplied with, as a mean over layers.
+  double block_matrix_elements() const;
   int64_t parameters() const;
+  int64_t expert_parameters() const;  // a part of those, without the routers
+  int64_t active_parameters() const;  // all but the experts that a token does not meet
 
   // Twice the keys that a query sees, as a mean over layers: without windows, `sequence_length`.
   double attention_span(int64_t sequence_length) const;
   // What the output layer's product costs, in blocks. Attention counts as causal.
   double head_cost(int64_t sequence_length) const;
 };
+
+// As in: 46,702,792,704 parameters (12,879,925,248 active).
+std::string describe_parameters(const ModelConfig& model);
 
 // Why the model cannot be split among `tensor` ranks, with the degrees that work; nothing if it
 // can. `split_tokens` is the sequence length under sequence parallelism.

@@ -28,6 +28,15 @@ Parameter::Parameter(ParameterSpec description, const runtime::Group& tensor_ran
   padded_rows = round_up(rows, row_unit);
 }
 
+Parameter::Parameter(ParameterSpec description, const runtime::Group& tensor_ranks,
+                     const runtime::Group& expert_ranks)
+    : Parameter(std::move(description), tensor_ranks) {
+  spec.replicated_over = runtime::expert_replica_axes;
+  const Range own = even_part(std::ssize(regions), expert_ranks.size(), expert_ranks.rank());
+  regions = std::vector(regions.begin() + own.begin, regions.begin() + own.end);
+  rows = padded_rows = rows / expert_ranks.size();
+}
+
 std::vector<TensorSlice> Parameter::slices(Range local_rows, const Tensor& values) const {
   std::vector<TensorSlice> found;
   int64_t first = 0;  // the region's first local row

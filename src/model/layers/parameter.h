@@ -16,6 +16,7 @@ namespace triax::model {
 enum class Role {
   embedding,  // a table of tokens or positions, or the output matrix
   matrix,     // a linear layer's, inside a block
+  router,     // the matrix that chooses experts
   gain,
   bias,
   adapter,  // of LoRA
@@ -39,13 +40,19 @@ struct ParameterSpec {
   float mean = 0;  // of the normal distribution that initial values come from
   float deviation = 0;
   // The axes along which ranks apply the same values to different tokens, and so must sum their
-  // gradients. It always includes the data axis.
-  runtime::AxisSet replicated_over = runtime::Axis::data;
+  // gradients: the replica axes or an expert's, and perhaps the tensor axis.
+  runtime::AxisSet replicated_over = runtime::replica_axes;
+
+  // Those along which ZeRO cuts it.
+  runtime::AxisSet replicas() const { return replicated_over.without(runtime::Axis::tensor); }
 };
 
 // One tensor rank's part of a parameter: regions of the whole, stacked row after row.
 struct Parameter {
   Parameter(ParameterSpec description, const runtime::Group& tensor_ranks, int64_t row_unit = 1);
+  // The stacked experts of a layer, whose segments are dealt in equal runs to the `expert_ranks`.
+  Parameter(ParameterSpec description, const runtime::Group& tensor_ranks,
+            const runtime::Group& expert_ranks);
 
   // The slices of the whole that `local_rows` of this part hold, given those rows' `values`.
   std::vector<TensorSlice> slices(Range local_rows, const Tensor& values) const;

@@ -7,6 +7,8 @@
 
 namespace triax::model {
 
+using Pass = Layer::LayerTraits::Pass;
+
 Stage::Stage(const Context& context, Range blocks) {
   if (blocks.begin == 0) layers_.push_back(std::make_unique<InputLayer>(context));
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
@@ -19,7 +21,7 @@ runtime::Buffer Stage::forward(runtime::Buffer input, const MicroBatch& batch,
                                ParameterStore& store) {
   for (size_t index = 0; index < layers_.size(); ++index) {
     Layer& layer = *layers_[index];
-    const bool adds_gradients = batch.training && layer.traits().gradients_in_forward;
+    const bool adds_gradients = batch.training && layer.traits().adds_gradients == Pass::forward;
     store.open_weights(layer, index + 1 < layers_.size() ? layers_[index + 1].get() : nullptr);
     if (adds_gradients) store.open_gradients(layer);
     input = layer.forward(std::move(input), batch);
@@ -58,14 +60,19 @@ runtime::Buffer Stage::layer_backward_input(size_t index, runtime::Buffer d_outp
   }
   const Layer* next = index > 0 ? layers_[index - 1].get() : nullptr;
   store.open_weights(layer, next && next->traits().backward_reads_weights ? next : nullptr);
+  const bool adds_gradients = layer.traits().adds_gradients == Pass::backward_input;
+  if (adds_gradients) store.open_gradients(layer);
   runtime::Buffer d_input = layer.backward_input(std::move(d_output), batch);
   store.close_weights(layer);
+  if (!adds_gradients) return d_input;
+  layer.backward_weights(batch);
+  store.close_gradients(layer, batch.ends_step);
   return d_input;
 }
 
 void Stage::layer_backward_weights(size_t index, const MicroBatch& batch, ParameterStore& store) {
   Layer& layer = *layers_[index];
-  if (layer.traits().gradients_in_forward) return;
+  if (layer.traits().adds_gradients != Pass::backward_weights) return;
   store.open_gradients(layer);
   layer.backward_weights(batch);
   store.close_gradients(layer, batch.ends_step);

@@ -4,11 +4,38 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/format.h"
 
 namespace triax::runtime {
 namespace {
 
-constexpr std::array axis_names = {"tensor", "data", "pipeline"};
+int index_along(Axis axis, const MeshCoordinate& own, const Layout& layout) {
+  if (axis == Axis::expert) return own.data % layout.expert;
+  if (axis == Axis::expert_data) return own.data / layout.expert;
+  if (axis == Axis::context) return own.context;
+  return axis == Axis::tensor ? own.tensor : own.pipeline;
+}
+
+// Sets that differ only by an axis that the layout does not use share a group.
+AxisSet in_use(AxisSet axes, const Layout& layout) {
+  if (layout.context == 1 && axes != Axis::context) axes = axes.without(Axis::context);
+  return layout.expert == 1 && axes.has(Axis::expert_data) ? axes.with(Axis::expert) : axes;
+}
+
+std::string name_of(AxisSet axes) {
+  std::vector<std::string> names;
+  for (const auto& [axis, name] : {std::pair(Axis::tensor, "tensor"),
+                                   {Axis::context, "context"},
+                                   {Axis::data, "data"},
+                                   {Axis::expert, "expert"},
+                                   {Axis::expert_data, "expert data"},
+                                   {Axis::pipeline, "pipeline"}}) {
+    if (!axes.has(axis)) continue;
+    names.emplace_back(name);
+    axes = axes.without(axis);
+  }
+  return format_list(names, "and");
+}
 
 // A position in a grid of several axes, of which the first varies fastest.
 struct FlatIndex {
@@ -33,17 +60,31 @@ std::vector<int> ranks_by_node(const std::vector<std::string>& nodes) {
 
 }  // namespace
 
+int Layout::extent(Axis axis) const {
+  if (axis == Axis::expert) return expert;
+  if (axis == Axis::expert_data) return data / expert;
+  if (axis == Axis::context) return context;
+  return axis == Axis::tensor ? tensor : pipeline;
+}
+
+std::string Layout::describe() const {
+  return fmt::format("tensor {}{} x pipeline {} x data {}{}", tensor,
+                     context > 1 ? fmt::format(" x context {}", context) : "", pipeline, data,
+                     expert > 1 ? fmt::format(", expert {}", expert) : "");
+}
+
 std::vector<MeshCoordinate> assign_coordinates(const Layout& layout,
                                                const std::vector<std::string>& nodes) {
   ensure(layout.ranks() == std::ssize(nodes), "the layout uses every rank");
   std::vector<MeshCoordinate> coordinates(nodes.size());
   int slot = 0;
   for (const int rank : ranks_by_node(nodes)) {
-    int rest = slot++;
-    for (const Axis axis : all_axes) {
-      along(axis, coordinates[rank]) = rest % along(axis, layout);
-      rest /= along(axis, layout);
-    }
+    const int replica = slot / (layout.tensor * layout.context);
+    coordinates[rank] = {.tensor = slot % layout.tensor,
+                         .pipeline = replica / layout.data,
+                         .data = replica % layout.data,
+                         .context = slot / layout.tensor % layout.context};
+    ++slot;
   }
   return coordinates;
 }
@@ -62,6 +103,8 @@ Mesh::Mesh(Group& all_ranks, const Layout& shape)
       nodes(world.gather_bytes(world.node())),
       coordinate(assign_coordinates(layout, nodes)[world.rank()]) {
   for (const Axis axis : all_axes) owner_of(axis);
+  for (const AxisSet axes : {AxisSet(Axis::data), replica_axes, expert_replica_axes})
+    owner_of(axes);
   const bool is_last = coordinate.pipeline == layout.pipeline - 1;
   ends = group(Axis::pipeline)
              .split(is_last ? 0 : coordinate.pipeline, coordinate.pipeline, "tied embedding");
@@ -75,18 +118,17 @@ Mesh::Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own, Gro
 }
 
 std::unique_ptr<Group>& Mesh::owner_of(AxisSet axes) const {
+  axes = in_use(axes, layout);
   std::unique_ptr<Group>& owner = groups_[axes];
   if (owner) return owner;
   FlatIndex inside;   // this rank within its group
   FlatIndex outside;  // its group among all such groups
-  std::string name;
   for (const Axis axis : all_axes) {
-    (axes.has(axis) ? inside : outside).add_axis(along(axis, coordinate), along(axis, layout));
-    if (!axes.has(axis)) continue;
-    name += fmt::format("{}{}", name.empty() ? "" : " and ", axis_names[static_cast<int>(axis)]);
+    (axes.has(axis) ? inside : outside)
+        .add_axis(index_along(axis, coordinate, layout), layout.extent(axis));
   }
   owner = make_group_ ? make_group_(inside.index, inside.size)
-                      : world.split(outside.index, inside.index, name);
+                      : world.split(outside.index, inside.index, name_of(axes));
   return owner;
 }
 

@@ -1,4 +1,4 @@
-// The tensor × pipeline × data arrangement of ranks, and the groups that are cut from it.
+// The tensor × context × pipeline × data arrangement of ranks, and the groups that are cut from it.
 #pragma once
 
 #include <array>
@@ -12,33 +12,54 @@
 
 namespace triax::runtime {
 
-enum class Axis { tensor, data, pipeline };
+// Data ranks form two axes: those that deal the experts among them, and those that then hold the
+// same experts.
+enum class Axis {
+  tensor = 1,
+  context = 2,
+  expert = 4,
+  expert_data = 8,
+  data = expert | expert_data,
+  pipeline = 16,
+};
 
 // From the axis with the most traffic, whose ranks are neighbours, to that with the least.
-inline constexpr std::array all_axes = {Axis::tensor, Axis::data, Axis::pipeline};
+inline constexpr std::array all_axes = {Axis::tensor, Axis::context, Axis::expert,
+                                        Axis::expert_data, Axis::pipeline};
 
 class AxisSet {
  public:
   constexpr AxisSet() = default;
-  constexpr AxisSet(Axis axis) : bits_(1U << static_cast<int>(axis)) {}
+  constexpr AxisSet(Axis axis) : bits_(static_cast<unsigned>(axis)) {}
   constexpr AxisSet(std::initializer_list<Axis> axes) {
     for (const Axis axis : axes) bits_ |= AxisSet(axis).bits_;
   }
 
-  constexpr bool has(Axis axis) const { return (bits_ & AxisSet(axis).bits_) != 0; }
+  constexpr bool has(Axis axis) const { return with(axis) == *this; }
+  constexpr AxisSet with(Axis axis) const { return Axis(bits_ | AxisSet(axis).bits_); }
+  constexpr AxisSet without(Axis axis) const { return Axis(bits_ & ~AxisSet(axis).bits_); }
   constexpr auto operator<=>(const AxisSet&) const = default;
 
  private:
   unsigned bits_ = 0;
 };
 
+// The ranks that give different tokens to the same shard of a parameter, and of an expert's.
+inline constexpr AxisSet replica_axes = {Axis::context, Axis::data};
+inline constexpr AxisSet expert_replica_axes = {Axis::context, Axis::expert_data};
+
 // The number of ranks along each axis.
 struct Layout {
   int tensor = 1;
   int pipeline = 1;
   int data = 1;
+  int context = 1;
+  int expert = 1;  // divides data
 
-  int ranks() const { return tensor * pipeline * data; }
+  int ranks() const { return tensor * context * pipeline * data; }
+  int extent(Axis axis) const;
+  // As in: tensor 2 x context 4 x pipeline 1 x data 8, expert 2.
+  std::string describe() const;
 };
 
 // A rank's index along each axis.
@@ -46,17 +67,12 @@ struct MeshCoordinate {
   int tensor = 0;
   int pipeline = 0;
   int data = 0;
+  int context = 0;
 };
 
-// The member of a Layout or a MeshCoordinate that belongs to an axis.
-auto& along(Axis axis, auto& values) {
-  if (axis == Axis::tensor) return values.tensor;
-  return axis == Axis::data ? values.data : values.pipeline;
-}
-
 // Gives each rank its coordinate from the node that it runs on. With ranks sorted by node, tensor
-// ranks are neighbours, data ranks come next and the pipeline crosses nodes, in falling order of
-// traffic.
+// ranks are neighbours, context and data ranks come next and the pipeline crosses nodes, in falling
+// order of traffic.
 std::vector<MeshCoordinate> assign_coordinates(const Layout& layout,
                                                const std::vector<std::string>& nodes);
 
@@ -73,8 +89,9 @@ class Mesh {
   // One rank alone, for a dry run.
   Mesh(Group& all_ranks, const Layout& shape, const MeshCoordinate& own, GroupMaker make_group);
 
-  // The ranks whose coordinates differ from this rank's only along `axes`. The group of each single
-  // axis exists from the start. For any other set, the first call is collective over the world.
+  // The ranks whose coordinates differ from this rank's only along `axes`. Those of each single
+  // axis and of the replica axes exist from the start. For any other set, the first call is
+  // collective over the world.
   Group& group(AxisSet axes) const { return *owner_of(axes); }
   // The same, for a caller that replaces it with a wrapper.
   std::unique_ptr<Group>& owner_of(AxisSet axes) const;

@@ -27,6 +27,18 @@ Cost cost(const Matmul& op) {
           bytes_of(op.a, op.b, op.bias, op.residual, op.out) + reread};
 }
 
+Cost cost(const GroupedMatmul& op) {
+  Cost total{op.stacked.transpose_a   ? "experts_weight_gradient"
+             : op.stacked.transpose_b ? "experts_forward"
+                                      : "experts_input_gradient"};
+  for (int64_t index = 0; index < op.groups(); ++index) {
+    const Matmul product = op.group(index);
+    total.flops += cost(product).flops;
+    total.bytes += product.a.rows > 0 ? cost(product).bytes : 0;
+  }
+  return total;
+}
+
 Cost cost(const SumRows& op) { return {"sum_rows", 0, bytes_of(op.in, op.out, op.out)}; }
 
 Cost cost(const Norm& op) {
@@ -80,6 +92,18 @@ Cost cost(const Embedding& op) {
 Cost cost(const EmbeddingBackward& op) {
   const double table_rows = 2.0 * op.d_out.size() * sizeof(float);
   return {"embedding_backward", 0, bytes_of(op.ids, op.d_out) + table_rows};
+}
+
+Cost cost(const Route& op) { return {"route", 0, bytes_of(op.logits, op.picks, op.weights)}; }
+
+Cost cost(const RouteBackward& op) {
+  return {"route_backward", 0, cost(op.forward).bytes + bytes_of(op.d_weights, op.d_logits)};
+}
+
+Cost cost(const MixRows& op) { return {"mix_rows", 0, bytes_of(op.out) * (op.picks.cols + 1)}; }
+
+Cost cost(const MixRowsBackward& op) {
+  return {"mix_rows_backward", 0, bytes_of(op.d_out) * (2 * op.picks.cols + 1)};
 }
 
 Cost cost(const LossStatistics& op) {

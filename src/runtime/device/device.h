@@ -33,6 +33,9 @@ class Stream {
   // Returns when everything given so far is done.
   virtual void synchronize() = 0;
 
+  // Whether it only pretends to compute, so that what is downloaded means nothing.
+  virtual bool is_dry() const { return false; }
+
   // On a GPU, the cudaStream_t.
   virtual void* native_handle() { return nullptr; }
 

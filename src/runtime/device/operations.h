@@ -69,6 +69,31 @@ struct Matmul {
   constexpr int64_t depth() const { return transpose_a ? a.rows : a.cols; }
 };
 
+// A product for each run of a's rows, such as an expert's tokens. A weight, a bias or a weight's
+// gradient holds the groups' matrices one under another: that is `b`, or `out` if `a` is
+// transposed. The other of the two is cut like `a`. Rows after the last group are left alone.
+struct GroupedMatmul {
+  Matmul stacked;                   // without a residual
+  std::span<const int64_t> starts;  // on the host: each group's first row, and then the end
+
+  int64_t groups() const { return std::ssize(starts) - 1; }
+  Matmul group(int64_t index) const {
+    const auto run = [&](const Tensor& all) {
+      return all.slice_rows(starts[index], starts[index + 1] - starts[index]);
+    };
+    const auto own = [&](const Tensor& all) {
+      return all.slice_rows(index * (all.rows / groups()), all.rows / groups());
+    };
+    Matmul op = stacked;
+    op.a = run(op.a);
+    op.b = op.transpose_a ? run(op.b) : own(op.b);
+    op.out = op.transpose_a ? own(op.out) : run(op.out);
+    op.bias = own(op.bias);
+    op.b_scales = own(op.b_scales);
+    return op;
+  }
+};
+
 // out += the sum of the rows of `in`: a bias's gradient.
 struct SumRows {
   Tensor in;
@@ -222,6 +247,46 @@ struct EmbeddingBackward {
   int64_t first_id = 0;
 };
 
+// Chooses each row's experts: those with the largest logits, and of equals the first. A NaN counts
+// as the least, so the picks are always different experts.
+struct Route {
+  Tensor logits;            // fp32, [rows, experts]
+  Tensor picks;             // int32, [rows, k], the best first
+  Tensor weights;           // fp32, as picks: their probabilities under the softmax
+  bool normalises = false;  // whether a row's weights are scaled to add up to 1
+};
+
+// A row that has a load also gets two losses: the balancing term, which is the sum over experts of
+// load × probability, and the z-loss, which is log(the softmax's denominator)².
+struct RouteBackward {
+  Route forward;     // with the results that it gave
+  Tensor d_weights;  // fp32
+  Tensor loads;      // fp32, [any, experts]
+  Tensor load_rows;  // int32, [1, rows]: each row's among the loads, or -1 for none
+  Tensor d_logits;   // fp32
+  Tensor losses;     // fp32, [rows, 2], without their scales
+  float balance_scale = 0;
+  float z_scale = 0;
+};
+
+// Row i of out = the sum over j of weights[i, j] × row picks[i, j] of `in`, in that order.
+struct MixRows {
+  Tensor in;
+  Tensor picks;    // int32, [rows, k]
+  Tensor weights;  // optional fp32, as picks; else ones
+  Tensor out;
+};
+
+// No row is picked twice. Those that are not picked are left alone.
+struct MixRowsBackward {
+  Tensor in;
+  Tensor picks;
+  Tensor weights;
+  Tensor d_out;
+  Tensor d_in;       // may be `in`
+  Tensor d_weights;  // fp32
+};
+
 // The first half of cross-entropy, on one shard of the vocabulary.
 struct LossStatistics {
   Tensor logits;   // [rows, the shard's ids]; fp32, or if fused bf16
@@ -278,9 +343,10 @@ struct AdamW {
 };
 
 using Operation =
-    std::variant<Zero, Copy, Sum, ScaledSum, Matmul, SumRows, Norm, NormBackward, Activation,
-                 ActivationBackward, SoftCap, Rotary, AddBranch, Attention, AttentionBackward,
-                 Embedding, EmbeddingBackward, LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
+    std::variant<Zero, Copy, Sum, ScaledSum, Matmul, GroupedMatmul, SumRows, Norm, NormBackward,
+                 Activation, ActivationBackward, SoftCap, Rotary, AddBranch, Attention,
+                 AttentionBackward, Embedding, EmbeddingBackward, Route, RouteBackward, MixRows,
+                 MixRowsBackward, LossStatistics, Loss, ArgMax, SumOfSquares, AdamW>;
 
 inline bool is_fused(const Operation& operation) {
   if (const auto* op = std::get_if<Matmul>(&operation)) return op->residual.data != nullptr;

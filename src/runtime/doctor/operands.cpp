@@ -18,6 +18,7 @@ Views views_of(Copy& op) { return {&op.in, &op.out}; }
 Views views_of(Sum& op) { return {&op.out}; }  // its terms are not its own
 Views views_of(ScaledSum& op) { return {&op.a, &op.b, &op.out, &op.a_squares}; }
 Views views_of(Matmul& op) { return {&op.a, &op.b, &op.out, &op.bias, &op.b_scales, &op.residual}; }
+Views views_of(GroupedMatmul& op) { return views_of(op.stacked); }
 Views views_of(SumRows& op) { return {&op.in, &op.out}; }
 Views views_of(Norm& op) { return {&op.in, &op.gain, &op.bias, &op.out, &op.statistics}; }
 Views views_of(NormBackward& op) {
@@ -43,6 +44,16 @@ Views views_of(Embedding& op) {
   return {&op.ids, &op.table, &op.out, &op.table_scales, &op.table_columns};
 }
 Views views_of(EmbeddingBackward& op) { return {&op.ids, &op.d_out, &op.d_table}; }
+Views views_of(Route& op) { return {&op.logits, &op.picks, &op.weights}; }
+Views views_of(RouteBackward& op) {
+  Views views = views_of(op.forward);
+  views.insert(views.end(), {&op.d_weights, &op.loads, &op.load_rows, &op.d_logits, &op.losses});
+  return views;
+}
+Views views_of(MixRows& op) { return {&op.in, &op.picks, &op.weights, &op.out}; }
+Views views_of(MixRowsBackward& op) {
+  return {&op.in, &op.picks, &op.weights, &op.d_out, &op.d_in, &op.d_weights};
+}
 Views views_of(LossStatistics& op) { return {&op.logits, &op.targets, &op.statistics}; }
 Views views_of(Loss& op) {
   return {&op.logits, &op.targets, &op.statistics, &op.losses, &op.d_logits, &op.z_losses};

@@ -27,6 +27,7 @@ class OperationChecker {
     check_plain(size);
     check_activations(size);
     check_products({size.rows, size.cols, 2 * head_size});
+    check_experts(size, 2 * head_size);
     check_tables_and_loss(size);
     check_attention({2, size.rows, size.rows, 2, 1, head_size});
     if (device_.tuning().fuses) check_fused_forms(size, 2 * head_size);
@@ -111,6 +112,19 @@ class OperationChecker {
         return op;
       });
     }
+  }
+
+  void check_experts(MatrixSize size, int64_t width) {
+    const std::vector<int64_t> starts = {0, 1, 1, size.rows};
+    using enum ProductPass;
+    for (const ProductPass pass : {forward, input_gradient, weight_gradient}) {
+      check([&](Operands& make) { return make_grouped(make, starts, {width, size.cols}, pass); });
+    }
+    const auto route = [&](Operands& make) { return make_route(make, {size.rows, 8}, 2, true); };
+    check(route);
+    check([&](Operands& make) { return make_backward(make, route(make)); });
+    check([&](Operands& make) { return make_mix(make, size, 2); });
+    check([&](Operands& make) { return make_backward(make, make_mix(make, size, 2)); });
   }
 
   void check_tables_and_loss(MatrixSize size) {

@@ -107,6 +107,56 @@ Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& freq
           frequencies, head_size, spare > 0 ? 1.2F : 1};
 }
 
+GroupedMatmul make_grouped(Operands& make, const std::vector<int64_t>& starts, MatrixSize weight,
+                           ProductPass pass) {
+  const int64_t groups = std::ssize(starts) - 1;
+  const Tensor in = make.random(starts.back() + 2, weight.cols);
+  const Tensor out = make.random(in.rows, weight.rows);
+  if (pass == ProductPass::weight_gradient) {
+    const Tensor gradient = make.random_fp32(groups * weight.rows, weight.cols);
+    return {{.a = out, .b = in, .out = gradient, .transpose_a = true, .accumulate = true}, starts};
+  }
+  const Tensor weights = make.random(groups * weight.rows, weight.cols);
+  if (pass == ProductPass::input_gradient) return {{out, weights, in}, starts};
+  return {{in, weights, out, make.random(groups, weight.rows), false, true}, starts};
+}
+
+Route make_route(Operands& make, MatrixSize size, int64_t picks, bool normalises) {
+  const Tensor logits = make.random_fp32(size.rows, size.cols, 3);
+  for (int64_t row = 0; row < size.rows; ++row) {
+    set_value(logits, row, row % size.cols, value_at(logits, row, 0));
+  }
+  return {logits, make.blank(DType::int32, size.rows, picks), make.blank_fp32(size.rows, picks),
+          normalises};
+}
+
+RouteBackward make_backward(Operands& make, const Route& forward) {
+  run_on_reference(forward);
+  const int64_t rows = forward.logits.rows;
+  return {.forward = forward,
+          .d_weights = make.random_fp32(rows, forward.picks.cols),
+          .loads = make.random_fp32(2, forward.logits.cols),
+          .load_rows = make.integers(rows, [](int64_t row) { return (row + 1) % 3 - 1; }),
+          .d_logits = make.blank_fp32(rows, forward.logits.cols),
+          .losses = make.blank_fp32(rows, 2),
+          .balance_scale = 0.7F,
+          .z_scale = 0.1F};
+}
+
+MixRows make_mix(Operands& make, MatrixSize size, int64_t picks) {
+  const MixRows op{make.random(size.rows * picks, size.cols),
+                   make.blank(DType::int32, size.rows, picks), make.random_fp32(size.rows, picks),
+                   make.blank(size.rows, size.cols)};
+  for (int32_t i = 0; i < op.in.rows; ++i) op.picks.row<int32_t>(i % size.rows)[i / size.rows] = i;
+  return op;
+}
+
+MixRowsBackward make_backward(Operands& make, const MixRows& forward) {
+  return {forward.in,      forward.picks,
+          forward.weights, make.random(forward.out.rows, forward.out.cols),
+          forward.in,      make.blank_fp32(forward.picks.rows, forward.picks.cols)};
+}
+
 LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
                                const Tensor& out) {
   const Tensor targets = make.integers(logits.rows, [&](int64_t row) {

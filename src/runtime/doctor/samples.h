@@ -62,6 +62,21 @@ std::vector<double> frequencies_of(int64_t pairs);
 Rotary make_rotary(Operands& make, int64_t rows, const std::vector<double>& frequencies,
                    int64_t spare = 0);
 
+// A pass of a layer of experts, each with a `weight` matrix. The rows end a little after the
+// groups, whose `starts` must outlive the operation.
+enum class ProductPass { forward, input_gradient, weight_gradient };
+GroupedMatmul make_grouped(Operands& make, const std::vector<int64_t>& starts, MatrixSize weight,
+                           ProductPass pass);
+
+// `size` is that of the logits. Each row has a tie.
+Route make_route(Operands& make, MatrixSize size, int64_t picks, bool normalises);
+// Runs the forward pass first. Every third row has no load.
+RouteBackward make_backward(Operands& make, const Route& forward);
+
+// `size` is that of the output.
+MixRows make_mix(Operands& make, MatrixSize size, int64_t picks);
+MixRowsBackward make_backward(Operands& make, const MixRows& forward);
+
 // The statistics of one shard of `logits`. Every fifth row is padding.
 LossStatistics make_statistics(Operands& make, const Tensor& logits, Range shard,
                                const Tensor& out);

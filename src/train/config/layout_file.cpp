@@ -30,17 +30,17 @@ void check_stages(const Config& table, int64_t layers, const ParallelConfig& par
 }
 
 int data_degree(const Config& table, const runtime::Layout& layout, std::optional<int> processes) {
-  const int64_t replica = int64_t{layout.tensor} * layout.pipeline;
+  const int64_t replica = int64_t{layout.tensor} * layout.context * layout.pipeline;
   const int data = layout.data;
   if (!processes) {
-    if (replica * data <= ParallelConfig::most_ranks) return data;
-    table.refuse(fmt::format("the layout has {} ranks, and the limit is {}", replica * data,
+    const double ranks = static_cast<double>(replica) * data;
+    if (ranks <= ParallelConfig::most_ranks) return data;
+    table.refuse(fmt::format("the layout has {:.0f} ranks, and the limit is {}", ranks,
                              ParallelConfig::most_ranks));
   }
   if (*processes % replica != 0) {
-    table.refuse(fmt::format(
-        "tensor = {} and pipeline = {} need a multiple of {} processes, but {} were started",
-        layout.tensor, layout.pipeline, replica, *processes));
+    table.refuse(fmt::format("{} need a multiple of {} processes, but {} were started",
+                             describe_replica(layout), replica, *processes));
   }
   const int left = static_cast<int>(*processes / replica);
   if (table["data"] && data != left) {
@@ -51,7 +51,37 @@ int data_degree(const Config& table, const runtime::Layout& layout, std::optiona
   return left;
 }
 
+void check_context(const Config& key, const RunConfig& config) {
+  const ParallelConfig& parallel = config.parallel;
+  const int64_t parts =
+      int64_t{parallel.layout.context} * (parallel.sequence_parallel ? parallel.layout.tensor : 1);
+  if (config.train.sequence_length % parts == 0) return;
+  key.refuse_value(fmt::format("needs a train.sequence_length that divides by {}{}, and it is {}",
+                               parts, parallel.sequence_parallel ? " (context x tensor)" : "",
+                               config.train.sequence_length));
+}
+
 }  // namespace
+
+std::string describe_replica(const runtime::Layout& layout) {
+  return fmt::format("tensor = {}{} and pipeline = {}", layout.tensor,
+                     layout.context > 1 ? fmt::format(", context = {}", layout.context) : "",
+                     layout.pipeline);
+}
+
+void check_expert_degree(const Config& table, const RunConfig& config) {
+  const int64_t experts = config.model.block.mlp.experts.count;
+  const runtime::Layout& layout = config.parallel.layout;
+  if (layout.expert == 1) return;
+  if (experts == 0) table["expert"].refuse_value("needs model.experts");
+  if (experts % layout.expert != 0) {
+    table["expert"].refuse_value(fmt::format("does not divide the model's {} experts", experts));
+  }
+  if (layout.data % layout.expert != 0) {
+    table["expert"].refuse_value(fmt::format(
+        "does not divide data = {}; the experts are dealt among data ranks", layout.data));
+  }
+}
 
 void complete_layout(const Config& table, std::optional<int> processes, RunConfig& config) {
   ParallelConfig& parallel = config.parallel;
@@ -61,6 +91,7 @@ void complete_layout(const Config& table, std::optional<int> processes, RunConfi
           model::tensor_split_fault(config.model, parallel.layout.tensor, split_tokens)) {
     table["tensor"].refuse(*fault);
   }
+  check_context(table["context"], config);
   if (parallel.chunks > 1 && parallel.schedule != model::ScheduleKind::interleaved) {
     table["chunks"].refuse_value(R"(needs pipeline_schedule = "interleaved")");
   }

@@ -12,4 +12,10 @@ namespace triax::train {
 // refusal names the nearest values that work.
 void complete_layout(const Config& table, std::optional<int> processes, RunConfig& config);
 
+// For when the data degree is final.
+void check_expert_degree(const Config& table, const RunConfig& config);
+
+// As in: tensor = 2 and pipeline = 4.
+std::string describe_replica(const runtime::Layout& layout);
+
 }  // namespace triax::train

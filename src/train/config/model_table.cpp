@@ -63,6 +63,10 @@ void check_positions(const Config& table, const model::ModelConfig& model,
 void check_model(const Config& table, const model::ModelConfig& model, int64_t sequence_length,
                  int64_t tokenizer_size) {
   check_pattern(table["window_pattern"], "SL", "S, for a layer with the window, and L");
+  check_pattern(table["expert_pattern"], "ED", "E, for a layer with experts, and D");
+  if (table["expert_pattern"] && model.expert_layers() == 0) {
+    table["expert_pattern"].refuse_value("gives no layer experts; leave out model.experts instead");
+  }
   if (model.rotates()) check_rotary(table, model);
   if (model.vocab < tokenizer_size) {
     table["vocab"].refuse_value(fmt::format("is below the tokenizer's {} ids", tokenizer_size));

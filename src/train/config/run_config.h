@@ -37,7 +37,10 @@ struct TrainConfig {
   int64_t global_batch = 0;
   int64_t micro_batch = 0;  // 0 until it is chosen
   std::optional<BatchRamp> batch_ramp;
-  double z_loss = 0;  // its weight
+  // Weights in the loss. Those of the routers are set only for a model with experts.
+  double z_loss = 0;
+  std::optional<double> balance_loss;
+  std::optional<double> router_z_loss;
   std::optional<int64_t> stop_after;
   std::optional<double> time_limit;  // seconds
   int64_t max_skipped_steps = 5;     // in a row

@@ -134,6 +134,8 @@ void fields(FieldVisitor& visit, TrainConfig& c) {
   visit("micro_batch", c.micro_batch, between(1, c.global_batch), may_change);
   visit("batch_ramp", c.batch_ramp);
   visit("z_loss", c.z_loss, between(0, 1));
+  visit("balance_loss", c.balance_loss, between(0, 100));
+  visit("router_z_loss", c.router_z_loss, between(0, 1));
   visit("stop_after", c.stop_after, at_least(1), may_change);
   visit("time_limit", c.time_limit, duration(), may_change);
   visit("max_skipped_steps", c.max_skipped_steps, at_least(1), may_change);
@@ -152,6 +154,8 @@ void fields(FieldVisitor& visit, ParallelConfig& c) {
   visit("tensor", c.layout.tensor, between(1, ParallelConfig::most_ranks));
   visit("pipeline", c.layout.pipeline, between(1, ParallelConfig::most_ranks));
   visit("data", c.layout.data, between(1, ParallelConfig::most_ranks));
+  visit("context", c.layout.context, between(1, ParallelConfig::most_ranks));
+  visit("expert", c.layout.expert, between(1, ParallelConfig::most_ranks));
   visit("pipeline_schedule", c.schedule, one_of(schedule_names));
   const bool is_interleaved = c.schedule == model::ScheduleKind::interleaved;
   visit("chunks", c.chunks, between(1, 1024).by_default(is_interleaved ? 2 : 1));

@@ -89,6 +89,17 @@ void add_adapters(const Config& file, RunConfig& config) {
   config.lora = model::keys_of(*config.model.lora);
 }
 
+void add_router_losses(const Config& table, RunConfig& config) {
+  if (config.model.block.mlp.experts.count > 0) {
+    config.train.balance_loss = config.train.balance_loss.value_or(0.01);
+    config.train.router_z_loss = config.train.router_z_loss.value_or(0);
+    return;
+  }
+  for (const char* key : {"balance_loss", "router_z_loss"}) {
+    if (table[key] && table[key].number(0) > 0) table[key].refuse_value("needs model.experts");
+  }
+}
+
 void refuse_frozen_new_rows(const Config& file, const model::ModelConfig& model,
                             const model::ModelConfig& stored) {
   if (model.vocab == stored.vocab &&
@@ -140,6 +151,7 @@ RunConfig read_outline(const Config& file, const FindModel& find_model) {
   RunConfig config = read_run_fields(file);
   config.model = read_shape(file, config.train.sequence_length, find_model);
   add_adapters(file, config);
+  add_router_losses(file["train"], config);
   complete_layout(file["parallel"], std::nullopt, config);
   return config;
 }
@@ -182,8 +194,10 @@ Job open_job(const Config& file, const JobOptions& options) {
   std::optional<model::StoredModel> source;
   model::Tokenizer tokenizer = read_model(file, options, config, source);
   add_adapters(file, config);
+  add_router_losses(file["train"], config);
   if (config.lora) refuse_frozen_new_rows(file, config.model, source->config);
   complete_layout(file["parallel"], options.processes, config);
+  check_expert_degree(file["parallel"], config);
   if (const int ranks = config.parallel.layout.ranks();
       !options.processes && ranks > most_thread_ranks) {
     file["parallel"].refuse(

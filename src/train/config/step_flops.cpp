@@ -10,7 +10,7 @@ double step_flops(const RunConfig& config, bool counts_recomputation) {
   const auto length = static_cast<double>(config.train.sequence_length);
   // Multiplications for one token, going forward. A frozen matrix needs no gradient of its own.
   const double matrix_passes = model.lora ? 2 : 3;
-  const auto matrices = static_cast<double>(model.layers * model.block_matrix_elements());
+  const double matrices = model.layers * model.block_matrix_elements();
   const double others =
       2 * model.layers * model.query_width() * model.attention_span(config.train.sequence_length) +
       (model.lora ? model::adapter_parameters(*model.lora, model) : 0);

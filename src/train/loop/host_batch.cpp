@@ -13,6 +13,7 @@ void place_sample(const corpus::Sample& sample, bool document_mask, int64_t row,
   std::copy_n(sample.tokens.begin(), length, batch.ids.begin() + row * length);
   std::copy_n(targets, length, batch.targets.begin() + row * length);
   batch.learned[row] = length - std::count(targets, targets + length, -1);
+  while (batch.unpadded[row] > 0 && targets[batch.unpadded[row] - 1] < 0) --batch.unpadded[row];
   if (batch.first_key.empty()) return;
 
   const auto keys = batch.first_key.begin() + row * length;
@@ -50,6 +51,7 @@ HostBatch read_host_batch(const RunConfig& config, int data_rank, Range sequence
       batch.learned.push_back(sequence < sequences.end ? batch.length : 0);
     }
   }
+  batch.unpadded = batch.learned;
   if (read) read_tokens(read, config, batch);
   return batch;
 }

@@ -25,7 +25,9 @@ struct HostBatch {
   std::vector<int32_t> targets;    // -1 for padding, and where nothing is learned
   std::vector<int32_t> first_key;  // where each token's attention starts, under masks_documents()
   std::vector<int32_t> positions;  // only in a run with conversations
-  std::vector<int64_t> learned;    // by row, the targets that are not -1; also if none was read
+  // These are by row, and are set even if nothing was read.
+  std::vector<int64_t> learned;   // the targets that are not -1
+  std::vector<int64_t> unpadded;  // the tokens up to the last of those
 };
 
 // Without `read`, the tokens are left out.

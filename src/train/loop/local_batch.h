@@ -1,4 +1,5 @@
-// A data rank's part of a batch, uploaded to the device and cut into micro-batches.
+// A data rank's part of a batch, uploaded to the device and cut into micro-batches. A context rank
+// takes its run of each micro-batch's tokens.
 #pragma once
 
 #include <cstdint>
@@ -33,13 +34,18 @@ class LocalBatch {
  private:
   TokenLosses request(const runtime::Buffer& losses) const;
 
+  // This rank's tokens of a [rows, length] matrix.
+  std::vector<int32_t> own_part(const std::vector<int32_t>& values) const;
+  void place_losses(const HostBatch& host);
   void upload(const HostBatch& host);
-  void list_learned_rows(const HostBatch& host);
+  void list_learned_rows(const std::vector<int32_t>& all_targets);
 
   runtime::Stream& stream_;
+  int64_t all_tokens_;  // of a micro-batch
+  Range own_tokens_;    // of those
   std::vector<std::pair<int64_t, Range>> places_;
   runtime::Buffer positions_;  // of one micro-batch, unless conversations make them differ
-  // Each is [this rank's sequences, length].
+  // Each has a row for each micro-batch.
   runtime::Buffer ids_;
   runtime::Buffer targets_;
   runtime::Buffer first_key_;

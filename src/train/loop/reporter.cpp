@@ -17,9 +17,8 @@ namespace {
 void describe_job(const RunConfig& config, const Reservation& reservation, int threads,
                   Progress end) {
   const runtime::Layout& layout = config.parallel.layout;
-  note(fmt::format("model: {} parameters in {}; {} steps, {} tokens",
-                   format_count(config.model.parameters()), name_of(*config.precision),
-                   format_count(end.step), format_count(end.tokens)));
+  note(fmt::format("model: {} in {}; {} steps, {} tokens", model::describe_parameters(config.model),
+                   name_of(*config.precision), format_count(end.step), format_count(end.tokens)));
   if (const auto& lora = config.model.lora) {
     note(fmt::format("adapters: {} parameters of rank {} learn, and the model's are frozen",
                      format_count(model::adapter_parameters(*lora, config.model)), lora->rank));
@@ -28,10 +27,9 @@ void describe_job(const RunConfig& config, const Reservation& reservation, int t
   for (const Range blocks : layout.pipeline > 1 ? stage_blocks(config) : std::vector<Range>()) {
     stages += (stages.empty() ? "; stages of " : "+") + std::to_string(blocks.size());
   }
-  note(
-      fmt::format("layout: tensor {} x pipeline {} x data {}, {} thread{} a rank, micro-batch {}{}",
-                  layout.tensor, layout.pipeline, layout.data, threads, threads == 1 ? "" : "s",
-                  config.train.micro_batch, stages.empty() ? "" : stages + " layers"));
+  note(fmt::format("layout: {}, {} thread{} a rank, micro-batch {}{}", layout.describe(), threads,
+                   threads == 1 ? "" : "s", config.train.micro_batch,
+                   stages.empty() ? "" : stages + " layers"));
   const MemoryNeed& need = reservation.fullest;
   note(fmt::format(
       "memory: {} on the fullest rank (weights {}, gradients {}, optimizer {}, activations {}){}",
@@ -110,9 +108,13 @@ void Reporter::stepped(const StepResult& step) {
                        {"grad_norm", step.gradient_norm},
                        {"lr", step.lr},
                        {"tokens_per_s", step.tokens_per_second}};
-  if (step.z_loss) {
-    metrics["z_loss"] = *step.z_loss;
-    tensorboard_.add(step.progress.step, {{"train/z_loss", *step.z_loss}});
+  for (const auto& [name, value] : step.other_losses) {
+    metrics[name] = value;
+    tensorboard_.add(step.progress.step, {{"train/" + name, value}});
+  }
+  for (size_t layer = 0; const double load : step.expert_load) {
+    metrics["expert_load"].push_back(std::round(1000 * load) / 1000);
+    tensorboard_.add(step.progress.step, {{fmt::format("expert_load/{}", layer++), load}});
   }
   log_.add_metrics(step.progress.step, metrics);
   tensorboard_.add(step.progress.step, {{"train/tokens", step.progress.tokens},

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/progress.h"
 #include "train/log/run_log.h"
@@ -17,7 +19,8 @@ namespace triax::train {
 struct StepResult {
   Progress progress;  // after it
   double loss = 0;
-  std::optional<double> z_loss;
+  std::map<std::string, double> other_losses;  // with their weights, by their names in the metrics
+  std::vector<double> expert_load;             // as in BatchLoss
   double gradient_norm = 0;
   double lr = 0;
   double tokens_per_second = 0;

@@ -1,6 +1,7 @@
 #include "train/loop/reservation.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -14,6 +15,9 @@ namespace {
 
 // In a micro-batch of fewer tokens, products lose speed.
 constexpr int64_t least_efficient_tokens = 256;
+
+// From this length on, splitting a sequence is among the remedies for a lack of memory.
+constexpr int64_t long_sequence = 8192;
 
 struct MemoryUsage {
   MemoryNeed fullest;  // of any rank
@@ -43,7 +47,9 @@ bool staging_fits(const MemoryNeed& own, const runtime::Pools& pools, runtime::G
 // None in fp32, which cuDNN does not take.
 runtime::AttentionLoad attention_load(const RunConfig& config) {
   if (config.precision != DType::bf16) return {};
-  const int64_t heads = config.model.block.attention.heads / config.parallel.layout.tensor;
+  const runtime::Layout& layout = config.parallel.layout;
+  const int64_t heads =
+      ceil_div(config.model.block.attention.heads, layout.tensor * layout.context);
   return {config.train.sequence_length, config.train.micro_batch * heads, config.model.head_size()};
 }
 
@@ -78,7 +84,7 @@ std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload
   if (train.micro_batch > 0) return {train.micro_batch};
   const runtime::Layout& layout = config.parallel.layout;
   const int64_t local = ceil_div(train.global_batch, layout.data);
-  int64_t most = tuning.ample_tokens / train.sequence_length;
+  int64_t most = tuning.ample_tokens * layout.context / train.sequence_length;
   if (workload.sequences_per_ramp_step > 0) {
     // A step of the ramp pads about half a round of micro-batches. Keep that to 2% of the run.
     const int64_t affordable = workload.sequences_per_ramp_step / 25;
@@ -109,10 +115,18 @@ std::vector<std::string> memory_remedies(const RunConfig& config, const MemoryNe
     if (parallel.layout.tensor > 1 && !parallel.sequence_parallel) {
       advice.emplace_back("parallel.sequence_parallel = true");
     }
+    if (config.train.sequence_length / parallel.layout.context >= long_sequence)
+      advice.emplace_back("a larger parallel.context");
     if (config.evaluation) advice.emplace_back("a smaller max_length in the evaluation's tasks");
     if (config.precision == DType::fp32) advice.emplace_back(R"(precision = "bf16")");
   }
-  if (parallel.layout.data > 1 && parallel.zero < 3) advice.emplace_back("parallel.zero = 3");
+  if (parallel.layout.expert <
+          std::gcd(config.model.block.mlp.experts.count, parallel.layout.data) &&
+      config.model.block.mlp.experts.count > 0) {
+    advice.emplace_back("a larger parallel.expert");
+  }
+  if (parallel.layout.data * parallel.layout.context > 1 && parallel.zero < 3)
+    advice.emplace_back("parallel.zero = 3");
   advice.emplace_back("more nodes (with a larger parallel.pipeline, or parallel.zero = 3)");
   advice.emplace_back("a smaller model");
   return advice;

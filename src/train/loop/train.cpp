@@ -44,6 +44,12 @@ void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
         "warning: a tensor group spans nodes, which is slow; choose a parallel.tensor that divides "
         "each node's ranks");
   }
+  if (const int64_t heads = config.model.block.attention.heads / mesh.layout.tensor;
+      heads % mesh.layout.context != 0) {
+    note(fmt::format(
+        "note: attention is uneven, since context = {} does not divide a tensor rank's {} heads",
+        mesh.layout.context, heads));
+  }
   try {
     model::export_family(config.model);
   } catch (const InputError& error) {

@@ -144,7 +144,10 @@ std::optional<StepResult> Trainer::step() {
   result.gradient_norm = worker_.optimizer().gradient_norm();  // the step's one wait for the device
   const BatchLoss terms = loss();
   result.loss = terms.cross_entropy;
-  if (config_.train.z_loss > 0) result.z_loss = terms.z_loss;
+  if (config_.train.z_loss > 0) result.other_losses["z_loss"] = terms.z_loss;
+  if (config_.train.balance_loss > 0.0) result.other_losses["balance_loss"] = terms.balance_loss;
+  if (config_.train.router_z_loss > 0.0) result.other_losses["router_z_loss"] = terms.router_z_loss;
+  result.expert_load = terms.expert_load;
   const bool finite = std::isfinite(result.loss) && std::isfinite(result.gradient_norm);
   if (finite) {
     worker_.optimizer().update(result.lr, result.gradient_norm, ++state_.updates);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <span>
 
 #include "model/schedule/schedule.h"
 #include "runtime/comm/host.h"
@@ -36,11 +37,13 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
                .stream = stream,
                .arena = arena_,
                .tensor_ranks = mesh.group(runtime::Axis::tensor),
+               .context_ranks = mesh.group(runtime::Axis::context),
+               .expert_ranks = mesh.group(runtime::Axis::expert),
                .tuning = device.tuning()},
       engine_(context_, mesh, stage_blocks(config)),
       store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
       optimizer_(config.optimizer, store_, context_, mesh) {
-  if (mesh.layout.data > 1 || mesh.layout.pipeline > 1) stream.expect_transfers();
+  if (mesh.layout.ranks() > mesh.layout.tensor) stream.expect_transfers();
 }
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
@@ -51,10 +54,14 @@ double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const
 
 Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t tokens_before) {
   const int64_t sequences = host.sequences.size();
-  auto tokens = static_cast<double>(sequences * config_.train.sequence_length);
-  if (config_.has_conversations) {
-    const double own = std::accumulate(host.learned.begin(), host.learned.end(), 0.0);
-    tokens = std::max(1.0, runtime::sum_over(mesh_.group(runtime::Axis::data), {own})[0]);
+  const double tokens = count_tokens(host, host.learned);
+  model::RouterTotals routers;
+  if (const int64_t layers = config_.model.expert_layers(); layers > 0) {
+    routers = {
+        .token_share = 1 / (count_tokens(host, host.unpadded) * layers),
+        .balance_weight = config_.train.balance_loss.value_or(0),
+        .z_weight = config_.train.router_z_loss.value_or(0),
+        .picks = std::vector<double>(config_.model.layers * config_.model.block.mlp.experts.count)};
   }
   LocalBatch local(config_, context_, host);
   for (model::MicroBatch& batch : local.micro_batches()) {
@@ -63,6 +70,7 @@ Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t token
     batch.z_weight = static_cast<float>(config_.train.z_loss);
     batch.dropout_key = derive_key(config_.seed, "dropout");
     batch.first_token += tokens_before;
+    batch.router_totals = &routers;
   }
   store_.zero_gradients();
   engine_.run(config_.parallel.schedule, local.micro_batches(), store_);
@@ -70,16 +78,38 @@ Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t token
 
   std::array<TokenLosses, 2> terms;
   if (engine_.has_output_layer()) terms = {local.request_losses(), local.request_z_losses()};
-  return [this, terms, sequences, tokens] {
-    std::vector<double> sums;
-    for (const TokenLosses& term : terms) {
+  return [this, terms, routers, sequences, tokens] {
+    // Sequence by sequence, so that the layout does not change the order of the sum.
+    const auto mean_of = [&](const TokenLosses& term) {
       std::vector<double> losses(sequences);
       term.add_to(losses);
-      sums.push_back(std::accumulate(losses.begin(), losses.end(), 0.0));
-    }
-    sums = sum_losses(sums);
-    return BatchLoss{sums[0] / tokens, sums[1] / tokens};
+      losses = sum_losses(losses);
+      return std::accumulate(losses.begin(), losses.end(), 0.0) / tokens;
+    };
+    BatchLoss loss{mean_of(terms[0]), config_.train.z_loss > 0 ? mean_of(terms[1]) : 0};
+    if (!routers.picks.empty()) add_router_totals(routers, loss);
+    return loss;
   };
+}
+
+double Worker::count_tokens(const HostBatch& host, const std::vector<int64_t>& by_row) const {
+  if (!config_.has_conversations) return static_cast<double>(host.sequences.size() * host.length);
+  const double own = std::accumulate(by_row.begin(), by_row.end(), 0.0);
+  return std::max(1.0, runtime::sum_over(mesh_.group(runtime::Axis::data), {own})[0]);
+}
+
+void Worker::add_router_totals(const model::RouterTotals& own, BatchLoss& loss) {
+  const std::vector<double> terms = sum_losses({own.balance_loss, own.z_loss});
+  loss.balance_loss = own.balance_weight * terms[0];
+  loss.router_z_loss = own.z_weight * terms[1];
+  const std::vector<double> all = sum_losses(own.picks);
+  for (int64_t layer = 0; layer < config_.model.layers; ++layer) {
+    const int64_t experts = config_.model.experts_in(layer);
+    if (experts == 0) continue;
+    const auto picks = std::span(all).subspan(layer * experts, experts);
+    const double total = std::accumulate(picks.begin(), picks.end(), 0.0);
+    loss.expert_load.push_back(total > 0 ? experts * std::ranges::max(picks) / total : 1);
+  }
 }
 
 std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSample& read) {
@@ -100,17 +130,16 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
     for (const auto& [sequence, part] : own.places)
       tokens[sequence] = static_cast<double>(part.size());
   }
-  std::vector<double> sums;
-  int64_t first = 0;
-  for (const int64_t end : ends) {
-    for (const std::vector<double>* all : {&losses, &tokens}) {
-      sums.push_back(std::accumulate(all->begin() + first, all->begin() + end, 0.0));
-    }
+  losses = sum_losses(losses);
+  tokens = sum_losses(tokens);
+  std::vector<double> means;
+  for (int64_t first = 0; const int64_t end : ends) {
+    const auto total = [&](const std::vector<double>& all) {
+      return std::accumulate(all.begin() + first, all.begin() + end, 0.0);
+    };
+    means.push_back(total(losses) / std::max(1.0, total(tokens)));
     first = end;
   }
-  sums = sum_losses(sums);
-  std::vector<double> means;
-  for (size_t i = 0; i < sums.size(); i += 2) means.push_back(sums[i] / std::max(1.0, sums[i + 1]));
   return means;
 }
 
@@ -133,10 +162,10 @@ HostBatch Worker::read_together(Range sequences, const ReadSample& read) const {
   return batch;
 }
 
-// Stages before the last have zeros, and tensor ranks all have the same.
+// Tensor ranks all have the same.
 std::vector<double> Worker::sum_losses(const std::vector<double>& own) {
   return runtime::sum_over(mesh_.group(runtime::Axis::pipeline),
-                           runtime::sum_over(mesh_.group(runtime::Axis::data), own));
+                           runtime::sum_over(mesh_.group(runtime::replica_axes), own));
 }
 
 }  // namespace triax::train

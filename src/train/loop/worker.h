@@ -16,10 +16,14 @@ namespace triax::train {
 // The blocks of each pipeline stage.
 std::vector<Range> stage_blocks(const RunConfig& config);
 
-// Means over a batch's learned tokens.
+// The terms of a batch's loss, with their weights.
 struct BatchLoss {
-  double cross_entropy = 0;
-  double z_loss = 0;  // with its weight
+  double cross_entropy = 0;  // these two are means over the learned tokens
+  double z_loss = 0;
+  double balance_loss = 0;
+  double router_z_loss = 0;
+  // For each layer with experts: the picks of its busiest, as a multiple of an even share.
+  std::vector<double> expert_load;
 };
 
 class Worker {
@@ -53,6 +57,9 @@ class Worker {
 
  private:
   HostBatch read_together(Range sequences, const ReadSample& read) const;
+  // Of a count that HostBatch has for each row, over all data ranks. At least 1.
+  double count_tokens(const HostBatch& host, const std::vector<int64_t>& by_row) const;
+  void add_router_totals(const model::RouterTotals& own, BatchLoss& loss);
   std::vector<double> sum_losses(const std::vector<double>& own);
 
   RunConfig config_;

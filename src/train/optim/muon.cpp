@@ -42,14 +42,15 @@ Tensor Muon::Matrix::piece_of(const Tensor& like_shard) const {
 }
 
 Muon::Muon(const ZeroStore& store, const runtime::FlatBuffer& momenta,
-           const model::Context& context, runtime::Mesh& mesh)
+           const model::Context& context, runtime::Mesh& mesh, runtime::AxisSet replicas)
     : store_(store),
       context_(context),
-      ranks_(mesh.group({runtime::Axis::tensor, runtime::Axis::data})),
+      ranks_(mesh.group(replicas.with(runtime::Axis::tensor))),
       tensor_degree_(mesh.layout.tensor) {
   for (size_t i = 0; i < store.shards().size(); ++i) {
     const model::Parameter& parameter = *store.shards()[i].parameter;
-    if (parameter.spec.role != model::Role::matrix) continue;
+    if (parameter.spec.role != model::Role::matrix || parameter.spec.replicas() != replicas)
+      continue;
     Range rows;
     for (size_t segment = 0; segment < parameter.regions.size(); ++segment) {
       rows = {rows.end, rows.end + parameter.regions[segment].rows.size()};
@@ -112,7 +113,7 @@ void Muon::move_pieces(const Round& round, Direction direction) const {
   const int own = ranks_.rank();
   std::vector<runtime::Message> messages;
   const auto add = [&](bool sends, int peer, const Tensor& piece) {
-    // Without ZeRO all data ranks have the same pieces, so an owner gathers only from its own.
+    // Without ZeRO all replicas have the same pieces, so an owner gathers only from its own.
     const bool is_copy = !store_.is_sharded() && peer / tensor_degree_ != own / tensor_degree_;
     if (peer == own || piece.rows == 0 || (gathers && is_copy)) return;
     messages.push_back({sends ? send : receive, peer, piece});

@@ -2,8 +2,8 @@
 // direction five Newton-Schulz iterations make nearly orthogonal.
 //
 // The iterations need a whole matrix, of which a rank holds only a piece. So the matrices are dealt
-// among a stage's tensor and data ranks in rounds, the costliest first. In a round each rank
-// gathers one matrix, iterates, and sends the pieces back.
+// among a stage's tensor ranks and their replicas in rounds, the costliest first. In a round each
+// rank gathers one matrix, iterates, and sends the pieces back.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +23,11 @@ class Muon {
     double gradient_scale = 1;
   };
 
-  // Collective over the world. It takes the shards of Role::matrix, whose momenta are those with
-  // the same index. Each segment of a fused matrix counts as a matrix.
+  // Collective over the world. It takes the shards of Role::matrix that have these `replicas`,
+  // whose momenta are those with the same index. Each segment of a fused or stacked matrix counts
+  // as a matrix.
   Muon(const ZeroStore& store, const runtime::FlatBuffer& momenta, const model::Context& context,
-       runtime::Mesh& mesh);
+       runtime::Mesh& mesh, runtime::AxisSet replicas);
 
   // Collective. Updates the master weights.
   void update(const Step& step) const;

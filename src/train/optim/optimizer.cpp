@@ -23,7 +23,10 @@ Optimizer::Optimizer(const OptimizerConfig& config, ZeroStore& store, const mode
       mesh_(mesh),
       moment1_(take_moments(false)),
       moment2_(take_moments(true)) {
-  if (config.kind == OptimizerConfig::Kind::muon) muon_.emplace(store, moment1_, context, mesh);
+  if (config.kind != OptimizerConfig::Kind::muon) return;
+  muons_.emplace_back(store, moment1_, context, mesh, runtime::replica_axes);
+  if (context.model.block.mlp.experts.count == 0) return;
+  muons_.emplace_back(store, moment1_, context, mesh, runtime::expert_replica_axes);
 }
 
 bool Optimizer::uses_adamw(const Shard& shard) const {
@@ -123,7 +126,7 @@ double Optimizer::gradient_norm() {
         runtime::SumOfSquares{.in = shards[i].gradient.flat(), .out = results->slice_cols(i, 1)});
   }
   for (runtime::Group* group :
-       {&mesh_.group(runtime::Axis::data), &mesh_.group(runtime::Axis::tensor)}) {
+       {&mesh_.group(runtime::replica_axes), &mesh_.group(runtime::Axis::tensor)}) {
     group->run({runtime::Collective::Kind::all_reduce, {*results}}, context_.stream);
   }
   std::vector<float> own(shards.size());
@@ -158,7 +161,7 @@ void Optimizer::update(double lr, double gradient_norm, int64_t step) {
         .weight_decay = decays(shard.parameter->spec.role) ? config_.weight_decay : 0,
         .step = step});
   }
-  if (muon_) muon_->update({lr, config_.momentum, config_.weight_decay, scale});
+  for (const Muon& muon : muons_) muon.update({lr, config_.momentum, config_.weight_decay, scale});
   store_.publish_weights(false);
 }
 

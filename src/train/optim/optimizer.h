@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -76,7 +75,7 @@ class Optimizer {
   runtime::Mesh& mesh_;
   runtime::FlatBuffer moment1_;
   runtime::FlatBuffer moment2_;
-  std::optional<Muon> muon_;
+  std::vector<Muon> muons_;  // one for any experts, which have replicas of their own
 };
 
 }  // namespace triax::train

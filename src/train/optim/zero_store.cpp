@@ -1,6 +1,7 @@
 #include "train/optim/zero_store.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 namespace triax::train {
@@ -12,10 +13,8 @@ ZeroStore::ZeroStore(const std::vector<model::Layer*>& layers, const model::Cont
                      runtime::Mesh& mesh, int stage, bool overlap)
     : context_(context),
       mesh_(mesh),
-      stage_(mesh.layout.data == 1 ? 0 : stage),
-      overlap_(overlap),
-      shard_count_(stage_ == 0 ? 1 : mesh.layout.data),
-      shard_index_(stage_ == 0 ? 0 : mesh.coordinate.data) {
+      stage_(mesh.group(runtime::replica_axes).size() == 1 ? 0 : stage),
+      overlap_(overlap) {
   assign_shards(layers);
   take_buffers();
 }
@@ -38,20 +37,21 @@ void ZeroStore::assign_shards(const std::vector<model::Layer*>& layers) {
       if (!frozen) state.trained.push_back(state.uses.back());
       if (shard < shards_.size()) continue;
 
-      const bool is_replica =
-          spec.tie == Tie::copy || mesh_.coordinate.data != shard_index_ ||
+      const int replica = replicas_of(*parameter).rank();
+      const bool is_copy =
+          spec.tie == Tie::copy || (stage_ == 0 && replica > 0) ||
           (spec.split == model::ParameterSpec::Split::none && mesh_.coordinate.tensor > 0);
       shards_.push_back({.parameter = parameter,
-                         .rows = shard_rows(*parameter, mesh_.coordinate.data),
-                         .primary = !is_replica,
+                         .rows = shard_rows(*parameter, replica),
+                         .primary = !is_copy,
                          .frozen = frozen});
     }
   }
 }
 
-Range ZeroStore::shard_rows(const model::Parameter& parameter, int data_rank) const {
+Range ZeroStore::shard_rows(const model::Parameter& parameter, int replica) const {
   const int64_t rows = shape_of(parameter, false).rows;
-  const int64_t first = data_rank % shard_count_ * rows;
+  const int64_t first = replica % shard_count(parameter) * rows;
   return intersect({first, first + rows}, {0, parameter.rows});
 }
 
@@ -78,7 +78,8 @@ void ZeroStore::take_buffers() {
       model::Parameter& parameter = *use.parameter;
       if (stage_ < 3) parameter.weight = weights_[use.shard].slice_rows(0, parameter.rows);
       if (borrows_shard(use)) continue;
-      shards_[use.shard].weight = stage_ < 3 ? shard_of(weights_[use.shard]) : weights_[use.shard];
+      shards_[use.shard].weight =
+          stage_ < 3 ? shard_of(use, weights_[use.shard]) : weights_[use.shard];
     }
     for (const Use& use : layer.trained) {
       model::Parameter& parameter = *use.parameter;
@@ -93,8 +94,8 @@ void ZeroStore::take_buffers() {
 
 runtime::FlatBuffer::Shape ZeroStore::shape_of(const model::Parameter& parameter,
                                                bool whole) const {
-  return {ceil_div(parameter.padded_rows, shard_count_) * (whole ? shard_count_ : 1),
-          parameter.cols};
+  const int count = shard_count(parameter);
+  return {ceil_div(parameter.padded_rows, count) * (whole ? count : 1), parameter.cols};
 }
 
 runtime::FlatBuffer ZeroStore::take_whole(const std::vector<Use>& uses, DType dtype) const {
@@ -104,20 +105,33 @@ runtime::FlatBuffer ZeroStore::take_whole(const std::vector<Use>& uses, DType dt
   return {context_.arena, dtype, shapes};
 }
 
-Tensor ZeroStore::shard_of(const Tensor& whole) const {
-  const int64_t rows = whole.rows / shard_count_;
-  return whole.slice_rows(shard_index_ * rows, rows);
+Tensor ZeroStore::shard_of(const Use& use, const Tensor& whole) const {
+  const int count = shard_count(*use.parameter);
+  const int64_t rows = whole.rows / count;
+  return whole.slice_rows(replicas_of(*use.parameter).rank() % count * rows, rows);
 }
 
 Tensor ZeroStore::gradient_shard(const Use& use) const {
-  return stage_ < 2 ? shard_of(gradients_[use.gradient]) : gradients_[use.gradient];
+  return stage_ < 2 ? shard_of(use, gradients_[use.gradient]) : gradients_[use.gradient];
 }
 
-runtime::Event ZeroStore::communicate(Kind kind, std::vector<Tensor> tensors) {
-  runtime::Group& data_ranks = mesh_.group(runtime::Axis::data);
-  if (overlap_) return data_ranks.start({kind, std::move(tensors)}, context_.stream);
-  data_ranks.run({kind, std::move(tensors)}, context_.stream);
-  return {};
+runtime::Event ZeroStore::communicate(Kind kind, const std::vector<Use>& uses,
+                                      const std::vector<Tensor>& tensors) {
+  std::map<runtime::AxisSet, runtime::Collective> calls;
+  for (size_t i = 0; i < uses.size(); ++i) {
+    runtime::Collective& call = calls[uses[i].parameter->spec.replicas()];
+    call.kind = kind;
+    call.tensors.push_back(tensors[i]);
+  }
+  const auto events = std::make_shared<std::vector<runtime::Event>>();
+  for (auto& [axes, call] : calls) {
+    if (overlap_) {
+      events->push_back(mesh_.group(axes).start(std::move(call), context_.stream));
+    } else {
+      mesh_.group(axes).run(call, context_.stream);
+    }
+  }
+  return runtime::Event([events] { std::ranges::for_each(*events, &runtime::Event::wait); });
 }
 
 void ZeroStore::fetch_weights(LayerState& layer) {
@@ -126,10 +140,10 @@ void ZeroStore::fetch_weights(LayerState& layer) {
   for (size_t i = 0; i < layer.uses.size(); ++i) {
     const Use& use = layer.uses[i];
     context_.stream.run(
-        runtime::Copy{.in = shards_[use.shard].weight, .out = shard_of(layer.weights[i])});
+        runtime::Copy{.in = shards_[use.shard].weight, .out = shard_of(use, layer.weights[i])});
     use.parameter->weight = layer.weights[i].slice_rows(0, use.parameter->rows);
   }
-  layer.weights_ready = communicate(Kind::all_gather, layer.weights.views());
+  layer.weights_ready = communicate(Kind::all_gather, layer.uses, layer.weights.views());
 }
 
 void ZeroStore::open_weights(const model::Layer& layer, const model::Layer* next) {
@@ -146,7 +160,8 @@ void ZeroStore::close_weights(const model::Layer& layer) { state_of_.at(&layer)-
 void ZeroStore::open_gradients(const model::Layer& layer) {
   if (stage_ < 2) return;
   // An earlier backward pass's last reduction has had a whole forward pass in which to finish.
-  if (layer.traits().gradients_in_forward && !reductions_.empty()) finish_oldest_reduction();
+  const bool is_forward = layer.traits().adds_gradients == model::Layer::LayerTraits::Pass::forward;
+  if (is_forward && !reductions_.empty()) finish_oldest_reduction();
   LayerState& state = *state_of_.at(&layer);
   if (state.trained.empty()) return;
   state.gradients = take_whole(state.trained, DType::fp32);
@@ -161,7 +176,7 @@ void ZeroStore::close_gradients(const model::Layer& layer, bool ends_step) {
   LayerState& state = *state_of_.at(&layer);
   if (state.trained.empty()) return;
   if (stage_ >= 2) {
-    runtime::Event done = communicate(Kind::reduce_scatter, state.gradients.views());
+    runtime::Event done = communicate(Kind::reduce_scatter, state.trained, state.gradients.views());
     reductions_.push_back({&state, std::exchange(state.gradients, {}), std::move(done)});
     // One layer's gradients travel while the next layer's are computed.
     if (reductions_.size() > (overlap_ ? 1 : 0)) finish_oldest_reduction();
@@ -170,7 +185,7 @@ void ZeroStore::close_gradients(const model::Layer& layer, bool ends_step) {
     tensors.reserve(state.trained.size());
     for (const Use& use : state.trained) tensors.push_back(gradients_[use.gradient]);
     const Kind kind = stage_ == 0 ? Kind::all_reduce : Kind::reduce_scatter;
-    reductions_.push_back({&state, {}, communicate(kind, std::move(tensors))});
+    reductions_.push_back({&state, {}, communicate(kind, state.trained, tensors)});
   }
 }
 
@@ -178,8 +193,8 @@ void ZeroStore::finish_oldest_reduction() {
   Reduction& reduction = reductions_.front();
   reduction.done.wait();
   for (size_t i = 0; i < reduction.gradients.views().size(); ++i) {
-    runtime::add_to(gradient_shard(reduction.layer->trained[i]), shard_of(reduction.gradients[i]),
-                    context_.stream);
+    const Use& use = reduction.layer->trained[i];
+    runtime::add_to(gradient_shard(use), shard_of(use, reduction.gradients[i]), context_.stream);
   }
   reductions_.pop_front();
 }
@@ -188,13 +203,12 @@ void ZeroStore::zero_gradients() { context_.stream.run(runtime::Zero{gradients_.
 
 void ZeroStore::finish_gradients() {
   while (!reductions_.empty()) finish_oldest_reduction();
-  for (const runtime::Axis axis : runtime::all_axes) {
-    if (axis != runtime::Axis::data) sum_gradients_over(axis);  // close_gradients did that one
-  }
+  sum_over_tensor_ranks();
   add_tied_gradients();
 }
 
-void ZeroStore::sum_gradients_over(runtime::Axis axis) {
+void ZeroStore::sum_over_tensor_ranks() {
+  constexpr runtime::Axis axis = runtime::Axis::tensor;
   std::vector<Tensor> partial;
   for (const Shard& shard : shards_) {
     if (!shard.frozen && shard.parameter->spec.replicated_over.has(axis))
@@ -219,11 +233,12 @@ void ZeroStore::add_tied_gradients() {
 void ZeroStore::publish_weights(bool with_frozen) {
   if (stage_ == 0 || stage_ == 3) return;
   for (LayerState& layer : layers_) {
+    std::vector<Use> uses = with_frozen ? layer.uses : layer.trained;
+    std::erase_if(uses, [&](const Use& use) { return borrows_shard(use); });
     std::vector<Tensor> tensors;
-    for (const Use& use : with_frozen ? layer.uses : layer.trained) {
-      if (!borrows_shard(use)) tensors.push_back(weights_[use.shard]);
-    }
-    if (!tensors.empty()) layer.weights_ready = communicate(Kind::all_gather, std::move(tensors));
+    tensors.reserve(uses.size());
+    for (const Use& use : uses) tensors.push_back(weights_[use.shard]);
+    if (!uses.empty()) layer.weights_ready = communicate(Kind::all_gather, uses, tensors);
   }
 }
 

@@ -1,7 +1,8 @@
 // A training rank's weights and gradients, and their movement among data ranks.
 //
-// ZeRO cuts each parameter by rows into one shard per data rank. Its stages differ in what a rank
-// keeps whole:
+// ZeRO cuts each parameter by rows into one shard for each of its replicas: the data and context
+// ranks, or of those, the ones that have the same experts. Its stages differ in what a rank keeps
+// whole:
 //
 //   stage   weights   gradients   master weights and moments
 //   0       whole     whole       whole (the shard is everything)
@@ -24,7 +25,7 @@
 
 namespace triax::train {
 
-// A data rank's shard of one parameter. All ranks' shards have one shape, padded with rows of
+// A replica's shard of one parameter. All ranks' shards have one shape, padded with rows of
 // zeros.
 struct Shard {
   model::Parameter* parameter = nullptr;
@@ -66,9 +67,9 @@ class ZeroStore final : public model::ParameterStore {
   // One for each set of values: where a rank has both uses of a tied matrix, they have one shard.
   const std::vector<Shard>& shards() const { return shards_; }
 
-  bool is_sharded() const { return shard_count_ > 1; }
-  // The rows of the parameter in a data rank's shard.
-  Range shard_rows(const model::Parameter& parameter, int data_rank) const;
+  bool is_sharded() const { return stage_ > 0; }
+  // The rows of the parameter in a replica's shard.
+  Range shard_rows(const model::Parameter& parameter, int replica) const;
 
   int64_t weight_bytes() const { return weights_.whole().bytes(); }
   int64_t gradient_bytes() const { return gradients_.whole().bytes(); }
@@ -98,22 +99,28 @@ class ZeroStore final : public model::ParameterStore {
   void take_buffers();
   runtime::FlatBuffer::Shape shape_of(const model::Parameter& parameter, bool whole) const;
   runtime::FlatBuffer take_whole(const std::vector<Use>& uses, DType dtype) const;
-  Tensor shard_of(const Tensor& whole) const;
+  runtime::Group& replicas_of(const model::Parameter& parameter) const {
+    return mesh_.group(parameter.spec.replicas());
+  }
+  int shard_count(const model::Parameter& parameter) const {
+    return stage_ == 0 ? 1 : replicas_of(parameter).size();
+  }
+  Tensor shard_of(const Use& use, const Tensor& whole) const;
   Tensor gradient_shard(const Use& use) const;
   bool borrows_shard(const Use& use) const { return shards_[use.shard].parameter != use.parameter; }
 
-  runtime::Event communicate(runtime::Collective::Kind kind, std::vector<Tensor> tensors);
+  // Each tensor goes among the replicas of the use with the same index.
+  runtime::Event communicate(runtime::Collective::Kind kind, const std::vector<Use>& uses,
+                             const std::vector<Tensor>& tensors);
   void fetch_weights(LayerState& layer);
   void finish_oldest_reduction();
-  void sum_gradients_over(runtime::Axis axis);
+  void sum_over_tensor_ranks();
   void add_tied_gradients();
 
   const model::Context& context_;
   runtime::Mesh& mesh_;
   int stage_;
   bool overlap_;
-  int64_t shard_count_;
-  int64_t shard_index_;
 
   std::vector<Shard> shards_;
   runtime::FlatBuffer weights_;

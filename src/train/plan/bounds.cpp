@@ -7,13 +7,18 @@
 namespace triax::train {
 namespace {
 
-double state_bytes_per_parameter(const RunConfig& config) {
+double state_bytes_per_parameter(const RunConfig& config, int replicas) {
   const double weight = static_cast<double>(size_of(*config.precision));
   const double moments = config.optimizer.kind == OptimizerConfig::Kind::muon ? 4 : 8;
   const double all = (config.precision == DType::bf16 ? 10 : 8) + moments;
   const double unsharded[] = {all, weight + 4, weight, 0};  // by ZeRO stage
   const double own = unsharded[config.parallel.zero];
-  return own + (all - own) / config.parallel.layout.data;
+  return own + (all - own) / replicas;
+}
+
+// Whether some layers have experts and others none. The bounds then count no MLP at all.
+bool has_mixed_layers(const model::ModelConfig& model) {
+  return model.block.mlp.experts.count > 0 && model.expert_layers() < model.layers;
 }
 
 // For a block and a token. Keys, values and an MLP's gate are left out.
@@ -23,7 +28,7 @@ double least_stored_values(const RunConfig& config) {
   const double input = config.model.hidden / (parallel.sequence_parallel ? tensor : 1);
   if (parallel.recompute == model::Recompute::full) return input;
   const double heads = config.model.query_width() / tensor;
-  const double mlp = config.model.block.mlp.width / tensor;
+  const double mlp = has_mixed_layers(config.model) ? 0 : config.model.block.mlp.width / tensor;
   return 2 * heads + (parallel.recompute == model::Recompute::none ? 2 : 1) * (2 * input + mlp);
 }
 
@@ -36,10 +41,20 @@ int64_t micro_batches_of(const RunConfig& config) {
 
 double least_bytes(const RunConfig& config) {
   const runtime::Layout& layout = config.parallel.layout;
-  const double state = static_cast<double>(config.model.block_matrix_elements()) / layout.tensor *
-                       state_bytes_per_parameter(config);
+  const model::ModelConfig& model = config.model;
+  const model::MlpConfig& mlp = model.block.mlp;
+  const int replicas = layout.data * layout.context;
+  const double attention = 2.0 * model.hidden * (model.query_width() + model.kv_width());
+  const double mlps = has_mixed_layers(model)
+                          ? 0
+                          : (mlp.gated ? 3.0 : 2.0) * model.hidden * mlp.width *
+                                std::max<int64_t>(1, mlp.experts.count / layout.expert);
+  const double state = (attention * state_bytes_per_parameter(config, replicas) +
+                        mlps * state_bytes_per_parameter(config, replicas / layout.expert)) /
+                       layout.tensor;
   const int64_t tokens_in_flight = std::min<int64_t>(micro_batches_of(config), layout.pipeline) *
-                                   config.train.micro_batch * config.train.sequence_length;
+                                   config.train.micro_batch * config.train.sequence_length /
+                                   layout.context;
   const double stored = least_stored_values(config) * tokens_in_flight * size_of(*config.precision);
   return layers_by_rank(config)[0] * (state + stored);
 }
@@ -55,6 +70,11 @@ BlockCosts trace_block(RunConfig config, const Cluster& cluster, const runtime::
   model::AttentionConfig& attention = config.model.block.attention;
   attention.window_pattern = "S";
   if (attention.rotary && attention.rotary->pattern != "R") attention.rotary->pattern = "N";
+  if (has_mixed_layers(config.model)) {
+    config.model.block.mlp.experts = {};
+    config.model.block.mlp.width = config.parallel.layout.tensor;
+  }
+  config.model.block.mlp.experts.pattern = "E";
   BlockCosts block;
   for (const auto& [layers, sign] : {std::pair(4, 1), {3, -1}}) {
     config.model.layers = layers;

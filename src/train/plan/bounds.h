@@ -14,7 +14,7 @@ double least_bytes(const RunConfig& config);
 struct BlockCosts {
   double forward = 0;   // computing, for one micro-batch
   double backward = 0;  // likewise
-  double waiting = 0;   // for tensor and data ranks, for one micro-batch
+  double waiting = 0;   // for the other ranks of its stage, for one micro-batch
   double once = 0;      // in a step
 };
 

@@ -58,6 +58,14 @@ double running_seconds(const Cluster& cluster, const runtime::Operation& operati
     const double size = product_size(op->out.rows, op->out.cols, op->depth());
     return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
   }
+  if (const auto* op = std::get_if<runtime::GroupedMatmul>(&operation)) {
+    // A dry run's groups are alike. A GPU launches each.
+    const int64_t groups = std::max<int64_t>(1, std::min(op->groups(), op->starts.back()));
+    const runtime::Matmul last = op->group(op->groups() - 1);
+    const double size = product_size(last.out.rows, last.out.cols, last.depth());
+    return bound_seconds(cluster, last.a.dtype, product_share(cluster, size), cost) +
+           (cluster.has_gpus ? groups - 1 : 0) * cluster.launch_microseconds / 1e6;
+  }
   if (is_tiled_attention(cluster, operation)) {
     return std::max(cost.flops / tiled_attention_flops(cluster),
                     cost.bytes / cluster.memory_bytes_per_second());

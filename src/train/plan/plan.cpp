@@ -5,6 +5,7 @@
 #include <future>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "base/machine.h"
 #include "train/config/step_flops.h"
@@ -103,16 +104,25 @@ PlanSetup set_up_plan(const RunConfig& config, const corpus::Dataset* dataset,
 }
 
 // Where a table does not divide evenly, the first ranks have a row more. But a smaller buffer can
-// leave a worse gap, so the last is measured too.
+// leave a worse gap, so the last is measured too. Context ranks may differ in their heads.
 MemoryNeed measure_stage(const RunConfig& config, int pipeline_rank, const Workload& workload,
                          const runtime::DryRun& dry_run) {
-  const auto [tensor, pipeline, data] = config.parallel.layout;
-  const MemoryNeed first = measure_rank(config, {0, pipeline_rank}, workload, dry_run);
-  const bool has_tables = pipeline_rank == 0 || pipeline_rank == pipeline - 1;
-  const bool is_even = config.model.vocab % tensor == 0 && config.model.max_positions % tensor == 0;
-  if (!has_tables || is_even) return first;
-  const MemoryNeed last = measure_rank(config, {tensor - 1, pipeline_rank}, workload, dry_run);
-  return last.reserved > first.reserved ? last : first;
+  const runtime::Layout& layout = config.parallel.layout;
+  const model::ModelConfig& model = config.model;
+  const bool has_tables = pipeline_rank == 0 || pipeline_rank == layout.pipeline - 1;
+  const bool is_even = model.vocab % layout.tensor == 0 && model.max_positions % layout.tensor == 0;
+  const int64_t key_heads = model.block.attention.kv_heads / layout.tensor;
+  const bool has_like_heads = model.block.attention.heads / layout.tensor % layout.context == 0 &&
+                              (key_heads % layout.context == 0 || layout.context % key_heads == 0);
+  MemoryNeed fullest;
+  for (const int tensor : std::set{0, has_tables && !is_even ? layout.tensor - 1 : 0}) {
+    for (int context = 0; context < (has_like_heads ? 1 : layout.context); ++context) {
+      const MemoryNeed need =
+          measure_rank(config, {tensor, pipeline_rank, 0, context}, workload, dry_run);
+      if (need.reserved > fullest.reserved) fullest = need;
+    }
+  }
+  return fullest;
 }
 
 MemoryNeed Plan::fullest() const { return std::ranges::max(memory, {}, &MemoryNeed::reserved); }

@@ -48,7 +48,7 @@ struct Plan {
 // `config` has its precision. The micro-batch, unless given, is the one that training would choose.
 Plan make_plan(const RunConfig& config, const PlanSetup& setup);
 
-// The need of the fullest tensor rank among those with this pipeline rank.
+// The need of the fullest rank among those with this pipeline rank.
 MemoryNeed measure_stage(const RunConfig& config, int pipeline_rank, const Workload& workload,
                          const runtime::DryRun& dry_run);
 
@@ -59,7 +59,7 @@ struct RankedLayout {
 };
 
 struct SearchResult {
-  std::vector<RankedLayout> layouts;  // fastest first, each the best way to run its three degrees
+  std::vector<RankedLayout> layouts;  // fastest first, each the best way to run its degrees
   Plan best;
 };
 

@@ -39,6 +39,8 @@ Json layout_json(const RunConfig& config) {
   return {{"tensor", parallel.layout.tensor},
           {"pipeline", parallel.layout.pipeline},
           {"data", parallel.layout.data},
+          {"context", parallel.layout.context},
+          {"expert", parallel.layout.expert},
           {"pipeline_schedule", schedule_name(parallel)},
           {"chunks", parallel.chunks},
           {"sequence_parallel", parallel.sequence_parallel},
@@ -56,13 +58,14 @@ std::string table_to_paste(const RunConfig& config) {
 }
 
 std::string ranking_table(const std::vector<RankedLayout>& layouts) {
-  std::vector<std::vector<std::string>> rows = {{"tensor", "pipeline", "data", "micro-batch",
-                                                 "schedule", "sequence", "zero", "recompute",
-                                                 "memory", "step"}};
+  std::vector<std::vector<std::string>> rows = {{"tensor", "pipeline", "data", "context", "expert",
+                                                 "micro-batch", "schedule", "sequence", "zero",
+                                                 "recompute", "memory", "step"}};
   for (const RankedLayout& ranked : layouts) {
     const ParallelConfig& parallel = ranked.config.parallel;
     rows.push_back({std::to_string(parallel.layout.tensor),
                     std::to_string(parallel.layout.pipeline), std::to_string(parallel.layout.data),
+                    std::to_string(parallel.layout.context), std::to_string(parallel.layout.expert),
                     std::to_string(ranked.config.train.micro_batch), schedule_in_words(parallel),
                     parallel.sequence_parallel ? "yes" : "no", std::to_string(parallel.zero),
                     recompute_name(parallel), format_bytes(ranked.peak_bytes),
@@ -91,19 +94,19 @@ std::string memory_table(const Plan& plan) {
 std::string describe_setting(const Plan& plan, const Cluster& cluster) {
   const RunConfig& config = plan.config;
   const ParallelConfig& parallel = config.parallel;
-  const auto [tensor, pipeline, data] = parallel.layout;
   return fmt::format(
-      "model    {} parameters in {}\n"
+      "model    {} in {}\n"
       "cluster  {}: {} device{} with {}{}{}\n"
-      "layout   tensor {} x pipeline {} x data {}, micro-batch {}, {}, zero {}, recompute {}{}\n",
-      format_count(config.model.parameters()), name_of(*config.precision), cluster.name,
+      "layout   {}, micro-batch {}, {}, zero {}, recompute {}{}\n",
+      model::describe_parameters(config.model), name_of(*config.precision), cluster.name,
       format_count(parallel.layout.ranks()), parallel.layout.ranks() == 1 ? "" : "s",
       format_bytes(cluster.memory), cluster.fused_attention ? "" : ", without fused attention",
       cluster.slowdown == 1
           ? ""
           : fmt::format(", {:g} times as slow under plan.stack", cluster.slowdown),
-      tensor, pipeline, data, config.train.micro_batch, schedule_in_words(parallel), parallel.zero,
-      recompute_name(parallel), parallel.sequence_parallel ? ", sequence parallel" : "");
+      parallel.layout.describe(), config.train.micro_batch, schedule_in_words(parallel),
+      parallel.zero, recompute_name(parallel),
+      parallel.sequence_parallel ? ", sequence parallel" : "");
 }
 
 using Interval = std::array<double, 2>;
@@ -160,6 +163,10 @@ std::vector<std::string> notes_on(const Plan& plan, const Cluster& cluster) {
                             : "this head size and sequence length";
     notes.push_back(fmt::format("With {}, attention runs without tensor cores.", cause));
   }
+  if (plan.config.model.block.mlp.experts.count > 0) {
+    notes.emplace_back(
+        "The times take the routers to be balanced. The memory holds for any routing.");
+  }
   if (!plan.covers_ramp) {
     notes.emplace_back(
         "The memory leaves out some batch sizes of the ramp. A plan without --search has all.");
@@ -207,6 +214,7 @@ std::string PlanReport::text() const {
 std::string PlanReport::json(bool with_passes) const {
   const RunConfig& config = plan.config;
   Json all = {{"parameters", config.model.parameters()},
+              {"active_parameters", config.model.active_parameters()},
               {"peak_bytes", plan.fullest().reserved},
               {"step_seconds", plan.step.total()},
               {"tflops_per_device", plan.flops_per_device(true) / 1e12},

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cstring>
-#include <optional>
+#include <map>
 
 #include "train/loop/worker.h"
 #include "train/plan/cluster.h"
@@ -29,6 +29,7 @@ class ClockedStream final : public runtime::Stream {
   void upload(const void*, const Tensor&) override {}
   void download(const Tensor& in, void* host) override { std::memset(host, 0, in.bytes()); }
   void synchronize() override {}
+  bool is_dry() const override { return true; }
 
  private:
   const Cluster& cluster_;
@@ -38,9 +39,10 @@ class ClockedStream final : public runtime::Stream {
 // Its collectives run one after another, and the other ranks arrive when this one does.
 class ClockedGroup final : public runtime::Group {
  public:
-  ClockedGroup(std::unique_ptr<runtime::Group> traced, std::optional<Link> link, bool overlaps,
+  // Its ranks lie `stride` apart. That is 0 for the pipeline's group.
+  ClockedGroup(std::unique_ptr<runtime::Group> traced, const Cluster& cluster, int stride,
                RankClock& clock)
-      : traced_(std::move(traced)), link_(link), overlaps_(overlaps), clock_(clock) {}
+      : traced_(std::move(traced)), cluster_(cluster), stride_(stride), clock_(clock) {}
 
   int rank() const override { return traced_->rank(); }
   int size() const override { return traced_->size(); }
@@ -52,18 +54,26 @@ class ClockedGroup final : public runtime::Group {
 
   runtime::Event start(runtime::Collective collective, runtime::Stream&) override {
     const double end = end_of(collective);
-    if (!overlaps_) clock_.now = end;
+    if (!cluster_.overlaps) clock_.now = end;
     return runtime::Event([&clock = clock_, end] { clock.now = std::max(clock.now, end); });
   }
 
-  // Those between stages, which have no link here, are left to the replay of the schedule.
+  // Those between stages are left to the replay of the schedule. Unlike a collective's traffic,
+  // a rank's messages to other nodes have only its own link.
   runtime::Event exchange(std::vector<runtime::Message> messages, runtime::Stream&) override {
-    double bytes[2] = {};  // by direction
-    for (const runtime::Message& message : messages) {
-      bytes[static_cast<int>(message.direction)] += message.tensor.bytes();
-      if (!link_) clock_.message_bytes = message.tensor.bytes();
+    if (stride_ == 0) {
+      clock_.message_bytes = messages.back().tensor.bytes();
+      return {};
     }
-    if (link_) clock_.now += message_seconds(*link_, std::max(bytes[0], bytes[1]));
+    std::map<std::pair<bool, runtime::Message::Direction>, double> traffic;
+    for (const auto& [direction, peer, tensor] : messages) {
+      traffic[{int64_t{peer} * stride_ < cluster_.per_node, direction}] += tensor.bytes();
+    }
+    double seconds = 0;
+    for (const auto& [way, bytes] : traffic) {
+      seconds = std::max(seconds, message_seconds(cluster_.link(way.first), bytes));
+    }
+    clock_.now += seconds;
     return {};
   }
 
@@ -80,28 +90,46 @@ class ClockedGroup final : public runtime::Group {
     double bytes = 0;
     for (const Tensor& tensor : collective.tensors) bytes += tensor.bytes();
     busy_until_ = std::max(busy_until_, clock_.now) +
-                  collective_seconds(link_.value(), collective.kind, bytes, size());
+                  collective_seconds(link_of_group(cluster_, size(), stride_), collective.kind,
+                                     bytes, size());
     return busy_until_;
   }
 
   std::unique_ptr<runtime::Group> traced_;
-  std::optional<Link> link_;
-  bool overlaps_;
+  const Cluster& cluster_;
+  int stride_;
   RankClock& clock_;
   double busy_until_ = 0;
 };
 
+// As if the group's ranks were evenly spaced.
+int stride_of(runtime::AxisSet axes, const runtime::Layout& layout) {
+  int stride = 1;
+  int skipped = 1;
+  for (const runtime::Axis axis : runtime::all_axes) {
+    if (!axes.has(axis)) {
+      skipped *= layout.extent(axis);
+    } else if (layout.extent(axis) > 1) {
+      stride = skipped;
+    }
+  }
+  return stride;
+}
+
 void add_clocks(runtime::Mesh& mesh, const Cluster& cluster, RankClock& clock) {
-  const auto wrap = [&](std::unique_ptr<runtime::Group>& group, std::optional<Link> link) {
-    group = std::make_unique<ClockedGroup>(std::move(group), link, cluster.overlaps, clock);
+  const auto wrap = [&](std::unique_ptr<runtime::Group>& group, int stride) {
+    if (dynamic_cast<ClockedGroup*>(group.get()) != nullptr) return;  // sets may share a group
+    group = std::make_unique<ClockedGroup>(std::move(group), cluster, stride, clock);
   };
-  const auto [tensor, pipeline, data] = mesh.layout;
-  wrap(mesh.owner_of(runtime::Axis::tensor), link_of_group(cluster, tensor, 1));
-  wrap(mesh.owner_of(runtime::Axis::data), link_of_group(cluster, data, tensor));
-  wrap(mesh.owner_of({runtime::Axis::tensor, runtime::Axis::data}),
-       link_of_group(cluster, tensor * data, 1));
-  wrap(mesh.owner_of(runtime::Axis::pipeline), std::nullopt);
-  wrap(mesh.ends, link_between(cluster, 0, (pipeline - 1) * data * tensor));
+  using enum runtime::Axis;
+  for (const runtime::AxisSet axes : std::initializer_list<runtime::AxisSet>{
+           tensor, context, expert, runtime::replica_axes, runtime::expert_replica_axes,
+           runtime::replica_axes.with(tensor), runtime::expert_replica_axes.with(tensor)}) {
+    wrap(mesh.owner_of(axes), stride_of(axes, mesh.layout));
+  }
+  const int stages = mesh.layout.pipeline;
+  wrap(mesh.owner_of(pipeline), 0);
+  wrap(mesh.ends, std::max(1, mesh.layout.ranks() / stages * (stages - 1)));
 }
 
 double& cost_of_pass(const model::Action& pass, int pipeline, RankCosts& costs) {

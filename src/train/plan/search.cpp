@@ -1,4 +1,4 @@
-// For each tensor × pipeline × data split, every way to run it gets a quick lower bound of its
+// For each split of the devices among the axes, every way to run it gets a quick lower bound of its
 // time. The lowest bound is then made tighter, at a rising cost, until it is the predicted time of
 // a layout that fits, or is too high for the ranking.
 #include <algorithm>
@@ -19,6 +19,33 @@ constexpr int most_chunks = 4;
 // Passes of one micro-batch through one block, which take a few seconds to trace.
 constexpr int64_t most_ramp_passes = 100'000;
 
+// Context ranks only add traffic, unless sequences are long or fewer than the replicas.
+bool suits_context(const RunConfig& config, const runtime::Layout& layout, const Cluster& cluster) {
+  const int64_t length = config.train.sequence_length;
+  const bool is_needed = length / layout.context >= cluster.tuning().logit_rows / 2 ||
+                         int64_t{layout.data} * layout.context > config.train.global_batch;
+  return layout.context == 1 ||
+         (is_needed && length % layout.context == 0 &&
+          config.model.block.attention.heads / layout.tensor % layout.context == 0);
+}
+
+// Adds each way to share a stage's `replicas` among context, data and expert ranks.
+void add_replica_splits(const RunConfig& config, runtime::Layout layout, int replicas,
+                        const Cluster& cluster, std::vector<runtime::Layout>& splits) {
+  const int64_t experts = std::max<int64_t>(1, config.model.block.mlp.experts.count);
+  for (layout.context = 1; layout.context <= replicas; ++layout.context) {
+    layout.data = replicas / layout.context;
+    if (replicas % layout.context != 0 || layout.data > config.train.global_batch ||
+        !suits_context(config, layout, cluster)) {
+      continue;
+    }
+    for (layout.expert = 1; layout.expert <= experts; ++layout.expert) {
+      if (experts % layout.expert == 0 && layout.data % layout.expert == 0)
+        splits.push_back(layout);
+    }
+  }
+}
+
 std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
                                        const Cluster& cluster) {
   std::vector<runtime::Layout> splits;
@@ -26,9 +53,9 @@ std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
     const bool stays_in_node = devices <= cluster.per_node || cluster.per_node % tensor == 0;
     if (!stays_in_node || model::tensor_split_fault(config.model, tensor)) continue;
     for (int pipeline = 1; pipeline <= config.model.layers; ++pipeline) {
-      const int data = devices / (tensor * pipeline);
-      if (tensor * pipeline * data != devices || data > config.train.global_batch) continue;
-      splits.push_back({tensor, pipeline, data});
+      if (devices % (tensor * pipeline) != 0) continue;
+      add_replica_splits(config, {tensor, pipeline}, devices / (tensor * pipeline), cluster,
+                         splits);
     }
   }
   return splits;
@@ -37,7 +64,8 @@ std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
 // Sizes that roughly double, each chosen so that the batch needs little padding.
 std::vector<int64_t> micro_batch_sizes(const RunConfig& config, runtime::DeviceTuning tuning) {
   const int64_t share = ceil_div(config.train.global_batch, config.parallel.layout.data);
-  const int64_t most = std::max<int64_t>(1, tuning.ample_tokens / config.train.sequence_length);
+  const int64_t most = std::max<int64_t>(
+      1, tuning.ample_tokens * config.parallel.layout.context / config.train.sequence_length);
   std::vector<int64_t> sizes;
   for (int64_t limit = 1; limit <= most; limit *= 2) {
     const int64_t size = ceil_div(share, ceil_div(share, limit));
@@ -55,7 +83,7 @@ std::vector<ParallelConfig> options_of(const RunConfig& config) {
       if (change(other)) all.push_back(other);
     }
   };
-  const auto [tensor, pipeline, data] = config.parallel.layout;
+  const auto [tensor, pipeline, data, context, expert] = config.parallel.layout;
   if (pipeline > 1) {
     all.emplace_back(all[0]).schedule = model::ScheduleKind::zero_bubble;
     for (int chunks = 2; chunks <= std::min<int64_t>(most_chunks, config.model.layers / pipeline);
@@ -65,7 +93,7 @@ std::vector<ParallelConfig> options_of(const RunConfig& config) {
     }
   }
   if (tensor > 1 &&
-      !model::tensor_split_fault(config.model, tensor, config.train.sequence_length)) {
+      !model::tensor_split_fault(config.model, tensor, config.train.sequence_length / context)) {
     vary([](ParallelConfig& other) { return other.sequence_parallel = true; });
   }
   for (const model::Recompute recompute : {model::Recompute::selective, model::Recompute::full}) {
@@ -73,20 +101,21 @@ std::vector<ParallelConfig> options_of(const RunConfig& config) {
       return std::exchange(other.recompute, recompute) == model::Recompute::none;
     });
   }
-  for (int zero = 2; zero <= 3 && data > 1; ++zero) {
+  for (int zero = 2; zero <= 3 && data * context > 1; ++zero) {
     vary([&](ParallelConfig& other) { return std::exchange(other.zero, zero) == 1; });
   }
   return all;
 }
 
 // Among ranks with as many layers, memory rises or falls along the pipeline. So the fullest is at
-// an end of such a stretch, or at an end of the pipeline.
+// an end of such a stretch, or at an end of the pipeline. Where only some layers have experts, it
+// may be any.
 std::vector<int> ranks_that_may_be_fullest(const RunConfig& config) {
   const std::vector<int64_t> layers = layers_by_rank(config);
   std::vector<int> ranks;
   for (int rank = 0, count = config.parallel.layout.pipeline; rank < count; ++rank) {
     if (rank < 2 || rank >= count - 2 || layers[rank] != layers[rank - 1] ||
-        layers[rank] != layers[rank + 1]) {
+        layers[rank] != layers[rank + 1] || config.model.block.mlp.experts.pattern != "E") {
       ranks.push_back(rank);
     }
   }

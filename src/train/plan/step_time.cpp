@@ -16,11 +16,13 @@ std::vector<int64_t> rank_signature(const model::ModelConfig& model,
   for (size_t stage = rank; stage < stages.size(); stage += ranks) {
     int64_t windows = 0;
     int64_t rotations = 0;
+    int64_t experts = 0;
     for (int64_t layer = stages[stage].begin; layer < stages[stage].end; ++layer) {
       windows += model.window_of(layer) > 0 ? 1 : 0;
       rotations += model.rotates_in(layer) ? 1 : 0;
+      experts += model.experts_in(layer);
     }
-    signature.insert(signature.end(), {stages[stage].size(), windows, rotations});
+    signature.insert(signature.end(), {stages[stage].size(), windows, rotations, experts});
   }
   return signature;
 }

@@ -20,7 +20,7 @@ struct RankCosts {
 
 struct RankTrace {
   RankCosts computing;
-  RankCosts elapsed;  // which adds the waits for tensor and data ranks
+  RankCosts elapsed;  // which adds the waits for the other ranks of its stage
   double message_bytes = 0;
   bool has_tiled_attention = false;
 };

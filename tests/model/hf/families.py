@@ -30,6 +30,8 @@ GROUPED = {"num_key_value_heads": 2}
 WINDOW = {"sliding_window": 11}
 FROM_SECOND = WINDOW | {"use_sliding_window": True, "max_window_layers": 1}
 GEMMA = GROUPED | WINDOW | {"head_dim": 14, "query_pre_attn_scalar": 9}
+EXPERTS = {"num_experts": 10, "num_experts_per_tok": 3}
+MIXED = {"moe_intermediate_size": 22, "mlp_only_layers": [1], "use_sliding_window": True}
 LINEAR = {"rope_type": "linear", "factor": 3.0}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
 
@@ -62,6 +64,10 @@ def settings_by_name(prompt_tokens: int) -> dict[str, dict[str, Any]]:
         # Its greedy text starts short, and becomes long.
         "phi3-crossing": longrope(5, prompt_tokens + 5),
         "smollm3": GROUPED | WINDOW | {"no_rope_layer_interval": 2, "use_sliding_window": True},
+        "mixtral": GROUPED | WINDOW | {"num_local_experts": 6, "head_dim": 14},
+        "qwen3_moe": GROUPED | EXPERTS | {"moe_intermediate_size": 22, "norm_topk_prob": True},
+        "qwen3_moe-mixed": GROUPED | EXPERTS | WINDOW | MIXED,
+        "olmoe": GROUPED | EXPERTS,
     }
 
 

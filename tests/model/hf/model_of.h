@@ -18,13 +18,14 @@ struct ModelSizes {
   double init_std = 0;
 };
 
-// Keeps the model's sizes, and makes any window short enough to matter.
+// Keeps the model's sizes, makes any window short enough to matter, and any experts few.
 inline void set_family(model::ModelConfig& config, const std::string& family) {
   model::LayerConfig block = model::find_family(family).block;
   block.attention.heads = config.block.attention.heads;
   block.attention.kv_heads = config.block.attention.kv_heads;
   block.mlp.width = config.block.mlp.width;
   if (block.attention.window > 0) block.attention.window = 5;
+  if (block.mlp.experts.count > 0) block.mlp.experts = {6, 2, block.mlp.experts.normalises};
   config.family = family;
   config.block = block;
   config.ends = model::find_family(family).ends;

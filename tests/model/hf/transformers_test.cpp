@@ -276,7 +276,7 @@ TEST_F(Transformers, AgreesOnLogitsGradientsAndExportsOfEveryFamily) {
     met.insert(open_model(folder / name).config.family);
     expect_agreement(name, {name + ".import", name + ".export"}, random_logit_tolerance);
     expect_gradients_agree(name, {1, 1, 1});
-    expect_gradients_agree(name, {2, 2, 2});
+    expect_gradients_agree(name, {2, 2, 2, 1, name.starts_with("mixtral") ? 2 : 1});
   }
   EXPECT_THAT(met, ::testing::UnorderedElementsAreArray(family_names()));
   expect_muon_agrees({1, 1, 1});

@@ -40,6 +40,39 @@ TEST_P(Conformance, ZeroCopyAndSum) {
   check([](Operands& make) { return SumRows{make.random(2500, 19), make.random_fp32(1, 19)}; });
 }
 
+TEST_P(Conformance, GroupedMatmul) {
+  using enum ProductPass;
+  for (const std::vector<int64_t>& starts :
+       {std::vector<int64_t>{0, 0}, {0, 1, 1, 4}, {0, 0, 70, 70}, {0, 9, 50, 63, 100, 101, 140}}) {
+    for (const ProductPass pass : {forward, input_gradient, weight_gradient}) {
+      check([&](Operands& make) { return make_grouped(make, starts, {83, 70}, pass); });
+    }
+  }
+}
+
+TEST_P(Conformance, RoutingAndMixing) {
+  for (const Size size : {Size{0, 8}, {1, 3}, {37, 7}, {300, 128}}) {
+    for (const int64_t picks : {1, 3}) {
+      for (const bool normalises : {false, true}) {
+        const auto route = [&](Operands& make) {
+          return make_route(make, size, picks, normalises);
+        };
+        check(route);
+        check([&](Operands& make) { return make_backward(make, route(make)); });
+      }
+      check([&](Operands& make) { return make_mix(make, size, picks); });
+      check([&](Operands& make) { return make_backward(make, make_mix(make, size, picks)); });
+    }
+  }
+  check([](Operands& make) {
+    MixRows op = make_mix(make, {5, 41}, 2);
+    op.weights = {};
+    return op;
+  });
+  check_poison(0, [](Operands& make) { return make_route(make, {5, 7}, 2, true); });
+  check_poison(0, [](Operands& make) { return make_mix(make, {5, 41}, 2); });
+}
+
 TEST_P(Conformance, MatmulInEveryForm) {
   for (const ProductSize size : {ProductSize{0, 5, 3},
                                  {4, 0, 3},

@@ -115,6 +115,7 @@ class Conformance : public ::testing::TestWithParam<DType> {
   static runtime::Tolerance tolerance_of(const Target& target, const runtime::Operation& operation,
                                          double bf16_tolerance) {
     const bool has_products = std::holds_alternative<runtime::Matmul>(operation) ||
+                              std::holds_alternative<runtime::GroupedMatmul>(operation) ||
                               std::holds_alternative<runtime::Attention>(operation);
     if (has_products && target.multiplies_in_int16 && GetParam() == DType::bf16) {
       return {int16_tolerance, std::max(int16_tolerance, bf16_tolerance)};

@@ -19,11 +19,6 @@ using namespace model;
 using namespace runtime;
 using namespace train;
 
-void expect_like_one_rank(const Trial& trial) {
-  SCOPED_TRACE(describe(trial.config));
-  expect_close(run_trial(trial), run_trial(on_one_rank(trial)), trial.lr);
-}
-
 class EveryLayout : public ::testing::TestWithParam<int> {};
 
 TEST_P(EveryLayout, MatchesOneRankGradientByGradient) {
@@ -62,18 +57,21 @@ TEST(Layout, ThePapersReplicaOf280RanksMatchesOneRank) {
 }
 
 // A draw of the options: an index into each one's values.
-constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 3, 3, 11, 2, 3, 2};
+constexpr std::array option_sizes = {3, 3, 3, 4, 2, 4, 3, 2, 2, 3, 3, 14, 2, 3, 2, 3, 3};
 using Choice = std::array<int, option_sizes.size()>;
 
 Trial trial_of(const Choice& choice) {
   const auto [tensor, pipeline, data, schedule, sequence, zero, recompute, overlap, tied, mask,
-              micro_batch, family, grouped, method, z_loss] = choice;
+              micro_batch, family, grouped, method, z_loss, context, expert] = choice;
   Trial trial;
   set_family(trial.config.model, family_names()[family]);
   trial.config.model.block.attention.heads = grouped == 1 ? 8 : 4;
   trial.config.model.layers = 7;
-  // At 1e-6, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
-  if (trial.config.model.rotates()) trial.config.optimizer.epsilon = 1e-5;
+  // The family's own MLP, experts on every rank, or experts that are dealt among all data ranks.
+  if (expert > 0) trial.config.model.block.mlp.experts.count = 6;
+  trial.config.train.sequence_length = context == 1 && tensor == 2 ? 16 : 12;
+  // With less, Adam turns rounding errors of 2e-7 into 1e-5 of a deep Llama's second gradient.
+  if (trial.config.model.rotates()) trial.config.optimizer.epsilon = 3e-5;
   if (method == 1) trial.config.optimizer.kind = OptimizerConfig::Kind::muon;
   if (method == 2) add_adapters(trial.config.model);
   trial.config.train.z_loss = 0.01 * z_loss;
@@ -82,7 +80,7 @@ Trial trial_of(const Choice& choice) {
   trial.config.has_conversations = mask == 2;
   trial.config.train.micro_batch = 1 + micro_batch;
   trial.config.parallel = {
-      .layout = {1 << tensor, 1 + pipeline, 1 + data},
+      .layout = {1 << tensor, 1 + pipeline, 1 + data, 1 + context, expert == 2 ? 1 + data : 1},
       .schedule = ScheduleKind(schedule),
       .chunks = ScheduleKind(schedule) == ScheduleKind::interleaved && pipeline > 0 ? 2 : 1,
       .sequence_parallel = sequence == 1,
@@ -94,7 +92,7 @@ Trial trial_of(const Choice& choice) {
 
 // A pair of options counts only where both take effect: ZeRO needs data ranks, and so on.
 std::set<std::array<int, 4>> pairs_in(const Choice& choice) {
-  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1, -1, -1, -1, -1};
+  constexpr Choice needs_ranks_of = {-1, -1, -1, 1, 0, 2, -1, 2, -1, -1, -1, -1, -1, -1, -1, -1, 2};
   const auto counts = [&](int option, int other) {
     const int axis = needs_ranks_of[option];
     return axis < 0 || axis == other || choice[axis] > 0;
@@ -343,6 +341,9 @@ TEST(Bf16, GradientsAreCloseToThoseOfFp32) {
     // A QK norm makes the scores large, and few columns do not average out their rounding.
     if (trial.config.model.block.attention.qk_norm)
       trial.config.model.block.attention.head_size = 32;
+    // Rounding may change a pick, and with it a token's whole gradient. So all experts are picked.
+    ExpertConfig& experts = trial.config.model.block.mlp.experts;
+    if (experts.count > 0) experts.per_token = experts.count;
     trial.config.parallel = {.layout = {2, 2, 2}};
     const Matrices expected = run_trial(on_one_rank(trial)).gradients;
     trial.config.precision = DType::bf16;

@@ -137,7 +137,12 @@ TrialResult run_rank(const Trial& trial, Group& world, Device& device, Assembly&
   TrialResult result;
   for (int step = 0; step < trial.steps; ++step) {
     const int64_t tokens_before = step * batch * config.train.sequence_length;
-    result.losses.push_back(worker.compute_gradients(batch, tokens_before, reader(step)));
+    const auto pending =
+        worker.start_gradients(worker.read_batch({0, batch}, reader(step)), tokens_before);
+    stream->synchronize();
+    const BatchLoss loss = pending();
+    result.losses.push_back(loss.cross_entropy);
+    if (step == 0) result.first_loss = loss;
     if (trial.alter_gradients) trial.alter_gradients(worker, *stream);
     if (step == 0) gradients.add(worker.store(), &Shard::gradient, *stream);
     result.norms.push_back(worker.optimizer().gradient_norm());
@@ -175,7 +180,11 @@ Trial::Trial() {
                                    .dropout = 0.1,
                                    .init_std = 0.1});
   config.document_mask = true;
-  config.train = {.sequence_length = 12, .global_batch = 7, .micro_batch = 1};
+  config.train = {.sequence_length = 12,
+                  .global_batch = 7,
+                  .micro_batch = 1,
+                  .balance_loss = 0.1,
+                  .router_z_loss = 0.01};
   // Adam magnifies the rounding error of a gradient that is about as small as epsilon.
   config.optimizer.epsilon = 1e-6;
   initial = [](const std::string& name, int64_t index) {
@@ -221,10 +230,10 @@ Trial on_one_rank(Trial trial) {
 std::string describe(const RunConfig& config) {
   const ParallelConfig& parallel = config.parallel;
   return fmt::format(
-      "{} with {} key heads, tensor {}, pipeline {}, data {}, {} with {} chunks, sequence parallel "
+      "{} with {} key heads and {} experts, {}, {} with {} chunks, sequence parallel "
       "{}, zero {}, recompute {}, overlap {}, tied {}, batch {} in micro-batches of {}, muon {}",
-      config.model.family, config.model.block.attention.kv_heads, parallel.layout.tensor,
-      parallel.layout.pipeline, parallel.layout.data,
+      config.model.family, config.model.block.attention.kv_heads,
+      config.model.block.mlp.experts.count, parallel.layout.describe(),
       schedule_names[static_cast<int>(parallel.schedule)], parallel.chunks,
       parallel.sequence_parallel, parallel.zero,
       recompute_names[static_cast<int>(parallel.recompute)], parallel.overlap,
@@ -275,6 +284,14 @@ void expect_close(const TrialResult& actual, const TrialResult& expected, double
   expect_relatively_close(actual.losses, expected.losses);
   expect_relatively_close(actual.norms, expected.norms);
   expect_relatively_close(actual.scores, expected.scores);
+  expect_relatively_close({actual.first_loss.balance_loss, actual.first_loss.router_z_loss},
+                          {expected.first_loss.balance_loss, expected.first_loss.router_z_loss});
+  EXPECT_EQ(actual.first_loss.expert_load, expected.first_loss.expert_load);
+}
+
+void expect_like_one_rank(const Trial& trial) {
+  SCOPED_TRACE(describe(trial.config));
+  expect_close(run_trial(trial), run_trial(on_one_rank(trial)), trial.lr);
 }
 
 void expect_equal_bits(const TrialResult& actual, const TrialResult& expected) {

@@ -32,6 +32,7 @@ struct Trial {
 
 struct TrialResult {
   std::vector<double> losses;
+  train::BatchLoss first_loss;
   std::vector<double> norms;
   Matrices gradients;          // of the first step, before clipping
   Matrices weights;            // after the last
@@ -58,6 +59,7 @@ void expect_close_gradients(const Matrices& actual, const Matrices& expected);
 void expect_close_weights(const Matrices& actual, const Matrices& expected, double lr,
                           double share);
 void expect_close(const TrialResult& actual, const TrialResult& expected, double lr);
+void expect_like_one_rank(const Trial& trial);
 void expect_equal_bits(const TrialResult& actual, const TrialResult& expected);
 
 double norm_of(const std::vector<float>& values);

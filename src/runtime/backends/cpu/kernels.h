@@ -112,6 +112,8 @@ struct Kernels {
   void (*norm)(const Norm&, Range rows);
   // Adds these rows' d_gain and d_bias to `sums`, fp32 [2, cols].
   void (*norm_backward)(const NormBackward&, Range rows, const Tensor& sums);
+  void (*mix_rows)(const MixRows&, Range rows);
+  void (*mix_rows_backward)(const MixRowsBackward&, Range rows);
   void (*loss_statistics)(const LossStatistics&, Range rows);
   void (*loss)(const Loss&, Range rows);
   void (*arg_max)(const ArgMax&, Range rows);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <vector>
 
 #include "runtime/backends/cpu/operations.h"
 
@@ -71,17 +72,8 @@ Grid grid_for_threads(const Matmul& op, int threads, Tiling tiling) {
   return best;
 }
 
-// Calls kernel(part, worker) for the product that gives each block of the result.
-template <typename Kernel>
-void for_each_part(ThreadPool& pool, const Matmul& op, int threads, Tiling tiling,
-                   const Kernel& kernel) {
-  const Grid grid = grid_for_threads(op, threads, tiling);
-  pool.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
-    kernel(restricted(op, grid.block(index)), worker);
-  });
-}
-
-void multiply_alone(const Kernels& kernels, Worker& worker, const Matmul& op) {
+void run_general(const Method& method, Worker& worker, const Matmul& op) {
+  const Kernels& kernels = *method.kernels;
   if (op.out.dtype == DType::fp32) {
     kernels.multiply(op, worker.panels);
     return;
@@ -106,19 +98,14 @@ bool suits_onednn(const Method& method, const Matmul& op) {
          op.out.size() * op.depth() >= (1 << 17);
 }
 
-void run_onednn(ThreadPool& pool, const Matmul& op, int threads) {
-  for_each_part(pool, op, threads, {vector_row_unit, 48},
-                [](const Matmul& part, Worker& worker) { worker.onednn.multiply(part); });
-}
+void run_onednn(const Method&, Worker& worker, const Matmul& op) { worker.onednn.multiply(op); }
 
 bool suits_int16(const Method& method, const Matmul& op) {
   return op.b_scales || (method.uses_int16 && op.a.dtype == DType::bf16 && op.depth() > 0);
 }
 
-void run_int16(ThreadPool& pool, const Matmul& op, int threads) {
-  for_each_part(pool, op, threads, {2 * panel_width, 32}, [&](const Matmul& part, Worker& worker) {
-    pool.kernels().integer->multiply(part, worker.panels);
-  });
+void run_int16(const Method& method, Worker& worker, const Matmul& op) {
+  method.kernels->integer->multiply(op, worker.panels);
 }
 
 // Few rows are bound by reading b, which would have to be packed first.
@@ -127,39 +114,69 @@ bool suits_packed(const Method& method, const Matmul& op) {
          op.depth() > 0;
 }
 
-void run_packed(ThreadPool& pool, const Matmul& op, int threads) {
-  for_each_part(pool, op, threads, {packed::side, 96}, [&](const Matmul& part, Worker& worker) {
-    pool.method().packed->multiply(pool.method().unit, part, worker.panels);
-  });
-}
-
-void run_general(ThreadPool& pool, const Matmul& op, int threads) {
-  for_each_part(pool, op, threads, {vector_row_unit, 16}, [&](const Matmul& part, Worker& worker) {
-    multiply_alone(pool.kernels(), worker, part);
-  });
+void run_packed(const Method& method, Worker& worker, const Matmul& op) {
+  method.packed->multiply(method.unit, op, worker.panels);
 }
 
 struct ProductKernel {
   bool (*accepts)(const Method&, const Matmul&);
-  void (*run)(ThreadPool&, const Matmul&, int threads);
+  void (*run)(const Method&, Worker&, const Matmul& block);
+  Tiling tiling;
 };
 
 // The first entry that accepts a product runs it.
 constexpr std::array product_kernels = {
-    ProductKernel{suits_onednn, run_onednn},
-    ProductKernel{suits_int16, run_int16},
-    ProductKernel{suits_packed, run_packed},
-    ProductKernel{[](const Method&, const Matmul&) { return true; }, run_general},
+    ProductKernel{suits_onednn, run_onednn, {vector_row_unit, 48}},
+    ProductKernel{suits_int16, run_int16, {2 * panel_width, 32}},
+    ProductKernel{suits_packed, run_packed, {packed::side, 96}},
+    ProductKernel{
+        [](const Method&, const Matmul&) { return true; }, run_general, {vector_row_unit, 16}},
 };
+
+const ProductKernel& kernel_for(const Method& method, const Matmul& op) {
+  return *std::ranges::find_if(
+      product_kernels, [&](const ProductKernel& kernel) { return kernel.accepts(method, op); });
+}
+
+int64_t work_of(const Matmul& op) { return op.b.size() * ceil_div(op.out.rows, 16); }
 
 }  // namespace
 
 void multiply(ThreadPool& pool, const Matmul& op) {
   if (op.out.size() == 0) return;
-  const int threads = pool.threads_for(op.b.size() * ceil_div(op.out.rows, 16));
-  for (const ProductKernel& kernel : product_kernels) {
-    if (kernel.accepts(pool.method(), op)) return kernel.run(pool, op, threads);
+  const int threads = pool.threads_for(work_of(op));
+  const ProductKernel& kernel = kernel_for(pool.method(), op);
+  const Grid grid = grid_for_threads(op, threads, kernel.tiling);
+  pool.for_each(threads, grid.size(), [&](int64_t index, Worker& worker) {
+    kernel.run(pool.method(), worker, restricted(op, grid.block(index)));
+  });
+}
+
+// The threads take the products in one queue, the largest first. A product is cut up only if the
+// work from it on could not keep them all busy, since each block packs its own operands.
+void multiply(ThreadPool& pool, const GroupedMatmul& op) {
+  std::vector<Matmul> products;
+  int64_t left = 0;
+  for (int64_t index = 0; index < op.groups(); ++index) {
+    const Matmul product = op.group(index);
+    if (product.out.size() == 0 || (product.accumulate && product.depth() == 0)) continue;
+    left += work_of(products.emplace_back(product));
   }
+  std::ranges::sort(products, std::greater(), work_of);
+  const int threads = pool.threads_for(left);
+  std::vector<std::pair<const ProductKernel*, Matmul>> blocks;
+  for (const Matmul& product : products) {
+    const ProductKernel& kernel = kernel_for(pool.method(), product);
+    const bool stays_whole = 2 * left >= 3 * work_of(product) * threads;
+    const Grid grid = grid_for_threads(product, stays_whole ? 1 : threads, kernel.tiling);
+    for (int64_t index = 0; index < grid.size(); ++index) {
+      blocks.emplace_back(&kernel, restricted(product, grid.block(index)));
+    }
+    left -= work_of(product);
+  }
+  pool.for_each(threads, std::ssize(blocks), [&](int64_t index, Worker& worker) {
+    blocks[index].first->run(pool.method(), worker, blocks[index].second);
+  });
 }
 
 void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "runtime/backends/host.h"
+#include "runtime/backends/routing.h"
 
 namespace triax::runtime::cpu {
 namespace {
@@ -95,7 +96,14 @@ struct Dispatcher {
   void operator()(const LossStatistics& op) const { split(kernels.loss_statistics, op, op.logits); }
   void operator()(const Loss& op) const { split(kernels.loss, op, op.logits); }
   void operator()(const ArgMax& op) const { split(kernels.arg_max, op, op.in); }
+  void operator()(const MixRows& op) const { split(kernels.mix_rows, op, op.out); }
+  void operator()(const MixRowsBackward& op) const {
+    split(kernels.mix_rows_backward, op, op.d_out);
+  }
+  void operator()(const Route& op) const { split(route_row, op, op.logits); }
+  void operator()(const RouteBackward& op) const { split(route_row_backward, op, op.d_logits); }
   void operator()(const Matmul& op) const { multiply(pool, op); }
+  void operator()(const GroupedMatmul& op) const { multiply(pool, op); }
   void operator()(const Attention& op) const { attend(pool, op); }
   void operator()(const AttentionBackward& op) const { attend_backward(pool, op); }
 
@@ -172,7 +180,7 @@ struct Dispatcher {
     for_blocks(pool, op.master, [&](Block block) { kernels.adamw(op, block.cols); });
   }
 
-  // A kernel's last parameter says whether it takes any block of `shape`, or only whole rows.
+  // A kernel's last parameter says whether it takes any block of `shape`, whole rows or one row.
   template <typename Op>
   void split(void (*kernel)(const Op&, Block), const Op& op, const Tensor& shape) const {
     for_blocks(pool, shape, [&](Block block) { kernel(op, block); });
@@ -180,6 +188,12 @@ struct Dispatcher {
   template <typename Op>
   void split(void (*kernel)(const Op&, Range), const Op& op, const Tensor& shape) const {
     for_rows(pool, shape, [&](Range rows) { kernel(op, rows); });
+  }
+  template <typename Op>
+  void split(void (*kernel)(const Op&, int64_t), const Op& op, const Tensor& shape) const {
+    for_rows(pool, shape, [&](Range rows) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) kernel(op, row);
+    });
   }
 };
 

@@ -9,6 +9,7 @@ namespace triax::runtime::cpu {
 void run_operation(ThreadPool& pool, const Operation& operation);
 
 void multiply(ThreadPool& pool, const Matmul& op);
+void multiply(ThreadPool& pool, const GroupedMatmul& op);
 void attend(ThreadPool& pool, const Attention& op);
 void attend_backward(ThreadPool& pool, const AttentionBackward& op);
 

@@ -1,5 +1,5 @@
-// Kernels that reduce along a row: the norm, the loss and the sum of squares. A part of
-// kernels.cpp.
+// Kernels that take whole rows: the norm, the mixing of experts' outputs, the loss and the sum of
+// squares. A part of kernels.cpp.
 
 HWY_BEFORE_NAMESPACE();
 namespace triax::runtime::cpu::HWY_NAMESPACE {
@@ -92,6 +92,43 @@ void norm_backward(const NormBackward& op, Range rows, const Tensor& sums) {
         const Vector result = hn::Mul(hn::NegMulAdd(x, along_x, d_x), scale);
         at.store(d_residual != nullptr ? hn::Add(result, at.load(d_residual)) : result, d_in);
       });
+    }
+  });
+}
+
+void mix_rows(const MixRows& op, Range rows) {
+  with_type_of(op.out, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const int32_t* picks = op.picks.row<int32_t>(row);
+      const float* weights = op.weights ? op.weights.row<float>(row) : nullptr;
+      T* out = op.out.row<T>(row);
+      for_vectors({0, op.out.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+        Vector total = splat(0);
+        for (int64_t j = 0; j < op.picks.cols; ++j) {
+          total = hn::MulAdd(at.load(op.in.row<T>(picks[j])),
+                             splat(weights != nullptr ? weights[j] : 1), total);
+        }
+        at.store(total, out);
+      });
+    }
+  });
+}
+
+void mix_rows_backward(const MixRowsBackward& op, Range rows) {
+  with_type_of(op.in, [&]<typename T>(T) HWY_ATTR {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const T* d_out = op.d_out.row<T>(row);
+      for (int64_t j = 0; j < op.picks.cols; ++j) {
+        const T* in = op.in.row<T>(op.picks.row<int32_t>(row)[j]);
+        T* d_in = op.d_in.row<T>(op.picks.row<int32_t>(row)[j]);
+        const Vector weight = splat(op.weights.row<float>(row)[j]);
+        op.d_weights.row<float>(row)[j] =
+            sum_over({0, op.in.cols}, [&](auto at) TRIAX_VECTOR_LAMBDA {
+              const Vector term = hn::Mul(at.load(in), at.load(d_out));
+              at.store(hn::Mul(at.load(d_out), weight), d_in);
+              return term;
+            });
+      }
     }
   });
 }

@@ -77,6 +77,13 @@ class GpuStream final : public Stream {
     if (!products_) products_.emplace(for_products_);
     products_->enqueue(op, queue());
   }
+  // cuBLASLt has no grouped call, so each group that has rows gets one of its own.
+  void dispatch(const GroupedMatmul& op) {
+    for (int64_t index = 0; index < op.groups(); ++index) {
+      const Matmul product = op.group(index);
+      if (!product.accumulate || product.depth() > 0) dispatch(product);
+    }
+  }
 
   int gpu_;
   int processors_;

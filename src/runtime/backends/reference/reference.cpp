@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -87,6 +88,10 @@ void compute(const Matmul& op) {
                     (op.transpose_b ? weight_at(op.b, op.b_scales, col, k) : get(op.b, k, col));
            });
   });
+}
+
+void compute(const GroupedMatmul& op) {
+  for (int64_t index = 0; index < op.groups(); ++index) compute(op.group(index));
 }
 
 void compute(const SumRows& op) {
@@ -324,6 +329,86 @@ void compute(const EmbeddingBackward& op) {
     if (!Range{0, op.d_table.rows}.contains(id)) continue;
     for (int64_t col = 0; col < op.d_out.cols; ++col) {
       set(op.d_table, id, col, get(op.d_table, id, col) + get(op.d_out, row, col));
+    }
+  }
+}
+
+double log_sum_of_row(const Tensor& logits, int64_t row) {
+  double largest = minus_infinity;
+  for (int64_t col = 0; col < logits.cols; ++col)
+    largest = std::max(largest, get(logits, row, col));
+  return largest + std::log(sum(logits.cols, [&](int64_t col) {
+           return std::exp(get(logits, row, col) - largest);
+         }));
+}
+
+void compute(const Route& op) {
+  for (int64_t row = 0; row < op.logits.rows; ++row) {
+    std::vector<int32_t> order(op.logits.cols);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int32_t expert) {
+      return std::max(minus_infinity, get(op.logits, row, expert));
+    });
+    const double log_sum = log_sum_of_row(op.logits, row);
+    const auto chance = [&](int64_t j) {
+      return std::exp(get(op.logits, row, order[j]) - log_sum);
+    };
+    for (int64_t j = 0; j < op.picks.cols; ++j) {
+      op.picks.row<int32_t>(row)[j] = order[j];
+      set(op.weights, row, j, chance(j) / (op.normalises ? sum(op.picks.cols, chance) : 1));
+    }
+  }
+}
+
+// By way of the probabilities' gradient.
+void compute(const RouteBackward& op) {
+  const Tensor& logits = op.forward.logits;
+  const Tensor& picks = op.forward.picks;
+  for (int64_t row = 0; row < logits.rows; ++row) {
+    const int32_t* picked = picks.row<int32_t>(row);
+    const double log_sum = log_sum_of_row(logits, row);
+    std::vector<double> p(logits.cols);
+    for (int64_t e = 0; e < logits.cols; ++e) p[e] = std::exp(get(logits, row, e) - log_sum);
+    const int64_t load_row = id_at(op.load_rows, row);
+    const auto load = [&](int64_t e) { return load_row < 0 ? 0 : get(op.loads, load_row, e); };
+    const auto d_weight = [&](int64_t j) { return get(op.d_weights, row, j); };
+    const double total = sum(picks.cols, [&](int64_t j) { return p[picked[j]]; });
+    const double mean = sum(picks.cols, [&](int64_t j) { return p[picked[j]] * d_weight(j); });
+    std::vector<double> d_p(logits.cols);
+    for (int64_t j = 0; j < picks.cols; ++j) {
+      d_p[picked[j]] = op.forward.normalises ? (d_weight(j) - mean / total) / total : d_weight(j);
+    }
+    for (int64_t e = 0; e < logits.cols; ++e) d_p[e] += op.balance_scale * load(e);
+    const double mean_d_p = sum(logits.cols, [&](int64_t e) { return p[e] * d_p[e]; });
+    const double z = load_row < 0 ? 0 : log_sum;
+    for (int64_t e = 0; e < logits.cols; ++e) {
+      set(op.d_logits, row, e, p[e] * (d_p[e] - mean_d_p + 2 * op.z_scale * z));
+    }
+    set(op.losses, row, 0, sum(logits.cols, [&](int64_t e) { return p[e] * load(e); }));
+    set(op.losses, row, 1, z * z);
+  }
+}
+
+void compute(const MixRows& op) {
+  fill(op.out, [&](int64_t row, int64_t col) {
+    return sum(op.picks.cols, [&](int64_t j) {
+      return (op.weights ? get(op.weights, row, j) : 1) *
+             get(op.in, op.picks.row<int32_t>(row)[j], col);
+    });
+  });
+}
+
+void compute(const MixRowsBackward& op) {
+  const auto picked = [&](int64_t row, int64_t j) { return op.picks.row<int32_t>(row)[j]; };
+  fill(op.d_weights, [&](int64_t row, int64_t j) {
+    return sum(op.in.cols, [&](int64_t col) {
+      return get(op.in, picked(row, j), col) * get(op.d_out, row, col);
+    });
+  });
+  for (int64_t row = 0; row < op.picks.rows; ++row) {
+    for (int64_t j = 0; j < op.picks.cols; ++j) {
+      fill(op.d_in.slice_rows(picked(row, j), 1),
+           [&](int64_t, int64_t col) { return get(op.weights, row, j) * get(op.d_out, row, col); });
     }
   }
 }

@@ -22,6 +22,8 @@ class TraceStream final : public Stream {
   }
 
   void synchronize() override {}
+
+  bool is_dry() const override { return true; }
 };
 
 }  // namespace

@@ -45,6 +45,17 @@ class Validator {
             "nothing else to add when it accumulates");
   }
 
+  // The groups differ only in their rows, so the first stands for all.
+  void operator()(const GroupedMatmul& op) const {
+    const Matmul& all = op.stacked;
+    require(op.groups() > 0 && op.starts[0] == 0 && std::ranges::is_sorted(op.starts) &&
+                op.starts.back() <= std::min(all.a.rows, (all.transpose_a ? all.b : all.out).rows),
+            "groups that lie in order within the rows");
+    require((all.transpose_a ? all.out : all.b).rows % op.groups() == 0 && !all.residual,
+            "a matrix for each group, and no residual");
+    (*this)(op.group(0));
+  }
+
   void operator()(const SumRows& op) const { expect("out", op.out, fp32, 1, op.in.cols); }
 
   void operator()(const Norm& op) const {
@@ -130,6 +141,34 @@ class Validator {
   void operator()(const EmbeddingBackward& op) const {
     expect("ids", op.ids, int32, 1, op.d_out.rows);
     expect("d_table", op.d_table, fp32, op.d_table.rows, op.d_out.cols);
+  }
+
+  void operator()(const Route& op) const {
+    require(op.logits.dtype == fp32 && op.picks.cols <= op.logits.cols, "fp32 logits to pick from");
+    expect("picks", op.picks, int32, op.logits.rows, op.picks.cols);
+    expect("weights", op.weights, fp32, op.picks.rows, op.picks.cols);
+  }
+
+  void operator()(const RouteBackward& op) const {
+    const Tensor& logits = op.forward.logits;
+    (*this)(op.forward);
+    expect_like("d_weights", op.d_weights, op.forward.weights);
+    expect("loads", op.loads, fp32, op.loads.rows, logits.cols);
+    expect("load_rows", op.load_rows, int32, 1, logits.rows);
+    expect_like("d_logits", op.d_logits, logits);
+    expect("losses", op.losses, fp32, logits.rows, 2);
+  }
+
+  void operator()(const MixRows& op) const {
+    expect("picks", op.picks, int32, op.out.rows, op.picks.cols);
+    if (op.weights) expect("weights", op.weights, fp32, op.picks.rows, op.picks.cols);
+    expect("in", op.in, op.out.dtype, op.in.rows, op.out.cols);
+  }
+
+  void operator()(const MixRowsBackward& op) const {
+    (*this)(MixRows{op.in, op.picks, op.weights, op.d_out});
+    expect_like("d_in", op.d_in, op.in);
+    expect_like("d_weights", op.d_weights, op.weights);
   }
 
   void operator()(const LossStatistics& op) const {

@@ -116,8 +116,9 @@ class NcclGroup final : public Group {
     stream_ = cuda::make_stream(/*is_urgent=*/true);
     const auto guard = watch_host(fmt::format("the {} group to connect", name_));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    // A data and a pipeline transfer may both run beside a product. Tensor ranks wait for theirs.
-    if (name_ != "tensor") config.maxCTAs = transfer_processors / 2;
+    // A data and a pipeline transfer may both run beside a product. The others are waited for.
+    const bool is_awaited = name_ == "tensor" || name_ == "expert" || name_ == "context";
+    if (!is_awaited) config.maxCTAs = transfer_processors / 2;
     check_nccl(ncclCommInitRankConfig(&communicator_, size(), id, rank(), &config), doing);
     watchdog_->add(communicator_, name_);
   }

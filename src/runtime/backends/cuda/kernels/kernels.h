@@ -44,6 +44,12 @@ void enqueue_with_bias(const ActivationBackward& op, const Queue& queue);
 void enqueue(const SumOfSquares& op, const Queue& queue);
 void enqueue(const EmbeddingBackward& op, const Queue& queue);
 
+// experts.cu
+void enqueue(const Route& op, const Queue& queue);
+void enqueue(const RouteBackward& op, const Queue& queue);
+void enqueue(const MixRows& op, const Queue& queue);
+void enqueue(const MixRowsBackward& op, const Queue& queue);
+
 // logits.cu
 void enqueue(const LossStatistics& op, const Queue& queue);
 void enqueue(const Loss& op, const Queue& queue);

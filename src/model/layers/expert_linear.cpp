@@ -1,0 +1,60 @@
+#include "model/layers/expert_linear.h"
+
+#include <utility>
+
+#include "model/layers/linear.h"
+
+namespace triax::model {
+namespace {
+
+using Split = ParameterSpec::Split;
+
+Parameter stacked(const Context& context, std::string name, ParameterSpec spec) {
+  const int64_t experts = context.model.block.mlp.experts.count;
+  spec.segments = std::vector(experts * spec.segments.size(), spec.segments[0]);
+  spec.rows *= experts;
+  spec.name = std::move(name);
+  return {std::move(spec), context.tensor_ranks, context.expert_ranks};
+}
+
+}  // namespace
+
+ExpertLinear::ExpertLinear(const Context& context, const std::string& name,
+                           const ParameterSpec& spec)
+    : context_(context), weight_(stacked(context, name + ".weight", spec)) {
+  if (context.model.block.mlp.bias) bias_ = stacked(context, name + ".bias", bias_beside(spec));
+}
+
+// Of partial sums, only the first gets the bias.
+void ExpertLinear::forward(const Tensor& input, const Tensor& output, Starts starts) const {
+  const bool adds_bias =
+      bias_ && (weight_.spec.split == Split::rows || context_.tensor_ranks.rank() == 0);
+  context_.stream.run(runtime::GroupedMatmul{
+      {.a = input,
+       .b = weight_.weight,
+       .out = output,
+       .bias = adds_bias ? bias_->weight.reshape(std::ssize(starts) - 1, output.cols) : Tensor(),
+       .transpose_b = true,
+       .b_scales = weight_.scales},
+      starts});
+}
+
+void ExpertLinear::backward_input(const Tensor& d_output, const Tensor& d_input,
+                                  Starts starts) const {
+  context_.stream.run(runtime::GroupedMatmul{{d_output, weight_.weight, d_input}, starts});
+}
+
+void ExpertLinear::backward_weights(const Tensor& input, const Tensor& d_output,
+                                    Starts starts) const {
+  if (!weight_.gradient) return;
+  const runtime::GroupedMatmul op{
+      {.a = d_output, .b = input, .out = weight_.gradient, .transpose_a = true, .accumulate = true},
+      starts};
+  context_.stream.run(op);
+  for (int64_t expert = 0; bias_ && expert < op.groups(); ++expert) {
+    context_.stream.run(runtime::SumRows{.in = op.group(expert).a,
+                                         .out = bias_->gradient.part(expert, op.groups())});
+  }
+}
+
+}  // namespace triax::model
