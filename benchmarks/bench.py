@@ -4,6 +4,7 @@
 train      tokens/s and memory beside PyTorch (the default)
 scaling    two MPI ranks of one thread beside one rank of two, on gpt2
 axes       experts beside a dense model and transformers, and expert 2 and context 2 beside one rank
+exact      what train.exact costs on one rank, data 2 and tensor 2
 save       the pause that a checkpoint causes, on gpt2
 plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
@@ -135,6 +136,25 @@ def bench_axes(workspace: Workspace, options: argparse.Namespace) -> None:
             *(name, f"{ours.tokens_per_s:,.0f}", f"{ours.peak_mib:,.0f}"),
             *(other, f"{theirs.tokens_per_s:,.0f}", f"{theirs.peak_mib:,.0f}"),
             f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
+        )
+
+
+def bench_exact(workspace: Workspace, options: argparse.Namespace) -> None:
+    print_header("Shape", "Layout", "tokens/s", "Exact", "Cost", "MiB", "Exact")
+    for shape, axis in product(options.shapes, ("", "data", "tensor")):
+        settings = runs.shape_settings(shape) | {"precision": options.precision or "auto"}
+        settings |= {f"parallel.{axis}": 2} if axis else {}
+        timers = {
+            exact: partial(workspace.time_triax, settings | {"train.exact": exact}, options.steps)
+            for exact in ("false", "true")
+        }
+        both = runs.alternate(options.rounds, dict(timers)).values()
+        ordinary, exact = both
+        print_row(
+            *(shape, f"{axis} 2" if axis else "one rank"),
+            *(f"{result.tokens_per_s:,.0f}" for result in both),
+            f"{1 - exact.tokens_per_s / ordinary.tokens_per_s:.1%}",
+            *(f"{result.peak_mib:,.0f}" for result in both),
         )
 
 
@@ -307,6 +327,7 @@ BENCHMARKS = {
     "train": bench_train,
     "scaling": bench_scaling,
     "axes": bench_axes,
+    "exact": bench_exact,
     "save": bench_save,
     "plan": bench_plan,
     "precision": bench_precision,

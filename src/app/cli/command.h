@@ -38,6 +38,7 @@ Command tokenizer_add_command();
 Command tokenize_command();
 Command plan_command();
 Command train_command();
+Command verify_command();
 Command eval_command();
 Command generate_command();
 Command chat_command();

@@ -127,12 +127,16 @@ int run_command_line(int argc, char** argv) {
 }  // namespace
 
 std::vector<Command> all_commands() {
-  return {
-      curate_command(), tokenizer_train_command(), tokenizer_add_command(), tokenize_command(),
-      plan_command(),   train_command(),           eval_command(),          generate_command(),
-      chat_command(),   serve_command(),           study_bias_command(),    study_hans_command(),
-      export_command(), inspect_command(),         compare_command(),       report_command(),
-      doctor_command(), completion_command()};
+  return {curate_command(),        tokenizer_train_command(),
+          tokenizer_add_command(), tokenize_command(),
+          plan_command(),          train_command(),
+          verify_command(),        eval_command(),
+          generate_command(),      chat_command(),
+          serve_command(),         study_bias_command(),
+          study_hans_command(),    export_command(),
+          inspect_command(),       compare_command(),
+          report_command(),        doctor_command(),
+          completion_command()};
 }
 
 }  // namespace triax::app

@@ -74,6 +74,7 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
 }
 
 void reconcile_with_cluster(const Config& file, train::RunConfig& config, train::Cluster& cluster) {
+  train::check_exact_device(config, cluster.has_gpus);
   if (!config.precision) {
     config.precision = cluster.bf16_tflops ? DType::bf16 : DType::fp32;
   }

@@ -28,6 +28,9 @@ const Architecture& architecture_of(const std::string& family) {
       {"gpt2", {.name = "gpt2", .fuses_qkv = true, .fuses_up = true}},
       {"llama", llama},
       {"mistral", llama},
+      {"mixtral", llama},
+      {"qwen3_moe", {.name = "qwen3moe", .takes_head_size = true}},
+      {"olmoe", {.name = "olmoe", .needs_output = true}},
       {"qwen2", {.name = "qwen2"}},
       {"qwen3", {.name = "qwen3", .takes_head_size = true}},
       {"olmo2", {.name = "olmo2", .needs_output = true}},
@@ -40,6 +43,20 @@ const Architecture& architecture_of(const std::string& family) {
       {"smollm3", {.name = "smollm3", .interleaves_pairs = true, .takes_head_size = true}}};
   if (!all.contains(family)) throw InputError("GGUF export does not cover the family {}", family);
   return all.at(family);
+}
+
+// llama.cpp has one tensor, such as blk.0.ffn_up_exps.weight, for a matrix of all experts.
+std::vector<HfTensor> with_experts_stacked(std::vector<HfTensor> tensors) {
+  std::vector<HfTensor> stacked;
+  std::map<std::string, size_t> places;
+  for (HfTensor& tensor : tensors) {
+    if (const size_t first = tensor.name.find("experts."); first != std::string::npos) {
+      tensor.name.erase(first, tensor.name.find("ffn_") - first);
+    }
+    const auto [place, is_new] = places.try_emplace(tensor.name, stacked.size());
+    is_new ? stacked.push_back(tensor) : stacked[place->second].runs.push_back(tensor.runs[0]);
+  }
+  return stacked;
 }
 
 class Description {
@@ -56,6 +73,7 @@ class Description {
     check_options();
     metadata_.text("general.architecture", architecture_.name);
     write_sizes();
+    if (model_.block.mlp.experts.count > 0) write_experts(model_.block.mlp.experts);
     write_context();
     if (model_.rotates()) write_rotary(*attention_.rotary);
     list_tensors();
@@ -118,6 +136,15 @@ class Description {
     if (attention_.cap > 0) metadata_.number(prefix_ + "attn_logit_softcapping", attention_.cap);
     if (model_.ends.logit_cap > 0)
       metadata_.number(prefix_ + "final_logit_softcapping", model_.ends.logit_cap);
+  }
+
+  void write_experts(const ExpertConfig& experts) {
+    require(experts.normalises == usual_.block.mlp.experts.normalises, "normalize_expert_weights");
+    require(model_.expert_layers() == model_.layers, "expert_pattern");
+    require(!attention_.qk_norm_spans_heads || attention_.kv_heads == attention_.heads, "kv_heads");
+    metadata_.size(prefix_ + "expert_count", experts.count);
+    metadata_.size(prefix_ + "expert_used_count", experts.per_token);
+    metadata_.size(prefix_ + "expert_feed_forward_length", model_.block.mlp.width);
   }
 
   // Where llama.cpp has no window, it agrees only on texts that fit in one.
@@ -195,8 +222,12 @@ class Description {
         .up = architecture_.fuses_up ? Names{"ffn_up"} : Names{"ffn_gate", "ffn_up"},
         .down = "ffn_down",
         .mlp_post_norm = "post_ffw_norm",
+        .router = "ffn_gate_inp",
+        .experts = "experts",
+        .expert_up = {"ffn_gate_exps", "ffn_up_exps"},
+        .expert_down = "ffn_down_exps",
         .qkv_runs = repeats_heads() ? find_family("gpt2").tensors.qkv_runs : nullptr};
-    result_.tensors = hf_tensors(model_, names);
+    result_.tensors = with_experts_stacked(hf_tensors(model_, names));
     result_.interleaves_pairs = architecture_.interleaves_pairs;
     if (!architecture_.needs_output || !model_.tie_embeddings) return;
     result_.tensors.push_back(result_.tensors.front());

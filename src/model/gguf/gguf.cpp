@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "base/progress.h"
 #include "model/gguf/metadata.h"
@@ -96,11 +97,18 @@ class GgufWriter {
   }
 
  private:
-  // llama.cpp adds positions in f32, and its blocks do not span rows.
+  // llama.cpp has positions and routers in f32, and its blocks do not span rows.
   GgufType type_of(const HfTensor& tensor) const {
-    if (tensor.form == HfTensor::Form::vector || tensor.parameter == "embedding.positions")
+    if (tensor.form == HfTensor::Form::vector || tensor.parameter == "embedding.positions" ||
+        tensor.parameter.ends_with("router.weight")) {
       return GgufType::f32;
+    }
     return type_ == GgufType::q8_0 && tensor.whole.cols % q8_block != 0 ? GgufType::f16 : type_;
+  }
+
+  static std::vector<int64_t> shape_of(const HfTensor& tensor) {
+    if (!tensor.name.ends_with("_exps.weight")) return tensor.shape();
+    return {std::ssize(tensor.runs), tensor.runs[0].size(), tensor.whole.cols};
   }
 
   void write_aligned(std::string bytes) {
@@ -124,13 +132,14 @@ class GgufWriter {
       for (size_t side = shape.size(); side-- > 0;) append_gguf(shape[side], header);
       append_gguf(static_cast<uint32_t>(type), header);
       append_gguf(offset, header);
-      offset += round_up(encoded_bytes(type, shape[0] * (shape.size() > 1 ? shape[1] : 1)),
+      offset += round_up(encoded_bytes(type, std::reduce(shape.begin(), shape.end(), int64_t{1},
+                                                         std::multiplies())),
                          gguf_alignment);
     };
     for (const auto& [name, values] : layout_.tables)
       list(name, {std::ssize(values)}, GgufType::f32);
     for (const HfTensor& tensor : layout_.tensors)
-      list(tensor.name, tensor.shape(), type_of(tensor));
+      list(tensor.name, shape_of(tensor), type_of(tensor));
     write_aligned(std::move(header));
     return offset;
   }

@@ -68,7 +68,7 @@ class LoadedModel::Runner final : private ParameterStore {
   void open_weights(const Layer& /*layer*/, const Layer* /*next*/) override {}
   void close_weights(const Layer& /*layer*/) override {}
   void open_gradients(const Layer& /*layer*/) override {}
-  void close_gradients(const Layer& /*layer*/, bool /*ends_step*/) override {}
+  void close_gradients(const Layer& /*layer*/, const MicroBatch& /*batch*/) override {}
 
   runtime::Mesh& mesh_;
   runtime::Arena arena_;

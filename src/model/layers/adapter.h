@@ -39,6 +39,7 @@ class Adapter {
     int64_t narrow;  // likewise
     int64_t b_row;
     int64_t width;
+    std::vector<int64_t> segments;  // over all ranks
   };
 
   void scale(const Tensor& narrow) const;

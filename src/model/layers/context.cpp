@@ -21,14 +21,16 @@ Range Context::own_rows(int64_t tokens) const {
                          : Range{0, tokens};
 }
 
+runtime::Buffer Context::keep_own_rows(runtime::Buffer all) const {
+  if (!splits_tokens()) return all;
+  const Range rows = own_rows(all->rows);
+  return copy_of(all->slice_rows(rows.begin, rows.size()));
+}
+
 runtime::Buffer Context::reduce(runtime::Buffer partial) const {
-  if (!splits_tokens()) {
-    tensor_ranks.run({runtime::Collective::Kind::all_reduce, {*partial}}, stream);
-    return partial;
-  }
-  tensor_ranks.run({runtime::Collective::Kind::reduce_scatter, {*partial}}, stream);
-  const Range rows = own_rows(partial->rows);
-  return copy_of(partial->slice_rows(rows.begin, rows.size()));
+  using enum runtime::Collective::Kind;
+  tensor_ranks.run({splits_tokens() ? reduce_scatter : all_reduce, {*partial}}, stream);
+  return keep_own_rows(std::move(partial));
 }
 
 runtime::Buffer Context::gather(const Tensor& own) const {

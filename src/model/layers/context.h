@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "model/layers/model_config.h"
@@ -31,6 +32,7 @@ struct Context {
   runtime::Group& context_ranks;
   runtime::Group& expert_ranks;
   runtime::DeviceTuning tuning;
+  bool exact = false;  // whether every sum has the order that it has on one rank
 
   runtime::Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
 
@@ -41,8 +43,17 @@ struct Context {
   bool splits_tokens() const { return sequence_parallel && tensor_ranks.size() > 1; }
   Range own_rows(int64_t tokens) const;
 
+  // Whether tensor ranks must avoid partial sums, by the means of unsplit.h.
+  bool unsplits() const { return exact && tensor_ranks.size() > 1; }
+
+  // This rank's own rows of a matrix that has all tokens'.
+  runtime::Buffer keep_own_rows(runtime::Buffer all) const;
   // Sums each rank's `partial` results for all tokens, and gives this rank's own rows of the sum.
   runtime::Buffer reduce(runtime::Buffer partial) const;
+  // As `reduce`, for the result of a product with a split depth, which is whole under `unsplits`.
+  runtime::Buffer finish_product(runtime::Buffer result) const {
+    return unsplits() ? keep_own_rows(std::move(result)) : reduce(std::move(result));
+  }
 
   // All tokens' rows from each rank's `own`. Empty if `own` has them all already.
   runtime::Buffer gather(const Tensor& own) const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/layers/linear.h"
+#include "model/layers/unsplit.h"
 
 namespace triax::model {
 namespace {
@@ -111,7 +112,7 @@ runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& ba
   runtime::Buffer normed = norm_.forward(*input, saved);
   if (context_.splits_tokens()) normed = context_.gather(*normed);
 
-  if (batch.logits) project(*normed, batch.logits);
+  if (batch.logits) project(own_table(), *normed, batch.logits);
   if (batch.learned_rows) normed = context_.pick_rows(*normed, batch.learned_rows);
   const Range scored{0, batch.learned_rows ? batch.learned : normed->rows};
 
@@ -120,15 +121,24 @@ runtime::Buffer OutputLayer::forward(runtime::Buffer input, const MicroBatch& ba
   // Context ranks are there to save memory, so their chunks are smaller.
   const int64_t least_rows = ceil_div(context_.tuning.logit_rows, std::min(batch.context_parts, 4));
   const int64_t chunks = std::max<int64_t>(1, normed->rows / least_rows);
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    const Range rows = even_part(normed->rows, chunks, chunk);
+  const int64_t vocab = context_.model.vocab;
+  const runtime::Buffer whole = batch.losses && context_.unsplits()
+                                    ? join_rows(table_.weight, {vocab}, context_)
+                                    : runtime::Buffer();
+  for (int64_t index = 0; index < chunks; ++index) {
+    const Range rows = even_part(normed->rows, chunks, index);
+    const Chunk chunk{intersect(rows, scored), rows.size(), *normed, *d_normed};
     if (batch.statistics) rank_chunk(*normed, rows, batch);
-    if (batch.losses) score_chunk(*normed, *d_normed, intersect(rows, scored), rows.size(), batch);
+    if (whole) {
+      score_unsplit({*whole, {}, 0, vocab, 1}, chunk, batch);
+    } else if (batch.losses) {
+      score(own_table(), chunk, batch);
+    }
   }
   if (!batch.training) return {};
 
   if (batch.learned_rows) d_normed = context_.pick_rows(*d_normed, batch.learned_places);
-  runtime::Buffer d_input = context_.reduce(std::move(d_normed));
+  runtime::Buffer d_input = context_.finish_product(std::move(d_normed));
   norm_.backward_input(*input, *d_input, {}, saved);
   norm_.backward_weights(saved);
   d_input_.emplace(batch.index, std::move(d_input));
@@ -141,90 +151,118 @@ runtime::Buffer OutputLayer::backward_input(runtime::Buffer /*d_output*/, const 
 
 std::vector<Parameter*> OutputLayer::parameters() { return join({norm_.parameters(), {&table_}}); }
 
+OutputLayer::Table OutputLayer::own_table() const {
+  return {table_.weight, table_.scales, table_.first_row(), table_.padded_rows,
+          context_.tensor_ranks.size()};
+}
+
 // `logits` may have the padding's columns, which become zeros.
-void OutputLayer::project(const Tensor& normed, const Tensor& logits) const {
-  const bool is_padded = logits.cols > table_.rows;
-  context_.stream.run(
-      runtime::Matmul{.a = normed,
-                      .b = is_padded ? table_.padded(table_.weight) : table_.weight,
-                      .out = logits,
-                      .transpose_b = true,
-                      .b_scales = is_padded ? table_.padded(table_.scales) : table_.scales});
+void OutputLayer::project(const Table& table, const Tensor& normed, const Tensor& logits) const {
+  context_.stream.run(runtime::Matmul{
+      .a = normed,
+      .b = table.weight.slice_rows(0, logits.cols),
+      .out = logits,
+      .transpose_b = true,
+      .b_scales = table.scales ? table.scales.slice_rows(0, logits.cols) : Tensor()});
   const auto cap = static_cast<float>(context_.model.ends.logit_cap);
   if (cap > 0) context_.stream.run(runtime::SoftCap{logits, cap});
 }
 
-Tensor OutputLayer::unpadded(const Tensor& logits) const {
-  return logits.slice_cols(0, table_.rows);
-}
-
-void OutputLayer::find_statistics(const Tensor& logits, const Tensor& targets,
-                                  const Tensor& statistics) const {
-  context_.stream.run(runtime::LossStatistics{.logits = unpadded(logits),
-                                              .targets = targets,
-                                              .statistics = statistics,
-                                              .first_id = table_.first_row()});
-}
-
 void OutputLayer::rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const {
-  const runtime::Buffer logits = context_.arena.take(DType::fp32, rows.size(), table_.padded_rows);
-  project(normed.slice_rows(rows.begin, rows.size()), *logits);
-  find_statistics(*logits, batch.targets.slice_cols(rows.begin, rows.size()),
-                  batch.statistics.slice_rows(rows.begin, rows.size()));
-  context_.stream.run(runtime::ArgMax{.in = unpadded(*logits),
-                                      .out = batch.likeliest.slice_cols(rows.begin, rows.size())});
+  const runtime::Buffer padded = context_.arena.take(DType::fp32, rows.size(), table_.padded_rows);
+  const Tensor logits = padded->slice_cols(0, table_.rows);
+  project(own_table(), normed.slice_rows(rows.begin, rows.size()), *padded);
+  context_.stream.run(runtime::LossStatistics{
+      logits, batch.targets.slice_cols(rows.begin, rows.size()),
+      batch.statistics.slice_rows(rows.begin, rows.size()), table_.first_row()});
+  context_.stream.run(runtime::ArgMax{logits, batch.likeliest.slice_cols(rows.begin, rows.size())});
 }
 
-void OutputLayer::score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows,
-                              int64_t room, const MicroBatch& batch) const {
+void OutputLayer::score(const Table& table, const Chunk& chunk, const MicroBatch& batch,
+                        const Tensor& kept_d_logits) const {
   runtime::Stream& stream = context_.stream;
-  runtime::Group& ranks = context_.tensor_ranks;
-  const int64_t count = rows.empty() ? 0 : rows.size();
+  const int64_t first = chunk.rows.begin;
+  const int64_t count = chunk.rows.size();
   std::vector<runtime::Buffer> buffers;
   const auto take = [&](DType dtype, int64_t copies, int64_t cols) {
-    return buffers.emplace_back(context_.arena.take(dtype, copies * room, cols))
+    return buffers.emplace_back(context_.arena.take(dtype, copies * chunk.room, cols))
         ->slice_rows(0, copies * count);
   };
   const bool fuses = context_.tuning.fuses;
   const Tensor statistics =
-      fuses && ranks.size() == 1 ? Tensor() : take(DType::fp32, ranks.size(), 3);
+      fuses && table.shards == 1 ? Tensor() : take(DType::fp32, table.shards, 3);
   const Tensor logits =
-      take(fuses && d_normed ? context_.dtype : DType::fp32, 1, table_.padded_rows);
+      take(fuses && chunk.d_normed ? context_.dtype : DType::fp32, 1, table.padded_rows);
   // The gradient overwrites logits of its own type, and so keeps the zeros of their padding.
-  const bool rounds = d_normed && context_.dtype != logits.dtype;
-  const Tensor d_logits = rounds ? take(context_.dtype, 1, logits.cols) : logits;
+  const bool rounds = chunk.d_normed && context_.dtype != logits.dtype && !kept_d_logits;
+  const Tensor spare = rounds ? take(context_.dtype, 1, logits.cols) : logits;
+  const Tensor d_logits = kept_d_logits ? kept_d_logits : spare;
   if (count == 0) return;
 
-  const Tensor hidden = normed.slice_rows(rows.begin, count);
-  const Tensor targets = batch.targets.slice_cols(rows.begin, count);
-  project(hidden, logits);
+  const Tensor hidden = chunk.normed.slice_rows(first, count);
+  const Tensor targets = batch.targets.slice_cols(first, count);
+  const Tensor unpadded = logits.slice_cols(0, table.weight.rows);
+  project(table, hidden, logits);
   if (statistics) {
-    find_statistics(logits, targets, statistics.slice_rows(ranks.rank() * count, count));
-    ranks.run({runtime::Collective::Kind::all_gather, {statistics}}, stream);
+    const int shard = context_.tensor_ranks.rank() % table.shards;
+    stream.run(runtime::LossStatistics{
+        unpadded, targets, statistics.slice_rows(shard * count, count), table.first_id});
   }
-  if (rounds && logits.cols > table_.rows) stream.run(runtime::Zero{d_logits});
+  if (table.shards > 1)
+    context_.tensor_ranks.run({runtime::Collective::Kind::all_gather, {statistics}}, stream);
+  if (rounds && logits.cols > unpadded.cols) stream.run(runtime::Zero{d_logits});
   stream.run(runtime::Loss{
-      .logits = unpadded(logits),
+      .logits = unpadded,
       .targets = targets,
       .statistics = statistics,
-      .losses = batch.losses.slice_cols(rows.begin, count),
-      .d_logits = d_normed ? unpadded(d_logits) : Tensor(),
-      .first_id = table_.first_row(),
+      .losses = batch.losses.slice_cols(first, count),
+      .d_logits = chunk.d_normed ? d_logits.slice_cols(0, unpadded.cols) : Tensor(),
+      .first_id = table.first_id,
       .scale = batch.loss_scale,
       .cap = static_cast<float>(context_.model.ends.logit_cap),
       .z_weight = batch.z_weight,
-      .z_losses = batch.z_losses ? batch.z_losses.slice_cols(rows.begin, count) : Tensor()});
-  if (!d_normed) return;
+      .z_losses = batch.z_losses ? batch.z_losses.slice_cols(first, count) : Tensor()});
+  if (!chunk.d_normed) return;
+  stream.run(runtime::Matmul{.a = d_logits,
+                             .b = table.weight.slice_rows(0, table.padded_rows),
+                             .out = chunk.d_normed.slice_rows(first, count)});
+  if (!kept_d_logits) add_gradient(d_logits, hidden);
+}
 
-  stream.run(runtime::Matmul{.a = d_logits,
-                             .b = table_.padded(table_.weight),
-                             .out = d_normed.slice_rows(rows.begin, count)});
+void OutputLayer::score_unsplit(const Table& whole, const Chunk& chunk,
+                                const MicroBatch& batch) const {
+  const int64_t first = chunk.rows.begin;
+  const int64_t count = chunk.rows.size();
+  const Range own = share_of(count, context_);
+  const runtime::Buffer d_logits =
+      context_.take(chunk.d_normed ? chunk.room : 0, whole.padded_rows);
+  score(whole,
+        {{first + own.begin, first + own.end},
+         ceil_div(chunk.room, context_.tensor_ranks.size()),
+         chunk.normed,
+         chunk.d_normed},
+        batch, d_logits->slice_rows(own.begin, own.size()));
+  const auto share = [&](const Tensor& all) {
+    join_rows(all.slice_rows(own.begin, own.size()), {count}, all, context_);
+  };
+  for (const Tensor& losses : {batch.losses, batch.z_losses}) {
+    if (losses) share(losses.slice_cols(first, count).reshape(count, 1));
+  }
+  if (!chunk.d_normed || count == 0) return;
+  share(chunk.d_normed.slice_rows(first, count));
   if (!table_.gradient) return;
-  stream.run(runtime::Matmul{.a = d_logits,
-                             .b = hidden,
-                             .out = table_.padded(table_.gradient),
-                             .transpose_a = true,
-                             .accumulate = true});
+  share(*d_logits);
+  add_gradient(d_logits->slice_rows(0, count).slice_cols(table_.first_row(), table_.rows),
+               chunk.normed.slice_rows(first, count));
+}
+
+void OutputLayer::add_gradient(const Tensor& d_logits, const Tensor& hidden) const {
+  if (!table_.gradient) return;
+  context_.stream.run(runtime::Matmul{.a = d_logits,
+                                      .b = hidden,
+                                      .out = table_.padded(table_.gradient),
+                                      .transpose_a = true,
+                                      .accumulate = true});
 }
 
 }  // namespace triax::model

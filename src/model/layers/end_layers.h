@@ -48,13 +48,32 @@ class OutputLayer final : public Layer {
   }
 
  private:
-  void project(const Tensor& normed, const Tensor& logits) const;
-  Tensor unpadded(const Tensor& logits) const;
-  void find_statistics(const Tensor& logits, const Tensor& targets, const Tensor& statistics) const;
+  // The rows of the output matrix that a rank has at hand, without their padding.
+  struct Table {
+    Tensor weight;
+    Tensor scales;
+    int64_t first_id;
+    int64_t padded_rows;
+    int shards;  // among which the vocabulary is split
+  };
+  // Some of a micro-batch's rows, with the memory of `room`.
+  struct Chunk {
+    Range rows;
+    int64_t room;
+    Tensor normed;    // of all rows
+    Tensor d_normed;  // likewise; absent unless training
+  };
+
+  Table own_table() const;
+  void project(const Table& table, const Tensor& normed, const Tensor& logits) const;
   void rank_chunk(const Tensor& normed, Range rows, const MicroBatch& batch) const;
-  // `d_normed` is absent unless training. The chunk has the memory of `room` rows.
-  void score_chunk(const Tensor& normed, const Tensor& d_normed, Range rows, int64_t room,
-                   const MicroBatch& batch) const;
+  // Finds the losses and d_normed of the chunk. It leaves the gradient of the logits in
+  // `kept_d_logits`, if that is given, and else adds to that of the table.
+  void score(const Table& table, const Chunk& chunk, const MicroBatch& batch,
+             const Tensor& kept_d_logits = {}) const;
+  // Each tensor rank scores some of the rows against the whole table.
+  void score_unsplit(const Table& whole, const Chunk& chunk, const MicroBatch& batch) const;
+  void add_gradient(const Tensor& d_logits, const Tensor& hidden) const;
 
   const Context& context_;
   LayerNorm norm_;

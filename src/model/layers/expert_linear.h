@@ -26,6 +26,9 @@ class ExpertLinear {
   std::vector<Parameter*> parameters() { return present(weight_, bias_); }
 
  private:
+  // `depth` is the side of the weight that the product sums over.
+  void multiply(runtime::Matmul op, ParameterSpec::Split depth, Starts starts) const;
+
   const Context& context_;
   Parameter weight_;
   std::optional<Parameter> bias_;

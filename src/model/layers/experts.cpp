@@ -94,7 +94,7 @@ void Experts::receive_and_expand(const Tensor& sorted, int64_t round, const Save
 runtime::Buffer Experts::mix(const Saved& saved, const Tensor& weights) const {
   runtime::Buffer partial = context_.take(saved.places->rows, saved.outputs->cols);
   context_.stream.run(runtime::MixRows{*saved.outputs, *saved.places, weights, *partial});
-  return context_.reduce(std::move(partial));
+  return context_.finish_product(std::move(partial));
 }
 
 runtime::Buffer Experts::project(const Saved& saved, const Bypass& bypass) const {
@@ -116,7 +116,10 @@ runtime::Buffer Experts::backward_input(const Tensor& input, const Tensor& d_out
                                                .d_out = d_output,
                                                .d_in = *saved.outputs,
                                                .d_weights = *d_weights});
-  context_.tensor_ranks.run({runtime::Collective::Kind::all_reduce, {*d_weights}}, context_.stream);
+  if (!context_.unsplits()) {
+    context_.tensor_ranks.run({runtime::Collective::Kind::all_reduce, {*d_weights}},
+                              context_.stream);
+  }
   backward_rounds(value_or(gathered, input), saved);
   runtime::Buffer d_input = mix(saved, {});
   router_.backward(value_or(gathered, input), *d_weights, *d_input, saved.router, batch);

@@ -80,9 +80,8 @@ struct MicroBatch {
   uint64_t dropout_key = 0;  // the run's
   int64_t first_token = 0;   // the run-wide index of its first token
 
-  // For training a model with experts.
-  RouterTotals* router_totals = nullptr;
   std::vector<int64_t> unpadded;  // by sequence: its tokens up to the last that has a target
+  RouterTotals* router_totals = nullptr;  // for training a model with experts
 
   const KvCache* cache = nullptr;
 
@@ -125,7 +124,7 @@ class ParameterStore {
   virtual void close_weights(const Layer& layer) = 0;
 
   virtual void open_gradients(const Layer& layer) = 0;
-  virtual void close_gradients(const Layer& layer, bool ends_step) = 0;
+  virtual void close_gradients(const Layer& layer, const MicroBatch& batch) = 0;
 };
 
 // The dropout mask for the rank's own rows. Each `site` in the model gets its own random stream.

@@ -36,7 +36,10 @@ class LayerNorm {
   std::vector<Parameter*> parameters() { return present(gain_, bias_); }
 
  private:
+  void run_with_all_rows(runtime::NormBackward op) const;
+
   const Context& context_;
+  bool joins_rows_;
   Parameter gain_;
   std::optional<Parameter> bias_;
 };

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "model/layers/unsplit.h"
+
 namespace triax::model {
 namespace {
 
@@ -53,22 +55,32 @@ Linear::Linear(const Context& context, const std::string& name, const ParameterS
 
 runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias, Saved& saved,
                                  const Tensor& residual) const {
-  runtime::Buffer output = context_.take(input.rows, weight.rows);
-  context_.stream.run(runtime::Matmul{.a = input,
-                                      .b = weight.weight,
-                                      .out = *output,
-                                      .bias = added_bias,
-                                      .transpose_b = true,
-                                      .b_scales = weight.scales,
-                                      .residual = residual});
+  runtime::Buffer output;
+  if (context_.unsplits() && weight.spec.split == ParameterSpec::Split::cols) {
+    output = unsplit_product(input, weight.weight, true, {weight.spec.cols}, context_);
+  } else {
+    output = context_.take(input.rows, weight.rows);
+    context_.stream.run(runtime::Matmul{.a = input,
+                                        .b = weight.weight,
+                                        .out = *output,
+                                        .bias = added_bias,
+                                        .transpose_b = true,
+                                        .b_scales = weight.scales,
+                                        .residual = residual});
+  }
   save_for_backward(input, saved);
   if (adapter_) adapter_->add_to_output(*output, saved);
   return output;
 }
 
 runtime::Buffer Linear::multiply_back(const Tensor& d_output, Saved& saved) const {
-  runtime::Buffer d_input = context_.take(d_output.rows, weight.cols);
-  context_.stream.run(runtime::Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+  runtime::Buffer d_input;
+  if (context_.unsplits() && weight.spec.split == ParameterSpec::Split::rows) {
+    d_input = unsplit_product(d_output, weight.weight, false, weight.spec.segments, context_);
+  } else {
+    d_input = context_.take(d_output.rows, weight.cols);
+    context_.stream.run(runtime::Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+  }
   if (adapter_) adapter_->add_to_input_gradient(*d_input, d_output, saved);
   return d_input;
 }
@@ -94,7 +106,7 @@ runtime::Buffer ColumnLinear::forward(const Tensor& input, Saved& saved) const {
 }
 
 runtime::Buffer ColumnLinear::backward_input(const Tensor& d_output, Saved& saved) const {
-  return context_.reduce(multiply_back(d_output, saved));
+  return context_.finish_product(multiply_back(d_output, saved));
 }
 
 void ColumnLinear::backward_weights(const Tensor& input, const Tensor& d_output, const Saved& saved,
@@ -111,7 +123,7 @@ runtime::Buffer RowLinear::forward(const Tensor& input, const Bypass& bypass, Sa
       bypass.dropout.probability == 0) {
     return multiply(input, weight_or_absent(bias), saved, bypass.residual);
   }
-  runtime::Buffer output = context_.reduce(multiply(input, {}, saved));
+  runtime::Buffer output = context_.finish_product(multiply(input, {}, saved));
   if (!bias && !bypass.residual) return output;
   context_.stream.run(runtime::AddBranch{.branch = *output,
                                          .bias = weight_or_absent(bias),

@@ -1,5 +1,5 @@
 // RMS normalisation of a rank's queries or keys, in place: of each head, or of all heads together.
-// For the second, every tensor rank gathers and normalises all heads.
+// For the second, or in an exact run, every tensor rank gathers and normalises all heads.
 #pragma once
 
 #include <string>
@@ -27,9 +27,13 @@ class QkNorm {
   std::vector<Parameter*> parameters() { return norm_.parameters(); }
 
  private:
-  // A copy with a row for each run of columns that is normalised, and the way back.
-  runtime::Buffer to_rows(const Tensor& own) const;
-  void from_rows(const Tensor& rows, const Tensor& own) const;
+  // A dense copy with the heads that this rank normalises, and the way back.
+  runtime::Buffer gather(const Tensor& own) const;
+  void scatter(const Tensor& rows, const Tensor& own) const;
+  // With a row for each run of columns that is normalised.
+  Tensor as_rows(const Tensor& heads) const {
+    return heads.reshape(heads.size() / row_width_, row_width_);
+  }
 
   const Context& context_;
   int64_t row_width_;

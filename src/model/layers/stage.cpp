@@ -26,7 +26,7 @@ runtime::Buffer Stage::forward(runtime::Buffer input, const MicroBatch& batch,
     if (adds_gradients) store.open_gradients(layer);
     input = layer.forward(std::move(input), batch);
     store.close_weights(layer);
-    if (adds_gradients) store.close_gradients(layer, batch.ends_step);
+    if (adds_gradients) store.close_gradients(layer, batch);
   }
   return input;
 }
@@ -66,7 +66,7 @@ runtime::Buffer Stage::layer_backward_input(size_t index, runtime::Buffer d_outp
   store.close_weights(layer);
   if (!adds_gradients) return d_input;
   layer.backward_weights(batch);
-  store.close_gradients(layer, batch.ends_step);
+  store.close_gradients(layer, batch);
   return d_input;
 }
 
@@ -75,7 +75,7 @@ void Stage::layer_backward_weights(size_t index, const MicroBatch& batch, Parame
   if (layer.traits().adds_gradients != Pass::backward_weights) return;
   store.open_gradients(layer);
   layer.backward_weights(batch);
-  store.close_gradients(layer, batch.ends_step);
+  store.close_gradients(layer, batch);
 }
 
 }  // namespace triax::model

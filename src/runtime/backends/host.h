@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <new>
+#include <numeric>
 
 #include "runtime/device/device.h"
 
@@ -25,6 +27,20 @@ inline void fill_with_zeros(const Tensor& out) {
 }
 
 // It finishes each operation before it returns.
+// Adds to counters as SumOfSquares describes them.
+inline void count_squares(const Tensor& in, uint64_t* counters) {
+  // Neighbours often have one exponent, and would wait for each other's additions.
+  constexpr int64_t ways = 4;
+  uint64_t own[SumOfSquares::exponents][ways] = {};
+  const float* values = in.row<float>(0);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < in.cols; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(values[i] * values[i]);
+    own[bits >> 23 & 0xff][i & (ways - 1)] += (bits & 0x7fffff) | 0x800000;
+  }
+  for (const auto& parts : own) *counters++ += std::reduce(parts, parts + ways);
+}
+
 class HostStream : public Stream {
  public:
   void upload(const void* host, const Tensor& out) final {

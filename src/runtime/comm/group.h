@@ -43,6 +43,9 @@ struct Collective {
   };
   Kind kind;
   std::vector<Tensor> tensors;
+  // Optional, for a reduce-scatter that NCCL does not run: a vector like the rank's part of each
+  // tensor. It takes the sum in the part's place, and is its first term.
+  std::vector<Tensor> totals;
 };
 
 // A dense tensor to or from another rank of the group. Messages from one rank to another match in

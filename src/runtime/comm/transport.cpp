@@ -50,6 +50,9 @@ const char* name_of(Collective::Kind kind) {
 }
 
 void check_call(const Collective& collective, const Group& group) {
+  ensure(collective.totals.empty() || (collective.kind == Collective::Kind::reduce_scatter &&
+                                       collective.totals.size() == collective.tensors.size()),
+         "only a reduce-scatter has totals, and then one for each tensor");
   for (const Tensor& tensor : collective.tensors) {
     ensure(tensor.is_dense(), "a collective's tensors are dense");
     ensure(tensor.dtype != DType::int32, "a collective's tensors are fp32 or bf16");

@@ -322,8 +322,14 @@ struct ArgMax {
 
 // Added up in double precision across blocks, so that the error does not grow with the length.
 struct SumOfSquares {
+  static constexpr int64_t exponents = 256;
+
   Tensor in;   // fp32, [1, n]
   Tensor out;  // fp32, [1, 1]
+  // Optional, in the place of `out` and not on a GPU: a sum that no order changes. It is int32
+  // [1, 2 × exponents], and holds a 64-bit counter for each exponent field of fp32. Each square,
+  // rounded to fp32, adds its 24-bit significand to its exponent's. +=
+  Tensor counters;
 };
 
 // One AdamW update as PyTorch defines it, of gradient × gradient_scale. Vectors of one length.

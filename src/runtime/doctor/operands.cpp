@@ -59,7 +59,7 @@ Views views_of(Loss& op) {
   return {&op.logits, &op.targets, &op.statistics, &op.losses, &op.d_logits, &op.z_losses};
 }
 Views views_of(ArgMax& op) { return {&op.in, &op.out}; }
-Views views_of(SumOfSquares& op) { return {&op.in, &op.out}; }
+Views views_of(SumOfSquares& op) { return {&op.in, &op.out, &op.counters}; }
 Views views_of(AdamW& op) {
   return {&op.gradient, &op.master, &op.moment1, &op.moment2, &op.rounded};
 }

@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "base/error.h"
+
 namespace triax::train {
 namespace {
 
@@ -61,7 +63,24 @@ void check_context(const Config& key, const RunConfig& config) {
                                config.train.sequence_length));
 }
 
+// These would cut a sum over one sequence's tokens, or mix it with another's.
+void check_exact_axes(const Config& table, const RunConfig& config) {
+  const runtime::Layout& layout = config.parallel.layout;
+  for (const auto& [key, degree] :
+       {std::pair("context", layout.context), {"expert", layout.expert}}) {
+    if (!config.train.exact || degree == 1) continue;
+    table[key].refuse_value(
+        "changes the order of sums, which train.exact fixes; leave one of them out");
+  }
+}
+
 }  // namespace
+
+void check_exact_device(const RunConfig& config, bool is_gpu) {
+  if (!config.train.exact || !is_gpu) return;
+  throw InputError(R"({}: train.exact does not cover GPUs; leave it out, or use device = "cpu")",
+                   config.file.string());
+}
 
 std::string describe_replica(const runtime::Layout& layout) {
   return fmt::format("tensor = {}{} and pipeline = {}", layout.tensor,
@@ -92,6 +111,8 @@ void complete_layout(const Config& table, std::optional<int> processes, RunConfi
     table["tensor"].refuse(*fault);
   }
   check_context(table["context"], config);
+  check_exact_axes(table, config);
+  check_exact_device(config, config.device == runtime::DeviceChoice::cuda);
   if (parallel.chunks > 1 && parallel.schedule != model::ScheduleKind::interleaved) {
     table["chunks"].refuse_value(R"(needs pipeline_schedule = "interleaved")");
   }

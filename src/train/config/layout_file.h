@@ -12,6 +12,9 @@ namespace triax::train {
 // refusal names the nearest values that work.
 void complete_layout(const Config& table, std::optional<int> processes, RunConfig& config);
 
+// For when the device is known. Throws InputError.
+void check_exact_device(const RunConfig& config, bool is_gpu);
+
 // For when the data degree is final.
 void check_expert_degree(const Config& table, const RunConfig& config);
 

@@ -1,6 +1,7 @@
 // A run file's content, checked and with its defaults filled in. docs/run-file.md lists the keys.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -41,6 +42,7 @@ struct TrainConfig {
   double z_loss = 0;
   std::optional<double> balance_loss;
   std::optional<double> router_z_loss;
+  bool exact = false;  // the same bits on every layout
   std::optional<int64_t> stop_after;
   std::optional<double> time_limit;  // seconds
   int64_t max_skipped_steps = 5;     // in a row
@@ -121,6 +123,8 @@ struct RunConfig {
   std::optional<SpikeGuardConfig> spike_guard;
 
   bool masks_documents() const { return document_mask || has_conversations; }
+  // An exact run reduces each sequence's gradients alone.
+  int zero_stage() const { return train.exact ? std::max(parallel.zero, 2) : parallel.zero; }
 };
 
 // The keys of each table. The definitions are in run_fields.cpp.

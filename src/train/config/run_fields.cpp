@@ -136,6 +136,7 @@ void fields(FieldVisitor& visit, TrainConfig& c) {
   visit("z_loss", c.z_loss, between(0, 1));
   visit("balance_loss", c.balance_loss, between(0, 100));
   visit("router_z_loss", c.router_z_loss, between(0, 1));
+  visit("exact", c.exact, {}, may_change);
   visit("stop_after", c.stop_after, at_least(1), may_change);
   visit("time_limit", c.time_limit, duration(), may_change);
   visit("max_skipped_steps", c.max_skipped_steps, at_least(1), may_change);

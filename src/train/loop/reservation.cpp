@@ -81,6 +81,7 @@ Workload workload_of(const RunConfig& config, const TrainingSchedule& schedule, 
 std::vector<int64_t> micro_batch_choices(const RunConfig& config, const Workload& workload,
                                          runtime::DeviceTuning tuning) {
   const TrainConfig& train = config.train;
+  if (train.exact) return {1};
   if (train.micro_batch > 0) return {train.micro_batch};
   const runtime::Layout& layout = config.parallel.layout;
   const int64_t local = ceil_div(train.global_batch, layout.data);
@@ -125,7 +126,7 @@ std::vector<std::string> memory_remedies(const RunConfig& config, const MemoryNe
       config.model.block.mlp.experts.count > 0) {
     advice.emplace_back("a larger parallel.expert");
   }
-  if (parallel.layout.data * parallel.layout.context > 1 && parallel.zero < 3)
+  if (parallel.layout.data * parallel.layout.context > 1 && config.zero_stage() < 3)
     advice.emplace_back("parallel.zero = 3");
   advice.emplace_back("more nodes (with a larger parallel.pipeline, or parallel.zero = 3)");
   advice.emplace_back("a smaller model");

@@ -11,6 +11,7 @@
 #include "model/engine/engine.h"
 #include "model/hf/family.h"
 #include "runtime/comm/host.h"
+#include "train/config/layout_file.h"
 #include "train/log/run_log.h"
 #include "train/loop/trainer.h"
 #include "train/resume/ending.h"
@@ -28,12 +29,6 @@ std::optional<std::string> nothing_to_do(const RunConfig& config, Progress progr
   if (progress.step < config.train.stop_after.value_or(end.step)) return std::nullopt;
   return fmt::format("{}: the run is at step {}; raise or remove train.stop_after to go on\n",
                      config.output.string(), progress.step);
-}
-
-// Collective. On CPUs, a run that began in fp32 goes on in it.
-DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device) {
-  const DType fastest = model::agree_on_precision(world, device);
-  return job.stored_precision == DType::fp32 && !device.own_memory() ? DType::fp32 : fastest;
 }
 
 void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
@@ -68,6 +63,11 @@ void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
 
 }  // namespace
 
+DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device) {
+  const DType fastest = model::agree_on_precision(world, device);
+  return job.stored_precision == DType::fp32 && !device.own_memory() ? DType::fp32 : fastest;
+}
+
 TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& world,
                    const Runtime& runtime) {
   const corpus::Dataset& dataset = *job.dataset;
@@ -77,6 +77,8 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
   RunConfig& config = resolved.config;
   config.device =
       runtime.device.own_memory() ? runtime::DeviceChoice::cuda : runtime::DeviceChoice::cpu;
+  runtime::together(world,
+                    [&] { check_exact_device(config, runtime.device.own_memory().has_value()); });
   if (!config.precision) config.precision = automatic_precision(job, world, runtime.device);
 
   // A new folder is made only when nothing is left to refuse.

@@ -31,6 +31,9 @@ struct TrainOutcome {
   std::string summary;       // for standard output; only rank 0 has one
 };
 
+// Collective. What precision = "auto" means. On CPUs, a run that began in fp32 goes on in it.
+DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device);
+
 // Whatever is wrong with the job's input is an InputError before the run folder changes.
 TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& world,
                    const Runtime& runtime);

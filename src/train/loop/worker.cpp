@@ -5,6 +5,7 @@
 #include <numeric>
 #include <span>
 
+#include "base/error.h"
 #include "model/schedule/schedule.h"
 #include "runtime/comm/host.h"
 
@@ -39,11 +40,15 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
                .tensor_ranks = mesh.group(runtime::Axis::tensor),
                .context_ranks = mesh.group(runtime::Axis::context),
                .expert_ranks = mesh.group(runtime::Axis::expert),
-               .tuning = device.tuning()},
+               .tuning = device.tuning(),
+               .exact = config.train.exact},
       engine_(context_, mesh, stage_blocks(config)),
-      store_(engine_.layers(), context_, mesh, config.parallel.zero, config.parallel.overlap),
+      store_(engine_.layers(), context_, mesh, config.zero_stage(), config.parallel.overlap),
       optimizer_(config.optimizer, store_, context_, mesh) {
   if (mesh.layout.ranks() > mesh.layout.tensor) stream.expect_transfers();
+  if (!config.train.exact) return;
+  ensure(config.train.micro_batch == 1, "an exact run takes its sequences one at a time");
+  stream.fix_order_of_sums();
 }
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {

@@ -116,7 +116,34 @@ std::vector<TensorSlice> Optimizer::state_slices(bool primary_only) const {
   return slices;
 }
 
+double Optimizer::exact_gradient_norm() {
+  constexpr int64_t exponents = runtime::SumOfSquares::exponents;
+  const runtime::Buffer counters = context_.arena.take(DType::int32, 1, 2 * exponents);
+  context_.stream.run(runtime::Zero{*counters});
+  for (const Shard& shard : store_.shards()) {
+    if (!shard.primary || shard.frozen) continue;
+    context_.stream.run(runtime::SumOfSquares{.in = shard.gradient.flat(), .counters = *counters});
+  }
+  std::vector<uint64_t> own(exponents);
+  context_.stream.download(*counters, own.data());
+  std::vector<double> halves;  // whose sums over ranks are exact
+  for (const uint64_t count : own) {
+    halves.insert(halves.end(),
+                  {static_cast<double>(count >> 32), static_cast<double>(count & UINT32_MAX)});
+  }
+  halves = runtime::sum_over(mesh_.world, halves);
+  const auto count_of = [&](int64_t field) {
+    return 0x1p32 * halves[2 * field] + halves[2 * field + 1];
+  };
+  // The first exponent is that of zeros, and the last that of infinities and NaN.
+  double squares = count_of(exponents - 1) > 0 ? INFINITY : 0;
+  for (int field = 1; field < exponents - 1; ++field)
+    squares += std::ldexp(count_of(field), field - 127 - 23);
+  return std::sqrt(squares);
+}
+
 double Optimizer::gradient_norm() {
+  if (context_.exact) return exact_gradient_norm();
   const std::vector<Shard>& shards = store_.shards();
   const runtime::Buffer results = context_.arena.take(DType::fp32, 1, std::ssize(shards));
   context_.stream.run(runtime::Zero{*results});

@@ -65,6 +65,7 @@ class Optimizer {
  private:
   bool uses_adamw(const Shard& shard) const;
   runtime::FlatBuffer take_moments(bool of_adamw_only) const;
+  double exact_gradient_norm();
   void clear();
   void copy_masters_to_weights();
   std::vector<TensorSlice> state_slices(bool primary_only) const;

@@ -13,7 +13,7 @@ ZeroStore::ZeroStore(const std::vector<model::Layer*>& layers, const model::Cont
                      runtime::Mesh& mesh, int stage, bool overlap)
     : context_(context),
       mesh_(mesh),
-      stage_(mesh.group(runtime::replica_axes).size() == 1 ? 0 : stage),
+      stage_(mesh.group(runtime::replica_axes).size() == 1 && !context.exact ? 0 : stage),
       overlap_(overlap) {
   assign_shards(layers);
   take_buffers();
@@ -122,6 +122,8 @@ runtime::Event ZeroStore::communicate(Kind kind, const std::vector<Use>& uses,
     runtime::Collective& call = calls[uses[i].parameter->spec.replicas()];
     call.kind = kind;
     call.tensors.push_back(tensors[i]);
+    if (kind == Kind::reduce_scatter && reduces_in_order(uses[i]))
+      call.totals.push_back(gradient_shard(uses[i]).flat());
   }
   const auto events = std::make_shared<std::vector<runtime::Event>>();
   for (auto& [axes, call] : calls) {
@@ -172,15 +174,19 @@ void ZeroStore::open_gradients(const model::Layer& layer) {
   }
 }
 
-void ZeroStore::close_gradients(const model::Layer& layer, bool ends_step) {
+void ZeroStore::close_gradients(const model::Layer& layer, const model::MicroBatch& batch) {
   LayerState& state = *state_of_.at(&layer);
   if (state.trained.empty()) return;
+  // Only some layouts pad the batch, so not even a NaN may come of that.
+  if (context_.exact && batch.unpadded[0] == 0)
+    context_.stream.run(runtime::Zero{state.gradients.whole()});
   if (stage_ >= 2) {
     runtime::Event done = communicate(Kind::reduce_scatter, state.trained, state.gradients.views());
     reductions_.push_back({&state, std::exchange(state.gradients, {}), std::move(done)});
     // One layer's gradients travel while the next layer's are computed.
-    if (reductions_.size() > (overlap_ ? 1 : 0)) finish_oldest_reduction();
-  } else if (ends_step) {
+    const bool travels = overlap_ && mesh_.group(runtime::replica_axes).size() > 1;
+    if (reductions_.size() > (travels ? 1 : 0)) finish_oldest_reduction();
+  } else if (batch.ends_step) {
     std::vector<Tensor> tensors;
     tensors.reserve(state.trained.size());
     for (const Use& use : state.trained) tensors.push_back(gradients_[use.gradient]);
@@ -194,6 +200,7 @@ void ZeroStore::finish_oldest_reduction() {
   reduction.done.wait();
   for (size_t i = 0; i < reduction.gradients.views().size(); ++i) {
     const Use& use = reduction.layer->trained[i];
+    if (reduces_in_order(use)) continue;
     runtime::add_to(gradient_shard(use), shard_of(use, reduction.gradients[i]), context_.stream);
   }
   reductions_.pop_front();

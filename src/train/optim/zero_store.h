@@ -12,6 +12,9 @@
 //
 // What is kept only as a shard exists whole for one layer at a time, in a temporary buffer. A
 // frozen parameter has only weights.
+//
+// An exact run has stage 2 or 3, and one sequence in a micro-batch. Each shard adds the sequences'
+// gradients to its total one by one in the batch's order, whichever ranks computed them.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +56,7 @@ class ZeroStore final : public model::ParameterStore {
   void open_weights(const model::Layer& layer, const model::Layer* next) override;
   void close_weights(const model::Layer& layer) override;
   void open_gradients(const model::Layer& layer) override;
-  void close_gradients(const model::Layer& layer, bool ends_step) override;
+  void close_gradients(const model::Layer& layer, const model::MicroBatch& batch) override;
 
   void zero_gradients();
   // After the step's last backward pass: leaves the whole batch's gradient in each shard.
@@ -109,6 +112,10 @@ class ZeroStore final : public model::ParameterStore {
   Tensor gradient_shard(const Use& use) const;
   bool borrows_shard(const Use& use) const { return shards_[use.shard].parameter != use.parameter; }
 
+  // Whether the collective that reduces a use's gradient also adds it to the shard's.
+  bool reduces_in_order(const Use& use) const {
+    return context_.exact && replicas_of(*use.parameter).size() > 1;
+  }
   // Each tensor goes among the replicas of the use with the same index.
   runtime::Event communicate(runtime::Collective::Kind kind, const std::vector<Use>& uses,
                              const std::vector<Tensor>& tensors);

@@ -12,7 +12,7 @@ double state_bytes_per_parameter(const RunConfig& config, int replicas) {
   const double moments = config.optimizer.kind == OptimizerConfig::Kind::muon ? 4 : 8;
   const double all = (config.precision == DType::bf16 ? 10 : 8) + moments;
   const double unsharded[] = {all, weight + 4, weight, 0};  // by ZeRO stage
-  const double own = unsharded[config.parallel.zero];
+  const double own = unsharded[config.zero_stage()];
   return own + (all - own) / replicas;
 }
 

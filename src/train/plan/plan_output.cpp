@@ -97,7 +97,7 @@ std::string describe_setting(const Plan& plan, const Cluster& cluster) {
   return fmt::format(
       "model    {} in {}\n"
       "cluster  {}: {} device{} with {}{}{}\n"
-      "layout   {}, micro-batch {}, {}, zero {}, recompute {}{}\n",
+      "layout   {}, micro-batch {}, {}, zero {}, recompute {}{}{}\n",
       model::describe_parameters(config.model), name_of(*config.precision), cluster.name,
       format_count(parallel.layout.ranks()), parallel.layout.ranks() == 1 ? "" : "s",
       format_bytes(cluster.memory), cluster.fused_attention ? "" : ", without fused attention",
@@ -105,8 +105,8 @@ std::string describe_setting(const Plan& plan, const Cluster& cluster) {
           ? ""
           : fmt::format(", {:g} times as slow under plan.stack", cluster.slowdown),
       parallel.layout.describe(), config.train.micro_batch, schedule_in_words(parallel),
-      parallel.zero, recompute_name(parallel),
-      parallel.sequence_parallel ? ", sequence parallel" : "");
+      config.zero_stage(), recompute_name(parallel),
+      parallel.sequence_parallel ? ", sequence parallel" : "", config.train.exact ? ", exact" : "");
 }
 
 using Interval = std::array<double, 2>;

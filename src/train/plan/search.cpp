@@ -32,9 +32,11 @@ bool suits_context(const RunConfig& config, const runtime::Layout& layout, const
 // Adds each way to share a stage's `replicas` among context, data and expert ranks.
 void add_replica_splits(const RunConfig& config, runtime::Layout layout, int replicas,
                         const Cluster& cluster, std::vector<runtime::Layout>& splits) {
-  const int64_t experts = std::max<int64_t>(1, config.model.block.mlp.experts.count);
+  const int64_t experts =
+      config.train.exact ? 1 : std::max<int64_t>(1, config.model.block.mlp.experts.count);
   for (layout.context = 1; layout.context <= replicas; ++layout.context) {
     layout.data = replicas / layout.context;
+    if (config.train.exact && layout.context > 1) break;
     if (replicas % layout.context != 0 || layout.data > config.train.global_batch ||
         !suits_context(config, layout, cluster)) {
       continue;
@@ -63,6 +65,7 @@ std::vector<runtime::Layout> splits_of(const RunConfig& config, int devices,
 
 // Sizes that roughly double, each chosen so that the batch needs little padding.
 std::vector<int64_t> micro_batch_sizes(const RunConfig& config, runtime::DeviceTuning tuning) {
+  if (config.train.exact) return {1};
   const int64_t share = ceil_div(config.train.global_batch, config.parallel.layout.data);
   const int64_t most = std::max<int64_t>(
       1, tuning.ample_tokens * config.parallel.layout.context / config.train.sequence_length);

@@ -32,6 +32,7 @@ BY_TYPE = {"full_attention": LINEAR | {"rope_theta": 900.0}}
 BY_TYPE["sliding_attention"] = {"rope_type": "default", "rope_theta": 70.0}
 LONG = longrope(8, 256) | {"max_position_embeddings": 1024}
 LONG["rope_parameters"]["partial_rotary_factor"] = 1.0
+EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3}
 SETTINGS = {
     "llama": GROUPED | {"rope_parameters": LLAMA_3, "attention_bias": True, "mlp_bias": True},
     "mistral": GROUPED | {"head_dim": 32, "sliding_window": 200},
@@ -43,6 +44,9 @@ SETTINGS = {
     "gemma3_text": GEMMA | {"rope_parameters": BY_TYPE},
     "phi3": GROUPED | LONG,
     "smollm3": GROUPED,
+    "mixtral": GROUPED | {"num_local_experts": 4},
+    "qwen3_moe": GROUPED | EXPERTS | {"moe_intermediate_size": 32, "norm_topk_prob": True},
+    "olmoe": EXPERTS,
 }
 RUN = """
 output = "trained"

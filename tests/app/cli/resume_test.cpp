@@ -360,16 +360,19 @@ TEST_P(StopRequest, SavesExits75AndLosesNothing) {
 INSTANTIATE_TEST_SUITE_P(Way, StopRequest, ::testing::Range(0, 8));
 
 TEST(Faults, AFrozenOrDeadRankEndsTheJob) {
-  for (const std::string signal : {"STOP", "KILL"}) {
+  const Words plain = {"parallel.tensor=2", "parallel.pipeline=2"};
+  const Words experts = {"model.experts=4", "parallel.expert=2", "parallel.context=2"};
+  for (const auto& [signal, layout] : std::vector<std::pair<std::string, Words>>{
+           {"STOP", plain}, {"KILL", plain}, {"KILL", experts}}) {
     const Project project;
     // The ranks are mpirun's children.
     const std::string action =
         "ranks=$(cat /proc/$job/task/*/children); echo $ranks; for rank in $ranks; "
         "do grep -qz ^OMPI_COMM_WORLD_RANK=2 /proc/$rank/environ && kill -" +
         signal + " $rank; done";
-    const Outcome outcome = disturb(
-        project, action,
-        {"train.steps=1e6", "parallel.tensor=2", "parallel.pipeline=2", "parallel.timeout=5"}, 4);
+    Words settings = {"train.steps=1e6", "parallel.timeout=5"};
+    settings.insert(settings.end(), layout.begin(), layout.end());
+    const Outcome outcome = disturb(project, action, settings, 4);
     EXPECT_NE(outcome.status, 0);
     EXPECT_THAT(outcome.err, HasSubstr("rank 2"));
     std::istringstream ranks(outcome.out);

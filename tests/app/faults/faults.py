@@ -27,6 +27,7 @@ from jobs import (
     expect,
     kill,
     logged_steps,
+    metrics,
     saved_steps,
     unfinished_saves,
     wait_until,
@@ -121,6 +122,51 @@ def kills(project: Project, random: Random, rounds: int, aims: list[str]) -> Cou
         counts["runs equal to the unbroken one"] += 1
         shutil.rmtree(run)
     return counts
+
+
+def random_layout(random: Random) -> tuple[int, list[str]]:
+    """Gives its ranks and its settings."""
+    degrees = [(t, p, d) for t in (1, 2, 4) for p in (1, 2) for d in (1, 2, 3) if t * p * d <= 6]
+    tensor, pipeline, data = random.choice(degrees)
+    keys = {"tensor": tensor, "pipeline": pipeline, "data": data, "zero": random.randrange(4)}
+    settings = [f"parallel.{key}={value}" for key, value in keys.items()]
+    settings.append(f"parallel.sequence_parallel={random.choice(['true', 'false'])}")
+    settings.append(f"parallel.recompute={random.choice(['none', 'selective', 'full'])}")
+    return tensor * pipeline * data, settings
+
+
+def exported_weights(project: Project, run: Path) -> bytes:
+    output = run.with_suffix(".export")
+    words = [str(project.triax), "export", str(run), "--dtype=fp32", f"--output={output}"]
+    subprocess.run(words, check=True, capture_output=True)
+    return (output / "model.safetensors").read_bytes()
+
+
+def layout_changes(project: Project, random: Random, rounds: int) -> Counter[str]:
+    """Kills one exact run `rounds` times, and resumes it on another layout each time."""
+    exact = ["train.exact=true", f"train.steps={40 * rounds}"]
+    unbroken, run = project.folder / "exact", project.folder / "run"
+    project.train(unbroken, *exact)
+    layout = random_layout(random)
+    for _ in range(rounds):
+        before = layout
+        while layout == before:
+            layout = random_layout(random)
+        step = max(saved_steps(run), default=0) + random.randint(2, 4) * SAVE_EVERY
+        with project.start(run, *exact, *layout[1], ranks=layout[0]) as job:
+            wait_until(partial(has_reached, job, run, step), f"step {step}")
+            expect(not job.ended(), "the job ended by itself")
+            kill([random.choice(job.ranks())])
+            expect(job.wait() != 0, "the job outlived its rank")
+    project.train(run, *exact)
+    expect(metrics(run) == metrics(unbroken), "the metrics differ from the unbroken run's")
+    weights = exported_weights(project, run)
+    expect(weights == exported_weights(project, unbroken), "the weights differ")
+    return Counter({"kills, each followed by another layout": rounds})
+
+
+def has_reached(job: Job, run: Path, step: int) -> bool:
+    return job.ended() or (is_training(job) and logged_steps(run) >= step)
 
 
 def train_to_midway(project: Project, run: Path) -> Path:
@@ -218,7 +264,7 @@ def enter_mount_namespace() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fault", choices=["kill", "disk", "damage"])
+    parser.add_argument("fault", choices=["kill", "disk", "damage", "layouts"])
     parser.add_argument("--aim", choices=sorted(set(AIMS)), help="where all kills are to land")
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
@@ -231,6 +277,7 @@ def main() -> None:
         "kill": partial(kills, aims=[flags.aim] if flags.aim else AIMS),
         "disk": full_disks,
         "damage": damages,
+        "layouts": layout_changes,
     }
     if flags.fault == "disk":
         enter_mount_namespace()

@@ -195,9 +195,9 @@ class Project:
         self.train(self.unbroken)
         expect(len(final_state(self.unbroken)) == RANKS, "not every rank saved a file")
 
-    def start(self, run: Path, *settings: str) -> Job:
+    def start(self, run: Path, *settings: str, ranks: int = RANKS) -> Job:
         words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"]
-        words += ["-n", str(RANKS), str(self.triax), "train", str(self.folder / "run.toml")]
+        words += ["-n", str(ranks), str(self.triax), "train", str(self.folder / "run.toml")]
         words += [f"--set={setting}" for setting in [f"output={run}", *self.settings, *settings]]
         environment = os.environ | {
             "TMPDIR": str(self.folder),

@@ -72,6 +72,16 @@ TEST_F(GpuTraining, TheOtherBlocksWithMuonAndTheZLoss) {
   }
 }
 
+TEST_F(GpuTraining, ExpertsWithExpertAndContextRanks) {
+  set_family(trial_.config.model, "mixtral");
+  trial_.config.model.layers = 2;
+  trial_.config.model.block.attention.kv_heads = 1;
+  trial_.config.train.global_batch = 3;
+  trial_.config.optimizer.epsilon = 1e-5;
+  trial_.config.parallel.layout = {.data = 2, .context = 2, .expert = 2};
+  expect_like_reference();
+}
+
 TEST_F(GpuTraining, AdaptersOnConversations) {
   set_family(trial_.config.model, "qwen2");
   trial_.config.model.layers = 2;

@@ -223,7 +223,7 @@ void add_adapters(ModelConfig& model, const std::vector<std::string>& targets) {
 
 Trial on_one_rank(Trial trial) {
   trial.config.parallel = {};
-  trial.config.train.micro_batch = trial.config.train.global_batch;
+  trial.config.train.micro_batch = trial.config.train.exact ? 1 : trial.config.train.global_batch;
   return trial;
 }
 
@@ -297,7 +297,9 @@ void expect_like_one_rank(const Trial& trial) {
 void expect_equal_bits(const TrialResult& actual, const TrialResult& expected) {
   EXPECT_EQ(actual.losses, expected.losses);
   EXPECT_EQ(actual.norms, expected.norms);
-  EXPECT_TRUE(actual.gradients == expected.gradients);
+  for (const auto& [name, values] : expected.gradients) {
+    EXPECT_TRUE(actual.gradients.at(name) == values) << name;
+  }
   EXPECT_TRUE(actual.weights == expected.weights);
 }
 

@@ -80,6 +80,8 @@ class CpuStream final : public HostStream {
     cpu::run_operation(pool_, operation);
   }
 
+  void fix_order_of_sums() override { pool_.fix_order_of_sums(); }
+
  private:
   cpu::ThreadPool pool_;
 };

@@ -110,8 +110,8 @@ void run_int16(const Method& method, Worker& worker, const Matmul& op) {
 
 // Few rows are bound by reading b, which would have to be packed first.
 bool suits_packed(const Method& method, const Matmul& op) {
-  return method.packed != nullptr && op.a.dtype == DType::bf16 && op.out.rows > few_rows &&
-         op.depth() > 0;
+  return method.packed != nullptr && op.a.dtype == DType::bf16 &&
+         (op.out.rows > few_rows || method.packs_few_rows) && op.depth() > 0;
 }
 
 void run_packed(const Method& method, Worker& worker, const Matmul& op) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <vector>
 
 #include "base/error.h"
 #include "runtime/backends/host.h"
@@ -168,12 +169,23 @@ struct Dispatcher {
 
   void operator()(const SumOfSquares& op) const {
     const int64_t parts = std::min(most_partial_sums, ceil_div(op.in.cols, 1 << 14));
+    if (op.counters) return count_in_parts(op, parts);
     std::array<double, most_partial_sums> sums{};
     pool.for_each(pool.threads_for(op.in.cols), parts, [&](int64_t part, Worker&) {
       const Range cols = even_part(op.in.cols, parts, part);
       sums[part] = kernels.sum_of_squares(op.in.row<float>(0) + cols.begin, cols.size());
     });
     *op.out.row<float>(0) = static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0));
+  }
+
+  void count_in_parts(const SumOfSquares& op, int64_t parts) const {
+    std::vector<uint64_t> counters(parts * op.exponents);
+    pool.for_each(pool.threads_for(op.in.cols), parts, [&](int64_t part, Worker&) {
+      const Range cols = even_part(op.in.cols, parts, part);
+      count_squares(op.in.slice_cols(cols.begin, cols.size()), &counters[part * op.exponents]);
+    });
+    for (size_t i = 0; i < counters.size(); ++i)
+      op.counters.row<uint64_t>(0)[i % op.exponents] += counters[i];
   }
 
   void operator()(const AdamW& op) const {

@@ -18,7 +18,8 @@ struct Method {
   bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
   const packed::PackedKernels* packed = nullptr;  // null without bf16 instructions
   packed::Unit unit = packed::Unit::vectors;
-  bool uses_int16 = false;  // for the products of bf16 operands
+  bool uses_int16 = false;      // for the products of bf16 operands
+  bool packs_few_rows = false;  // whether the packed kernels take those products too
 };
 
 struct Worker {
@@ -47,6 +48,11 @@ class ThreadPool {
   ThreadPool(const Method& method, int threads);
 
   const Method& method() const { return method_; }
+  // Leaves one kernel for each type, so that a product's shape does not choose it.
+  void fix_order_of_sums() {
+    method_.onednn_fp32 = false;
+    method_.packs_few_rows = true;
+  }
   const Kernels& kernels() const { return *method_.kernels; }
   Worker& main_worker() { return workers_.front(); }
 

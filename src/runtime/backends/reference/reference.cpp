@@ -468,6 +468,7 @@ void compute(const ArgMax& op) {
 }
 
 void compute(const SumOfSquares& op) {
+  if (op.counters) return count_squares(op.in, op.counters.row<uint64_t>(0));
   set(op.out, 0, 0, sum(op.in.cols, [&](int64_t i) { return std::pow(get(op.in, 0, i), 2); }));
 }
 

@@ -193,6 +193,7 @@ class Validator {
 
   void operator()(const SumOfSquares& op) const {
     expect("in", op.in, fp32, 1, op.in.cols);
+    if (op.counters) return expect("counters", op.counters, int32, 1, 2 * op.exponents);
     expect("out", op.out, fp32, 1, 1);
   }
 

@@ -175,7 +175,10 @@ class CollectiveTransfer final : public Transfer {
     if (own.size() == 0) return;
     std::vector<Tensor> terms(slots.size(), own);
     for (const int peer : peers_) terms[peer] = staged(*slots[peer], segment, own);
-    stream.run(Sum{terms, own});
+    if (collective_.totals.empty()) return stream.run(Sum{terms, own});
+    terms.insert(terms.begin(),
+                 collective_.totals[segment.tensor].slice_cols(segment.range.begin, own.cols));
+    stream.run(Sum{terms, terms[0]});
   }
 
   const Connections& group_;

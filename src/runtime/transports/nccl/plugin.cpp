@@ -72,6 +72,7 @@ class NcclGroup final : public Group {
   Event start(Collective collective, Stream& stream) override {
     if (size() == 1) return {};
     check_call(collective, *this);
+    ensure(collective.totals.empty(), "NCCL gets no sum in a fixed order");
     const std::string description =
         fmt::format("{} of the {} group", name_of(collective.kind), name_);
     return issue(description, stream, collective.tensors.size(),

@@ -21,7 +21,8 @@ bool is_small(const Collective& collective) {
 void do_part(const std::vector<Collective>& calls, int rank, int64_t piece_bytes, Stream& stream) {
   const Collective& own = calls[rank];
   const int64_t ranks = std::ssize(calls);
-  std::vector<Tensor> pieces(ranks);
+  std::vector<Tensor> terms(1 + ranks);  // any total comes first
+  const std::span<Tensor> pieces = std::span(terms).subspan(1);
   for (size_t index = 0; index < own.tensors.size(); ++index) {
     const Range part = even_part(own.tensors[index].size(), ranks, rank);
     const int64_t step = piece_bytes / size_of(own.tensors[index].dtype);
@@ -30,7 +31,12 @@ void do_part(const std::vector<Collective>& calls, int rank, int64_t piece_bytes
         pieces[other] =
             calls[other].tensors[index].flat().slice_cols(first, std::min(step, part.end - first));
       }
-      if (own.kind != Collective::Kind::all_gather) stream.run(Sum{pieces, pieces[rank]});
+      if (!own.totals.empty()) {
+        terms[0] = own.totals[index].slice_cols(first - part.begin, pieces[rank].cols);
+        stream.run(Sum{terms, terms[0]});
+      } else if (own.kind != Collective::Kind::all_gather) {
+        stream.run(Sum{pieces, pieces[rank]});
+      }
       if (own.kind == Collective::Kind::reduce_scatter) continue;
       for (int other = 0; other < ranks; ++other) {
         if (other != rank) stream.run(Copy{pieces[rank], pieces[other]});
