@@ -89,6 +89,7 @@ void reconcile_with_cluster(const Config& file, train::RunConfig& config, train:
                                        &train::Cluster::Stack::name);
   if (found != cluster.stacks.rend()) {
     cluster.slowdown = found->slowdown;
+    cluster.fused_accumulation = found->fused_accumulation.value_or(cluster.fused_accumulation);
   } else {
     note(fmt::format("note: {} has no figure for plan.stack = {}, so none is applied", cluster.name,
                      toml_string(stack)));

@@ -51,19 +51,47 @@ double tiled_attention_flops(const Cluster& cluster) {
                                         : cluster.peak_flops(DType::bf16) / tensor_core_gain);
 }
 
+// A GPU's multiprocessors take a product's tiles in waves, and the last wave leaves some idle.
+// Where that would cost over a third, libraries choose smaller tiles.
+double busy_share(const Cluster& cluster, const Tensor& out) {
+  if (cluster.multiprocessors == 0 || out.size() == 0) return 1;
+  double best = 2.0 / 3;
+  for (const auto& [height, width] : {std::pair(256, 128), {128, 256}}) {
+    const int64_t tiles = ceil_div(out.rows, height) * ceil_div(out.cols, width);
+    best = std::max(best, static_cast<double>(tiles) / round_up(tiles, cluster.multiprocessors));
+  }
+  return best;
+}
+
+// `cost` is that of one or more products like `op`.
+double product_seconds(const Cluster& cluster, const runtime::Matmul& op,
+                       const runtime::Cost& cost) {
+  const double size = product_size(op.out.rows, op.out.cols, op.depth());
+  return bound_seconds(cluster, op.a.dtype,
+                       product_share(cluster, size) * busy_share(cluster, op.out), cost);
+}
+
+// The memory traffic of the passes that other software has not fused.
+double unfused_bytes(const Cluster& cluster, const runtime::Operation& operation) {
+  if (const auto* op = std::get_if<runtime::AdamW>(&operation); op && !cluster.fused_optimizer) {
+    return 5.0 *
+           op->master.bytes();  // to unscale and to clip the gradient, and to round the weight
+  }
+  const auto* grouped = std::get_if<runtime::GroupedMatmul>(&operation);
+  const auto* op = grouped ? &grouped->stacked : std::get_if<runtime::Matmul>(&operation);
+  if (op == nullptr || !op->transpose_a || !op->accumulate || cluster.fused_accumulation) return 0;
+  return 2.0 * op->out.bytes() + op->out.size() * size_of(op->a.dtype);
+}
+
 double running_seconds(const Cluster& cluster, const runtime::Operation& operation) {
   const runtime::Cost cost = runtime::cost_of(operation);
   if (cost.flops == 0) return cost.bytes / cluster.memory_bytes_per_second();
-  if (const auto* op = std::get_if<runtime::Matmul>(&operation)) {
-    const double size = product_size(op->out.rows, op->out.cols, op->depth());
-    return bound_seconds(cluster, op->a.dtype, product_share(cluster, size), cost);
-  }
+  if (const auto* op = std::get_if<runtime::Matmul>(&operation))
+    return product_seconds(cluster, *op, cost);
   if (const auto* op = std::get_if<runtime::GroupedMatmul>(&operation)) {
     // A dry run's groups are alike. A GPU launches each.
     const int64_t groups = std::max<int64_t>(1, std::min(op->groups(), op->starts.back()));
-    const runtime::Matmul last = op->group(op->groups() - 1);
-    const double size = product_size(last.out.rows, last.out.cols, last.depth());
-    return bound_seconds(cluster, last.a.dtype, product_share(cluster, size), cost) +
+    return product_seconds(cluster, op->group(op->groups() - 1), cost) +
            (cluster.has_gpus ? groups - 1 : 0) * cluster.launch_microseconds / 1e6;
   }
   if (is_tiled_attention(cluster, operation)) {
@@ -94,6 +122,7 @@ void fields(FieldVisitor& visit, Cluster::Efficiency& point) {
 void fields(FieldVisitor& visit, Cluster::Stack& stack) {
   visit("name", stack.name, required());
   visit("slowdown", stack.slowdown, between(0.01, 100).required());
+  visit("fused_accumulation", stack.fused_accumulation);
 }
 
 void fields(FieldVisitor& visit, Cluster& c) {
@@ -101,6 +130,7 @@ void fields(FieldVisitor& visit, Cluster& c) {
   visit("devices", [&](FieldVisitor& devices) {
     devices("kind", c.has_gpus, one_of({"cpu", "cuda"}));
     devices("per_node", c.per_node, between(1, 1 << 20).required());
+    devices("multiprocessors", c.multiprocessors, between(1, 1 << 20));
     devices("memory", c.memory, byte_size().required());
     devices("memory_gb_per_s", c.memory_gb_per_s, between(1e-6, 1e9).required());
     devices("bf16_tflops", c.bf16_tflops, between(1e-9, 1e9));
@@ -123,6 +153,8 @@ void fields(FieldVisitor& visit, Cluster& c) {
     software("fused_attention", c.fused_attention);
     software("fused_head_size", c.fused_head_size, at_least(1));
     software("fused_documents", c.fused_documents);
+    software("fused_accumulation", c.fused_accumulation);
+    software("fused_optimizer", c.fused_optimizer);
     software("overlap", c.overlaps, Rule().by_default(c.has_gpus ? 1 : 0));
     software("stacks", c.stacks);
   });
@@ -192,7 +224,8 @@ bool is_tiled_attention(const Cluster& cluster, const runtime::Operation& operat
 }
 
 double operation_seconds(const Cluster& cluster, const runtime::Operation& operation) {
-  return cluster.launch_microseconds / 1e6 + running_seconds(cluster, operation);
+  return cluster.launch_microseconds / 1e6 + running_seconds(cluster, operation) +
+         unfused_bytes(cluster, operation) / cluster.memory_bytes_per_second();
 }
 
 // A group's members on one node pool their links to the other nodes.

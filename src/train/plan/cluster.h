@@ -33,12 +33,14 @@ struct Cluster {
   struct Stack {
     std::string name;
     double slowdown = 1;
+    std::optional<bool> fused_accumulation;  // in the place of the cluster's
   };
 
   std::string name;
   bool has_gpus = true;
-  int per_node = 1;    // devices
-  int64_t memory = 0;  // bytes that a rank may reserve
+  int per_node = 1;         // devices
+  int multiprocessors = 0;  // of a GPU; 0 if `products` allows for idle ones already
+  int64_t memory = 0;       // bytes that a rank may reserve
   double memory_gb_per_s = 0;
   std::optional<double> bf16_tflops;  // absent if the devices lack the type
   std::optional<double> fp32_tflops;
@@ -53,9 +55,11 @@ struct Cluster {
   // The least and the most that a real time is taken to be, as multiples of the predicted one.
   std::array<double, 2> time_range = {0.9, 1.6};
   bool fused_attention = true;
-  int64_t fused_head_size = 128;  // the widest of which cuDNN has a gradient
-  bool fused_documents = false;   // whether it has one under document masks
-  bool overlaps = true;           // whether communication proceeds while a device computes
+  int64_t fused_head_size = 128;   // the widest of which cuDNN has a gradient
+  bool fused_documents = false;    // whether it has one under document masks
+  bool fused_accumulation = true;  // whether a product adds to the weight's gradient itself
+  bool fused_optimizer = true;     // whether scaling, clipping and rounding are part of Adam's pass
+  bool overlaps = true;            // whether communication proceeds while a device computes
   std::vector<Stack> stacks;
   double slowdown = 1;  // not a key: that of the stack which the run file names
 

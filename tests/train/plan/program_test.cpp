@@ -64,13 +64,22 @@ TEST(Plan, PredictsNarayanansTable) {
   for (const PublishedRow& row : published_rows) {
     const Json plan = plan_of(row);
     EXPECT_NEAR(plan["parameters"].get<double>() / 1e9, row.billions, 0.06);
-    EXPECT_NEAR(rates.emplace_back(plan["tflops_per_device"]), row.tflops, 0.1 * row.tflops);
+    EXPECT_NEAR(rates.emplace_back(plan["tflops_per_device"]), row.tflops, 0.05 * row.tflops);
     fmt::print("{}B: {:.0f} predicted, {} measured\n", row.billions, rates.back(), row.tflops);
   }
   // As measured, the rate dips at the narrowest eight-way split and rises with the width.
   EXPECT_GT(rates[2], rates[3]);
   EXPECT_TRUE(std::is_sorted(rates.begin() + 4, rates.begin() + 9));
   EXPECT_GT(rates[8], 1.1 * rates[3]);
+}
+
+TEST(Plan, PredictsKorthikantisRuns) {
+  for (const auto& [row, seconds] :
+       {std::pair(PublishedRow{22, 64, 6144, 48, 8, 1, 8, 4, 4, 1}, 1.42),
+        {{1008, 160, 25600, 128, 8, 64, 512, 512, 1, 1}, 94.42}}) {
+    EXPECT_NEAR(plan_of(row, {"plan.stack=megatron-2022"})["step_seconds"].get<double>(), seconds,
+                0.05 * seconds);
+  }
 }
 
 TEST(Plan, FollowsTheKnownTrends) {
@@ -96,7 +105,7 @@ TEST(Plan, PredictsMtNlg) {
     const Json plan = plan_of(source_path("configs/mt-nlg-530b.toml"), words);
     EXPECT_NEAR(plan["parameters"].get<double>(), 529.6e9, 0.05e9);
     EXPECT_EQ(plan["fits"], true);
-    EXPECT_NEAR(plan["tflops_per_device"].get<double>(), tflops, 0.1 * tflops);
+    EXPECT_NEAR(plan["tflops_per_device"].get<double>(), tflops, 0.05 * tflops);
     EXPECT_LT(plan["tflops_per_device"], before);
     before = plan["tflops_per_device"];
     fmt::print("{} GPUs: {:.0f} predicted, {} measured\n", gpus, before, tflops);
@@ -108,6 +117,14 @@ TEST(Plan, KnowsTheShippedModels) {
             124'439'808);
   EXPECT_EQ(plan_of(source_path("configs/llama-small.toml"), {"--cluster", "h100"})["parameters"],
             134'515'008);
+  const Json llama = plan_of(source_path("configs/llama3-405b.toml"), {"--cluster", "h100"});
+  EXPECT_EQ(llama["parameters"], 405'853'388'800);
+  EXPECT_EQ(llama["devices"], 16'384);
+  EXPECT_EQ(llama["fits"], true);
+  const Json mixtral = plan_of(source_path("configs/mixtral-8x7b.toml"), {"--cluster", "h100"});
+  EXPECT_EQ(mixtral["parameters"], 46'702'792'704);
+  EXPECT_NEAR(mixtral["active_parameters"].get<double>(), 12.9e9, 0.05e9);
+  EXPECT_EQ(mixtral["fits"], true);
 }
 
 TEST(Plan, GivesRangesWhereEfficienciesAreGuessed) {

@@ -227,6 +227,36 @@ TEST_F(Terms, TheRunAddsUpItsRamp) {
 }
 
 // With too little memory for the plainest layouts.
+TEST_F(Terms, ExpertAndContextRanksPayForTheirExchanges) {
+  cluster_.inside_node = {10};
+  config_.parallel = {.layout = {.data = 4}, .zero = 0};
+  const auto waiting = [&] { return trace_block(config_, cluster_, dry_run_).waiting; };
+  config_.model.block.mlp.experts = {.count = 8, .per_token = 2};
+  const double compute = step().compute;
+  // Each of a token's two picks travels there and back in both passes, unless its expert is here.
+  config_.parallel.layout.expert = 4;
+  expect_within(waiting(), 4 * 2 * activation_bytes * 3 / 4 / 1e10, 1e-6);
+  expect_within(step().compute, compute, 1e-9);
+  // Queries, keys, values and the output, their gradients, and the output again.
+  config_.parallel.layout = {.context = 4};
+  expect_within(waiting(), 9 * activation_bytes / 4 * 3 / 4 / 1e10, 1e-6);
+  expect_within(step().compute, compute, 1e-9);
+}
+
+TEST_F(Terms, TheSearchUsesExpertAndContextRanksWhereTheyAreNeeded) {
+  cluster_.inside_node = cluster_.between_nodes = {100, 10};
+  config_.model.layers = 1;
+  const auto best = [&](int devices) {
+    const PlanSetup setup = set_up_plan(config_, nullptr, nullptr, cluster_, dry_run_);
+    return search_layouts(config_, devices, setup).best.config.parallel.layout;
+  };
+  config_.train.global_batch = 1;
+  EXPECT_GT(best(8).context, 1);
+  config_.train.global_batch = 16;
+  config_.model.block.mlp.experts = {.count = 64};
+  EXPECT_GT(best(8).expert, 1);
+}
+
 TEST_F(Terms, NoLayoutThatFitsBeatsTheSearch) {
   cluster_.memory = int64_t{900} << 20;
   cluster_.products = {{100, 0.2}, {2000, 0.8}};
