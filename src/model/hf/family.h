@@ -75,17 +75,23 @@ struct Family {
 };
 
 // Each function is defined in its family's file. The first is the default.
-#define TRIAX_FAMILIES(X)                                                                 \
-  X(gpt2_family)                                                                          \
-  X(llama_family)                                                                         \
-  X(mistral_family)                                                                       \
-  X(qwen2_family)                                                                         \
-  X(qwen3_family)                                                                         \
-  X(olmo2_family)                                                                         \
-  X(gpt_neox_family)                                                                      \
-  X(gemma2_family)                                                                        \
-  X(gemma3_family) X(phi3_family) X(smollm3_family) X(mixtral_family) X(qwen3_moe_family) \
-      X(olmoe_family)
+// clang-format off
+#define TRIAX_FAMILIES(X) \
+  X(gpt2_family) \
+  X(llama_family) \
+  X(mistral_family) \
+  X(qwen2_family) \
+  X(qwen3_family) \
+  X(olmo2_family) \
+  X(gpt_neox_family) \
+  X(gemma2_family) \
+  X(gemma3_family) \
+  X(phi3_family) \
+  X(smollm3_family) \
+  X(mixtral_family) \
+  X(qwen3_moe_family) \
+  X(olmoe_family)
+// clang-format on
 
 #define TRIAX_DECLARE_FAMILY(function) Family function();
 TRIAX_FAMILIES(TRIAX_DECLARE_FAMILY)

@@ -1,16 +1,10 @@
 #include "model/layers/router.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "runtime/comm/host.h"
 
 namespace triax::model {
-namespace {
-
-// Sums of such values are exact, so they do not depend on how layers and ranks are arranged.
-double on_fixed_grid(double value) { return std::ldexp(std::round(std::ldexp(value, 40)), -40); }
-
-}  // namespace
 
 Router::Router(const Context& context, const std::string& name, int64_t block)
     : weight({.name = name + ".weight",
@@ -111,8 +105,8 @@ void Router::add_losses(const Tensor& losses, RouterTotals& totals) const {
   context_.stream.download(losses, terms.data());
   double sums[2] = {};
   for (size_t i = 0; i < terms.size(); ++i) sums[i % 2] += terms[i];
-  totals.balance_loss += on_fixed_grid(sums[0] * totals.token_share);
-  totals.z_loss += on_fixed_grid(sums[1] * totals.token_share);
+  totals.balance_loss += runtime::on_fixed_grid(sums[0] * totals.token_share);
+  totals.z_loss += runtime::on_fixed_grid(sums[1] * totals.token_share);
 }
 
 }  // namespace triax::model

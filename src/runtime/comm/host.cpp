@@ -1,5 +1,6 @@
 #include "runtime/comm/host.h"
 
+#include <cmath>
 #include <cstring>
 #include <exception>
 
@@ -55,6 +56,8 @@ std::vector<double> sum_over(Group& group, const std::vector<double>& values) {
   for (size_t i = 0; i < all.size(); ++i) sums[i % sums.size()] += all[i];
   return sums;
 }
+
+double on_fixed_grid(double value) { return std::ldexp(std::round(std::ldexp(value, 40)), -40); }
 
 void together(Group& group, const std::function<void()>& work) {
   share_outcome(group, [&] {

@@ -10,6 +10,16 @@
 #include "runtime/comm/host.h"
 
 namespace triax::train {
+namespace {
+
+// This rank's part of a mean over `tokens`. The parts add up alike however the sequences are dealt.
+double share_of_mean(std::span<const double> by_sequence, double tokens) {
+  double share = 0;
+  for (const double loss : by_sequence) share += runtime::on_fixed_grid(loss / tokens);
+  return share;
+}
+
+}  // namespace
 
 std::vector<Range> stage_blocks(const RunConfig& config) {
   const ParallelConfig& parallel = config.parallel;
@@ -84,14 +94,14 @@ Worker::PendingLoss Worker::start_gradients(const HostBatch& host, int64_t token
   std::array<TokenLosses, 2> terms;
   if (engine_.has_output_layer()) terms = {local.request_losses(), local.request_z_losses()};
   return [this, terms, routers, sequences, tokens] {
-    // Sequence by sequence, so that the layout does not change the order of the sum.
-    const auto mean_of = [&](const TokenLosses& term) {
+    std::vector<double> means;
+    for (const TokenLosses& term : terms) {
       std::vector<double> losses(sequences);
       term.add_to(losses);
-      losses = sum_losses(losses);
-      return std::accumulate(losses.begin(), losses.end(), 0.0) / tokens;
-    };
-    BatchLoss loss{mean_of(terms[0]), config_.train.z_loss > 0 ? mean_of(terms[1]) : 0};
+      means.push_back(share_of_mean(losses, tokens));
+    }
+    means = sum_losses(means);
+    BatchLoss loss{means[0], means[1]};
     if (!routers.picks.empty()) add_router_totals(routers, loss);
     return loss;
   };
@@ -135,17 +145,19 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
     for (const auto& [sequence, part] : own.places)
       tokens[sequence] = static_cast<double>(part.size());
   }
-  losses = sum_losses(losses);
-  tokens = sum_losses(tokens);
+  // Each run's tokens are counted first, so that its mean can be taken in parts.
+  const auto run_of = [&](const std::vector<double>& all, size_t run) {
+    return std::span(all).first(ends[run]).subspan(run > 0 ? ends[run - 1] : 0);
+  };
+  std::vector<double> counts;
+  for (size_t run = 0; run < ends.size(); ++run)
+    counts.push_back(share_of_mean(run_of(tokens, run), 1));
+  counts = sum_losses(counts);
   std::vector<double> means;
-  for (int64_t first = 0; const int64_t end : ends) {
-    const auto total = [&](const std::vector<double>& all) {
-      return std::accumulate(all.begin() + first, all.begin() + end, 0.0);
-    };
-    means.push_back(total(losses) / std::max(1.0, total(tokens)));
-    first = end;
+  for (size_t run = 0; run < ends.size(); ++run) {
+    means.push_back(share_of_mean(run_of(losses, run), std::max(1.0, counts[run])));
   }
-  return means;
+  return sum_losses(means);
 }
 
 void Worker::with_model(const std::function<void(const model::ForwardPass&)>& work) {
