@@ -46,7 +46,7 @@ void attention_fields(FieldVisitor& visit, int64_t hidden, AttentionConfig& c) {
 // A single pick that is scaled to 1 would give the router no gradient.
 void expert_fields(FieldVisitor& visit, const ExpertConfig& usual, MlpConfig& mlp) {
   ExpertConfig& c = mlp.experts;
-  visit("experts", c.count, between(1, most_experts), fixed);
+  visit("experts", c.count, between(0, most_experts), fixed);
   const auto with_experts = [&](Rule rule) {
     return std::move(rule).only_if(c.count > 0, "needs model.experts");
   };

@@ -39,7 +39,7 @@ TEST(Axes, ExpertsResumeOnOtherLayoutsAndTransports) {
   EXPECT_THAT(read_file(project / "run/metrics.jsonl"),
               ::testing::ContainsRegex(R"("expert_load": ?\[[0-9.]+, ?[0-9.]+\])"));
   EXPECT_EQ(project.triax({"report", "run"}).status, 0);
-  EXPECT_THAT(read_file(project / "report.html"), HasSubstr("Busiest expert"));
+  EXPECT_THAT(read_file(project / "run/report.html"), HasSubstr("Busiest expert"));
   EXPECT_THAT(project.triax({"inspect", "run"}).out,
               HasSubstr("2 of 4 for each token in 2 layers"));
 
@@ -58,7 +58,7 @@ TEST(Axes, WhatCannotWorkIsRefusedByName) {
   project.expect_refusal(mixture + Words{"parallel.expert=2"}, "does not divide data = 1");
   project.expect_refusal(mixture + Words{"parallel.data=3", "parallel.expert=3"},
                          "the model's 4 experts");
-  project.expect_refusal(mixture + Words{"model.experts_per_token=5"}, "experts_per_token");
+  project.expect_refusal(mixture + Words{"model.experts_per_token=5"}, "must be at most 4");
   project.expect_refusal({"train.balance_loss=0.1"}, "needs model.experts");
   project.expect_refusal({"parallel.context=3"}, "sequence_length that divides by 3");
   project.expect_refusal({"train.exact=true", "parallel.context=2"}, "train.exact");

@@ -34,6 +34,8 @@ EXPERTS = {"num_experts": 10, "num_experts_per_tok": 3}
 MIXED = {"moe_intermediate_size": 22, "mlp_only_layers": [1], "use_sliding_window": True}
 LINEAR = {"rope_type": "linear", "factor": 3.0}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+# Only eager attention applies Gemma 2's cap, and only eager experts take any width.
+EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 
 
 def longrope(pairs: int, original_positions: int) -> dict[str, Any]:
@@ -99,8 +101,7 @@ def random_models(tokenizer: Any, prompt: str) -> Iterator[tuple[str, Any]]:
     for name, settings in settings_by_name(len(tokenizer.encode(prompt))).items():
         config = AutoConfig.for_model(name.split("-")[0], **copy.deepcopy(common | settings))
         torch.manual_seed(1)
-        # Only eager attention applies Gemma 2's cap.
-        model = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+        model = AutoModelForCausalLM.from_config(config, **EAGER)
         # Fresh biases and gains are all alike, which would hide a mix-up.
         for parameter in model.parameters():
             parameter.add_(0.15 * torch.randn_like(parameter))

@@ -107,7 +107,7 @@ def write_random_models() -> dict[str, str]:
 def record(folder: str, prefix: str) -> Any:
     """Writes the results of one folder, and gives its tokenizer."""
     model = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
+        folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
     )
     imported = prefix.endswith("import")
     # AutoTokenizer takes any Qwen 2 to have Qwen's tokenizer, unless an export tells it otherwise.

@@ -87,7 +87,7 @@ double trainer_score(StoredModel stored, const Ids& tokens, int64_t whole) {
   run_thread_ranks(1, *device, 60, [&](Group& world) {
     Mesh mesh(world, {});
     const std::unique_ptr<Stream> stream = device->open_stream(1);
-    Worker worker(config, mesh, *device, *stream, 2 << 20);
+    Worker worker(config, mesh, *device, *stream, 8 << 20);
     worker.optimizer().restore([&](auto slices) { stored.load(world, slices, *stream, 60); });
     loss = worker.score({1}, [&](int64_t, Sample& sample) { sample = {tokens, {0}}; })[0];
   });
@@ -142,7 +142,9 @@ TEST(Scoring, SharedStartsGiveTheTrainersScoresOnAnyLayout) {
 TEST(Scoring, Int8WeightsStayCloseToFp32OnAnyLayout) {
   const std::vector<ScoreRequest> requests = related_requests(3, 60);
   for (const std::string& family : family_names()) {
-    const StoredModel stored = random_model(family, 0.1F);
+    StoredModel stored = random_model(family, 0.1F);
+    ExpertConfig& experts = stored.config.block.mlp.experts;
+    experts.per_token = experts.count;  // or rounding would change some picks
     std::vector<Score> exact;
     with_model(stored, {},
                [&](LoadedModel& model, Group&) { exact = model.score(requests, nullptr); });

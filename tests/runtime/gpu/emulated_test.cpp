@@ -144,7 +144,7 @@ TEST_F(Emulated, AWrongKernelStopsTheRunBeforeItStarts) {
   emulate("FAULT", "product");
   const Outcome outcome = project_.try_train("run");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("GPU 0 fails 10 of"), HasSubstr("triax doctor")));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("GPU 0 fails 16 of"), HasSubstr("triax doctor")));
   EXPECT_FALSE(exists(project_ / "run"));
   EXPECT_EQ(doctor({}, 1)["healthy"], false);
 
