@@ -8,7 +8,6 @@ dependencies:
   - cmake
   - ninja
   - pkg-config
-  - onednn=*=omp*
   - libhwy
   - openmpi
   - cli11

@@ -8,6 +8,7 @@ exact      what train.exact costs on one rank, data 2 and tensor 2
 save       the pause that a checkpoint causes, on gpt2
 plan       predicted step time and memory beside measured, on one rank and on two
 precision  the loss after 300 steps in bf16 and in fp32
+int8       the loss and the seconds of 10M tokens in int8 and in bf16, for two families
 time-to-loss  the tokens and seconds to one loss with Muon and with AdamW, beside PyTorch
 finetune   SmolLM2-135M's tokens/s and memory on conversations, beside transformers with PEFT
 serve      the server's tokens/s for one client and for eight
@@ -29,6 +30,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -40,12 +42,16 @@ import time_to_loss
 from runs import Settings, Workspace
 from shapes import SHAPES
 
-# What keeps both programs to AVX2.
-AVX2_ONLY = {
-    "TRIAX_MAX_ISA": "avx2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+# What keeps both programs to an instruction set.
+LIMIT_NAMES = (
+    "TRIAX_MAX_ISA",
+    "ATEN_CPU_CAPABILITY",
+    "ONEDNN_MAX_CPU_ISA",
+    "MKL_ENABLE_INSTRUCTIONS",
+)
+LIMITS = {
+    "avx2": ("avx2", "avx2", "AVX2", "AVX2"),
+    "avx512": ("avx512", "avx512", "AVX512_CORE_VNNI", "AVX512_E1"),
 }
 
 
@@ -70,42 +76,40 @@ def processor_peak() -> dict[str, float]:
 def bench_train(workspace: Workspace, options: argparse.Namespace) -> None:
     peak = processor_peak()
     # Without instructions for it, PyTorch's bf16 is many times slower than its fp32.
-    precision = options.precision or ("bf16" if "bf16" in peak else "fp32")
-    own_precision = options.precision or "auto"
-    gflops = peak.get(precision, peak["fp32"])
+    precision = "bf16" if "bf16" in peak and options.precisions != ["fp32"] else "fp32"
     print(
-        f"\ntriax in {own_precision} and PyTorch in {precision}, on {len(os.sched_getaffinity(0))} "
-        f"cores; the peak in {precision} is {gflops:.0f} GFLOP/s"
+        f"\nPyTorch in {precision}, on {len(os.sched_getaffinity(0))} cores; "
+        f"the peak in {precision} is {peak[precision]:.0f} GFLOP/s"
     )
     print_header(
-        *("Shape", "triax tokens/s", "PyTorch tokens/s", "Ratio"),
+        *("Shape", "triax in", "triax tokens/s", "PyTorch tokens/s", "Ratio"),
         *("triax of peak", "PyTorch of peak", "triax MiB", "PyTorch MiB", "Memory ratio"),
     )
     for shape in options.shapes:
         settings = runs.shape_settings(shape)
-        settings |= {"precision": own_precision}
         settings |= {"train.micro_batch": settings["train.global_batch"]}
-        both = runs.alternate(
-            options.rounds,
-            {
-                "triax": partial(workspace.time_triax, settings, options.steps),
-                "PyTorch": partial(runs.time_pytorch, shape, precision, options.steps),
-            },
-        ).values()
-        ours, theirs = both
-        peak_rate = gflops * 1e9 / runs.flops_per_token(shape)
-        print_row(
-            shape,
-            *(f"{result.tokens_per_s:,.0f}" for result in both),
-            f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
-            *(f"{result.tokens_per_s / peak_rate:.0%}" for result in both),
-            *(f"{result.peak_mib:,.0f}" for result in both),
-            f"{ours.peak_mib / theirs.peak_mib:.0%}",
-        )
+        timers: dict[str, Callable[[], runs.Measurement]] = {
+            own: partial(workspace.time_triax, settings | {"precision": own}, options.steps)
+            for own in options.precisions
+        }
+        timers["PyTorch"] = partial(runs.time_pytorch, shape, precision, options.steps)
+        results = runs.alternate(options.rounds, timers)
+        theirs = results.pop("PyTorch")
+        peak_rate = peak[precision] * 1e9 / runs.flops_per_token(shape)
+        for own, ours in results.items():
+            both = (ours, theirs)
+            print_row(
+                *(shape, own),
+                *(f"{result.tokens_per_s:,.0f}" for result in both),
+                f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}",
+                *(f"{result.tokens_per_s / peak_rate:.0%}" for result in both),
+                *(f"{result.peak_mib:,.0f}" for result in both),
+                f"{ours.peak_mib / theirs.peak_mib:.0%}",
+            )
 
 
 def bench_scaling(workspace: Workspace, options: argparse.Namespace) -> None:
-    base = runs.shape_settings("gpt2") | {"precision": options.precision or "auto"}
+    base = runs.shape_settings("gpt2") | {"precision": options.precisions[0]}
     batch = SHAPES["gpt2"][-1]
     # Each layout's settings, and the share of the time that its bubble leaves for work.
     layouts: dict[str, tuple[Settings, float]] = {
@@ -142,7 +146,7 @@ def bench_axes(workspace: Workspace, options: argparse.Namespace) -> None:
 def bench_exact(workspace: Workspace, options: argparse.Namespace) -> None:
     print_header("Shape", "Layout", "tokens/s", "Exact", "Cost", "MiB", "Exact")
     for shape, axis in product(options.shapes, ("", "data", "tensor")):
-        settings = runs.shape_settings(shape) | {"precision": options.precision or "auto"}
+        settings = runs.shape_settings(shape) | {"precision": options.precisions[0]}
         settings |= {f"parallel.{axis}": 2} if axis else {}
         timers = {
             exact: partial(workspace.time_triax, settings | {"train.exact": exact}, options.steps)
@@ -159,7 +163,7 @@ def bench_exact(workspace: Workspace, options: argparse.Namespace) -> None:
 
 
 def bench_save(workspace: Workspace, options: argparse.Namespace) -> None:
-    settings = runs.shape_settings("gpt2") | {"precision": options.precision or "auto"}
+    settings = runs.shape_settings("gpt2") | {"precision": options.precisions[0]}
     workspace.train(settings | {"train.steps": 12, "checkpoint.every": 5, "checkpoint.keep": 1})
     seconds = [workspace.metric("tokens")[0] / rate for rate in workspace.metric("tokens_per_s")]
     quiet = statistics.median(seconds[step - 1] for step in (2, 3, 4, 9))
@@ -176,7 +180,7 @@ def bench_plan(workspace: Workspace, options: argparse.Namespace) -> None:
         *("Predicted MiB", "Resident MiB"),
     )
     for shape, axis in product(options.shapes, ("", "data", "tensor", "pipeline")):
-        settings = runs.shape_settings(shape) | {"precision": options.precision or "auto"}
+        settings = runs.shape_settings(shape) | {"precision": options.precisions[0]}
         settings |= {"train.steps": 9} | ({f"parallel.{axis}": 2} if axis else {})
 
         def predict(settings: Settings = settings) -> runs.Measurement:
@@ -207,9 +211,23 @@ def bench_precision(workspace: Workspace, _: argparse.Namespace) -> None:
         print_row(precision, f"{loss:.4f}", f"{workspace.events('validation')[-1]['loss']:.4f}")
 
 
+def bench_int8(workspace: Workspace, options: argparse.Namespace) -> None:
+    rows = list(time_to_loss.compare_int8(workspace.folder / "dictionary", options.tokens or 10**7))
+    print_header("Family", "Tokens", "bf16 loss", "int8 loss", "bf16 s", "int8 s", "Ratio")
+    for family, *both in rows:
+        print_row(
+            *(family, f"{both[0].tokens:,}"),
+            *(f"{run.loss:.4f}" for run in both),
+            *(f"{run.seconds:.0f}" for run in both),
+            f"{both[0].seconds / both[1].seconds:.2f}",
+        )
+
+
 def bench_time_to_loss(workspace: Workspace, options: argparse.Namespace) -> None:
     precision = "bf16" if "bf16" in processor_peak() else "fp32"
-    results = time_to_loss.measure(workspace.folder / "dictionary", options.tokens, precision)
+    results = time_to_loss.measure(
+        workspace.folder / "dictionary", options.tokens or 10**6, precision
+    )
     print_header("Run", "Batch", "Rate", "Tokens", "Loss", "Seconds", "Fewer tokens", "Sooner")
     for run in results:
         print_row(
@@ -331,6 +349,7 @@ BENCHMARKS = {
     "save": bench_save,
     "plan": bench_plan,
     "precision": bench_precision,
+    "int8": bench_int8,
     "time-to-loss": bench_time_to_loss,
     "finetune": bench_finetune,
     "serve": bench_serve,
@@ -351,11 +370,25 @@ def main() -> None:
     )
     parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, default="train")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["small", "long", "gpt2"])
-    parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: the faster one")
-    parser.add_argument("--avx2", action="store_true", help="keep both programs to AVX2")
+    parser.add_argument(
+        "--precision",
+        dest="precisions",
+        nargs="+",
+        choices=["auto", "fp32", "bf16", "int8"],
+        default=["auto"],
+        help="triax's; only train takes several",
+    )
+    for name in LIMITS:
+        parser.add_argument(
+            f"--{name}",
+            dest="max_isa",
+            action="store_const",
+            const=name,
+            help="keep both programs to these instructions, without bf16's",
+        )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each program takes")
     parser.add_argument("--steps", type=int, default=3, help="timed steps in a turn")
-    parser.add_argument("--tokens", type=int, default=10**6, help="that AdamW trains on")
+    parser.add_argument("--tokens", type=int, help="for int8, and AdamW in time-to-loss")
     parser.add_argument("--gpt2", type=Path, help="a folder with GPT-2's vocabulary and merges")
     parser.add_argument(
         "--text",
@@ -367,8 +400,8 @@ def main() -> None:
     parser.add_argument("--pages", type=Path, help="a folder of web pages")
     options = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # gpu_speed.py is for GPUs
-    if options.avx2:
-        os.environ.update(AVX2_ONLY)
+    if options.max_isa:
+        os.environ.update(zip(LIMIT_NAMES, LIMITS[options.max_isa], strict=True))
     with tempfile.TemporaryDirectory() as folder:
         BENCHMARKS[options.benchmark](Workspace(Path(folder)), options)
 

@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,8 +58,7 @@ def steps_for(tokens: float, batch: int) -> int:
     return math.ceil(tokens / (batch * LENGTH))
 
 
-def train(workspace: Workspace, kind: str, batch: int, lr: float, tokens: float) -> Result:
-    steps = steps_for(tokens, batch)
+def settings_for(kind: str, batch: int, lr: float, steps: int) -> Settings:
     sources = ", ".join(f'{{name = "{name}", paths = ["{name}"]}}' for name in ("tuning", "test"))
     settings: Settings = {f"model.{key}": value for key, value in SIZES.items()}
     settings |= {"model.family": "qwen3", "model.tie_embeddings": "true"}
@@ -69,12 +69,20 @@ def train(workspace: Workspace, kind: str, batch: int, lr: float, tokens: float)
     settings |= {"validation.sources": f"[{sources}]", "validation.every": steps}
     settings |= {"model.init_std": INIT_STD, "optimizer.betas": list(BETAS)}
     settings |= {"optimizer.momentum": MOMENTUM} if kind == "muon" else {}
-    workspace.train(settings | {"validation.tokens": 10**9})
+    return settings | {"validation.tokens": 10**9}
+
+
+def train(workspace: Workspace, kind: str, batch: int, lr: float, tokens: float) -> Result:
+    workspace.train(settings_for(kind, batch, lr, steps_for(tokens, batch)))
+    return result_so_far(workspace, kind, batch, lr)
+
+
+def result_so_far(workspace: Workspace, name: str, batch: int, lr: float) -> Result:
     losses = workspace.events("validation")[-1]["sources"]
-    seconds = sum(batch * LENGTH / rate for rate in workspace.metric("tokens_per_s"))
-    result = Result(
-        kind, batch, lr, steps * batch * LENGTH, losses["tuning"], losses["test"], seconds
-    )
+    rates = workspace.metric("tokens_per_s")
+    seconds = sum(batch * LENGTH / rate for rate in rates)
+    tokens = len(rates) * batch * LENGTH
+    result = Result(name, batch, lr, tokens, losses["tuning"], losses["test"], seconds)
     print(f"  {result}", file=sys.stderr)
     return result
 
@@ -131,3 +139,21 @@ def measure(folder: Path, tokens: int, pytorch_precision: str) -> list[Result]:
     target = min(adamw.loss, pytorch.loss)
     muon = sweep(workspace, "muon", tokens / 2)
     return [pytorch, adamw, shortest_to_reach(workspace, muon, target)]
+
+
+def compare_int8(folder: Path, tokens: int) -> Iterator[tuple[str, Result, Result]]:
+    """One run in bf16 and in int8. They take ten turns each, and every turn gives a result."""
+    folder.mkdir()
+    workspaces = {precision: prepare(folder / precision) for precision in ("bf16", "int8")}
+    batch, lr = 32, 0.002
+    turn = math.ceil(steps_for(tokens, batch) / 10)
+    for family, mlp_hidden in (("gpt2", 1024), ("llama", 704)):
+        settings = settings_for("adamw", batch, lr, 10 * turn) | {"validation.every": turn}
+        settings |= {"model.family": family, "model.layers": 2, "model.hidden": 256}
+        settings |= {"model.heads": 4, "model.mlp_hidden": mlp_hidden}
+        for end in range(turn, 11 * turn, turn):
+            for precision, workspace in workspaces.items():
+                run = workspace.train if end == turn else workspace.resume
+                run(settings | {"precision": precision, "train.stop_after": end})
+            bf16, int8 = (result_so_far(w, name, batch, lr) for name, w in workspaces.items())
+            yield family, bf16, int8

@@ -2,9 +2,7 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 
 find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(MPI REQUIRED COMPONENTS CXX)
-find_package(dnnl REQUIRED)
 find_package(fmt REQUIRED)
 if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   # We include fmt/core.h, which in Debian's fmt 9 has fmt::format and compiles far sooner.

@@ -1,6 +1,6 @@
 // Times each operation of the CPU back end on the matrices of the three benchmark shapes.
 //
-//   kernel_benchmark [--threads=N] [--onednn=0|1] [--benchmark_filter=small/fp32/...]
+//   kernel_benchmark [--threads=N] [--benchmark_filter=small/fp32/...]
 //
 // One thread is timed by its CPU time, which other programs disturb least; more, by the clock.
 #include <benchmark/benchmark.h>
@@ -237,8 +237,9 @@ void add_llama_and_scoring(const AddCase& add, const Shape& shape) {
 void measure(benchmark::State& state, Device& device, int threads, DType dtype,
              const MakeOperation& make) {
   const std::unique_ptr<Stream> stream = device.open_stream(threads);
-  Inputs inputs(device, *stream, dtype);
-  const Operation operation = inputs.after(make(inputs));
+  Inputs inputs(device, *stream, dtype == DType::int8 ? DType::bf16 : dtype);
+  Operation operation = inputs.after(make(inputs));
+  if (auto* product = std::get_if<Matmul>(&operation)) product->in_int8 = dtype == DType::int8;
   for ([[maybe_unused]] auto iteration : state) stream->run(operation);
   const Cost cost = cost_of(operation);
   constexpr auto per_second = benchmark::Counter::kIsIterationInvariantRate;
@@ -248,7 +249,7 @@ void measure(benchmark::State& state, Device& device, int threads, DType dtype,
 
 void register_all(Device& device, int threads) {
   for (const Shape& shape : shapes) {
-    for (const DType dtype : {DType::fp32, DType::bf16}) {
+    for (const DType dtype : {DType::fp32, DType::bf16, DType::int8}) {
       const AddCase add = [&](const std::string& name, const MakeOperation& make) {
         const std::string full_name = fmt::format("{}/{}/{}", shape.name, name_of(dtype), name);
         auto* entry = benchmark::RegisterBenchmark(full_name.c_str(), measure, std::ref(device),
@@ -257,6 +258,7 @@ void register_all(Device& device, int threads) {
         if (threads > 1) entry->UseRealTime();
       };
       add_products(add, shape);
+      if (dtype == DType::int8) continue;
       add_streaming(add, shape);
       add_llama_and_scoring(add, shape);
     }
@@ -265,14 +267,12 @@ void register_all(Device& device, int threads) {
 
 void run_benchmarks(const std::vector<std::string>& arguments) {
   int threads = 1;
-  std::unique_ptr<Device> device = make_cpu_device();
+  const std::unique_ptr<Device> device = make_cpu_device();
   for (const std::string& argument : arguments) {
     if (argument.starts_with("--threads=")) {
       threads = std::stoi(argument.substr(argument.find('=') + 1));
-    } else if (argument == "--onednn=0" || argument == "--onednn=1") {
-      device = make_cpu_device({cpu_instruction_sets().front(), argument.back() == '1'});
     } else {
-      throw InputError("unknown argument {}; use --threads=N, --onednn=0|1 or --help", argument);
+      throw InputError("unknown argument {}; use --threads=N or --help", argument);
     }
   }
   benchmark::AddCustomContext("instruction set", cpu_instruction_sets().front());

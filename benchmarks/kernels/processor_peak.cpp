@@ -79,7 +79,7 @@ __attribute__((target("avx512f,avx512bw,avx512bf16"))) double bf16_avx512() {
   return steps * 32 * 2;
 }
 
-// oneDNN, which found the instructions, has asked Linux for permission to use them.
+// The back end, which found the instructions, has asked Linux for permission to use them.
 __attribute__((target("amx-tile,amx-bf16"))) double bf16_amx() {
   alignas(64) uint8_t configuration[64] = {1};  // palette 1
   for (int tile = 0; tile < 8; ++tile) {

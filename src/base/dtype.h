@@ -7,10 +7,15 @@
 
 namespace triax {
 
-enum class DType : uint8_t { fp32, bf16, int32, int8 };  // int8 only for weights beside scales
+enum class DType : uint8_t { fp32, bf16, int32, int8 };  // int8 values have scales
 
 constexpr int64_t size_of(DType dtype) {
   return dtype == DType::int8 ? 1 : dtype == DType::bf16 ? 2 : 4;
+}
+
+// The type of the values that a model of this precision computes with.
+constexpr DType values_of(DType precision) {
+  return precision == DType::int8 ? DType::bf16 : precision;
 }
 
 constexpr std::string_view name_of(DType dtype) {

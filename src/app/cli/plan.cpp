@@ -61,6 +61,7 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
   };
   const auto run_rank = [&](const runtime::RankResources& rank) {
     train::RunConfig own = timed;
+    train::check_int8_device(own, rank.device.multiplies_in_int8());
     if (!own.precision) own.precision = model::agree_on_precision(rank.world, rank.device);
     const int threads = own.parallel.threads > 0 ? own.parallel.threads : rank.cores;
     const std::string found =
@@ -75,13 +76,14 @@ std::string measure_this_machine(train::RunConfig& config, int ranks) {
 
 void reconcile_with_cluster(const Config& file, train::RunConfig& config, train::Cluster& cluster) {
   train::check_exact_device(config, cluster.has_gpus);
+  train::check_int8_device(config, !cluster.has_gpus);
   if (!config.precision) {
     config.precision = cluster.bf16_tflops ? DType::bf16 : DType::fp32;
   }
-  if (cluster.peak_flops(*config.precision) == 0) {
+  if (cluster.peak_flops(config.dtype()) == 0) {
     file["precision"].refuse_value(
-        fmt::format("needs devices.{}_tflops, which the cluster {} lacks",
-                    name_of(*config.precision), cluster.name));
+        fmt::format("needs devices.{}_tflops, which the cluster {} lacks", name_of(config.dtype()),
+                    cluster.name));
   }
   if (!file["plan"]["stack"]) return;
   const std::string stack = file["plan"]["stack"].text();

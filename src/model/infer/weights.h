@@ -16,11 +16,6 @@
 
 namespace triax::model {
 
-// The type of the values that a model of this precision computes with.
-constexpr DType values_of(DType precision) {
-  return precision == DType::int8 ? DType::bf16 : precision;
-}
-
 // Rounds fp32 `values` to int8. Each run of scaled_depth columns gets the scale that brings its
 // largest value to 127, or NaN if one is not finite. All are in the host's memory.
 void quantize_weights(const Tensor& values, const Tensor& out, const Tensor& scales);

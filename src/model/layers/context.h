@@ -32,9 +32,16 @@ struct Context {
   runtime::Group& context_ranks;
   runtime::Group& expert_ranks;
   runtime::DeviceTuning tuning;
-  bool exact = false;  // whether every sum has the order that it has on one rank
+  bool exact = false;    // whether every sum has the order that it has on one rank
+  bool in_int8 = false;  // whether the products of large weights round their operands to 8 bits
 
   runtime::Buffer take(int64_t rows, int64_t cols) const { return arena.take(dtype, rows, cols); }
+
+  // For the three products of a large weight.
+  void multiply(runtime::Matmul op) const {
+    op.in_int8 = in_int8;
+    stream.run(op);
+  }
 
   runtime::Buffer copy_of(const Tensor& in) const;
   // A copy of the rows of `in` that the int32 `rows` list.

@@ -158,12 +158,12 @@ OutputLayer::Table OutputLayer::own_table() const {
 
 // `logits` may have the padding's columns, which become zeros.
 void OutputLayer::project(const Table& table, const Tensor& normed, const Tensor& logits) const {
-  context_.stream.run(runtime::Matmul{
-      .a = normed,
-      .b = table.weight.slice_rows(0, logits.cols),
-      .out = logits,
-      .transpose_b = true,
-      .b_scales = table.scales ? table.scales.slice_rows(0, logits.cols) : Tensor()});
+  context_.multiply(
+      {.a = normed,
+       .b = table.weight.slice_rows(0, logits.cols),
+       .out = logits,
+       .transpose_b = true,
+       .b_scales = table.scales ? table.scales.slice_rows(0, logits.cols) : Tensor()});
   const auto cap = static_cast<float>(context_.model.ends.logit_cap);
   if (cap > 0) context_.stream.run(runtime::SoftCap{logits, cap});
 }
@@ -223,9 +223,9 @@ void OutputLayer::score(const Table& table, const Chunk& chunk, const MicroBatch
       .z_weight = batch.z_weight,
       .z_losses = batch.z_losses ? batch.z_losses.slice_cols(first, count) : Tensor()});
   if (!chunk.d_normed) return;
-  stream.run(runtime::Matmul{.a = d_logits,
-                             .b = table.weight.slice_rows(0, table.padded_rows),
-                             .out = chunk.d_normed.slice_rows(first, count)});
+  context_.multiply({.a = d_logits,
+                     .b = table.weight.slice_rows(0, table.padded_rows),
+                     .out = chunk.d_normed.slice_rows(first, count)});
   if (!kept_d_logits) add_gradient(d_logits, hidden);
 }
 
@@ -258,11 +258,11 @@ void OutputLayer::score_unsplit(const Table& whole, const Chunk& chunk,
 
 void OutputLayer::add_gradient(const Tensor& d_logits, const Tensor& hidden) const {
   if (!table_.gradient) return;
-  context_.stream.run(runtime::Matmul{.a = d_logits,
-                                      .b = hidden,
-                                      .out = table_.padded(table_.gradient),
-                                      .transpose_a = true,
-                                      .accumulate = true});
+  context_.multiply({.a = d_logits,
+                     .b = hidden,
+                     .out = table_.padded(table_.gradient),
+                     .transpose_a = true,
+                     .accumulate = true});
 }
 
 }  // namespace triax::model

@@ -28,6 +28,7 @@ ExpertLinear::ExpertLinear(const Context& context, const std::string& name,
 
 // Every tensor rank computes all of an unsplit product.
 void ExpertLinear::multiply(runtime::Matmul op, Split depth, Starts starts) const {
+  op.in_int8 = context_.in_int8;
   if (!context_.unsplits() || weight_.spec.split != depth) {
     return context_.stream.run(runtime::GroupedMatmul{op, starts});
   }
@@ -66,9 +67,13 @@ void ExpertLinear::backward_input(const Tensor& d_output, const Tensor& d_input,
 void ExpertLinear::backward_weights(const Tensor& input, const Tensor& d_output,
                                     Starts starts) const {
   if (!weight_.gradient) return;
-  const runtime::GroupedMatmul op{
-      {.a = d_output, .b = input, .out = weight_.gradient, .transpose_a = true, .accumulate = true},
-      starts};
+  const runtime::GroupedMatmul op{{.a = d_output,
+                                   .b = input,
+                                   .out = weight_.gradient,
+                                   .transpose_a = true,
+                                   .accumulate = true,
+                                   .in_int8 = context_.in_int8},
+                                  starts};
   context_.stream.run(op);
   for (int64_t expert = 0; bias_ && expert < op.groups(); ++expert) {
     context_.stream.run(runtime::SumRows{.in = op.group(expert).a,

@@ -60,13 +60,13 @@ runtime::Buffer Linear::multiply(const Tensor& input, const Tensor& added_bias, 
     output = unsplit_product(input, weight.weight, true, {weight.spec.cols}, context_);
   } else {
     output = context_.take(input.rows, weight.rows);
-    context_.stream.run(runtime::Matmul{.a = input,
-                                        .b = weight.weight,
-                                        .out = *output,
-                                        .bias = added_bias,
-                                        .transpose_b = true,
-                                        .b_scales = weight.scales,
-                                        .residual = residual});
+    context_.multiply({.a = input,
+                       .b = weight.weight,
+                       .out = *output,
+                       .bias = added_bias,
+                       .transpose_b = true,
+                       .b_scales = weight.scales,
+                       .residual = residual});
   }
   save_for_backward(input, saved);
   if (adapter_) adapter_->add_to_output(*output, saved);
@@ -79,7 +79,7 @@ runtime::Buffer Linear::multiply_back(const Tensor& d_output, Saved& saved) cons
     d_input = unsplit_product(d_output, weight.weight, false, weight.spec.segments, context_);
   } else {
     d_input = context_.take(d_output.rows, weight.cols);
-    context_.stream.run(runtime::Matmul{.a = d_output, .b = weight.weight, .out = *d_input});
+    context_.multiply({.a = d_output, .b = weight.weight, .out = *d_input});
   }
   if (adapter_) adapter_->add_to_input_gradient(*d_input, d_output, saved);
   return d_input;
@@ -89,8 +89,8 @@ void Linear::add_gradients(const Tensor& input, const Tensor& d_output, const Sa
                            const Tensor& d_bias) const {
   if (adapter_) adapter_->backward_weights(input, d_output, saved);
   if (!weight.gradient) return;
-  context_.stream.run(runtime::Matmul{
-      .a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
+  context_.multiply(
+      {.a = d_output, .b = input, .out = weight.gradient, .transpose_a = true, .accumulate = true});
   if (!bias) return;
   context_.stream.run(
       runtime::SumRows{.in = d_bias ? d_bias : d_output, .out = bias->gradient.flat()});

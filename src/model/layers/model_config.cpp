@@ -117,7 +117,7 @@ double ModelConfig::head_cost(int64_t sequence_length) const {
 }
 
 std::string describe_parameters(const ModelConfig& model) {
-  const std::string all = format_count(model.parameters()) + " parameters";
+  std::string all = format_count(model.parameters()) + " parameters";
   if (model.block.mlp.experts.count == 0) return all;
   return fmt::format("{} ({} active)", all, format_count(model.active_parameters()));
 }

@@ -67,8 +67,7 @@ runtime::Buffer unsplit_product(const Tensor& a, const Tensor& b, bool transpose
   const runtime::Buffer right =
       transpose_b ? join_columns(b, depth, {0, b.rows}, context) : join_rows(b, depth, context);
   const Tensor own = all->slice_rows(rows.begin, rows.size());
-  context.stream.run(
-      runtime::Matmul{.a = *left, .b = *right, .out = own, .transpose_b = transpose_b});
+  context.multiply({.a = *left, .b = *right, .out = own, .transpose_b = transpose_b});
   join_rows(own, {a.rows}, *all, context);
   return all;
 }

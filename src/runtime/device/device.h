@@ -43,10 +43,6 @@ class Stream {
   // bits of products, so it is said before the first one, and holds for the whole job.
   virtual void expect_transfers() {}
 
-  // From now on, the bits of an element of a product depend only on its own row and column. It is
-  // not for a GPU.
-  virtual void fix_order_of_sums() {}
-
   // What has taken a slow path since the last call, and why. Each is told once.
   virtual std::vector<std::string> take_notes() { return {}; }
 };
@@ -83,6 +79,8 @@ class Device {
 
   // Whether Matmul and Embedding take int8 weights.
   virtual bool takes_int8() const { return false; }
+  // Whether it follows Matmul::in_int8, which it does only where that is faster than bf16.
+  virtual bool multiplies_in_int8() const { return false; }
 
   virtual DeviceTuning tuning() const { return {}; }
 

@@ -65,6 +65,7 @@ struct Matmul {
   bool accumulate = false;  // out +=; needs no bias
   Tensor b_scales;          // if b is int8, and then transposed beside a bf16 `a`
   Tensor residual;          // fused, and optional: as `out`, and added to it unless it accumulates
+  bool in_int8 = false;     // lets a device that multiplies_in_int8 round bf16 operands to 8 bits
 
   constexpr int64_t depth() const { return transpose_a ? a.rows : a.cols; }
 };

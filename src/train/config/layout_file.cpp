@@ -82,6 +82,13 @@ void check_exact_device(const RunConfig& config, bool is_gpu) {
                    config.file.string());
 }
 
+void check_int8_device(const RunConfig& config, bool multiplies_in_int8) {
+  if (config.precision != DType::int8 || multiplies_in_int8) return;
+  throw InputError(
+      R"({}: precision = "int8" is for processors with AVX-512 VNNI and no AMX; use "auto")",
+      config.file.string());
+}
+
 std::string describe_replica(const runtime::Layout& layout) {
   return fmt::format("tensor = {}{} and pipeline = {}", layout.tensor,
                      layout.context > 1 ? fmt::format(", context = {}", layout.context) : "",

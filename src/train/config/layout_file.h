@@ -14,6 +14,7 @@ void complete_layout(const Config& table, std::optional<int> processes, RunConfi
 
 // For when the device is known. Throws InputError.
 void check_exact_device(const RunConfig& config, bool is_gpu);
+void check_int8_device(const RunConfig& config, bool multiplies_in_int8);
 
 // For when the data degree is final.
 void check_expert_degree(const Config& table, const RunConfig& config);

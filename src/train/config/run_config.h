@@ -122,6 +122,7 @@ struct RunConfig {
   SaveConfig save;
   std::optional<SpikeGuardConfig> spike_guard;
 
+  DType dtype() const { return values_of(*precision); }  // of weights and activations
   bool masks_documents() const { return document_mask || has_conversations; }
   // An exact run reduces each sequence's gradients alone.
   int zero_stage() const { return train.exact ? std::max(parallel.zero, 2) : parallel.zero; }

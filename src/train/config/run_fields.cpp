@@ -43,9 +43,10 @@ void top_fields(FieldVisitor& visit, RunConfig& c) {
   visit("output", c.output, {}, may_change);
   visit("seed", c.seed, between(0, 0x1p63));
   visit("device", c.device, one_of(runtime::device_names), may_change);
-  const std::vector<std::optional<DType>> precisions = {std::nullopt, DType::fp32, DType::bf16};
+  const std::vector<std::optional<DType>> precisions = {std::nullopt, DType::fp32, DType::bf16,
+                                                        DType::int8};
   auto choice = std::ranges::find(precisions, c.precision) - precisions.begin();
-  visit("precision", choice, one_of({"auto", "fp32", "bf16"}));
+  visit("precision", choice, one_of({"auto", "fp32", "bf16", "int8"}));
   c.precision = precisions[choice];
 }
 

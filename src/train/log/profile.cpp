@@ -33,7 +33,6 @@ class TimedStream final : public runtime::Stream {
   void synchronize() override { inner_->synchronize(); }
   void* native_handle() override { return inner_->native_handle(); }
   void expect_transfers() override { inner_->expect_transfers(); }
-  void fix_order_of_sums() override { inner_->fix_order_of_sums(); }
   std::vector<std::string> take_notes() override { return inner_->take_notes(); }
 
  private:

@@ -46,7 +46,7 @@ bool staging_fits(const MemoryNeed& own, const runtime::Pools& pools, runtime::G
 
 // None in fp32, which cuDNN does not take.
 runtime::AttentionLoad attention_load(const RunConfig& config) {
-  if (config.precision != DType::bf16) return {};
+  if (config.dtype() != DType::bf16) return {};
   const runtime::Layout& layout = config.parallel.layout;
   const int64_t heads =
       ceil_div(config.model.block.attention.heads, layout.tensor * layout.context);

@@ -63,7 +63,12 @@ void warn_about(const RunConfig& config, const corpus::Dataset& dataset,
 
 }  // namespace
 
-DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device) {
+DType precision_on(const runtime::Device& device, const Job& job, runtime::Group& world) {
+  runtime::together(world, [&] {
+    check_exact_device(job.config, device.own_memory().has_value());
+    check_int8_device(job.config, device.multiplies_in_int8());
+  });
+  if (job.config.precision) return *job.config.precision;
   const DType fastest = model::agree_on_precision(world, device);
   return job.stored_precision == DType::fp32 && !device.own_memory() ? DType::fp32 : fastest;
 }
@@ -77,9 +82,7 @@ TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& 
   RunConfig& config = resolved.config;
   config.device =
       runtime.device.own_memory() ? runtime::DeviceChoice::cuda : runtime::DeviceChoice::cpu;
-  runtime::together(world,
-                    [&] { check_exact_device(config, runtime.device.own_memory().has_value()); });
-  if (!config.precision) config.precision = automatic_precision(job, world, runtime.device);
+  config.precision = precision_on(runtime.device, job, world);
 
   // A new folder is made only when nothing is left to refuse.
   std::optional<FolderLock> lock;

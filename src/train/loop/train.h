@@ -31,8 +31,9 @@ struct TrainOutcome {
   std::string summary;       // for standard output; only rank 0 has one
 };
 
-// Collective. What precision = "auto" means. On CPUs, a run that began in fp32 goes on in it.
-DType automatic_precision(const Job& job, runtime::Group& world, const runtime::Device& device);
+// Collective. Settles precision = "auto": on CPUs, a run that began in fp32 goes on in it. Throws
+// InputError if a device lacks the arithmetic that the job asks for.
+DType precision_on(const runtime::Device& device, const Job& job, runtime::Group& world);
 
 // Whatever is wrong with the job's input is an InputError before the run folder changes.
 TrainOutcome train(const Job& job, const TrainOptions& options, runtime::Group& world,

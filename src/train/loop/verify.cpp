@@ -84,9 +84,7 @@ class TrialRun {
 // A batch that fills the pipeline twice tries all that a larger one would.
 RunConfig trial_config(const Job& job, const runtime::RankResources& rank) {
   RunConfig config = job.config;
-  runtime::together(rank.world,
-                    [&] { check_exact_device(config, rank.device.own_memory().has_value()); });
-  if (!config.precision) config.precision = automatic_precision(job, rank.world, rank.device);
+  config.precision = precision_on(rank.device, job, rank.world);
   if (config.parallel.threads == 0) config.parallel.threads = rank.cores;
   TrainConfig& train = config.train;
   train.batch_ramp.reset();
@@ -111,7 +109,7 @@ RunConfig on_one_rank(RunConfig config) {
 // What is wrong, if anything. Says how close the step came.
 std::string judge_step(int64_t step, const std::vector<Difference>& gradients,
                        const RunConfig& config) {
-  const bool is_bf16 = config.precision == DType::bf16;
+  const bool is_bf16 = config.dtype() == DType::bf16;
   const double share = config.train.exact ? 0 : is_bf16 ? 0.05 : 1e-5;
   double whole = 0;
   for (const Difference& gradient : gradients) whole = std::hypot(whole, gradient.norm);

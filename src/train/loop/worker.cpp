@@ -42,7 +42,7 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
       mesh_(mesh),
       arena_(device, reserved_bytes),
       context_{.model = config.model,
-               .dtype = *config.precision,
+               .dtype = config.dtype(),
                .sequence_parallel = config.parallel.sequence_parallel,
                .recompute = config.parallel.recompute,
                .stream = stream,
@@ -51,14 +51,14 @@ Worker::Worker(const RunConfig& config, runtime::Mesh& mesh, runtime::Device& de
                .context_ranks = mesh.group(runtime::Axis::context),
                .expert_ranks = mesh.group(runtime::Axis::expert),
                .tuning = device.tuning(),
-               .exact = config.train.exact},
+               .exact = config.train.exact,
+               .in_int8 = config.precision == DType::int8},
       engine_(context_, mesh, stage_blocks(config)),
       store_(engine_.layers(), context_, mesh, config.zero_stage(), config.parallel.overlap),
       optimizer_(config.optimizer, store_, context_, mesh) {
   if (mesh.layout.ranks() > mesh.layout.tensor) stream.expect_transfers();
-  if (!config.train.exact) return;
-  ensure(config.train.micro_batch == 1, "an exact run takes its sequences one at a time");
-  stream.fix_order_of_sums();
+  ensure(!config.train.exact || config.train.micro_batch == 1,
+         "an exact run takes its sequences one at a time");
 }
 
 double Worker::compute_gradients(int64_t sequences, int64_t tokens_before, const ReadSample& read) {
@@ -149,13 +149,13 @@ std::vector<double> Worker::score(const std::vector<int64_t>& ends, const ReadSa
   const auto run_of = [&](const std::vector<double>& all, size_t run) {
     return std::span(all).first(ends[run]).subspan(run > 0 ? ends[run - 1] : 0);
   };
-  std::vector<double> counts;
+  std::vector<double> counts(ends.size());
   for (size_t run = 0; run < ends.size(); ++run)
-    counts.push_back(share_of_mean(run_of(tokens, run), 1));
+    counts[run] = share_of_mean(run_of(tokens, run), 1);
   counts = sum_losses(counts);
-  std::vector<double> means;
+  std::vector<double> means(ends.size());
   for (size_t run = 0; run < ends.size(); ++run) {
-    means.push_back(share_of_mean(run_of(losses, run), std::max(1.0, counts[run])));
+    means[run] = share_of_mean(run_of(losses, run), std::max(1.0, counts[run]));
   }
   return sum_losses(means);
 }

@@ -8,9 +8,9 @@ namespace triax::train {
 namespace {
 
 double state_bytes_per_parameter(const RunConfig& config, int replicas) {
-  const double weight = static_cast<double>(size_of(*config.precision));
+  const double weight = static_cast<double>(size_of(config.dtype()));
   const double moments = config.optimizer.kind == OptimizerConfig::Kind::muon ? 4 : 8;
-  const double all = (config.precision == DType::bf16 ? 10 : 8) + moments;
+  const double all = (config.dtype() == DType::bf16 ? 10 : 8) + moments;
   const double unsharded[] = {all, weight + 4, weight, 0};  // by ZeRO stage
   const double own = unsharded[config.zero_stage()];
   return own + (all - own) / replicas;
@@ -55,7 +55,7 @@ double least_bytes(const RunConfig& config) {
   const int64_t tokens_in_flight = std::min<int64_t>(micro_batches_of(config), layout.pipeline) *
                                    config.train.micro_batch * config.train.sequence_length /
                                    layout.context;
-  const double stored = least_stored_values(config) * tokens_in_flight * size_of(*config.precision);
+  const double stored = least_stored_values(config) * tokens_in_flight * size_of(config.dtype());
   return layers_by_rank(config)[0] * (state + stored);
 }
 

@@ -46,7 +46,8 @@ class OperationBenchmark {
     stream_->upload(words.data(), tensor);
     return tensor;
   }
-  Tensor values(int64_t rows, int64_t cols) { return values(*setup_.config.precision, rows, cols); }
+  Tensor values(int64_t rows, int64_t cols) { return values(setup_.config.dtype(), rows, cols); }
+  bool in_int8() const { return setup_.config.precision == DType::int8; }
 
   Tensor zeros(DType dtype, int64_t rows, int64_t cols) {
     held_bytes_ += rows * cols * size_of(dtype);
@@ -153,13 +154,15 @@ std::vector<runtime::Operation> layer_products(OperationBenchmark& make, int64_t
   const Tensor in = make.values(tokens, width);
   const Tensor weight = make.values(2 * width, width);
   const Tensor out = make.zeros(in.dtype, tokens, 2 * width);
-  return {runtime::Matmul{.a = in, .b = weight, .out = out, .transpose_b = true},
-          runtime::Matmul{.a = out, .b = weight, .out = make.zeros(in.dtype, tokens, width)},
-          runtime::Matmul{.a = out,
-                          .b = in,
-                          .out = make.zeros(DType::fp32, 2 * width, width),
-                          .transpose_a = true,
-                          .accumulate = true}};
+  const Tensor d_in = make.zeros(in.dtype, tokens, width);
+  const Tensor d_weight = make.zeros(DType::fp32, 2 * width, width);
+  const auto product = [&](runtime::Matmul op) {
+    op.in_int8 = make.in_int8();
+    return op;
+  };
+  return {product({.a = in, .b = weight, .out = out, .transpose_b = true}),
+          product({.a = out, .b = weight, .out = d_in}),
+          product({.a = out, .b = in, .out = d_weight, .transpose_a = true, .accumulate = true})};
 }
 
 struct AttentionShape {
@@ -290,7 +293,7 @@ std::string measure_cluster(const MeasureSetup& setup) {
                .fused_documents = setup.device.tuning().fuses_documents,
                .overlaps = on_gpu};
   if (on_gpu) file.tiled_attention_tflops = significant(tiled / oversubscription / 1e12, 4);
-  auto& tflops = setup.config.precision == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
+  auto& tflops = setup.config.dtype() == DType::bf16 ? file.bf16_tflops : file.fp32_tflops;
   tflops = significant(peak / oversubscription / 1e12, 4);
   for (const auto& [size, flops] : products) {
     file.products.push_back({std::round(size), significant(flops / peak, 3)});

@@ -30,7 +30,7 @@ std::string schedule_in_words(const ParallelConfig& parallel) {
 }
 
 double mfu_of(const Plan& plan, const Cluster& cluster) {
-  return plan.flops_per_device(false) / cluster.peak_flops(*plan.config.precision);
+  return plan.flops_per_device(false) / cluster.peak_flops(plan.config.dtype());
 }
 
 // The run file's keys, with their values.

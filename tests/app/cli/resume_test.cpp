@@ -6,6 +6,7 @@
 
 #include "app/cli/project.h"
 #include "base/folder_lock.h"
+#include "runtime/backends/cpu/cpu.h"
 #include "train/loop/trial.h"
 
 namespace triax::testing {
@@ -259,6 +260,24 @@ TEST(Resume, AnAutomaticPrecisionKeepsARunThatBeganInFp32) {
   project.train("run", {"train.stop_after=5"});
   project.train("run", {"precision=auto"});
   EXPECT_EQ(project.metric("run", "loss"), project.metric("whole", "loss"));
+}
+
+TEST(Resume, Int8GoesOnWithTheSameBitsOrIsRefusedByName) {
+  const Project project;
+  Words capped = project.train_words("run", {"precision=int8"});
+  capped.insert(capped.begin(), {"env", "TRIAX_MAX_ISA=portable"});
+  const Outcome refused = run_program(capped, project.path());
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("AVX-512 VNNI"));
+  EXPECT_FALSE(exists(project / "run"));
+  if (!runtime::make_cpu_device()->multiplies_in_int8()) return;
+  project.train("whole", {"precision=int8"});
+  project.train("run", {"precision=int8", "train.stop_after=5"});
+  project.train("run", {"precision=int8"});
+  project.expect_same_run("run", "whole");
+  const Outcome plan =
+      project.triax({"plan", "run.toml", "--set", "precision=int8", "--cluster", "h100"});
+  EXPECT_THAT(plan.err, HasSubstr("AVX-512 VNNI"));
 }
 
 TEST(Resume, ABranchCarriesTheOptimizerAndTheDataPosition) {

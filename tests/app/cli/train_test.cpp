@@ -81,10 +81,10 @@ TEST(Train, TheResolvedConfigCanHoldEveryKey) {
                 {"train.tokens=1", "lr_schedule={warmup_tokens=1, decay_tokens=1}",
                  "checkpoint={keep=1, keep_every=1}", "parallel.stage_layers=[4]", "model.from=a",
                  "lora.rank=1", "evaluation.tasks=[{task='perplexity', data='small.jsonl'}]"});
-  project.train("c", {"train.epochs=0.001", "model.family=gemma3_text", "model.window=4",
-                      "optimizer.kind=muon", "parallel.pipeline_schedule=interleaved",
-"model.experts=2", "model.expert_pattern=ED",
-                      "validation={sources=[{name='v', paths='tokens/small'}]}"});
+  project.train(
+      "c", {"train.epochs=0.001", "model.family=gemma3_text", "model.window=4",
+            "optimizer.kind=muon", "parallel.pipeline_schedule=interleaved", "model.experts=2",
+            "model.expert_pattern=ED", "validation={sources=[{name='v', paths='tokens/small'}]}"});
   for (const std::string_view key : run_file_keys()) {
     if (key == "plan.stack") continue;  // training does not read it
     const size_t dot = key.find('.');

@@ -104,7 +104,8 @@ optimizer = { lr = 0.1 }
       continue;
     }
     if (key.starts_with("model.rope_")) overrides = {"model.family=llama"};
-    if (key != "model.experts" && key.find("expert") != std::string::npos) overrides = {"model.experts=4"};
+    if (key != "model.experts" && key.find("expert") != std::string::npos)
+      overrides = {"model.experts=4"};
     if (key == "model.window_pattern") overrides = {"model.window=2"};
     if (key == "optimizer.momentum") overrides = {"optimizer.kind=muon"};
     if (key == "lr_schedule.cooldown") overrides = {"lr_schedule.kind=wsd"};

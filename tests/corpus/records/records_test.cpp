@@ -24,6 +24,16 @@ TEST(Records, HaveTheSameFieldsAndSizeInJsonAndInATable) {
   }
 }
 
+TEST(Records, AnObjectIsReadAsPandasOrJsonPrintsIt) {
+  for (const char* cell : {R"({"text": ["a", "it's"], "n": "2"})",
+                           R"({'text': array(['a', "it's"], dtype=object), 'n': '2'})"}) {
+    const Value object = parse_printed_object(cell);
+    EXPECT_EQ(object.list_at("text").at(1).text, "it's");
+    EXPECT_EQ(object.text_at("n"), "2");
+  }
+  EXPECT_THROW(parse_printed_object("{'text': "), InputError);
+}
+
 TEST(Records, AFormatIsKnownByItsWholeEnding) {
   EXPECT_EQ(format_by_name("a.TSV.gz"), &table_format);
   for (const char* name : {"a.js", "a.sv", "a.", "json"}) EXPECT_EQ(format_by_name(name), nullptr);

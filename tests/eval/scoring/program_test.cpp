@@ -171,7 +171,8 @@ TEST(Program, Gpt2KeepsItsPerplexityInInt8) {
   const Path model = hub_model("openai-community/gpt2");
   SKIP_WITHOUT(model);
   const TemporaryFolder folder;
-  folder.write("text.txt", read_file(text).substr(0, 20000));  // less is too noisy
+  // On a third as much, the order of roundings alone moves the ratio by 0.3%.
+  folder.write("text.txt", read_file(text).substr(0, 60000));
   const auto perplexity = [&](const std::string& precision) {
     const Outcome outcome =
         run_triax(folder.path(), {"eval", model, "--task", "perplexity", "--data", "text.txt",

@@ -4,8 +4,3 @@ target_link_libraries(triax_conformance PUBLIC triax_doctor triax_test_support)
 target_compile_options(triax_conformance PRIVATE -O1)
 
 triax_tests(backends USES conformance cpu trace)
-
-add_test(NAME backends.ProductsUnderAnOpenMpThreadLimit
-         COMMAND backends_test --gtest_filter=*MatmulAcrossBlocks*)
-set_tests_properties(backends.ProductsUnderAnOpenMpThreadLimit PROPERTIES
-                     ENVIRONMENT OMP_THREAD_LIMIT=1)

@@ -28,7 +28,7 @@ constexpr double bf16_attention_tolerance = 0x1p-7;
 constexpr double int16_tolerance = 0x1p-12;
 
 // What may change the bits of a result. Each includes those before it.
-enum class BitsDependOn { shapes, threads_and_strides, addresses };
+enum class BitsDependOn { shapes, addresses };
 
 struct Target {
   std::string name;
@@ -76,11 +76,6 @@ class Conformance : public ::testing::TestWithParam<DType> {
       expect_close(first);
       if (target.bits == BitsDependOn::shapes) {
         expect_all_equal(run(target, 3, {.gap = 5, .shift = 3}, make), first);
-      } else if (target.bits == BitsDependOn::threads_and_strides) {
-        const runtime::Operands threaded = run(target, 2, {}, make);
-        expect_close(threaded);
-        expect_all_equal(run(target, 2, {.shift = 3}, make), threaded);
-        expect_close(run(target, 3, {.gap = 5}, make));
       } else {
         expect_all_equal(run(target, 1, {}, make), first);
         expect_close(run(target, 1, {.gap = 5, .shift = 3}, make));

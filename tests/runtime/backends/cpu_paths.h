@@ -1,23 +1,15 @@
-// Every path of the CPU back end that this processor can run.
+// Which kernels an instruction set of the CPU back end has on this processor.
 #pragma once
 
 #include "runtime/backends/cpu/cpu.h"
 
 namespace triax::testing {
 
-inline bool uses_int16(const runtime::CpuPath& path) {
-  return path.instruction_set == "avx2" || path.instruction_set == "sse4";
-}
-
-inline std::vector<runtime::CpuPath> all_paths() {
-  std::vector<runtime::CpuPath> paths;
-  for (const std::string& name : runtime::cpu_instruction_sets()) {
-    if (name == runtime::cpu_instruction_sets().front() || name == "avx512_bf16") {
-      paths.push_back({name, true});
-    }
-    paths.push_back({name, false});
-  }
-  return paths;
+inline bool uses_int16(const std::string& instruction_set) {
+#ifdef __x86_64__
+  if (instruction_set == "avx512") return __builtin_cpu_supports("avx512vnni") != 0;
+#endif
+  return instruction_set == "avx2" || instruction_set == "sse4";
 }
 
 }  // namespace triax::testing

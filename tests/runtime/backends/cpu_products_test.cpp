@@ -9,17 +9,17 @@ namespace {
 
 using namespace runtime;
 
-void multiply_on(const CpuPath& path, const Matmul& op, int threads = 2) {
+void multiply_on(const std::string& path, const Matmul& op, int threads = 2) {
   make_cpu_device(path)->open_stream(threads)->run(op);
 }
 
-std::vector<CpuPath> paths_where(const std::function<bool(const CpuPath&)>& is_wanted) {
-  std::vector<CpuPath> paths = all_paths();
-  std::erase_if(paths, [&](const CpuPath& path) { return path.uses_onednn || !is_wanted(path); });
+std::vector<std::string> paths_where(const std::function<bool(const std::string&)>& is_wanted) {
+  std::vector<std::string> paths = cpu_instruction_sets();
+  std::erase_if(paths, [&](const std::string& path) { return !is_wanted(path); });
   return paths;
 }
 
-bool takes_int8(const CpuPath& path) { return make_cpu_device(path)->takes_int8(); }
+bool takes_int8(const std::string& path) { return make_cpu_device(path)->takes_int8(); }
 
 // a · bᵀ with a bias, and with b in int8 for that precision.
 Matmul linear_layer(Operands& make, ProductSize size, DType precision) {
@@ -79,7 +79,7 @@ void expect_within_rounding(const Matmul& op, int64_t row, int64_t col) {
 }
 
 TEST(CpuProducts, Int16StaysWithinItsRoundingOfEveryElement) {
-  for (const CpuPath& path : paths_where(uses_int16)) {
+  for (const std::string& path : paths_where(uses_int16)) {
     for (const ProductSize size : {ProductSize{8, 16, 256}, {9, 35, 608}, {35, 19, 1301}}) {
       Operands make(DType::bf16);
       Matmul op = make_product(make, size, false, true);
@@ -110,18 +110,69 @@ TEST(CpuProducts, Int16AddsFarLessErrorThanRoundingToBf16Did) {
     return std::sqrt(squares);
   };
   const double of_bf16 = distance(product_of(DType::fp32, run_on_reference));
-  for (const CpuPath& path : paths_where(uses_int16)) {
+  for (const std::string& path : paths_where(uses_int16)) {
     EXPECT_LT(distance(product_of(DType::bf16, [&](const Matmul& op) { multiply_on(path, op); })),
               of_bf16 / 10);
   }
 }
 
+bool multiplies_in_int8(const std::string& path) {
+  return make_cpu_device(path)->multiplies_in_int8();
+}
+
+// After the transform, no value of a run exceeds the run's L2 norm, and it is rounded to 1/127 of
+// the largest. The transform keeps norms, so Cauchy-Schwarz bounds the error of a run's dot
+// product.
+void expect_within_int8_rounding(const Matmul& op, const Tensor& exact, int64_t row, int64_t col) {
+  double allowed = 0;
+  for (int64_t first = 0; first < op.depth(); first += scaled_depth) {
+    double squares[2] = {};
+    for (int64_t k = first; k < std::min(op.depth(), first + scaled_depth); ++k) {
+      squares[0] += std::pow(op.transpose_a ? value_at(op.a, k, row) : value_at(op.a, row, k), 2);
+      squares[1] += std::pow(op.transpose_b ? value_at(op.b, col, k) : value_at(op.b, k, col), 2);
+    }
+    const double share = std::sqrt(scaled_depth) / 254;
+    allowed += (2 * share + share * share) * std::sqrt(squares[0] * squares[1]);
+  }
+  ASSERT_NEAR(value_at(op.out, row, col), value_at(exact, row, col), allowed) << row << ", " << col;
+}
+
+TEST(CpuProducts, Int8StaysWithinItsRoundingOnAnyThreads) {
+  for (const std::string& path : paths_where(multiplies_in_int8)) {
+    for (int variant = 0; variant < 12; ++variant) {
+      const ProductSize size =
+          std::array<ProductSize, 3>{{{3, 35, 16}, {67, 49, 592}, {35, 90, 1312}}}[variant / 4];
+      Operands make(DType::bf16);
+      Matmul op = make_product(make, size, variant % 2 == 1, variant % 4 >= 2);
+      if (!op.transpose_a) strain_rows(op.a, 1e25F);
+      const Tensor exact = op.out = make.blank_fp32(size.m, size.n);
+      run_on_reference(op);
+      op.in_int8 = true;
+      const Tensor alone = op.out = make.blank_fp32(size.m, size.n);
+      multiply_on(path, op, 1);
+      op.out = make.blank_fp32(size.m, size.n);
+      multiply_on(path, op, 3);
+      EXPECT_TRUE(has_equal_bits(op.out, alone));
+      double squares[2] = {};
+      for (int64_t i = 0; i < op.out.size() && !HasFailure(); ++i) {
+        expect_within_int8_rounding(op, exact, i / size.n, i % size.n);
+        const double wanted = value_at(exact, i / size.n, i % size.n);
+        squares[0] += std::pow(value_at(op.out, i / size.n, i % size.n) - wanted, 2);
+        squares[1] += wanted * wanted;
+      }
+      // A step is about 3/127 of a deviation, and rounding both operands adds step / √6.
+      EXPECT_NEAR(std::sqrt(squares[0] / squares[1]), 0.009, 0.006) << path << ", " << variant;
+    }
+  }
+}
+
 TEST(CpuProducts, WhatIsNotFiniteSpoilsItsOwnRowOrColumnAlone) {
-  for (const CpuPath& path : paths_where(uses_int16)) {
-    for (const int64_t rows : {3, 40}) {
+  for (const std::string& path : cpu_instruction_sets()) {
+    for (const auto& [rows, in_int8] : {std::pair(3, false), {40, false}, {40, true}}) {
       for (const float poison : {not_a_number, -std::numeric_limits<float>::infinity()}) {
         Operands make(DType::bf16);
-        const Matmul op = linear_layer(make, {rows, 32, 320}, DType::bf16);
+        Matmul op = linear_layer(make, {rows, 32, 320}, DType::bf16);
+        op.in_int8 = in_int8;
         set_value(op.a, 1, 300, poison);
         set_value(op.b, 17, 5, poison);
         multiply_on(path, op);
@@ -134,7 +185,7 @@ TEST(CpuProducts, WhatIsNotFiniteSpoilsItsOwnRowOrColumnAlone) {
 }
 
 TEST(CpuProducts, Int8WeightsAgreeWithTheReference) {
-  for (const CpuPath& path : paths_where(takes_int8)) {
+  for (const std::string& path : paths_where(takes_int8)) {
     for (const ProductSize size :
          {ProductSize{1, 48, 576}, {2, 37, 64}, {7, 70, 288}, {16, 16, 33}, {45, 131, 1301}}) {
       const auto run_both = [&](Operands& make, const std::function<void(const Operation&)>& run) {
@@ -151,20 +202,19 @@ TEST(CpuProducts, Int8WeightsAgreeWithTheReference) {
       Operands got(DType::bf16, {.gap = 5, .shift = 3});
       run_both(wanted, run_on_reference);
       run_both(got, [&](const Operation& op) { make_cpu_device(path)->open_stream(2)->run(op); });
-      EXPECT_EQ(find_difference(got, wanted, {int16_tolerance, 0}), std::nullopt)
-          << path.instruction_set;
+      EXPECT_EQ(find_difference(got, wanted, {int16_tolerance, 0}), std::nullopt) << path;
     }
   }
 }
 
-void expect_rows_alike_in_any_batch(const CpuPath& path, ProductSize size, DType precision) {
-  SCOPED_TRACE(fmt::format("{} in {}, depth {}", path.instruction_set, name_of(precision), size.k));
+void expect_rows_alike_in_any_batch(const std::string& path, ProductSize size, DType precision) {
+  SCOPED_TRACE(fmt::format("{} in {}, depth {}", path, name_of(precision), size.k));
   Operands make(precision == DType::fp32 ? DType::fp32 : DType::bf16);
   const Matmul whole = linear_layer(make, size, precision);
   strain_rows(whole.a.slice_rows(0, 8), 1e20F);
   if (precision != DType::int8) strain_rows(whole.b.slice_rows(0, 8), 1e5F);
   multiply_on(path, whole, 1);
-  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 33}) {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 32, 33}) {
     Matmul part = whole;
     part.a = whole.a.slice_rows(rows % 7, rows);
     part.out = make.blank_fp32(rows, size.n);
@@ -173,13 +223,11 @@ void expect_rows_alike_in_any_batch(const CpuPath& path, ProductSize size, DType
   }
 }
 
-// oneDNN and the bf16 instructions do not promise it.
 TEST(CpuProducts, ARowHasTheSameBitsInAnyBatch) {
-  for (const CpuPath& path : paths_where([](const CpuPath&) { return true; })) {
-    const bool has_bf16 = make_cpu_device(path)->prefers_bf16() && !uses_int16(path);
+  for (const std::string& path : cpu_instruction_sets()) {
     for (const ProductSize size : {ProductSize{50, 147, 800}, {40, 64, 1120}, {41, 37, 53}}) {
       expect_rows_alike_in_any_batch(path, size, DType::fp32);
-      if (!has_bf16) expect_rows_alike_in_any_batch(path, size, DType::bf16);
+      expect_rows_alike_in_any_batch(path, size, DType::bf16);
       if (takes_int8(path)) expect_rows_alike_in_any_batch(path, size, DType::int8);
     }
   }

@@ -17,18 +17,15 @@ using namespace runtime;
 
 std::vector<Target> all_targets() {
   std::vector<Target> targets;
-  for (const CpuPath& path : all_paths()) {
-    targets.push_back({path.instruction_set + (path.uses_onednn ? " with oneDNN" : ""),
-                       make_cpu_device(path),
-                       path.uses_onednn ? BitsDependOn::threads_and_strides : BitsDependOn::shapes,
-                       uses_int16(path)});
+  for (const std::string& path : cpu_instruction_sets()) {
+    targets.push_back({path, make_cpu_device(path), BitsDependOn::shapes, uses_int16(path)});
   }
   return targets;
 }
 
 namespace {
 
-void run_on(const CpuPath& path, const Operation& operation) {
+void run_on(const std::string& path, const Operation& operation) {
   make_cpu_device(path)->open_stream(2)->run(operation);
 }
 
@@ -44,8 +41,8 @@ TEST(CpuDevice, GivesZeroedAlignedMemoryOfAnySize) {
 TEST(CpuDevice, PrefersBf16OnlyWithItsInstructionsOrInt16) {
   const std::string& best = cpu_instruction_sets().front();
   EXPECT_EQ(make_cpu_device()->prefers_bf16(),
-            best == "amx" || best == "avx512_bf16" || uses_int16({best}));
-  EXPECT_FALSE(make_cpu_device({"portable"})->prefers_bf16());
+            best == "amx" || best == "avx512_bf16" || uses_int16(best));
+  EXPECT_FALSE(make_cpu_device("portable")->prefers_bf16());
 }
 
 // The variable is read once, so each value needs a new process.
@@ -68,14 +65,14 @@ TEST(CpuDevice, ObeysTheLimitInTheEnvironment) {
 
 TEST(CpuKernels, DropoutKeepsExactlyWhatTheMaskSays) {
   const Dropout dropout{0.1F, 0xfeedfacecafebeefULL, 339'000'000'000};
-  for (const CpuPath& path : all_paths()) {
+  for (const std::string& path : cpu_instruction_sets()) {
     Operands make;
     const AddBranch op{
         .branch = make.random(2, 20011), .out = make.blank(2, 20011), .dropout = dropout};
     run_on(path, op);
     for (int64_t row = 0; row < op.out.rows; ++row) {
       for (int64_t col = 0; col < op.out.cols; ++col) {
-        ASSERT_EQ(value_at(op.out, row, col) != 0, dropout.keeps(row, col)) << path.instruction_set;
+        ASSERT_EQ(value_at(op.out, row, col) != 0, dropout.keeps(row, col)) << path;
       }
     }
   }
@@ -90,19 +87,19 @@ TEST(CpuKernels, RoundToTheNearestEvenBf16) {
     }
   }
   const auto count = static_cast<int64_t>(in.size());
-  for (const CpuPath& path : all_paths()) {
+  for (const std::string& path : cpu_instruction_sets()) {
     std::vector<Bf16> out(count);
     run_on(path, Copy{Tensor::dense(in.data(), DType::fp32, 1, count),
                       Tensor::dense(out.data(), DType::bf16, 1, count)});
     for (int64_t i = 0; i < count; ++i) {
-      ASSERT_EQ(out[i].bits, to_bf16(in[i]).bits) << path.instruction_set << " at " << i;
+      ASSERT_EQ(out[i].bits, to_bf16(in[i]).bits) << path << " at " << i;
     }
   }
 }
 
 TEST(CpuKernels, LeaveTheCallersDenormalsAlone) {
   Operands make;
-  run_on(all_paths().front(), Zero{make.blank(1, 1)});
+  run_on(cpu_instruction_sets().front(), Zero{make.blank(1, 1)});
   const volatile float smallest_normal = std::numeric_limits<float>::min();
   EXPECT_NE(std::bit_cast<uint32_t>(smallest_normal / 2), 0);
 }
@@ -111,11 +108,11 @@ TEST(CpuKernels, RefuseKeysOutsideTheSequence) {
   Operands make;
   Attention op = make_attention(make, {8, 64, 64, 2, 2, 8});
   op.last_key = make.integers(op.q.rows, [](int64_t) { return 64; });
-  EXPECT_THROW(run_on(all_paths().back(), op), Error);
+  EXPECT_THROW(run_on(cpu_instruction_sets().back(), op), Error);
 }
 
 TEST(CpuKernels, ServeManyThreadsAtOnce) {
-  const std::unique_ptr<Device> device = make_cpu_device(all_paths().front());
+  const std::unique_ptr<Device> device = make_cpu_device(cpu_instruction_sets().front());
   std::vector<Operands> ranks(4);
   const auto work = [&](Operands& make) {
     const std::unique_ptr<Stream> stream = device->open_stream(1);
@@ -197,7 +194,7 @@ TEST(CpuKernels, IndexWith64Bits) {
   };
   const std::vector<float> wanted =
       compute(*make_reference_device()->open_stream(1), std::identity());
-  for (const CpuPath& path : all_paths()) {
+  for (const std::string& path : cpu_instruction_sets()) {
     FarApart far_apart;
     EXPECT_THAT(compute(*make_cpu_device(path)->open_stream(1), std::ref(far_apart)),
                 ::testing::Pointwise(::testing::FloatNear(1e-5F), wanted));

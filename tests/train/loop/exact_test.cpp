@@ -42,7 +42,8 @@ TEST_P(ExactFamily, HasTheBitsOfOneRankOnSeededLayouts) {
     config.has_conversations = draw(2) == 1;
     if (draw(8) == 0) config.model.block.mlp.experts.count = 3;
     const std::vector<std::string>& sets = runtime::cpu_instruction_sets();
-    trial.device = runtime::make_cpu_device({sets[draw(static_cast<int>(sets.size()))], true});
+    trial.device = runtime::make_cpu_device(sets[draw(static_cast<int>(sets.size()))]);
+    if (variant == 3 && trial.device->multiplies_in_int8()) config.precision = DType::int8;
     const int pipeline = 1 + draw(2);
     const auto schedule = ScheduleKind(draw(4));
     config.parallel = {.layout = {1 << draw(3), pipeline, 1 + draw(3)},

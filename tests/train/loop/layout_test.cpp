@@ -8,6 +8,7 @@
 #include <set>
 
 #include "model/hf/model_of.h"
+#include "runtime/backends/cpu/cpu.h"
 #include "runtime/backends/reference/reference.h"
 #include "train/loop/trial.h"
 
@@ -349,6 +350,27 @@ TEST(Bf16, GradientsAreCloseToThoseOfFp32) {
     trial.config.precision = DType::bf16;
     for (const auto& [name, values] : run_trial(trial).gradients) {
       EXPECT_LE(distance(values, expected.at(name)), 0.05 * norm_of(expected.at(name))) << name;
+    }
+  }
+}
+
+// A product in int8 is off by about 1%, and a gradient has passed through a few dozen. A device
+// without such products gives bf16's bits.
+TEST(Int8, GradientsAreCloseToThoseOfBf16) {
+  for (const char* family : {"gpt2", "llama", "mixtral"}) {
+    Trial trial;
+    set_family(trial.config.model, family);
+    ExpertConfig& experts = trial.config.model.block.mlp.experts;
+    experts.per_token = experts.count;
+    trial.config.train.sequence_length = 16;
+    trial.config.precision = DType::bf16;
+    const Matrices expected = run_trial(on_one_rank(trial)).gradients;
+    trial.config.precision = DType::int8;
+    EXPECT_EQ(run_trial(on_one_rank(trial)).gradients != expected,
+              runtime::make_cpu_device()->multiplies_in_int8());
+    trial.config.parallel = {.layout = {2, 2, 2}};
+    for (const auto& [name, values] : run_trial(trial).gradients) {
+      EXPECT_LE(distance(values, expected.at(name)), 0.1 * norm_of(expected.at(name))) << name;
     }
   }
 }

@@ -1,4 +1,4 @@
-triax_module(cpu USES validate LINKS DNNL::dnnl PkgConfig::hwy OpenMP::OpenMP_CXX)
+triax_module(cpu USES validate LINKS PkgConfig::hwy)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB packed_sources CONFIGURE_DEPENDS packed/*.cpp)
   target_sources(triax_cpu PRIVATE ${packed_sources})

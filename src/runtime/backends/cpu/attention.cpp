@@ -20,9 +20,9 @@ constexpr int64_t few_queries = 4;
 
 class ForwardPass {
  public:
-  ForwardPass(const Method& method, const Attention& op, Worker& worker, BumpAllocator& memory)
+  ForwardPass(const Method& method, const Attention& op, BumpAllocator& memory)
       : op_(op),
-        tiles_(method, op, worker, memory),
+        tiles_(method, op, memory),
         q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
         k_(tiles_, op.k, Depth::cols, memory),
         v_(tiles_, op.v, Depth::rows, memory),
@@ -75,10 +75,9 @@ class ForwardPass {
 
 class BackwardPass {
  public:
-  BackwardPass(const Method& method, const AttentionBackward& op, Worker& worker,
-               BumpAllocator& memory)
+  BackwardPass(const Method& method, const AttentionBackward& op, BumpAllocator& memory)
       : op_(op),
-        tiles_(method, op.forward, worker, memory),
+        tiles_(method, op.forward, memory),
         k_(tiles_, op.forward.k, Depth::cols, memory),
         v_(tiles_, op.forward.v, Depth::cols, memory),
         q_(memory.take(DType::fp32, tiles_.shape().queries, tiles_.shape().width)),
@@ -173,20 +172,16 @@ bool uses_packed(const Method& method, const Attention& op) {
   return method.packed != nullptr && op.q.dtype == DType::bf16 && op.cap == 0;
 }
 
-ForwardTask make_pass(const Method& method, const Attention& op, Worker& worker,
-                      BumpAllocator& memory) {
+ForwardTask make_pass(const Method& method, const Attention& op, BumpAllocator& memory) {
   if (uses_packed(method, op)) return method.packed->forward_pass(method.unit, op, memory);
-  return std::bind_front(&ForwardPass::run,
-                         std::make_shared<ForwardPass>(method, op, worker, memory));
+  return std::bind_front(&ForwardPass::run, std::make_shared<ForwardPass>(method, op, memory));
 }
 
-BackwardTask make_pass(const Method& method, const AttentionBackward& op, Worker& worker,
-                       BumpAllocator& memory) {
+BackwardTask make_pass(const Method& method, const AttentionBackward& op, BumpAllocator& memory) {
   if (uses_packed(method, op.forward)) {
     return method.packed->backward_pass(method.unit, op, *method.kernels, memory);
   }
-  return std::bind_front(&BackwardPass::run,
-                         std::make_shared<BackwardPass>(method, op, worker, memory));
+  return std::bind_front(&BackwardPass::run, std::make_shared<BackwardPass>(method, op, memory));
 }
 
 // Calls task(index, pass) with each thread's own pass, which keeps its packed k and v between
@@ -199,9 +194,9 @@ void for_each_with_pass(ThreadPool& pool, const Op& op, int threads, int64_t cou
     Pass& pass = passes[worker.index];
     if (!pass) {
       BumpAllocator measure;
-      make_pass(pool.method(), op, worker, measure);
+      make_pass(pool.method(), op, measure);
       BumpAllocator memory(worker.tiles.reserve<std::byte>(measure.used()));
-      pass = make_pass(pool.method(), op, worker, memory);
+      pass = make_pass(pool.method(), op, memory);
     }
     task(index, pass);
   });

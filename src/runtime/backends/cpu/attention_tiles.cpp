@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/host.h"
 
 namespace triax::runtime::cpu {
@@ -16,26 +15,20 @@ int64_t factor_size(const TileShape& shape, int64_t rows, int64_t cols) {
 
 }  // namespace
 
-// oneDNN needs large tiles to repay each call, and int16 to repay each scaling. In our own fp32
-// kernels, small tiles stay in the cache and waste less along the causal diagonal.
+// int16 needs large tiles to repay each scaling. In fp32, small tiles stay in the cache and waste
+// less along the causal diagonal.
 TileShape::TileShape(const Method& method, const Attention& op)
     : in_int16(method.uses_int16 && op.q.dtype == DType::bf16 && op.head_size <= scaled_depth),
-      queries(in_int16             ? 64
-              : method.onednn_fp32 ? 128
-                                   : 32),
-      keys(in_int16             ? 128
-           : method.onednn_fp32 ? 256
-                                : 96),
+      queries(in_int16 ? 64 : method.kernels->tile_queries),
+      keys(in_int16 ? 128 : 96),
       width(round_up(op.head_size, widest_vector)) {
   queries = std::min(queries, round_up(op.queries(), widest_vector));
   keys = std::min(keys, round_up(op.keys(), widest_vector));
 }
 
-AttentionTiles::AttentionTiles(const Method& method, const Attention& op, Worker& worker,
-                               BumpAllocator& memory)
+AttentionTiles::AttentionTiles(const Method& method, const Attention& op, BumpAllocator& memory)
     : method_(method),
       op_(op),
-      worker_(worker),
       shape_(method, op),
       block_(op, shape_.queries, widest_vector, memory),
       scores_(memory.take(DType::fp32, shape_.keys, shape_.queries)),
@@ -52,7 +45,7 @@ Range AttentionTiles::select(const HeadGroup& group, int64_t head, int64_t block
 
 void AttentionTiles::convert(const Tensor& in, Depth depth, const Tensor& buffer) const {
   if (shape_.in_int16) {
-    return kernels().integer->quantize(in, depth == Depth::rows, buffer.row<int32_t>(0));
+    return method_.integer->quantize(in, depth == Depth::rows, buffer.row<int32_t>(0));
   }
   if (in.size() != buffer.size()) fill_with_zeros(buffer);
   kernels().copy(in, buffer.slice_rows(0, in.rows).slice_cols(0, in.cols));
@@ -83,8 +76,8 @@ void AttentionTiles::multiply(const Factor& left, const Factor& right, const Ten
                   .out = out,
                   .transpose_a = left.depth == Depth::rows,
                   .accumulate = accumulate};
-  if (!shape_.in_int16) return multiply_tiles(method_, worker_, op);
-  kernels().integer->multiply_panels({left.panels, right.panels, op.depth(), out, accumulate});
+  if (!shape_.in_int16) return kernels().multiply_tiles(op);
+  method_.integer->multiply_panels({left.panels, right.panels, op.depth(), out, accumulate});
 }
 
 ScoreTile AttentionTiles::scores(int64_t key, const Factor& k, const Factor& q) const {

@@ -3,7 +3,7 @@
 //
 // Scores are kept transposed, [keys, queries]. So k and v are used as they are stored, only the few
 // queries of a block are transposed, and the softmax needs no sums across lanes. Every size is
-// padded with zeros to a multiple of widest_vector, which also keeps oneDNN's shapes few.
+// padded with zeros to a multiple of widest_vector.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,7 @@ struct Factor {
 
 class AttentionTiles {
  public:
-  AttentionTiles(const Method& method, const Attention& op, Worker& worker, BumpAllocator& memory);
+  AttentionTiles(const Method& method, const Attention& op, BumpAllocator& memory);
 
   const Attention& op() const { return op_; }
   const TileShape& shape() const { return shape_; }
@@ -74,7 +74,6 @@ class AttentionTiles {
 
   const Method& method_;
   const Attention& op_;
-  Worker& worker_;
   TileShape shape_;
 
   QueryBlock block_;

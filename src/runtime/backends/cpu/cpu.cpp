@@ -7,7 +7,6 @@
 #include "base/format.h"
 #include "runtime/backends/cpu/kernels.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/backends/cpu/onednn.h"
 #include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/backends/host.h"
@@ -23,7 +22,8 @@ struct InstructionSet {
 
 #ifdef __x86_64__
 constexpr cpu::packed::PackedKernels packed_kernels = {
-    cpu::packed::multiply, cpu::packed::forward_pass, cpu::packed::backward_pass};
+    cpu::packed::claim_tiles, cpu::packed::multiply, cpu::packed::forward_pass,
+    cpu::packed::backward_pass};
 #else
 constexpr cpu::packed::PackedKernels packed_kernels = {};
 #endif
@@ -42,25 +42,21 @@ std::vector<std::string> allowed_names() {
   return {best, names.end()};
 }
 
-// oneDNN is used only from AVX-512 up. Our own products are faster under AVX2, and oneDNN as
-// packaged has only plain loops for Arm.
 std::vector<InstructionSet> find_instruction_sets() {
   const std::vector<std::string> allowed = allowed_names();
-  cpu::limit_onednn(allowed.front());
   std::vector<InstructionSet> sets;
-  for (const auto& [name, kernels] : cpu::runnable_kernels()) {
-    if (std::find(allowed.begin(), allowed.end(), name) == allowed.end()) continue;
-    const std::string_view bf16 = cpu::onednn_bf16_instructions();
-    if (name != "avx512_bf16") {
-      sets.push_back({std::string(name),
-                      {.kernels = kernels,
-                       .onednn_fp32 = name == "avx512",
-                       .uses_int16 = name == "avx2" || name == "sse4"}});
-    } else if (!bf16.empty()) {
-      using enum cpu::packed::Unit;
-      if (bf16 == "amx") sets.push_back({"amx", {kernels, true, &packed_kernels, tiles}});
-      sets.push_back({"avx512_bf16", {kernels, true, &packed_kernels, vectors}});
+  for (const cpu::KernelSet& set : cpu::runnable_kernels()) {
+    if (std::ranges::find(allowed, set.name) == allowed.end()) continue;
+    cpu::Method method{.kernels = set.kernels, .integer = set.integer};
+    if (set.name != "avx512_bf16") {
+      method.uses_int16 = set.is_faster_in_int16;
+    } else {
+      method.packed = &packed_kernels;
+      if (allowed.front() == "amx" && packed_kernels.claim_tiles()) {
+        sets.emplace_back(InstructionSet{"amx", method}).method.unit = cpu::packed::Unit::tiles;
+      }
     }
+    sets.push_back({std::string(set.name), method});
   }
   return sets;
 }
@@ -80,8 +76,6 @@ class CpuStream final : public HostStream {
     cpu::run_operation(pool_, operation);
   }
 
-  void fix_order_of_sums() override { pool_.fix_order_of_sums(); }
-
  private:
   cpu::ThreadPool pool_;
 };
@@ -98,7 +92,8 @@ class CpuDevice final : public Device {
   }
 
   bool prefers_bf16() const override { return method_.packed != nullptr || method_.uses_int16; }
-  bool takes_int8() const override { return method_.kernels->integer != nullptr; }
+  bool takes_int8() const override { return method_.integer != nullptr; }
+  bool multiplies_in_int8() const override { return method_.uses_int8(); }
 
  private:
   cpu::Method method_;
@@ -119,12 +114,11 @@ std::unique_ptr<Device> make_cpu_device() {
   return std::make_unique<CpuDevice>(instruction_sets().front().method);
 }
 
-std::unique_ptr<Device> make_cpu_device(const CpuPath& path) {
-  for (InstructionSet set : instruction_sets()) {
-    set.method.onednn_fp32 = path.uses_onednn;
-    if (set.name == path.instruction_set) return std::make_unique<CpuDevice>(set.method);
+std::unique_ptr<Device> make_cpu_device(const std::string& instruction_set) {
+  for (const InstructionSet& set : instruction_sets()) {
+    if (set.name == instruction_set) return std::make_unique<CpuDevice>(set.method);
   }
-  throw Error("this processor cannot run the instruction set {}", path.instruction_set);
+  throw Error("this processor cannot run the instruction set {}", instruction_set);
 }
 
 }  // namespace triax::runtime

@@ -14,17 +14,11 @@ namespace triax::runtime {
 // it names. Throws InputError if it names none.
 const std::vector<std::string>& cpu_instruction_sets();
 
-std::string onednn_version();
-
 // Computes with the best instruction set.
 std::unique_ptr<Device> make_cpu_device();
 
-// Lets tests and benchmarks take, on one processor, the paths that others choose.
-struct CpuPath {
-  std::string instruction_set;  // one of cpu_instruction_sets()
-  bool uses_onednn = false;     // for large products, and with attention's tiles shaped for it
-};
-
-std::unique_ptr<Device> make_cpu_device(const CpuPath& path);
+// Lets tests and benchmarks take, on one processor, the paths that others choose. The name is one
+// of cpu_instruction_sets().
+std::unique_ptr<Device> make_cpu_device(const std::string& instruction_set);
 
 }  // namespace triax::runtime

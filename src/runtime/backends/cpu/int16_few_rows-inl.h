@@ -3,7 +3,7 @@
 // b is read once, straight from memory, and each of its rows is quantised in registers. The scales
 // and the integers are those that its panels would have, so the result has the same bits.
 
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_AVX3_DL
 HWY_BEFORE_NAMESPACE();
 namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
@@ -114,7 +114,7 @@ HWY_NOINLINE void add_row_products(const int32_t* a, const Tensor b, WordFloats 
         if constexpr (std::is_same_v<T, Bf16>) pairs = quantize_pair(pairs, inverse);
         TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
           const int32_t* inputs = a + row * QuantizedRows::stride + panel_width + (line + i) / 2;
-          totals[row] = hn::Add(totals[row], multiply_pairs(pairs, hn::Load(words, inputs)));
+          add_pair_products(pairs, hn::Load(words, inputs), totals[row]);
         }
       }
     }
@@ -180,10 +180,17 @@ void multiply_in_int16(const Matmul& op, Scratch& scratch) {
     run(restricted(op, {rows, {0, streamed}}), scratch);
   }
   if (streamed == op.out.cols) return;
-  IntegerProduct(restricted(op, {rows, {streamed, op.out.cols}}), scratch).run();
+  IntegerProduct<int16_t>(restricted(op, {rows, {streamed, op.out.cols}}), scratch).run();
 }
 
-constexpr IntegerKernels integer_table = {quantize_panels, multiply_panels, multiply_in_int16};
+constexpr IntegerKernels integer_table = {
+    quantize_panels, multiply_panels, multiply_in_int16,
+#if HWY_TARGET == HWY_AVX3
+    [](const Matmul& op, Scratch& scratch) { IntegerProduct<int8_t>(op, scratch).run(); }
+#else
+    nullptr
+#endif
+};
 
 }  // namespace
 }  // namespace triax::runtime::cpu::HWY_NAMESPACE

@@ -8,12 +8,15 @@
 // below 2^14, so that two can be added in 16 bits, and the L2 norm below 46,000. By Cauchy-Schwarz
 // no dot product then overflows 32 bits.
 
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_AVX3_DL
 HWY_BEFORE_NAMESPACE();
 namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::CappedTag<int32_t, 8> words;
+// Under AVX-512, these kernels run only where the processor has VNNI.
+constexpr bool has_vnni = HWY_TARGET == HWY_AVX3;
+
+constexpr hn::CappedTag<int32_t, panel_width> words;
 constexpr hn::Repartition<int16_t, decltype(words)> word_halves;
 constexpr hn::Rebind<float, decltype(words)> word_floats;
 using Words = hn::Vec<decltype(words)>;
@@ -33,12 +36,20 @@ HWY_INLINE Words as_words(WordFloats values) { return hn::BitCast(words, values)
 HWY_INLINE Words multiply_pairs(Words a, Words b) {
 #if HWY_TARGET == HWY_SSE4
   return Words{_mm_madd_epi16(a.raw, b.raw)};
-#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#elif HWY_TARGET == HWY_AVX2
   return Words{_mm256_madd_epi16(a.raw, b.raw)};
 #else
   const auto lower = [](Words w) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(w)); };
   return hn::Add(hn::Mul(lower(a), lower(b)),
                  hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b)));
+#endif
+}
+
+HWY_INLINE void add_pair_products(Words a, Words b, Words& total) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpwssd %2, %1, %0" : "+v"(total.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  total = hn::Add(total, multiply_pairs(a, b));
 #endif
 }
 
@@ -104,12 +115,13 @@ HWY_INLINE void gather_unit(const T* from, int64_t stride, int32_t* to)
 // The unit at (row, col), which reaches past the edge of `in`.
 template <typename T, bool depth_runs_down>
 HWY_NOINLINE void gather_padded(const Tensor& in, int64_t row, int64_t col, int32_t* to) {
-  static_assert(word_lanes <= depth_unit);
-  T padded[depth_unit][depth_unit] = {};
-  for (int64_t i = 0; i < std::min(depth_unit, in.rows - row) && col < in.cols; ++i) {
-    std::copy_n(in.row<T>(row + i) + col, std::min(depth_unit, in.cols - col), padded[i]);
+  constexpr int64_t rows = depth_runs_down ? depth_unit : word_lanes;
+  constexpr int64_t cols = depth_runs_down ? word_lanes : depth_unit;
+  T padded[rows][cols] = {};
+  for (int64_t i = 0; i < std::min(rows, in.rows - row) && col < in.cols; ++i) {
+    std::copy_n(in.row<T>(row + i) + col, std::min(cols, in.cols - col), padded[i]);
   }
-  gather_unit<depth_runs_down>(padded[0], depth_unit, to);
+  gather_unit<depth_runs_down>(padded[0], cols, to);
 }
 
 // Fills the panels' lines of pairs, reading `in` in the order of its rows.
@@ -160,7 +172,7 @@ HWY_INLINE Magnitudes measure_lanes(const int32_t* pairs, int64_t lines) {
   TRIAX_UNROLLED for (WordFloats& sum : squares) sum = splat_float(0);
   for (int64_t line = 0; line < lines; line += word_lanes) {
     TRIAX_UNROLLED for (int i = 0; i < word_lanes; ++i) {
-      if (i == 4 && line + i == lines) break;
+      if (i % 4 == 0 && line + i == lines) break;
       measure_pair(hn::Load(words, pairs + (line + i) * panel_width), largest, squares[i]);
     }
   }
@@ -214,8 +226,9 @@ HWY_NOINLINE void quantize_panel(int32_t* panel, int64_t depth) {
   }
 }
 
-// Each lane's own part of the terms that multiply_words adds beyond the dot product, negated.
+// Each lane's own part of the terms that Winograd's product adds beyond the dot product, negated.
 HWY_NOINLINE void set_corrections(int32_t* panel, int64_t depth) {
+  if (has_vnni) return;
   const int32_t* const end = panel + words_in_panel(depth);
   for (int32_t* lane = panel; lane < panel + panel_width; lane += word_lanes) {
     Words total = splat_word(0);
@@ -229,7 +242,9 @@ HWY_NOINLINE void set_corrections(int32_t* panel, int64_t depth) {
   }
 }
 
-void quantize_panels(const Tensor& in, bool depth_runs_down, int32_t* panels) {
+// Fills the panels with pairs of bf16, and calls finish(panel, depth) for each.
+template <typename Finish>
+void fill_panels(const Tensor& in, bool depth_runs_down, int32_t* panels, const Finish& finish) {
   const int64_t depth = depth_runs_down ? in.rows : in.cols;
   const int64_t width = depth_runs_down ? in.cols : in.rows;
   with_type_of(in, [&]<typename T>(T) {
@@ -238,9 +253,15 @@ void quantize_panels(const Tensor& in, bool depth_runs_down, int32_t* panels) {
       if (!depth_runs_down) {
         gather<T, false>(in.slice_rows(first, std::min(panel_width, width - first)), panels);
       }
-      quantize_panel(panels, depth);
-      set_corrections(panels, depth);
+      finish(panels, depth);
     }
+  });
+}
+
+void quantize_panels(const Tensor& in, bool depth_runs_down, int32_t* panels) {
+  fill_panels(in, depth_runs_down, panels, [](int32_t* panel, int64_t depth) {
+    quantize_panel(panel, depth);
+    set_corrections(panel, depth);
   });
 }
 

@@ -1,14 +1,14 @@
-// Matrix products in int16 arithmetic, on the panels of int16_panels-inl.h. A part of kernels.cpp.
+// Matrix products in int16 or int8 arithmetic, on quantised panels. A part of kernels.cpp.
 //
 // A panel's dot products are exact. They are scaled, and added in fp32 in the order of the depth,
 // so an element's bits depend on its own row and column alone.
 
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_AVX3_DL
 HWY_BEFORE_NAMESPACE();
 namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int word_tile_rows = 4;
+constexpr int word_tile_rows = has_vnni ? 8 : 4;
 constexpr int64_t word_tile_cols = 2 * word_lanes;
 
 // total + sums × both scales
@@ -19,53 +19,95 @@ HWY_INLINE WordFloats add_scaled(WordFloats total, Words sums, int32_t left_scal
   return hn::MulAdd(scaled, right_scales, total);
 }
 
+// A tile of the result, from the lanes at `left` and `right`.
+struct WordTile {
+  const int32_t* left;
+  const int32_t* right;
+  int64_t depth;
+  int64_t next_vector;  // the distance to the right lanes of the tile's second vector
+};
+
+#if HWY_TARGET == HWY_AVX3
+template <typename Integer, int vectors>
+HWY_INLINE void multiply_words(const WordTile& tile, Words (&sums)[word_tile_rows][vectors]) {
+  constexpr bool is_int8 = sizeof(Integer) == 1;
+  TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+    const int32_t* correction = tile.right + v * tile.next_vector + correction_line;
+    TRIAX_UNROLLED for (auto& row : sums) row[v] =
+        is_int8 ? hn::Load(words, correction) : splat_word(0);
+  }
+  const int64_t end =
+      first_pair_line + round_up(tile.depth, depth_unit) * sizeof(Integer) / 4 * panel_width;
+  _Pragma("GCC unroll 2") for (int64_t line = first_pair_line; line < end; line += panel_width) {
+    Words across[vectors];
+    TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+      across[v] = hn::Load(words, tile.right + v * tile.next_vector + line);
+    }
+    TRIAX_UNROLLED for (int row = 0; row < word_tile_rows; ++row) {
+      const Words down = splat_word(tile.left[line + row]);
+      TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+        (is_int8 ? add_byte_products : add_pair_products)(down, across[v], sums[row][v]);
+      }
+    }
+  }
+}
+#else
 // sums[v] += (a0 + b[1][v]) · (a1 + b[0][v])
 HWY_INLINE void add_winograd_terms(Words a0, Words a1, const Words (&b)[2][2], Words (&sums)[2]) {
   TRIAX_UNROLLED for (int v = 0; v < 2; ++v) {
-    sums[v] = hn::Add(sums[v], multiply_pairs(add_halves(a0, b[1][v]), add_halves(a1, b[0][v])));
+    add_pair_products(add_halves(a0, b[1][v]), add_halves(a1, b[0][v]), sums[v]);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
     asm("" : "+x"(sums[v].raw));  // GCC would regroup the additions, and run out of registers
 #endif
   }
 }
 
-// A tile of the result, from the lanes at `left` and `right`. It uses Winograd's inner product,
+// It uses Winograd's inner product,
 //   a0·b0 + a1·b1 = (a0 + b1)·(a1 + b0) - a0·a1 - b0·b1,
 // whose last two terms are the panels' corrections. That trades half of the multiplications for
 // additions, which more of a core's pipelines can do. The sums may wrap round on the way.
-HWY_INLINE void multiply_words(const int32_t* left, const int32_t* right, int64_t panel_size,
-                               float* out, int64_t stride, bool accumulate) {
-  constexpr int rows = word_tile_rows;
-  Words sums[rows][2];
-  TRIAX_UNROLLED for (int i = 0; i < 2 * rows; ++i) {
-    sums[i / 2][i % 2] = hn::Add(splat_word(left[correction_line + i / 2]),
-                                 hn::Load(words, right + correction_line + i % 2 * word_lanes));
+template <std::same_as<int16_t> Integer>
+HWY_INLINE void multiply_words(const WordTile& tile, Words (&sums)[word_tile_rows][2]) {
+  TRIAX_UNROLLED for (int i = 0; i < 2 * word_tile_rows; ++i) {
+    sums[i / 2][i % 2] =
+        hn::Add(splat_word(tile.left[correction_line + i / 2]),
+                hn::Load(words, tile.right + correction_line + i % 2 * word_lanes));
   }
-  const int32_t* a = left + first_pair_line;
-  for (const int32_t* b = right + first_pair_line; b < right + panel_size;) {
+  const int32_t* a = tile.left + first_pair_line;
+  const int32_t* const end = tile.right + words_in_panel(tile.depth);
+  for (const int32_t* b = tile.right + first_pair_line; b < end;) {
     TRIAX_UNROLLED for (int step = 0; step < depth_unit / 4; ++step) {
       Words across[2][2];
       TRIAX_UNROLLED for (int i = 0; i < 4; ++i) {
         across[i / 2][i % 2] = hn::Load(words, b + i / 2 * panel_width + i % 2 * word_lanes);
       }
-      TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
+      TRIAX_UNROLLED for (int row = 0; row < word_tile_rows; ++row) {
         add_winograd_terms(splat_word(a[row]), splat_word(a[panel_width + row]), across, sums[row]);
       }
       a += 2 * panel_width;
       b += 2 * panel_width;
     }
   }
-  TRIAX_UNROLLED for (int i = 0; i < 2 * rows; ++i) {
-    float* const to = out + i / 2 * stride + i % 2 * word_lanes;
-    const Words scales = hn::Load(words, right + scale_line + i % 2 * word_lanes);
-    const WordFloats total = accumulate ? hn::LoadU(word_floats, to) : splat_float(0);
-    hn::StoreU(add_scaled(total, sums[i / 2][i % 2], left[scale_line + i / 2], as_floats(scales)),
-               word_floats, to);
+}
+#endif
+
+template <typename Integer, int vectors>
+HWY_INLINE void write_word_tile(const WordTile& tile, float* out, int64_t stride, bool accumulate) {
+  Words sums[word_tile_rows][vectors];
+  multiply_words<Integer>(tile, sums);
+  TRIAX_UNROLLED for (int row = 0; row < word_tile_rows; ++row) {
+    TRIAX_UNROLLED for (int v = 0; v < vectors; ++v) {
+      float* const to = out + row * stride + v * word_lanes;
+      const Words scales = hn::Load(words, tile.right + v * tile.next_vector + scale_line);
+      const WordFloats total = accumulate ? hn::LoadU(word_floats, to) : splat_float(0);
+      hn::StoreU(add_scaled(total, sums[row][v], tile.left[scale_line + row], as_floats(scales)),
+                 word_floats, to);
+    }
   }
 }
 
 // Calls meanwhile(right panel, tile's row) before each tile.
-template <typename Work>
+template <typename Integer, typename Work>
 HWY_NOINLINE void multiply_word_tiles(const PanelProduct& op, Work& meanwhile) {
   const int64_t size = words_in_panel(op.depth);
   const Tensor out = op.out;
@@ -73,15 +115,21 @@ HWY_NOINLINE void multiply_word_tiles(const PanelProduct& op, Work& meanwhile) {
     const int32_t* right = op.right + col / panel_width * size + col % panel_width;
     for (uint64_t row = 0; row < out.rows; row += word_tile_rows) {
       meanwhile(right, row);
-      multiply_words(op.left + row / panel_width * size + row % panel_width, right, size,
-                     out.row<float>(row) + col, out.stride, op.accumulate);
+      const WordTile tile{op.left + row / panel_width * size + row % panel_width, right, op.depth,
+                          has_vnni ? size : word_lanes};
+      float* const to = out.row<float>(row) + col;
+      if (has_vnni && col + panel_width >= out.cols) {
+        write_word_tile<Integer, has_vnni ? 1 : 2>(tile, to, out.stride, op.accumulate);
+      } else {
+        write_word_tile<Integer, 2>(tile, to, out.stride, op.accumulate);
+      }
     }
   }
 }
 
 void multiply_panels(const PanelProduct& op) {
   const auto nothing = [](const int32_t*, int64_t) {};
-  multiply_word_tiles(op, nothing);
+  multiply_word_tiles<int16_t>(op, nothing);
 }
 
 // Adds the bias or the earlier result to finished sums, and stores them as a block of the result.
@@ -101,13 +149,26 @@ void write_sums(const Matmul& op, const Tensor& sums, Range rows, Range cols) {
   });
 }
 
-void prepare_left(const Matmul& op, Range rows, Range depth, int32_t* panels) {
-  quantize_panels(stored_block(op.a, op.transpose_a, rows, depth), op.transpose_a, panels);
+template <typename Integer, bool is_left>
+void quantize_operand(const Tensor& in, bool depth_runs_down, int32_t* panels) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(Integer) == 1) {
+    return fill_panels(in, depth_runs_down, panels, quantize_panel_to_int8<is_left>);
+  }
+#endif
+  quantize_panels(in, depth_runs_down, panels);
 }
 
+template <typename Integer>
+void prepare_left(const Matmul& op, Range rows, Range depth, int32_t* panels) {
+  quantize_operand<Integer, true>(stored_block(op.a, op.transpose_a, rows, depth), op.transpose_a,
+                                  panels);
+}
+
+template <typename Integer>
 void prepare_right(const Matmul& op, Range depth, Range cols, int32_t* panels) {
   const Tensor b = stored_block(op.b, op.transpose_b, depth, cols);
-  if (!op.b_scales) return quantize_panels(b, !op.transpose_b, panels);
+  if (!op.b_scales) return quantize_operand<Integer, false>(b, !op.transpose_b, panels);
   widen_panels(b,
                op.b_scales.slice_rows(cols.begin, b.rows).slice_cols(depth.begin / scaled_depth, 1),
                panels);
@@ -126,6 +187,7 @@ int64_t words_for(int64_t width, int64_t depth) {
 
 // A quantised piece of b stays in the L2 and L3 caches. Two panels of a stay in the L1 cache while
 // they are multiplied with each of its panels.
+template <typename Integer>
 class IntegerProduct {
  public:
   IntegerProduct(const Matmul& op, Scratch& scratch)
@@ -149,7 +211,8 @@ class IntegerProduct {
   HWY_INLINE void operator()(const int32_t* right, int64_t row) {
     constexpr int64_t share = words_in_panel(scaled_depth) / strip_rows;
     const int32_t* next = right + panel_size_ + row * share;
-    TRIAX_UNROLLED for (int64_t at = 0; at < word_tile_rows * share; at += panel_width) {
+    TRIAX_UNROLLED for (int64_t at = 0; at < word_tile_rows * share && !has_vnni;
+                        at += panel_width) {
       __builtin_prefetch(next + at);
     }
     next_a_.advance();
@@ -170,14 +233,14 @@ class IntegerProduct {
   void run_piece(const Piece& piece, const Piece& next) {
     const auto& [rows, cols, depth] = piece;
     for (int64_t first = depth.begin; first < depth.end; first += scaled_depth) {
-      prepare_right(op_, part_from(first, scaled_depth, depth), cols,
-                    right_ + words_for(cols.size(), first - depth.begin));
+      prepare_right<Integer>(op_, part_from(first, scaled_depth, depth), cols,
+                             right_ + words_for(cols.size(), first - depth.begin));
     }
     for (int64_t row = rows.begin; row < rows.end; row += band_rows_) {
       const Range band = part_from(row, band_rows_, rows);
       for (int64_t first = depth.begin; first < depth.end; first += scaled_depth) {
-        prepare_left(op_, band, part_from(first, scaled_depth, depth),
-                     left_ + words_for(band_rows_, first - depth.begin));
+        prepare_left<Integer>(op_, band, part_from(first, scaled_depth, depth),
+                              left_ + words_for(band_rows_, first - depth.begin));
       }
       const bool is_last = band.end == rows.end;
       const Range next_band = is_last ? part_from(next.rows.begin, band_rows_, next.rows)
@@ -204,12 +267,13 @@ class IntegerProduct {
     for (int64_t done = 0; done < piece.depth.size(); done += scaled_depth) {
       const int64_t depth = std::min(scaled_depth, piece.depth.size() - done);
       panel_size_ = words_in_panel(depth);
-      multiply_word_tiles({.left = left_ + words_for(band_rows_, done) + left_panel * panel_size_,
-                           .right = right_ + words_for(cols.size(), done),
-                           .depth = depth,
-                           .out = sums,
-                           .accumulate = piece.depth.begin + done > 0},
-                          *this);
+      multiply_word_tiles<Integer>(
+          {.left = left_ + words_for(band_rows_, done) + left_panel * panel_size_,
+           .right = right_ + words_for(cols.size(), done),
+           .depth = depth,
+           .out = sums,
+           .accumulate = piece.depth.begin + done > 0},
+          *this);
     }
     if (finishes) write_sums(op_, sums, rows, cols);
   }

@@ -33,6 +33,7 @@
 #include "runtime/backends/cpu/rows-inl.h"
 #include "runtime/backends/cpu/product-inl.h"
 #include "runtime/backends/cpu/int16_panels-inl.h"
+#include "runtime/backends/cpu/int8_panels-inl.h"
 #include "runtime/backends/cpu/int16_product-inl.h"
 #include "runtime/backends/cpu/int16_few_rows-inl.h"
 #include "runtime/backends/cpu/attention-inl.h"
@@ -41,12 +42,14 @@
 namespace triax::runtime::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr Kernels table = {
-#if HWY_TARGET == HWY_SCALAR
-    .integer = nullptr,
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_AVX3_DL
+[[maybe_unused]] constexpr const IntegerKernels* integer = nullptr;
 #else
-    .integer = &integer_table,
+constexpr const IntegerKernels* integer = &integer_table;
 #endif
+
+constexpr Kernels table = {
+    .tile_queries = std::max<int64_t>(32, micro_cols),
     .copy = copy,
     .transpose = transpose,
     .add_to = add_to,
@@ -81,30 +84,33 @@ constexpr Kernels table = {
 #if HWY_ONCE
 namespace triax::runtime::cpu {
 
-std::vector<std::pair<std::string_view, const Kernels*>> runnable_kernels() {
-  std::vector<std::pair<std::string_view, const Kernels*>> result;
+std::vector<KernelSet> runnable_kernels() {
+  std::vector<KernelSet> sets;
   const int64_t supported = hwy::SupportedTargets();
-#if HWY_TARGETS & HWY_AVX3_DL
-  if ((supported & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512bf16") != 0) {
-    // Cooper Lake has bf16 without the rest of that target.
-    const bool has_rest = (supported & HWY_AVX3_DL) != 0;
-    result.emplace_back("avx512_bf16", has_rest ? &N_AVX3_DL::table : &N_AVX3::table);
+#if HWY_TARGETS & HWY_AVX3
+  if ((supported & HWY_AVX3) != 0) {
+    // Without VNNI, 512 bits of int16 are no faster than fp32.
+    const bool has_vnni = __builtin_cpu_supports("avx512vnni") != 0;
+    const IntegerKernels* integer = has_vnni ? N_AVX3::integer : N_AVX2::integer;
+    if (__builtin_cpu_supports("avx512bf16") != 0) {
+      // Cooper Lake has bf16 without the rest of that target.
+      const bool has_rest = (supported & HWY_AVX3_DL) != 0;
+      sets.push_back({"avx512_bf16", has_rest ? &N_AVX3_DL::table : &N_AVX3::table, integer});
+    }
+    sets.push_back({"avx512", &N_AVX3::table, integer, has_vnni});
   }
 #endif
-#if HWY_TARGETS & HWY_AVX3
-  if ((supported & HWY_AVX3) != 0) result.emplace_back("avx512", &N_AVX3::table);
-#endif
 #if HWY_TARGETS & HWY_AVX2
-  if ((supported & HWY_AVX2) != 0) result.emplace_back("avx2", &N_AVX2::table);
+  if ((supported & HWY_AVX2) != 0) sets.push_back({"avx2", &N_AVX2::table, N_AVX2::integer, true});
 #endif
 #if HWY_TARGETS & HWY_SSE4
-  if ((supported & HWY_SSE4) != 0) result.emplace_back("sse4", &N_SSE4::table);
+  if ((supported & HWY_SSE4) != 0) sets.push_back({"sse4", &N_SSE4::table, N_SSE4::integer, true});
 #endif
 #if HWY_TARGETS & HWY_NEON
-  if ((supported & HWY_NEON) != 0) result.emplace_back("neon", &N_NEON::table);
+  if ((supported & HWY_NEON) != 0) sets.push_back({"neon", &N_NEON::table, N_NEON::integer});
 #endif
-  result.emplace_back("portable", &HWY_STATIC_DISPATCH(table));
-  return result;
+  sets.push_back({"portable", &HWY_STATIC_DISPATCH(table), HWY_STATIC_DISPATCH(integer)});
+  return sets;
 }
 
 }  // namespace triax::runtime::cpu

@@ -70,7 +70,8 @@ struct SoftmaxGradient {
 
 // The sizes of the int16 panels that int16_panels-inl.h describes.
 constexpr int64_t panel_width = 16;
-constexpr int64_t depth_unit = 8;  // to which the depth is padded
+constexpr int64_t depth_unit = 8;       // to which the depth is padded
+constexpr int64_t hadamard_depth = 16;  // the values that are mixed before they are rounded to int8
 
 constexpr int64_t words_in_panel(int64_t depth) {
   return (2 + round_up(depth, depth_unit) / 2) * panel_width;
@@ -90,10 +91,12 @@ struct IntegerKernels {
   void (*quantize)(const Tensor& in, bool depth_runs_down, int32_t* panels);
   void (*multiply_panels)(const PanelProduct&);
   void (*multiply)(const Matmul&, Scratch&);  // for a bf16 `a`, and a depth above 0
+  // Null without VNNI. For bf16 operands, and a depth that hadamard_depth divides.
+  void (*multiply_in_int8)(const Matmul&, Scratch&);
 };
 
 struct Kernels {
-  const IntegerKernels* integer;  // null without vectors
+  int64_t tile_queries;  // of fp32 attention: whole microtiles
 
   // These three convert between fp32 and bf16 where the types differ.
   void (*copy)(const Tensor& in, const Tensor& out);
@@ -136,7 +139,14 @@ struct Kernels {
   float (*attend_one)(const Attention&, float* scratch);
 };
 
+struct KernelSet {
+  std::string_view name;
+  const Kernels* kernels;
+  const IntegerKernels* integer;    // null without vectors
+  bool is_faster_in_int16 = false;  // than in fp32
+};
+
 // The instruction sets that this processor runs, best first.
-std::vector<std::pair<std::string_view, const Kernels*>> runnable_kernels();
+std::vector<KernelSet> runnable_kernels();
 
 }  // namespace triax::runtime::cpu

@@ -10,10 +10,8 @@ namespace triax::runtime::cpu {
 namespace {
 
 constexpr int64_t vector_row_unit = 12;
-static_assert(vector_row_unit > few_rows);
 
-// Blocks of the result, whose edges fall between the kernels' register tiles. No block has few_rows
-// or fewer unless the result has, since oneDNN and the packed kernels do not take those.
+// Blocks of the result, whose edges fall between the kernels' register tiles.
 class Grid {
  public:
   Grid(const Tensor& out, int64_t down, int64_t across, int64_t row_unit = vector_row_unit)
@@ -91,27 +89,25 @@ void run_general(const Method& method, Worker& worker, const Matmul& op) {
   }
 }
 
-// A small product ends sooner than oneDNN's call begins, and one of few rows would pay to repack b.
-bool suits_onednn(const Method& method, const Matmul& op) {
-  if (op.a.dtype != DType::fp32 || !method.onednn_fp32) return false;
-  return op.out.rows > few_rows && std::min(op.out.cols, op.depth()) >= widest_vector &&
-         op.out.size() * op.depth() >= (1 << 17);
+bool suits_int8(const Method& method, const Matmul& op) {
+  return op.in_int8 && method.uses_int8() && op.a.dtype == DType::bf16 && !op.b_scales &&
+         op.depth() > 0 && op.depth() % hadamard_depth == 0;
 }
 
-void run_onednn(const Method&, Worker& worker, const Matmul& op) { worker.onednn.multiply(op); }
+void run_int8(const Method& method, Worker& worker, const Matmul& op) {
+  method.integer->multiply_in_int8(op, worker.panels);
+}
 
 bool suits_int16(const Method& method, const Matmul& op) {
   return op.b_scales || (method.uses_int16 && op.a.dtype == DType::bf16 && op.depth() > 0);
 }
 
 void run_int16(const Method& method, Worker& worker, const Matmul& op) {
-  method.kernels->integer->multiply(op, worker.panels);
+  method.integer->multiply(op, worker.panels);
 }
 
-// Few rows are bound by reading b, which would have to be packed first.
 bool suits_packed(const Method& method, const Matmul& op) {
-  return method.packed != nullptr && op.a.dtype == DType::bf16 &&
-         (op.out.rows > few_rows || method.packs_few_rows) && op.depth() > 0;
+  return method.packed != nullptr && op.a.dtype == DType::bf16 && op.depth() > 0;
 }
 
 void run_packed(const Method& method, Worker& worker, const Matmul& op) {
@@ -124,9 +120,10 @@ struct ProductKernel {
   Tiling tiling;
 };
 
-// The first entry that accepts a product runs it.
+// The first entry that accepts a product runs it. None asks for its rows or columns, so an element
+// has the same bits in any batch.
 constexpr std::array product_kernels = {
-    ProductKernel{suits_onednn, run_onednn, {vector_row_unit, 48}},
+    ProductKernel{suits_int8, run_int8, {2 * panel_width, 96}},
     ProductKernel{suits_int16, run_int16, {2 * panel_width, 32}},
     ProductKernel{suits_packed, run_packed, {packed::side, 96}},
     ProductKernel{
@@ -177,14 +174,6 @@ void multiply(ThreadPool& pool, const GroupedMatmul& op) {
   pool.for_each(threads, std::ssize(blocks), [&](int64_t index, Worker& worker) {
     blocks[index].first->run(pool.method(), worker, blocks[index].second);
   });
-}
-
-void multiply_tiles(const Method& method, Worker& worker, const Matmul& op) {
-  if (suits_onednn(method, op)) {
-    worker.onednn.multiply(op);
-  } else {
-    method.kernels->multiply_tiles(op);
-  }
 }
 
 }  // namespace triax::runtime::cpu

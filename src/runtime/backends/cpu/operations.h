@@ -13,8 +13,4 @@ void multiply(ThreadPool& pool, const GroupedMatmul& op);
 void attend(ThreadPool& pool, const Attention& op);
 void attend_backward(ThreadPool& pool, const AttentionBackward& op);
 
-// On the calling thread, for attention's tiles: `out` is fp32, b is not transposed, there is no
-// bias, and all sizes are multiples of widest_vector.
-void multiply_tiles(const Method& method, Worker& worker, const Matmul& op);
-
 }  // namespace triax::runtime::cpu

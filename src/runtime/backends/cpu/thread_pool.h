@@ -7,7 +7,6 @@
 #include "runtime/backends/cpu/fork_join.h"
 #include "runtime/backends/cpu/kernels.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/backends/cpu/onednn.h"
 #include "runtime/backends/cpu/packed/kernels.h"
 
 namespace triax::runtime::cpu {
@@ -15,11 +14,16 @@ namespace triax::runtime::cpu {
 // The kernels that a device has chosen for its processor.
 struct Method {
   const Kernels* kernels = nullptr;
-  bool onednn_fp32 = false;  // whether oneDNN takes the large products of that type
+  const IntegerKernels* integer = nullptr;        // null without vectors
   const packed::PackedKernels* packed = nullptr;  // null without bf16 instructions
   packed::Unit unit = packed::Unit::vectors;
-  bool uses_int16 = false;      // for the products of bf16 operands
-  bool packs_few_rows = false;  // whether the packed kernels take those products too
+  bool uses_int16 = false;  // for the products of bf16 operands
+
+  // AMX's bf16 is faster than the vectors' int8.
+  bool uses_int8() const {
+    return integer != nullptr && integer->multiply_in_int8 != nullptr &&
+           unit != packed::Unit::tiles;
+  }
 };
 
 struct Worker {
@@ -27,7 +31,6 @@ struct Worker {
   Scratch panels;   // a product's packed operands
   Scratch staging;  // a product's fp32 result, before it is rounded
   Scratch tiles;    // attention's buffers
-  OnednnProducts onednn;
 };
 
 // Within its scope this thread treats denormal numbers as zero. They are far too small to matter to
@@ -48,11 +51,6 @@ class ThreadPool {
   ThreadPool(const Method& method, int threads);
 
   const Method& method() const { return method_; }
-  // Leaves one kernel for each type, so that a product's shape does not choose it.
-  void fix_order_of_sums() {
-    method_.onednn_fp32 = false;
-    method_.packs_few_rows = true;
-  }
   const Kernels& kernels() const { return *method_.kernels; }
   Worker& main_worker() { return workers_.front(); }
 

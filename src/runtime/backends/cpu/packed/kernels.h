@@ -22,12 +22,14 @@ enum class Unit {
 };
 
 // These exist only on x86-64, so other code reaches them through a PackedKernels.
+bool claim_tiles();  // whether the processor has AMX, and Linux lets this process use it
 void multiply(Unit unit, const Matmul& op, Scratch& scratch);  // no size is 0
 ForwardTask forward_pass(Unit unit, const Attention& op, BumpAllocator& memory);
 BackwardTask backward_pass(Unit unit, const AttentionBackward& op, const Kernels& kernels,
                            BumpAllocator& memory);
 
 struct PackedKernels {
+  decltype(&packed::claim_tiles) claim_tiles;
   decltype(&packed::multiply) multiply;
   decltype(&packed::forward_pass) forward_pass;
   decltype(&packed::backward_pass) backward_pass;

@@ -80,6 +80,14 @@ TRIAX_BF16_INLINE void advance(const PackedBlock& left, const PackedBlock& right
   advance_quarter<3, is_first, is_last>(start, out);
 }
 
+// Two values of a row of a left operand, in every lane.
+TRIAX_BF16_INLINE __m512bh splat_pair(const PackedBlock& left, int64_t row, int64_t pair) {
+  int32_t bits = 0;
+  const auto* bytes = reinterpret_cast<const char*>(&left);
+  std::memcpy(&bits, bytes + row * sizeof(__m512i) + pair * sizeof bits, sizeof bits);
+  return reinterpret_cast<__m512bh>(_mm512_set1_epi32(bits));
+}
+
 // `rows` rows of the tile, in vector registers. Each is two chains of sums, and a dozen chains hide
 // the instruction's latency.
 template <int rows, typename Work>
@@ -93,14 +101,11 @@ TRIAX_BF16_INLINE void multiply_rows(int first, const PackedBlock* left, const P
                              : _mm512_setzero_ps();
   }
   for (int64_t step = 0; step < steps; ++step) {
-    const auto* words = reinterpret_cast<const char*>(left + step) + first * sizeof(__m512i);
     _Pragma("GCC unroll 4") for (int pair = 0; pair < half; ++pair) {
       const auto low = reinterpret_cast<__m512bh>(right[step].lines[0][pair]);
       const auto high = reinterpret_cast<__m512bh>(right[step].lines[1][pair]);
       TRIAX_UNROLLED for (int row = 0; row < rows; ++row) {
-        int32_t bits = 0;
-        std::memcpy(&bits, words + row * sizeof(__m512i) + pair * sizeof bits, sizeof bits);
-        const auto factor = reinterpret_cast<__m512bh>(_mm512_set1_epi32(bits));
+        const __m512bh factor = splat_pair(left[step], first + row, pair);
         sums[row][0] = _mm512_dpbf16_ps(sums[row][0], factor, low);
         sums[row][1] = _mm512_dpbf16_ps(sums[row][1], factor, high);
       }
