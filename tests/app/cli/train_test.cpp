@@ -232,7 +232,7 @@ TEST(Train, RefusesABadRunFile) {
         "model.rope_scaling={factor=8, original_positions=8, low_frequency=4}"},
        "below high_frequency = 4"},
       {{"device=tpu"}, "must be auto, cpu or cuda"},
-      {{"precision=fp16"}, "must be auto, fp32 or bf16"},
+      {{"precision=fp16"}, "must be auto, fp32, bf16 or int8"},
       {{"train.tokens=1e6"}, "and steps are both set"},
       {{"optimizer.betas=[0.9]"}, "must be two numbers"},
       {{"data.sources.1.name=large"}, "is used twice"},
