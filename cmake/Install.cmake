@@ -55,8 +55,10 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME triax)
-set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+# Without CUDA there is one component, and CPack then ignores the settings that name it.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The first two are loaded for downloads.
-set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS "libcurl4, libssl3, ca-certificates, openmpi-bin, wordnet-base")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libssl3, ca-certificates, openmpi-bin, wordnet-base")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "triax (= ${PROJECT_VERSION})")
 include(CPack)
