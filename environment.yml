@@ -17,6 +17,7 @@ dependencies:
   - simdjson
   - nlohmann_json
   - icu
+  - libiconv
   - pcre2
   - zlib
   - zstd

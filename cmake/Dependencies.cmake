@@ -12,6 +12,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
+find_package(Iconv REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # conda-forge has neither of these. Without one, a recipe that needs it is refused.
